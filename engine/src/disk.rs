@@ -14,7 +14,7 @@ use esker_io::Env;
 use esker_model::{Activity, CollectionId, Error, ErrorCode, Result};
 use esker_nrt::{Account, Charge};
 
-use crate::{Host, host::lock};
+use crate::{Host, lock};
 
 /// With less than this to spare, the WAL keeps no files for later.
 const TIGHT_BYTES: i64 = 64 << 20;

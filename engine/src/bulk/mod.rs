@@ -25,7 +25,7 @@ use tokio::sync::Mutex;
 pub use self::attempt::Attempt;
 use self::{publish::Publication, stage::Stage};
 use crate::{
-    collection::{CatalogKeeper, Context, Layers},
+    collection::{CatalogKeeper, Context, Layers, Storage, WritePath},
     upkeep::Flusher,
     write::{Admission, Committer},
 };
@@ -55,19 +55,18 @@ struct Load {
 
 impl<E: Env> Loads<E> {
     pub(crate) fn new(
-        context: &Rc<Context<E>>,
-        catalog: &Rc<CatalogKeeper<E>>,
-        layers: &Rc<Layers<E>>,
-        committer: &Rc<Committer<E>>,
-        admission: &Rc<Admission<E>>,
+        storage: &Storage<E>,
+        writes: &WritePath<E>,
         flusher: &Rc<Flusher<E>>,
     ) -> Rc<Self> {
+        let Storage { context, catalog, layers, .. } = storage.clone();
+        let WritePath { committer, admission, .. } = writes.clone();
         Rc::new(Self {
-            context: Rc::clone(context),
-            catalog: Rc::clone(catalog),
-            layers: Rc::clone(layers),
-            committer: Rc::clone(committer),
-            admission: Rc::clone(admission),
+            context,
+            catalog,
+            layers,
+            committer,
+            admission,
             flusher: Rc::clone(flusher),
             open: RefCell::default(),
         })

@@ -63,7 +63,7 @@ impl<E: Env> Publication<'_, E> {
             Err(error) => error.code() == ErrorCode::OutcomeUnknown,
         };
         for entry in sets.iter().filter(|_| !may_be_named) {
-            catalog.delete_set(&entry.name).await;
+            catalog.files.delete(&entry.name).await;
         }
         if let Some(stage) = slot.take_if(|_| outcome.is_ok()) {
             stage.delete(catalog).await;
@@ -101,7 +101,7 @@ impl<E: Env> Publication<'_, E> {
                     Ok(Build { inputs, supersessions, reader: &reader, salt }.write(out)?)
                 })
             };
-            let entry = catalog.write_set(Lane::Bulk, build).await?.entry;
+            let entry = catalog.files.write(Lane::Bulk, build).await?.entry;
             context.tally(|written| written.load_bytes += entry.bytes);
             written.push(entry);
         }

@@ -26,7 +26,7 @@ pub struct Stage {
 
 impl Stage {
     pub fn new<E: Env>(context: &Context<E>) -> Self {
-        let buffer = DeltaWriter::new(&context.host.load_memory);
+        let buffer = DeltaWriter::new(&context.host.budgets.loads);
         Self { buffer, runs: Vec::new(), checksums: Vec::new() }
     }
 
@@ -34,7 +34,7 @@ impl Stage {
         let Import { runs, checksums, .. } = catalog.current().import.clone().unwrap_or_default();
         let mut stage = Self { checksums, ..Self::new(context) };
         for entry in runs {
-            let set = catalog.open_set(&entry, Lane::Bulk).await?;
+            let set = catalog.files.open(&entry, Lane::Bulk).await?;
             stage.runs.push((entry, set));
         }
         Ok(stage)
@@ -94,7 +94,7 @@ impl Stage {
             host.config.loads.max_staged_bytes as usize,
         )?;
         let held = self.buffer.delta().memory_bytes();
-        if held >= host.config.flush.bytes || (held > 0 && host.load_memory.is_exhausted()) {
+        if held >= host.config.flush.bytes || (held > 0 && host.budgets.loads.is_exhausted()) {
             self.cut_run(loads, id).await?;
         }
 
@@ -110,7 +110,7 @@ impl Stage {
 
     pub async fn delete<E: Env>(self, catalog: &CatalogKeeper<E>) {
         for (entry, _) in self.runs {
-            catalog.delete_set(&entry.name).await;
+            catalog.files.delete(&entry.name).await;
         }
     }
 
@@ -122,7 +122,7 @@ impl Stage {
         let build = move |salt, out: &mut dyn Write| {
             delta.write_set(Chain(&[]), &FieldReader::new(Schema::default()), salt, out)
         };
-        let run = catalog.write_set(Lane::Bulk, build).await?;
+        let run = catalog.files.write(Lane::Bulk, build).await?;
         if id == IMPORT_LOAD {
             let runs = self.runs.iter().map(|run| &run.0).chain([&run.entry]).cloned().collect();
             let import = Import { runs, checksums: self.checksums.clone(), sealed_at: None };
@@ -134,7 +134,7 @@ impl Stage {
         }
         context.tally(|written| written.load_bytes += run.entry.bytes);
         self.runs.push((run.entry, run.set));
-        let full = mem::replace(&mut self.buffer, DeltaWriter::new(&context.host.load_memory));
+        let full = mem::replace(&mut self.buffer, DeltaWriter::new(&context.host.budgets.loads));
         let delta = Arc::clone(full.delta());
         drop(full);
         layers.free(delta, Lane::Bulk).await;

@@ -63,7 +63,7 @@ impl<E> Drop for Running<E> {
 impl<E: Env> Context<E> {
     pub fn new(env: E, host: Arc<Host>, disk: Rc<Disk<E>>, info: CollectionInfo) -> Rc<Self> {
         Rc::new(Self {
-            memory: host.memory_for(&info.name),
+            memory: host.budgets.open_account(&info.name, &host.config),
             changed: Signal::default(),
             applied: Signal::default(),
             cancelled: Arc::default(),

@@ -1,46 +1,45 @@
 //! A collection as sets alone, for a backup.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use esker_index::Source;
+use esker_index::{ExtentSet, Source};
 use esker_io::Env;
-use esker_model::{ErrorCode, ReadOptions, Result};
+use esker_model::{ErrorCode, Result};
 
-use super::{Collection, SetEntry};
-use crate::store::{Image, carry_over};
+use super::{Catalog, SetEntry, Storage, parts::Parts};
+use crate::store::carry_over;
 
-impl<E: Env> Collection<E> {
-    /// Has every write that was acknowledged before the call, or on a follower was in the store.
-    pub(crate) async fn image(&self, deadline: Duration) -> Result<Image> {
-        if !self.is_view {
-            self.catalog.current().check_writable()?;
-        }
-        match self.follower {
-            Some(_) => drop(self.snapshot(&ReadOptions::default(), None, deadline).await?),
-            None => self.flush().await?,
-        }
-        self.context.check_open()?;
-        let catalog = (*self.catalog.current()).clone();
-        let mut image = Image { catalog, sets: self.layers.state().published_sets().to_vec() };
-        if self.follower.is_some() {
-            self.add_delta(&mut image).await?;
+/// A catalog that needs no log, and its sets.
+pub struct Image {
+    pub catalog: Catalog,
+    pub sets: Vec<Arc<ExtentSet>>,
+}
+
+impl Image {
+    /// Of what is flushed or, in a follower, of all that it has.
+    pub(super) async fn take<E: Env>(parts: &Parts<E>) -> Result<Self> {
+        let Storage { context, catalog, layers, .. } = &parts.storage;
+        context.check_open()?;
+        let sets = layers.state().published_sets().to_vec();
+        let mut image = Self { catalog: (*catalog.current()).clone(), sets };
+        if parts.follower.is_some() {
+            image.add_delta(parts).await?;
         }
         Ok(image)
     }
 
     /// A follower cannot flush, so it makes a set of its own.
-    async fn add_delta(&self, Image { catalog, sets }: &mut Image) -> Result<()> {
-        let (context, end) = (&*self.context, self.modalities.safe_ts().max(catalog.flushed_ts));
-        catalog.ledger = self.committer.durable_ledger().clone();
-        let (active, start) = (Arc::clone(self.layers.active().delta()), catalog.flushed_ts);
+    async fn add_delta<E: Env>(&mut self, Parts { storage, writes, .. }: &Parts<E>) -> Result<()> {
+        let (Self { catalog, sets }, Storage { context, layers, .. }) = (self, storage);
+        let end = writes.modalities.safe_ts().max(catalog.flushed_ts);
+        catalog.ledger = writes.committer.durable_ledger().clone();
+        let (active, start) = (Arc::clone(layers.active().delta()), catalog.flushed_ts);
         catalog.flushed_ts = end;
-        let delta =
-            Arc::clone(carry_over(context, &self.layers, active, start..end).await?.delta());
+        let delta = Arc::clone(carry_over(context, layers, active, start..end).await?.delta());
         if delta.window().is_none() {
             return Ok(());
         }
-        let spilled =
-            context.host.spill.spill(&context.env, delta, sets.clone(), self.layers.reader());
+        let spilled = context.host.spill.spill(&context.env, delta, sets.clone(), layers.reader());
         let no_room =
             || ErrorCode::DiskFull.with("spill.budget has no room for the unflushed commits");
         let (file, set) = spilled.await?.ok_or_else(no_room)?;

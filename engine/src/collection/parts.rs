@@ -1,104 +1,160 @@
-//! What history and views ask of a collection, be it a source or a view.
+//! The parts of an open collection, and the order in which they start and end.
 
-use std::{rc::Rc, sync::Arc, time::Duration};
+use std::{rc::Rc, sync::Arc};
 
-use esker_io::Env;
-use esker_model::{
-    Clock, CollectionId, FieldReader, HistoryMode, Moment, Result, Timestamp, Write,
-};
+use esker_io::{Env, wal::Segments};
+use esker_model::{Error, ErrorCode, Result};
 
-use super::{Collection, Watch};
+use super::{CatalogKeeper, Context, Layers, recovery::Replay};
 use crate::{
-    Ticket,
-    log::{HistoryPolicy, Shape},
-    read::Token,
-    upkeep::Retainer,
-    view::{Checkpoint, ViewPin},
+    Loads,
+    read::Reader,
+    store::{Follower, Shipper},
+    upkeep::{Expirer, Flusher, Merger, Modalities, Retainer, Spiller},
+    write::{Admission, Committer},
 };
 
-impl<E: Env> Collection<E> {
-    pub(crate) fn clock(&self) -> Clock {
-        self.layers.clock()
+/// Where the collection's versions are. Each part keeps those of the handles that it uses.
+#[derive(Clone)]
+pub struct Storage<E: Env> {
+    pub context: Rc<Context<E>>,
+    pub catalog: Rc<CatalogKeeper<E>>,
+    pub layers: Rc<Layers<E>>,
+    pub segments: Rc<Segments<E>>,
+}
+
+/// What takes a batch from its arrival until every read can see it.
+#[derive(Clone)]
+pub struct WritePath<E: Env> {
+    pub admission: Rc<Admission<E>>,
+    pub committer: Rc<Committer<E>>,
+    pub modalities: Rc<Modalities<E>>,
+}
+
+pub struct Parts<E: Env> {
+    pub storage: Storage<E>,
+    pub writes: WritePath<E>,
+    pub reader: Reader<E>,
+    pub expirer: Rc<Expirer<E>>,
+    pub spiller: Rc<Spiller<E>>,
+    pub flusher: Rc<Flusher<E>>,
+    pub retainer: Rc<Retainer<E>>,
+    pub merger: Rc<Merger<E>>,
+    pub loads: Rc<Loads<E>>,
+    pub follower: Option<Rc<Follower<E>>>,
+}
+
+impl<E: Env> Parts<E> {
+    /// Hydrates from the catalog and the WAL after its anchor, and from nothing else.
+    pub async fn open(context: Rc<Context<E>>) -> Result<Self> {
+        let catalog = Rc::new(CatalogKeeper::open(Rc::clone(&context)).await?);
+        let opened = Self::hydrate(context, Rc::clone(&catalog)).await;
+        if let (Err(_), Some(attachment)) = (&opened, catalog.attachment()) {
+            attachment.withdraw().await;
+        }
+        opened
     }
 
-    pub(crate) fn horizon(&self) -> Timestamp {
-        self.layers.horizon()
-    }
+    async fn hydrate(context: Rc<Context<E>>, catalog: Rc<CatalogKeeper<E>>) -> Result<Self> {
+        let (env, host) = (&context.env.clone(), Arc::clone(&context.host));
+        let stored = catalog.current();
+        let sets = catalog.files.open_all(&stored.sets, |_| None).await?;
+        let layers = Rc::new(Layers::new(Rc::clone(&context), sets, &stored));
+        let segments = Rc::new(match host.follows() {
+            true => Segments::none(env.clone()),
+            false => Segments::open(env.clone(), host.layout.wal(stored.id), stored.anchor).await?,
+        });
+        let storage = Storage { context, catalog, layers, segments };
+        let Storage { context, catalog, layers, segments } = &storage;
+        let spiller = Spiller::new(context, layers);
+        let flusher = Flusher::new(&storage, &spiller);
 
-    pub(crate) fn reader(&self) -> Arc<FieldReader> {
-        self.layers.reader()
-    }
-
-    pub(crate) fn retainer(&self) -> &Retainer<E> {
-        &self.retainer
-    }
-
-    pub(crate) fn watch(&self) -> Watch<E> {
-        Watch { context: Rc::clone(&self.context), committer: Rc::clone(&self.committer) }
-    }
-
-    pub(crate) async fn resolve(&self, moment: &Moment) -> Result<Timestamp> {
-        self.reader.resolve(moment).await
-    }
-
-    /// Refuses a token whose snapshot a takeover may have lost.
-    pub(crate) fn decode<'a>(&self, token: &'a [u8]) -> Result<Token<'a>> {
-        let (token, epoch) = Token::decode(token, self.info().id)?;
-        self.catalog.current().store.check_not_lost(token.snapshot, Some(epoch)).map(|()| token)
-    }
-
-    /// Fails if a takeover may have lost the commit at `at`.
-    pub(crate) fn check_not_lost(&self, at: Timestamp) -> Result<()> {
-        self.catalog.current().store.check_not_lost(at, None)
-    }
-
-    /// Returns when a shared store, if there is one, has all that is durable.
-    pub(crate) async fn ship(&self) -> Result<()> {
-        let Some(shipper) = self.context.shipper.get() else { return Ok(()) };
-        let _running = self.context.enter()?;
-        shipper.ship(&self.context).await
-    }
-
-    pub(crate) fn history_policy(&self) -> HistoryPolicy {
-        self.catalog.current().history
-    }
-
-    /// The history policy as it applies now.
-    pub(crate) async fn shape(&self, preview_bytes: usize) -> Result<Shape> {
-        let policy = self.history_policy();
-        let keeps_bodies_after = match policy.mode {
-            HistoryMode::Full => Timestamp::ZERO,
-            HistoryMode::Hybrid => {
-                let then = self.context.env.wall_clock().saturating_sub(policy.hybrid_window.0);
-                self.resolve(&Moment::ServerTime(then.0)).await?
-            }
-            _ => Timestamp::MAX,
+        let replay = Replay { context, layers, spiller: &spiller, flusher: &flusher };
+        let recovered = async {
+            let recovered = replay.run(&stored, segments).await?;
+            let next_expiry =
+                Expirer::first_after(context, layers, recovered.sequencer.clock()).await;
+            Ok((recovered, next_expiry))
         };
-        Ok(Shape { id: self.info().id, keeps_bodies_after, preview_bytes })
+        let (recovered, next_expiry) = match recovered.await {
+            Ok(recovered) => recovered,
+            Err(error) => {
+                spiller.remove_all().await;
+                return Err(error);
+            }
+        };
+
+        let committer = Committer::start(context, layers, segments, recovered);
+        let mut follower = None;
+        match catalog.attachment() {
+            Some(attachment) if host.follows() => {
+                follower = Some(Follower::start(&storage, &committer, attachment).await?);
+            }
+            Some(attachment) => {
+                context.spawn(Shipper::run(Rc::clone(context)));
+                context.spawn(Rc::clone(attachment).run(Rc::clone(catalog), Rc::clone(layers)));
+            }
+            None => {}
+        }
+        let modalities = Modalities::start(context, layers, &committer).await;
+        let admission = Admission::new(&storage, &committer, &modalities);
+        let writes = WritePath { admission, committer, modalities };
+        let expirer = Expirer::start(&storage, &writes, next_expiry);
+        let reader = Reader::new(&storage, &writes, &expirer);
+        let retainer = Retainer::new(&storage);
+        let merger = Merger::start(&storage, &retainer);
+        let loads = Loads::new(&storage, &writes, &flusher);
+        context.spawn(Rc::clone(&spiller).run());
+        context.spawn(Rc::clone(&flusher).run());
+        Ok(Self {
+            storage,
+            writes,
+            reader,
+            expirer,
+            spiller,
+            flusher,
+            retainer,
+            merger,
+            loads,
+            follower,
+        })
     }
 
-    pub(crate) async fn pin_view(
-        &self,
-        generation: CollectionId,
-        at: Timestamp,
-        may_rise: bool,
-    ) -> Result<ViewPin> {
-        let _running = self.context.enter()?;
-        self.retainer.pin_view(generation, at, may_rise).await
+    /// Lets the parts act on time that has passed, and on pressure that others have caused.
+    pub fn tick(&self, were_pages_evicted: bool) {
+        self.storage.catalog.attachment().inspect(|attachment| attachment.tick());
+        self.writes.committer.tick();
+        self.spiller.tick();
+        self.expirer.tick();
+        self.loads.tick();
+        if were_pages_evicted {
+            self.storage.layers.state().sets.iter().for_each(|set| set.forget_residency());
+        }
     }
 
-    /// Of a view. Only what is durable counts.
-    pub(crate) fn checkpoint(&self) -> Checkpoint {
-        Checkpoint::of(&self.committer.durable_ledger())
+    pub fn end(&self, reason: Error) {
+        self.storage.context.end(reason);
+        self.writes.committer.tick();
     }
 
-    /// The one way into a view.
-    pub(crate) async fn write_projected(
-        &self,
-        batch: Write<'_>,
-        deadline: Duration,
-    ) -> Result<Ticket> {
-        self.touch();
-        self.admission.admit_projected(batch, deadline).await
+    /// Follows [`end`](Self::end). Whatever fails here, the WAL and the catalog hold everything.
+    pub async fn close(&self) {
+        let Storage { context, catalog, layers, .. } = &self.storage;
+        context.quiesce().await;
+        let reason = context.check_open().err().map(|reason| reason.code());
+        if context.is_sound()
+            && self.follower.is_none()
+            && reason != Some(ErrorCode::CollectionNotFound)
+            && let Err(error) = self.flusher.finish(&self.writes.committer).await
+        {
+            tracing::warn!(collection = %context.info.name, %error, "closed without a flush");
+        }
+        self.loads.close().await;
+        layers.clear().await;
+        self.spiller.remove_all().await;
+        self.merger.delete_released().await;
+        if let Some(attachment) = catalog.attachment() {
+            attachment.close(catalog).await;
+        }
     }
 }

@@ -9,7 +9,7 @@ use esker_model::{
 };
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Timeline, changes, diff, history::LogWindow};
+use super::{Shape, Timeline, changes, diff, history::LogWindow};
 use crate::{
     Collection, Placement, Shard, Snapshot,
     read::{Token, range_hash, too_old},
@@ -32,7 +32,7 @@ impl<E: Env> Past<'_, E> {
         let placement = views.subject_of(self.placement)?;
         let (source, deadline) = (self.shard.open(&placement, self.deadline).await?, self.deadline);
         let token = query.continuation.as_deref();
-        let token = token.map(|token| source.decode(token)).transpose()?;
+        let token = token.map(|token| decode(&source, token)).transpose()?;
         let exactly = match (&token, &read.as_of) {
             (Some(token), _) => Some(token.snapshot),
             (None, Some(moment)) => Some(source.resolve(moment).await?),
@@ -53,7 +53,8 @@ impl<E: Env> Past<'_, E> {
             }
         };
         let (origin, horizon) = (present.origin(), present.horizon());
-        let mut page = HistoryPage { mode: source.history_policy().mode, ..HistoryPage::default() };
+        let mut page =
+            HistoryPage { mode: source.catalog().history.mode, ..HistoryPage::default() };
         let asked = &self.placement.info.name;
         let archive =
             views.archive(&source, asked, at, &read, query.preview_bytes, deadline).await?;
@@ -66,7 +67,7 @@ impl<E: Env> Past<'_, E> {
         } else {
             (page.source, page.earliest_available) = (HistorySource::LogWindow, horizon);
             page.truncated = horizon > Timestamp::ZERO;
-            let (shape, clock) = (source.shape(query.preview_bytes).await?, source.clock());
+            let (shape, clock) = (Shape::now(&source, query.preview_bytes).await?, source.clock());
             let list = move |access| {
                 let window = LogWindow { log: present.log(access), shape, clock };
                 window.list(&query, first, last.min(at), access)
@@ -107,7 +108,7 @@ impl<E: Env> Past<'_, E> {
         let moments = match &query.continuation {
             None => [query.from, query.to],
             Some(token) => {
-                let token = self.shard.open(self.placement, self.deadline).await?.decode(token)?;
+                let token = decode(&*self.shard.open(self.placement, self.deadline).await?, token)?;
                 let to = token.snapshot;
                 let (from, last_key) = token.position_as(hash, <[u8]>::split_first_chunk)?;
                 range = range.intersection(KeyRange::beyond(last_key, false));
@@ -140,21 +141,31 @@ impl<E: Env> Past<'_, E> {
     ) -> Result<VersionId> {
         let after = match (&query.continuation, &query.after) {
             (Some(token), _) => {
-                let token = collection.decode(token)?;
+                let token = decode(collection, token)?;
                 let next = token.position_as(changes::query_hash(query), VersionId::from_bytes)?;
-                return collection.check_not_lost(next.commit_ts).map(|()| next);
+                return collection
+                    .catalog()
+                    .store
+                    .check_not_lost(next.commit_ts, None)
+                    .map(|()| next);
             }
             (None, Some(moment)) => {
                 self.shard.views().resolve(collection, moment, self.deadline).await?
             }
             (None, None) => return Ok(VersionId::after(snapshot.horizon())),
         };
-        collection.check_not_lost(after).map(|()| VersionId::after(after))
+        collection.catalog().store.check_not_lost(after, None).map(|()| VersionId::after(after))
     }
 
     async fn snapshot(&self, read: &ReadOptions) -> Result<(Rc<Collection<E>>, Snapshot)> {
         self.shard.snapshot(self.placement, read, None, self.deadline).await
     }
+}
+
+/// Refuses a token whose snapshot a takeover may have lost.
+fn decode<'a, E: Env>(collection: &Collection<E>, token: &'a [u8]) -> Result<Token<'a>> {
+    let (token, epoch) = Token::decode(token, collection.info().id)?;
+    collection.catalog().store.check_not_lost(token.snapshot, Some(epoch)).map(|()| token)
 }
 
 fn reaching(at: Timestamp) -> ReadOptions {

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use crate::Collection;
+use esker_io::Env;
 use esker_model::{
     Annotation, Author, CollectionId, CollectionOptions, CrdtNote, HistoryMode, HistoryWindow,
-    KeyRange, Loser, MARGIN_KEY, Margin, Note, Result, Revision, RevisionKind, Span, Timestamp,
-    Version, VersionId,
+    KeyRange, Loser, MARGIN_KEY, Margin, Moment, Note, Result, Revision, RevisionKind, Span,
+    Timestamp, Version, VersionId,
 };
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -65,6 +67,20 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// The history policy of `source` as it applies now.
+    pub async fn now<E: Env>(source: &Collection<E>, preview_bytes: usize) -> Result<Self> {
+        let policy = source.catalog().history;
+        let keeps_bodies_after = match policy.mode {
+            HistoryMode::Full => Timestamp::ZERO,
+            HistoryMode::Hybrid => {
+                let then = source.context().env.wall_clock().saturating_sub(policy.hybrid_window.0);
+                source.resolve(&Moment::ServerTime(then.0)).await?
+            }
+            _ => Timestamp::MAX,
+        };
+        Ok(Self { id: source.info().id, keeps_bodies_after, preview_bytes })
+    }
+
     /// A version of a document is one revision, and a margin any number. Their ids are distinct
     /// for each subject, but for losers, of which the last counts.
     pub fn for_each_revision(

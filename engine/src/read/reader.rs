@@ -7,7 +7,7 @@ use esker_model::{Clock, Consistency, ErrorCode, Moment, ReadOptions, Result, Ti
 
 use super::{Snapshot, frontier_at, token::Token};
 use crate::{
-    collection::{CatalogKeeper, Context, Layers},
+    collection::{CatalogKeeper, Context, Layers, Storage, WritePath},
     upkeep::{Expirer, Modalities, no_such_pin},
     write::{Admission, Committer},
 };
@@ -34,23 +34,17 @@ pub struct Reader<E: Env> {
 }
 
 impl<E: Env> Reader<E> {
-    pub fn new(
-        context: &Rc<Context<E>>,
-        catalog: &Rc<CatalogKeeper<E>>,
-        layers: &Rc<Layers<E>>,
-        committer: &Rc<Committer<E>>,
-        admission: &Rc<Admission<E>>,
-        expirer: &Rc<Expirer<E>>,
-        modalities: &Rc<Modalities<E>>,
-    ) -> Self {
+    pub fn new(storage: &Storage<E>, writes: &WritePath<E>, expirer: &Rc<Expirer<E>>) -> Self {
+        let Storage { context, catalog, layers, .. } = storage.clone();
+        let WritePath { committer, admission, modalities } = writes.clone();
         Self {
-            context: Rc::clone(context),
-            catalog: Rc::clone(catalog),
-            layers: Rc::clone(layers),
-            committer: Rc::clone(committer),
-            admission: Rc::clone(admission),
+            context,
+            catalog,
+            layers,
+            committer,
+            admission,
             expirer: Rc::clone(expirer),
-            modalities: Rc::clone(modalities),
+            modalities,
         }
     }
 

@@ -25,7 +25,8 @@ use super::{
 use crate::{
     collection::{Catalog, CatalogKeeper, Chore, Context, Layers},
     fenced::Fence,
-    host::{lock, not_found},
+    lock,
+    names::not_found,
     upkeep::backoff,
 };
 
@@ -225,7 +226,7 @@ impl<E: Env> Attachment<E> {
         let (current, sets) = (catalog.current(), layers.state().published_sets().to_vec());
         for (entry, old) in current.sets.iter().zip(sets) {
             if self.holdings.is_evicted(&entry.name)
-                && let Ok(new) = catalog.open_set(entry, Lane::Query).await
+                && let Ok(new) = catalog.files.open(entry, Lane::Query).await
             {
                 layers.remapped(&old, new);
             }
@@ -236,7 +237,7 @@ impl<E: Env> Attachment<E> {
     pub fn tick(&self) {
         let Context { host, info, .. } = &*self.context;
         if self.sharing.follows {
-            host.check_exists(info).unwrap_or_else(|gone| self.context.end(gone));
+            host.names.check_exists(info).unwrap_or_else(|gone| self.context.end(gone));
         } else if let Err(reason) = self.sharing.check_writer()
             && self.context.is_sound()
         {

@@ -1,9 +1,8 @@
 //! Backups. One is laid out as a store that has no writer and no log, so whatever reads or verifies
 //! a store does a backup too. Sets never change, so a later run copies only the new ones.
 
-use std::{rc::Rc, sync::Arc, time::Duration};
+use std::{rc::Rc, time::Duration};
 
-use esker_index::ExtentSet;
 use esker_io::{Env, Remote, Store};
 use esker_model::{
     BackupReport, CollectionInfo, CollectionName, Error, ErrorCode, Result, StoreUrl,
@@ -18,7 +17,7 @@ use super::{
 };
 use crate::{
     Placement, Shard,
-    collection::Catalog,
+    collection::{Catalog, Image},
     fenced::Fence,
     names::{Alias, Root},
     view::Registration,
@@ -27,55 +26,45 @@ use crate::{
 /// Only one process can have the record of this name, so it keeps backups of a collection apart.
 const TURN: &str = "backup";
 
-/// A catalog that needs no log, and its sets.
-pub struct Image {
-    pub catalog: Catalog,
-    pub sets: Vec<Arc<ExtentSet>>,
-}
+pub async fn back_up<E: Env>(
+    shard: &Rc<Shard<E>>,
+    placement: &Placement,
+    to: &StoreUrl,
+    deadline: Duration,
+) -> Result<BackupReport> {
+    let (env, host) = (shard.env(), shard.host());
+    let collection = match host.names.view(&placement.info.name) {
+        Some(view) => shard.open_named(&view.definition.source, deadline).await?,
+        None => shard.open(placement, deadline).await?,
+    };
+    let patience = deadline.saturating_sub(env.uptime());
+    let remote = Remote::connect(env, host.config.store.address(to)?).await?;
+    let _turn = host.backups.lock().await;
+    let nonce = Identity::read_or_make(env, host.layout.data()).await?.nonce;
+    let backup = Backup { env, remote, nonce };
+    let info = collection.info();
+    let mut views = host.names.views_of(&info.name);
+    views.retain(|(_, view)| view.generation.source == info.id);
+    register(&mut backup.read_root().await?.1, info, &views)?;
+    backup.remote.on(env).probe().await?;
 
-impl<E: Env> Shard<E> {
-    /// `placement` must be on this core. Until the call ends, `to` holds the backup before it. A view
-    /// stands for its source.
-    pub async fn back_up(
-        self: &Rc<Self>,
-        placement: &Placement,
-        to: &StoreUrl,
-        deadline: Duration,
-    ) -> Result<BackupReport> {
-        let (env, host) = (self.env(), self.host());
-        let collection = match host.view(&placement.info.name) {
-            Some(view) => self.open_named(&view.definition.source, deadline).await?,
-            None => self.open(placement, deadline).await?,
-        };
-        let patience = deadline.saturating_sub(env.uptime());
-        let remote = Remote::connect(env, host.config.store.address(to)?).await?;
-        let _turn = host.backups.lock().await;
-        let nonce = Identity::read_or_make(env, host.layout.data()).await?.nonce;
-        let backup = Backup { env, remote, nonce };
-        let info = collection.info();
-        let mut views = host.views_of(&info.name);
-        views.retain(|(_, view)| view.generation.source == info.id);
-        register(&mut backup.read_root().await?.1, info, &views)?;
-        backup.remote.on(env).probe().await?;
-
-        // A restore can cut a view back to its source, and not the other way. So the views are taken
-        // after the source, and saved before it.
-        self.views().settle(&collection).await;
-        let deadline = || env.uptime() + patience;
-        let (image, mut parts) = (collection.image(deadline()).await?, Vec::new());
-        for (name, view) in &views {
-            let generation = self.open_named(&name.with_id(view.generation.id), deadline()).await?;
-            parts.push(backup.save(generation.info(), generation.image(deadline()).await?).await?);
-        }
-        let mut report = backup.save(info, image).await?;
-        for part in parts {
-            (report.sets, report.bytes) = (report.sets + part.sets, report.bytes + part.bytes);
-            report.copied_sets += part.copied_sets;
-            report.copied_bytes += part.copied_bytes;
-            report.views.push(part.name);
-        }
-        backup.publish(info, &views).await.map(|()| report)
+    // A restore can cut a view back to its source, and not the other way. So the views are taken
+    // after the source, and saved before it.
+    shard.views().settle(&collection).await;
+    let deadline = || env.uptime() + patience;
+    let (image, mut parts) = (collection.image(deadline()).await?, Vec::new());
+    for (name, view) in &views {
+        let generation = shard.open_named(&name.with_id(view.generation.id), deadline()).await?;
+        parts.push(backup.save(generation.info(), generation.image(deadline()).await?).await?);
     }
+    let mut report = backup.save(info, image).await?;
+    for part in parts {
+        (report.sets, report.bytes) = (report.sets + part.sets, report.bytes + part.bytes);
+        report.copied_sets += part.copied_sets;
+        report.copied_bytes += part.copied_bytes;
+        report.views.push(part.name);
+    }
+    backup.publish(info, &views).await.map(|()| report)
 }
 
 /// A collection that the name pointed to before stays in the backup, as `name@id`. Its views do not.

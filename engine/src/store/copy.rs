@@ -13,7 +13,8 @@ use super::{Place, StoreState, bury, holdings::download, record::Announcer};
 use crate::{
     Shard,
     collection::{Catalog, CatalogKeeper, Context, SetEntry},
-    host::{lock, new_id},
+    lock,
+    names::new_id,
     view::revision_of,
 };
 
@@ -112,9 +113,7 @@ impl<'a, E: Env> Copier<'a, E> {
         host.create_files(env, new).await?;
         if let Some(sharing) = &host.sharing {
             lock(&sharing.unfinished).insert(new.id);
-            let (fence, root) = &mut *host.root.lock().await;
-            root.note_dropped(&[new.id]);
-            host.swap_root(env, fence, root).await?;
+            self.shard.registrar().await.disown(new.id).await?;
         }
         Ok(())
     }
@@ -189,22 +188,22 @@ impl<'a, E: Env> Copier<'a, E> {
                         reaped: Timestamp::ZERO,
                     })
                 };
-                let copy = keeper.write_salted(Lane::Bulk, entry.salt, fill).await?.entry;
+                let copy = keeper.files.write_salted(Lane::Bulk, entry.salt, fill).await?.entry;
                 SetEntry { commit_ts: entry.commit_ts, ..copy }
             } else {
                 let (chain, reader): (Arc<[_]>, _) =
                     (copies.iter().cloned().chain([set]).collect(), Arc::clone(&reader));
                 let build = move |salt, out: &mut dyn Write| cut.write(&chain, &reader, salt, out);
-                let rest = keeper.write_set(Lane::Bulk, build).await?;
+                let rest = keeper.files.write(Lane::Bulk, build).await?;
                 if rest.is_empty {
-                    keeper.delete_set(&rest.entry.name).await;
+                    keeper.files.delete(&rest.entry.name).await;
                     continue;
                 }
                 rest.entry
             };
             // Only a set that is cut has to be compared with those before it.
             if !matches!(cut, Cut::Nothing) {
-                copies.push(keeper.open_set(&copy, Lane::Bulk).await?);
+                copies.push(keeper.files.open(&copy, Lane::Bulk).await?);
             }
             entries.push(copy);
         }

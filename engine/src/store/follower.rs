@@ -20,7 +20,7 @@ use futures_util::future::{join, try_join_all};
 
 use super::{Attachment, PARALLEL_REQUESTS, chunk::Chunk, record::Versions};
 use crate::{
-    collection::{Catalog, CatalogKeeper, Chore, Context, Layers},
+    collection::{Catalog, CatalogKeeper, Chore, Context, Layers, Storage},
     upkeep::backoff,
     write::{Committer, Sequencer},
 };
@@ -58,12 +58,11 @@ enum Progress {
 impl<E: Env> Follower<E> {
     /// Returns once it has what the store held.
     pub async fn start(
-        context: &Rc<Context<E>>,
-        catalog: &Rc<CatalogKeeper<E>>,
-        layers: &Rc<Layers<E>>,
+        storage: &Storage<E>,
         committer: &Rc<Committer<E>>,
         attachment: &Rc<Attachment<E>>,
     ) -> Result<Rc<Self>> {
+        let Storage { context, catalog, layers, .. } = storage;
         let last_listed = attachment.place.log.list().await?.last().map_or(0, |it| it.0);
         let follower = Rc::new(Self {
             context: Rc::clone(context),
@@ -237,7 +236,7 @@ impl<E: Env> Follower<E> {
         let (current, held) = (self.catalog.current(), self.layers.state().sets.clone());
         let known =
             |entry: &_| Some(Arc::clone(&held[current.sets.iter().position(|it| it == entry)?]));
-        let sets: Vec<Arc<ExtentSet>> = self.catalog.open_sets(&next.sets, known).await?;
+        let sets: Vec<Arc<ExtentSet>> = self.catalog.files.open_all(&next.sets, known).await?;
         let mut rest = None;
         if next.flushed_ts > current.flushed_ts {
             sequencer.skip_to(&next);

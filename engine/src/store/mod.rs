@@ -18,9 +18,7 @@ mod claim;
 mod copy;
 mod follower;
 mod holdings;
-mod host;
 mod identity;
-
 mod inspect;
 mod place;
 mod record;
@@ -34,11 +32,12 @@ mod watch;
 
 pub use self::{
     attachment::Attachment,
-    backup::Image,
+    backup::back_up,
     follower::{Follower, carry_over},
     identity::Identity,
     inspect::Inspector,
-    place::Place,
+    place::{Place, read_root},
+    restore::Restoration,
     sharing::Sharing,
     shipper::Shipper,
     state::{StoreState, Tenure, parse_set_name, set_name},

@@ -20,7 +20,7 @@ use crate::{
     names::{Alias, Root},
     read::too_old,
     upkeep::no_such_pin,
-    view::{Checkpoint, Generation, Registration, Registry, ViewPin},
+    view::{Checkpoint, Generation, Registration, ViewPin},
 };
 
 /// A view that the restored collection is to have.
@@ -30,22 +30,21 @@ struct WantedView {
     saved: Option<Generation>,
 }
 
-impl<E: Env> Shard<E> {
-    /// Points `name` at a new collection. If the name has a core, it must be this one.
-    pub async fn restore(
-        self: &Rc<Self>,
-        name: &CollectionName,
-        restore: &Restore,
-    ) -> Result<RestoreReport> {
-        let (env, host) = (self.env(), self.host());
+pub struct Restoration<'a, E: Env> {
+    pub shard: &'a Rc<Shard<E>>,
+    pub name: &'a CollectionName,
+}
+
+impl<E: Env> Restoration<'_, E> {
+    pub async fn run(&self, restore: &Restore) -> Result<RestoreReport> {
+        let (env, host, name) = (self.shard.env(), self.shard.host(), self.name);
         host.check_writer()?;
         if name.physical_id().is_some() {
             return Err(invalid(format!("a restored collection cannot choose its id: {name}")));
         }
-        let alias = host.find_alias(name).unwrap_or_default();
+        let alias = host.names.alias(name).unwrap_or_default();
         alias.refuse_view(name)?;
-        let what = "former collections of a name, which stay until they are dropped";
-        limits::check(what, alias.former.len() + 1, limits::MAX_FORMER_COLLECTIONS)?;
+        alias.check_room()?;
         let backup = Remote::connect(env, host.config.store.address(&restore.from)?).await?;
         let root = read_root(env, &backup).await?;
         if root.tenure.as_ref().is_some_and(|tenure| tenure.since > 0) {
@@ -64,13 +63,13 @@ impl<E: Env> Shard<E> {
         }
 
         let _turn = host.backups.lock().await;
-        let views = self.wanted_views(name, &root, original, id)?;
+        let views = self.wanted_views(&root, original, id)?;
         let Identity { reader, nonce, .. } =
             Identity::read_or_make(env, host.layout.data()).await?;
         let reader = (!restore.unannounced).then(|| (format!("{reader}-restore"), nonce));
-        let mut copier = Copier::new(self, backup, reader);
-        let outcome = match self.build(&mut copier, name, id, restore.at.as_ref(), views).await {
-            Ok((new, views)) => self.name_all(name, &new, views).await,
+        let mut copier = Copier::new(self.shard, backup, reader);
+        let outcome = match self.build(&mut copier, id, restore.at.as_ref(), views).await {
+            Ok((new, views)) => self.name_all(&new, views).await,
             // No name can lead to what it has made.
             Err(error) if error.code() == ErrorCode::OutcomeUnknown => {
                 Err(ErrorCode::Unavailable.with(error.message()))
@@ -78,20 +77,19 @@ impl<E: Env> Shard<E> {
             Err(error) => Err(error),
         };
         copier.finish(&outcome).await;
-        Registry { host, env }.declare().await;
-        self.views().attend(name);
+        self.shard.registry().declare().await;
+        self.shard.views().attend(name);
         outcome
     }
 
     /// Those of the backup, and those that the name has now, whose definitions prevail.
     fn wanted_views(
         &self,
-        name: &CollectionName,
         backup: &Root,
         original: &CollectionName,
         id: CollectionId,
     ) -> Result<BTreeMap<CollectionName, WantedView>> {
-        let (host, mut wanted) = (self.host(), BTreeMap::new());
+        let (host, name, mut wanted) = (self.shard.host(), self.name, BTreeMap::new());
         for (mut view, Registration { mut definition, generation, .. }) in backup.views_of(original)
         {
             if original.alias() != *name {
@@ -104,7 +102,7 @@ impl<E: Env> Shard<E> {
                 (generation.source == id).then_some((view, WantedView { definition, saved })),
             );
         }
-        for (view, Registration { definition, generation, .. }) in host.views_of(name) {
+        for (view, Registration { definition, generation, .. }) in host.names.views_of(name) {
             let saved = wanted
                 .remove(&view)
                 .and_then(|it| it.saved)
@@ -112,12 +110,12 @@ impl<E: Env> Shard<E> {
             wanted.insert(view, WantedView { definition, saved });
         }
         limits::check("views of a collection", wanted.len(), limits::MAX_VIEWS)?;
-        wanted.keys().try_for_each(|view| self.check_view_name(view, name)).map(|()| wanted)
+        wanted.keys().try_for_each(|view| self.check_view_name(view)).map(|()| wanted)
     }
 
-    fn check_view_name(&self, view: &CollectionName, source: &CollectionName) -> Result<()> {
-        match self.host().find_alias(view).map(|alias| alias.view) {
-            Some(found) if found.as_ref().is_none_or(|it| it.definition.source != *source) => {
+    fn check_view_name(&self, view: &CollectionName) -> Result<()> {
+        match self.shard.host().names.alias(view).map(|alias| alias.view) {
+            Some(found) if found.as_ref().is_none_or(|it| it.definition.source != *self.name) => {
                 Err(ErrorCode::AlreadyExists
                     .with(format!("the backup has a view {view}, and that name is taken")))
             }
@@ -128,7 +126,6 @@ impl<E: Env> Shard<E> {
     async fn build(
         &self,
         copier: &mut Copier<'_, E>,
-        name: &CollectionName,
         original: CollectionId,
         at: Option<&Moment>,
         wanted: BTreeMap<CollectionName, WantedView>,
@@ -144,7 +141,7 @@ impl<E: Env> Shard<E> {
             let generation = match copied {
                 Some(generation) => generation,
                 None => {
-                    let registry = Registry { host: self.host(), env: self.env() };
+                    let registry = self.shard.registry();
                     let (empty, generation) = registry
                         .plan_on(new.clone(), &definition, definition.history)
                         .map_err(|it| it.context(&view))?;
@@ -157,23 +154,23 @@ impl<E: Env> Shard<E> {
             ));
         }
         let cut = if end < saved.flushed_ts { Cut::CommitsAbove(end) } else { Cut::Nothing };
-        copier.copy(name, &saved, &new, cut).await.map(|()| (new, views))
+        copier.copy(self.name, &saved, &new, cut).await.map(|()| (new, views))
     }
 
     async fn name_all(
-        self: &Rc<Self>,
-        name: &CollectionName,
+        &self,
         new: &Catalog,
         views: Vec<(CollectionName, Registration)>,
     ) -> Result<RestoreReport> {
-        let (host, mut root) = (self.host(), self.host().root.lock().await);
-        let alias = host.find_alias(name).unwrap_or_default();
+        let (host, name, mut registrar) =
+            (self.shard.host(), self.name, self.shard.registrar().await);
+        let alias = host.names.alias(name).unwrap_or_default();
         alias.refuse_view(name)?;
         let (mut changes, mut unnamed) =
             (vec![(name.clone(), alias.pointing_to(new.id))], Vec::new());
         for (view, mut registration) in views {
-            self.check_view_name(&view, name)?;
-            let old = host.find_alias(&view).unwrap_or_default();
+            self.check_view_name(&view)?;
+            let old = host.names.alias(&view).unwrap_or_default();
             registration.kept.extend(old.view.iter().flat_map(Registration::generations));
             let next = Alias {
                 current: Some(registration.generation.id),
@@ -185,9 +182,9 @@ impl<E: Env> Shard<E> {
             changes.push((view, next));
         }
         let views = changes[1..].iter().map(|(view, _)| view.clone()).collect();
-        host.change_all(self.env(), &mut root, changes).await?;
-        drop(root);
-        self.discard(name, unnamed, true).await;
+        registrar.change_all(changes).await?;
+        drop(registrar);
+        self.shard.discard(name, unnamed, true).await;
         Ok(RestoreReport {
             name: name.clone(),
             id: new.id,

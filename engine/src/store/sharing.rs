@@ -20,7 +20,7 @@ use super::{
     place::{Place, READERS, read_root},
     record::Announcer,
 };
-use crate::{Host, fenced::Fence, host::lock, names::Root};
+use crate::{Host, fenced::Fence, lock, names::Root};
 
 const FOLLOWER: &str = "-follower";
 

@@ -22,8 +22,8 @@ use crate::{
     Host,
     collection::Catalog,
     fenced::{Epochal, superseded},
-    host::lock,
-    names::Root,
+    lock,
+    names::{Registrar, Root},
 };
 
 /// How often a writer looks whether it has a successor.
@@ -126,9 +126,10 @@ impl<E: Env> Watcher<E> {
 
     async fn sweep_the_closed(&self) {
         while self.rest(SWEEP_CHECK).await && self.sharing.check_writer().is_ok() {
-            for id in self.host.dropped(&self.env).await {
+            let dropped = Registrar::lock(&self.host, &self.env).await.dropped().await;
+            for id in dropped {
                 if self.succeeds(bury(&self.env, &self.host, id).await) {
-                    self.host.buried(id).await;
+                    Registrar::lock(&self.host, &self.env).await.buried(id);
                     self.sharing.forget(id);
                 }
             }

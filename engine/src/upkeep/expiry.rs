@@ -9,7 +9,7 @@ use esker_io::Env;
 use esker_model::{Clock, Timestamp};
 
 use crate::{
-    collection::{Context, Layers},
+    collection::{Context, Layers, Storage, WritePath},
     read,
     write::{Admission, Committer},
 };
@@ -29,23 +29,13 @@ pub struct Expirer<E: Env> {
 }
 
 impl<E: Env> Expirer<E> {
-    pub fn start(
-        context: &Rc<Context<E>>,
-        layers: &Rc<Layers<E>>,
-        committer: &Rc<Committer<E>>,
-        admission: &Rc<Admission<E>>,
-        first: Timestamp,
-    ) -> Rc<Self> {
-        let expirer = Rc::new(Self {
-            context: Rc::clone(context),
-            layers: Rc::clone(layers),
-            committer: Rc::clone(committer),
-            admission: Rc::clone(admission),
-            found: first.into(),
-        });
+    pub fn start(storage: &Storage<E>, writes: &WritePath<E>, first: Timestamp) -> Rc<Self> {
+        let Storage { context, layers, .. } = storage.clone();
+        let WritePath { committer, admission, .. } = writes.clone();
+        let expirer = Rc::new(Self { context, layers, committer, admission, found: first.into() });
         // A source moves its own clock.
-        if layers.clock() == Clock::Server {
-            context.spawn(Rc::clone(&expirer).run());
+        if storage.layers.clock() == Clock::Server {
+            storage.context.spawn(Rc::clone(&expirer).run());
         }
         expirer
     }

@@ -13,7 +13,7 @@ use super::{Spiller, backoff};
 use crate::{
     collection::{
         Bulk, Catalog, CatalogKeeper, Checkpoint, Chore, Context, Import, Layers, NewSet, SetEntry,
-        ends_by,
+        Storage, ends_by,
     },
     write::{Committer, Receipt},
 };
@@ -31,18 +31,13 @@ pub struct Flusher<E: Env> {
 }
 
 impl<E: Env> Flusher<E> {
-    pub fn new(
-        context: &Rc<Context<E>>,
-        catalog: &Rc<CatalogKeeper<E>>,
-        layers: &Rc<Layers<E>>,
-        segments: &Rc<Segments<E>>,
-        spiller: &Rc<Spiller<E>>,
-    ) -> Rc<Self> {
+    pub fn new(storage: &Storage<E>, spiller: &Rc<Spiller<E>>) -> Rc<Self> {
+        let Storage { context, catalog, layers, segments } = storage.clone();
         Rc::new(Self {
-            context: Rc::clone(context),
-            catalog: Rc::clone(catalog),
-            layers: Rc::clone(layers),
-            segments: Rc::clone(segments),
+            context,
+            catalog,
+            layers,
+            segments,
             spiller: Rc::clone(spiller),
             attempts: 0.into(),
             last_failed: 0.into(),
@@ -151,7 +146,7 @@ impl<E: Env> Flusher<E> {
         let open = async |entry: &SetEntry| -> Result<_> {
             let mut entry = entry.clone();
             entry.commit_ts = Some(at);
-            let set = self.catalog.open_set(&entry, Lane::Flush).await?;
+            let set = self.catalog.files.open(&entry, Lane::Flush).await?;
             Ok((entry, set))
         };
         let mut stamped = Vec::new();
@@ -172,7 +167,7 @@ impl<E: Env> Flusher<E> {
                 let inputs = vec![Input { source, garbage: Garbage::default() }];
                 Build { inputs, supersessions, reader: &reader, salt }.write(out)
             };
-            let seam = written.push_mut(self.catalog.write_set(Lane::Flush, build).await?.entry);
+            let seam = written.push_mut(self.catalog.files.write(Lane::Flush, build).await?.entry);
             stamped.push(open(seam).await?);
         }
         Ok(stamped)
@@ -220,7 +215,7 @@ impl<E: Env> Flusher<E> {
             }
             let build =
                 move |salt, out: &mut dyn Write| delta.write_set(Chain(&sets), &reader, salt, out);
-            return self.catalog.write_set(Lane::Flush, build).await.map(Some);
+            return self.catalog.files.write(Lane::Flush, build).await.map(Some);
         };
         drop(delta);
         if spilled.window().last > through {
@@ -232,7 +227,7 @@ impl<E: Env> Flusher<E> {
             let input = Input { source: &*sets[published], garbage: Garbage::default() };
             Build { inputs: vec![input], supersessions, reader: &reader, salt }.write(out)
         };
-        let written = self.catalog.write_set(Lane::Flush, build).await;
+        let written = self.catalog.files.write(Lane::Flush, build).await;
         if let Err(error) = &written
             && error.code() == ErrorCode::Corruption
         {

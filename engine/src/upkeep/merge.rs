@@ -24,7 +24,7 @@ use esker_model::{Error, ErrorCode, FieldReader, Result};
 use tokio::sync::Mutex;
 
 use super::{Retainer, backoff};
-use crate::collection::{Catalog, CatalogKeeper, Chore, Context, Layers, NewSet};
+use crate::collection::{Catalog, CatalogKeeper, Chore, Context, Layers, NewSet, Storage};
 
 /// In the background, a set is rewritten alone once this percentage of it is garbage.
 const GARBAGE_PERCENT: u64 = 30;
@@ -60,21 +60,18 @@ pub struct Merger<E> {
 }
 
 impl<E: Env> Merger<E> {
-    pub fn start(
-        context: &Rc<Context<E>>,
-        catalog: &Rc<CatalogKeeper<E>>,
-        layers: &Rc<Layers<E>>,
-        retainer: &Rc<Retainer<E>>,
-    ) -> Rc<Self> {
+    pub fn start(storage: &Storage<E>, retainer: &Rc<Retainer<E>>) -> Rc<Self> {
+        let Storage { context, catalog, layers, .. } = storage.clone();
         let merger = Rc::new(Self {
-            context: Rc::clone(context),
-            catalog: Rc::clone(catalog),
-            layers: Rc::clone(layers),
+            context,
+            catalog,
+            layers,
             retainer: Rc::clone(retainer),
             turn: Mutex::new(()),
             replaced: RefCell::default(),
             survey_time: Cell::default(),
         });
+        let context = &merger.context;
         context.spawn(Rc::clone(&merger).delete_when_released());
         if context.config().merge.enabled && !context.host.follows() {
             context.spawn(Rc::clone(&merger).run());
@@ -114,7 +111,7 @@ impl<E: Env> Merger<E> {
             replaced.iter().find(|it| it.set.strong_count() == 0).map(|it| it.name.clone())
         };
         while let Some(name) = next() {
-            self.catalog.delete_set(&name).await;
+            self.catalog.files.delete(&name).await;
             self.replaced.borrow_mut().retain(|replaced| replaced.name != name);
         }
     }
@@ -244,10 +241,10 @@ impl<E: Env> Merger<E> {
             write_merged(Chain(&sets), inputs, sweep, &reader, salt, &mut out)
         };
         let NewSet { entry, set, is_empty, reaped } =
-            self.catalog.write_set(Lane::Merge, build).await?;
+            self.catalog.files.write(Lane::Merge, build).await?;
         self.context.tally(|written| written.merge_bytes += entry.bytes);
         if is_empty {
-            self.catalog.delete_set(&entry.name).await;
+            self.catalog.files.delete(&entry.name).await;
         }
 
         let output = (!is_empty).then_some(entry);

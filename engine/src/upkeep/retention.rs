@@ -13,7 +13,7 @@ use esker_model::{
 };
 
 use crate::{
-    collection::{Catalog, CatalogKeeper, Context, Layers},
+    collection::{Catalog, CatalogKeeper, Context, Layers, Storage},
     read,
     view::{Checkpoint, Registration, ViewPin},
 };
@@ -27,13 +27,8 @@ pub struct Retainer<E> {
 }
 
 impl<E: Env> Retainer<E> {
-    pub fn new(
-        context: &Rc<Context<E>>,
-        catalog: &Rc<CatalogKeeper<E>>,
-        layers: &Rc<Layers<E>>,
-    ) -> Rc<Self> {
-        let (context, catalog, layers) =
-            (Rc::clone(context), Rc::clone(catalog), Rc::clone(layers));
+    pub fn new(storage: &Storage<E>) -> Rc<Self> {
+        let Storage { context, catalog, layers, .. } = storage.clone();
         Rc::new(Self { context, catalog, layers, marks: RefCell::default() })
     }
 
@@ -114,6 +109,7 @@ impl<E: Env> Retainer<E> {
         at: Timestamp,
         may_rise: bool,
     ) -> Result<ViewPin> {
+        let _running = self.context.enter()?;
         let edit = |catalog: &mut Catalog| {
             if at < catalog.horizon && !may_rise {
                 return Err(read::too_old(at, catalog.horizon));
@@ -152,7 +148,7 @@ impl<E: Env> Retainer<E> {
         let ours = |(name, view): (_, Registration)| {
             Some((name, view.generations().find(|it| it.source == info.id)?.id))
         };
-        host.views_of(&info.name).into_iter().filter_map(ours).collect()
+        host.names.views_of(&info.name).into_iter().filter_map(ours).collect()
     }
 
     /// Where the collection's clock stood this long ago.

@@ -16,7 +16,7 @@ use super::{
     projection::{Projection, Selection},
     sink::Sink,
 };
-use crate::{Collection, Snapshot};
+use crate::{Collection, Snapshot, log::Shape};
 
 /// Versions and bytes in a piece that is read on the core.
 const SMALL_PIECE: (usize, usize) = (1000, 256 << 10);
@@ -128,9 +128,9 @@ impl<E: Env> Drain<'_, E> {
         if let Some(selection) = &self.selection {
             return Ok(Projection::Ordinary(Arc::clone(selection)));
         }
-        let Span(window) = self.source.history_policy().window;
+        let Span(window) = self.source.catalog().history.window;
         let expires_at = (!window.is_zero()).then(|| self.env.wall_clock().saturating_add(window));
-        Ok(Projection::History { shape: self.source.shape(usize::MAX).await?, expires_at })
+        Ok(Projection::History { shape: Shape::now(self.source, usize::MAX).await?, expires_at })
     }
 }
 

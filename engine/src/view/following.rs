@@ -11,50 +11,48 @@ use crate::Collection;
 /// Between looks at the store, for a read that waits.
 const LOOK_AGAIN: Duration = Duration::from_millis(25);
 
-impl<E: Env> Views<'_, E> {
-    /// As `reach`.
-    pub(super) async fn follow(
-        &self,
-        name: &CollectionName,
-        source: CollectionId,
-        needed: Timestamp,
-        deadline: Duration,
-    ) -> Result<(Rc<Collection<E>>, Timestamp)> {
-        let (env, mut has_looked) = (self.0.env(), false);
-        loop {
-            let view = self.open(name, deadline).await?;
-            let Registration { definition, generation, .. } = self.find(name)?;
-            let whole = match view.checkpoint().whole {
-                // The view of a source with no commit has had nothing to record.
-                None if self.open(&definition.source, deadline).await?.watch().frontier()
-                    == Timestamp::ZERO =>
-                {
-                    Some(Timestamp::ZERO)
-                }
-                whole => whole,
-            };
-            let is_newest = (generation.id, generation.source) == (view.info().id, source);
-            if let Some(through) = whole.filter(|&whole| is_newest && whole >= needed) {
-                return Ok((view, through));
+/// Waits until the view has `source` up to `needed`. Gives it, and how far it has got.
+pub async fn reach<E: Env>(
+    views: &Views<'_, E>,
+    name: &CollectionName,
+    source: CollectionId,
+    needed: Timestamp,
+    deadline: Duration,
+) -> Result<(Rc<Collection<E>>, Timestamp)> {
+    let (env, mut has_looked) = (views.0.env(), false);
+    loop {
+        let view = views.open(name, deadline).await?;
+        let Registration { definition, generation, .. } = views.find(name)?;
+        let whole = match view.checkpoint().whole {
+            // The view of a source with no commit has had nothing to record.
+            None if views.open(&definition.source, deadline).await?.watch().frontier()
+                == Timestamp::ZERO =>
+            {
+                Some(Timestamp::ZERO)
             }
-            if env.uptime() >= deadline {
-                let why = format!(
-                    "in the store, view {name} has not caught up with {} yet",
-                    definition.source
-                );
-                return Err(ErrorCode::NotReady.with(why));
+            whole => whole,
+        };
+        let is_newest = (generation.id, generation.source) == (view.info().id, source);
+        if let Some(through) = whole.filter(|&whole| is_newest && whole >= needed) {
+            return Ok((view, through));
+        }
+        if env.uptime() >= deadline {
+            let why = format!(
+                "in the store, view {name} has not caught up with {} yet",
+                definition.source
+            );
+            return Err(ErrorCode::NotReady.with(why));
+        }
+        if std::mem::replace(&mut has_looked, true) {
+            env.sleep(LOOK_AGAIN).await;
+        }
+        match view.snapshot(&ReadOptions::default(), None, deadline).await {
+            // A rebuild has replaced it.
+            Err(error) if error.code() == ErrorCode::CollectionNotFound => {
+                views.0.host().refresh(env).await?
             }
-            if std::mem::replace(&mut has_looked, true) {
-                env.sleep(LOOK_AGAIN).await;
-            }
-            match view.snapshot(&ReadOptions::default(), None, deadline).await {
-                // A rebuild has replaced it.
-                Err(error) if error.code() == ErrorCode::CollectionNotFound => {
-                    self.0.host().refresh(env).await?
-                }
-                Err(error) if env.uptime() < deadline => return Err(error),
-                _ => {}
-            }
+            Err(error) if env.uptime() < deadline => return Err(error),
+            _ => {}
         }
     }
 }

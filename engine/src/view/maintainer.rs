@@ -19,7 +19,7 @@ use esker_model::{
 use futures_lite::future::or;
 
 use super::{Registration, ViewPin, drain::Drain, projection::Selection, sink::Sink};
-use crate::{Collection, Shard, collection::Watch, host::not_found, upkeep::backoff};
+use crate::{Collection, Shard, collection::Watch, names::not_found, upkeep::backoff};
 
 /// Unless a reader waits, commits gather for this long, so that they share a sync of the view.
 const LINGER: Duration = Duration::from_millis(10);
@@ -154,7 +154,7 @@ impl<E: Env> Maintainer<E> {
     /// `None` once there is nothing to maintain.
     fn registration(&self) -> Option<Registration> {
         self.shard.check_running().and(self.shard.locate_here(&self.name)).ok()?;
-        self.shard.host().view(&self.name)
+        self.shard.host().names.view(&self.name)
     }
 
     fn report(&self, error: Option<Error>) {
@@ -223,7 +223,7 @@ impl<E: Env> Maintainer<E> {
             let is_late = budget.is_some_and(|Span(it)| self.progress.lag(env.uptime()) > it);
             is_late.then_some(RebuildReason::LagBudgetExceeded)
         };
-        let selection = (!definition.history).then(|| Selection::new(definition, source.reader()));
+        let selection = (!definition.history).then(|| Selection::new(definition, source.fields()));
         let mut drain = Drain {
             env,
             source: &source,

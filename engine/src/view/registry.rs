@@ -15,8 +15,7 @@ use crate::{
     Host,
     collection::Catalog,
     fenced::Fence,
-    host::not_found,
-    names::{Alias, Root},
+    names::{Alias, Registrar, new_id, not_found},
 };
 
 /// A history view never changes a row, so it keeps old snapshots only for scans in progress.
@@ -96,8 +95,8 @@ pub struct Registry<'a, E> {
 impl<E: Env> Registry<'_, E> {
     pub async fn register(&self, name: &CollectionName, definition: &ViewDefinition) -> Result<()> {
         definition.check(name)?;
-        let mut root = self.host.root.lock().await;
-        if self.host.find_alias(name).is_some() {
+        let mut root = Registrar::lock(self.host, self.env).await;
+        if self.host.names.alias(name).is_some() {
             return Err(ErrorCode::AlreadyExists.with(format!("collection {name} exists")));
         }
         self.add(&mut root, name, definition).await
@@ -123,7 +122,7 @@ impl<E: Env> Registry<'_, E> {
         replacing: CollectionId,
         reason: RebuildReason,
     ) -> Result<Option<CollectionId>> {
-        let mut root = self.host.root.lock().await;
+        let mut root = Registrar::lock(self.host, self.env).await;
         let (alias, old) = self.find(name)?;
         if old.generation.id != replacing {
             return Ok(None);
@@ -134,13 +133,13 @@ impl<E: Env> Registry<'_, E> {
             std::mem::swap(&mut view.generation, &mut view.kept[index]);
             let unnamed = alias.current.filter(|&id| id != replacing);
             let next = Alias { current: Some(view.generation.id), view: Some(view), ..alias };
-            return self.host.change(self.env, &mut root, name, next).await.map(|()| unnamed);
+            return root.change(name, next).await.map(|()| unnamed);
         }
         let (catalog, generation) = self.plan(&old.definition, false).await?;
         let last_rebuild = Some(Rebuild { at: self.env.wall_clock(), reason });
         let next = Alias { view: Some(Registration { generation, last_rebuild, ..old }), ..alias };
         let unnamed = Some(replacing).filter(|&id| !next.holds(id));
-        self.host.add(self.env, &mut root, name, &catalog, next).await?;
+        root.add(name, &catalog, next).await?;
         tracing::warn!(view = %name, %reason, "rebuilding");
         Ok(unnamed)
     }
@@ -151,19 +150,19 @@ impl<E: Env> Registry<'_, E> {
         name: &CollectionName,
         generation: CollectionId,
     ) -> Result<Option<CollectionId>> {
-        let mut root = self.host.root.lock().await;
+        let mut root = Registrar::lock(self.host, self.env).await;
         let (alias, view) = self.find(name)?;
         let left = alias.current;
         if view.generation.id != generation || left == Some(generation) {
             return Ok(None);
         }
         let next = Alias { current: Some(generation), ..alias };
-        self.host.change(self.env, &mut root, name, next).await.map(|()| left)
+        root.change(name, next).await.map(|()| left)
     }
 
     async fn declare_one(&self, name: &CollectionName, wanted: &ViewDefinition) -> Result<()> {
-        let mut root = self.host.root.lock().await;
-        if self.host.find_alias(name).is_none() {
+        let mut root = Registrar::lock(self.host, self.env).await;
+        if self.host.names.alias(name).is_none() {
             return self.add(&mut root, name, wanted).await;
         }
         let (alias, old) = self.find(name)?;
@@ -177,21 +176,21 @@ impl<E: Env> Registry<'_, E> {
         }
         self.plan(wanted, false).await?;
         let view = Some(Registration { definition: wanted.clone(), ..old });
-        self.host.change(self.env, &mut root, name, Alias { view, ..alias }).await
+        root.change(name, Alias { view, ..alias }).await
     }
 
     async fn add(
         &self,
-        root: &mut (Fence, Root),
+        root: &mut Registrar<'_, E>,
         name: &CollectionName,
         definition: &ViewDefinition,
     ) -> Result<()> {
         let source = &definition.source;
-        let alias = self.host.find_alias(source).ok_or_else(|| not_found(source))?;
+        let alias = self.host.names.alias(source).ok_or_else(|| not_found(source))?;
         if alias.view.is_some() {
             return Err(ErrorCode::InvalidArgument.with(format!("{source} is a view itself")));
         }
-        let views = self.host.views_of(source).len() + 1;
+        let views = self.host.names.views_of(source).len() + 1;
         limits::check("views of a collection", views, limits::MAX_VIEWS)?;
         let (catalog, generation) =
             self.plan(definition, definition.history && !alias.is_repointed).await?;
@@ -202,7 +201,7 @@ impl<E: Env> Registry<'_, E> {
             kept: Vec::new(),
         };
         let alias = Alias { current: Some(catalog.id), view: Some(view), ..Alias::default() };
-        self.host.add(self.env, root, name, &catalog, alias).await
+        root.add(name, &catalog, alias).await
     }
 
     /// Refuses a definition that does not suit its source's fields.
@@ -230,7 +229,7 @@ impl<E: Env> Registry<'_, E> {
             options = options.retention(retention).source_clock(1);
             (options.fields, options.vector) = (schema.fields, schema.vector);
         }
-        let mut catalog = Catalog::new(crate::host::new_id(self.env), self.host.epoch(), &options);
+        let mut catalog = Catalog::new(new_id(self.env), self.host.epoch(), &options);
         catalog.is_view = true;
         let generation =
             Generation { id: catalog.id, source, stamp: stamp(definition), starts_at_horizon };
@@ -238,7 +237,7 @@ impl<E: Env> Registry<'_, E> {
     }
 
     fn find(&self, name: &CollectionName) -> Result<(Alias, Registration)> {
-        let alias = self.host.find_alias(name).ok_or_else(|| not_found(name))?;
+        let alias = self.host.names.alias(name).ok_or_else(|| not_found(name))?;
         let view = alias.view.clone().ok_or_else(|| not_a_view(name))?;
         Ok((alias, view))
     }

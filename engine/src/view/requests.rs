@@ -10,13 +10,14 @@ use esker_model::{
 };
 
 use super::{
-    Checkpoint, Registration, Registry, ViewPin,
+    Checkpoint, Registration, ViewPin,
     archive::Archive,
+    following,
     projection::{Projection, Selection},
     reconcile,
     registry::{Generation, not_a_view},
 };
-use crate::{Collection, Placement, Shard, Snapshot};
+use crate::{Collection, Placement, Shard, Snapshot, log::Shape};
 
 /// How long a change to a source waits for its views, so that it finds them up to date.
 const COURTESY: Duration = Duration::from_secs(2);
@@ -31,8 +32,8 @@ impl<E: Env> Views<'_, E> {
         definition: &ViewDefinition,
         deadline: Duration,
     ) -> Result<ViewInfo> {
-        self.0.request_room().await?;
-        self.registry().register(name, definition).await?;
+        self.0.disk.request(0).await?;
+        self.0.registry().register(name, definition).await?;
         self.begin(name, deadline).await
     }
 
@@ -56,10 +57,10 @@ impl<E: Env> Views<'_, E> {
         let report = if definition.history {
             let rows = view.snapshot(&ReadOptions::default(), None, deadline).await?;
             let (archive, shape) =
-                (Archive { rows, through, preview_bytes: 0 }, source.shape(0).await?);
+                (Archive { rows, through, preview_bytes: 0 }, Shape::now(&source, 0).await?);
             let base = source.retainer().view_pin(view.info().id).map_or(at, |pin| pin.base);
             let (after, may_expire) =
-                (base.max(truth.horizon()), source.history_policy().has_been_bounded);
+                (base.max(truth.horizon()), source.catalog().history.has_been_bounded);
             // A rebuild has overtaken the snapshot, and what it started from is all that it has.
             let compare = move |_| match after > at {
                 true => Ok(Reconciliation::default()),
@@ -75,7 +76,7 @@ impl<E: Env> Views<'_, E> {
                 }
                 rows => rows?,
             };
-            let by = Projection::Ordinary(Arc::new(Selection::new(&definition, source.reader())?));
+            let by = Projection::Ordinary(Arc::new(Selection::new(&definition, source.fields())?));
             let compare = move |_| reconcile::ordinary(&truth, &rows, &by);
             env.offload(Lane::Query, move || on_helper(compare)).await?
         };
@@ -92,7 +93,7 @@ impl<E: Env> Views<'_, E> {
         let name = &collection.info().name;
         let progress = self.0.maintainers.find(name).unwrap_or_default();
         Some(ViewStatus {
-            info: self.0.host().view(name)?.info(name, self.0.host()),
+            info: self.0.host().names.view(name)?.info(name, self.0.host()),
             checkpoint: collection.checkpoint().whole.unwrap_or_default(),
             lag_seconds: progress.lag(self.0.env().uptime()).as_secs_f64(),
             error: progress.trouble.borrow().as_ref().map(ToString::to_string),
@@ -103,7 +104,7 @@ impl<E: Env> Views<'_, E> {
     /// would hold back a compaction, and a new history policy would shape earlier writes, by chance.
     pub async fn settle(&self, source: &Collection<E>) {
         let (info, deadline) = (source.info(), self.0.env().uptime() + COURTESY);
-        for (name, view) in self.0.host().views_of(&info.name) {
+        for (name, view) in self.0.host().names.views_of(&info.name) {
             if view.generation.source == info.id {
                 // One that does not keep up says so in its own status.
                 let _ = self.reach(&name, info.id, source.watch().frontier(), deadline).await;
@@ -113,7 +114,7 @@ impl<E: Env> Views<'_, E> {
 
     /// Starts the maintainers of the views of `source`, and has each of them run a round.
     pub(crate) fn attend(&self, source: &CollectionName) {
-        for (name, _) in self.0.host().views_of(source) {
+        for (name, _) in self.0.host().names.views_of(source) {
             self.0.maintainers.attend(self.0, &name).urge();
         }
     }
@@ -122,7 +123,7 @@ impl<E: Env> Views<'_, E> {
     pub(crate) async fn restart(&self, source: &CollectionName) {
         self.attend(source);
         let (host, deadline) = (self.0.host(), self.0.env().uptime() + COURTESY);
-        for (name, view) in host.views_of(source) {
+        for (name, view) in host.names.views_of(source) {
             let reason = host.locate(source).ok().and_then(|it| view.misfit(it.info.id));
             // The maintainer does the same, and reports any failure.
             if let Some(reason) = reason
@@ -183,7 +184,8 @@ impl<E: Env> Views<'_, E> {
         deadline: Duration,
     ) -> Result<Option<Archive>> {
         let (info, host) = (source.info(), self.0.host());
-        let histories = host.views_of(&info.name).into_iter().filter(|it| it.1.definition.history);
+        let histories =
+            host.names.views_of(&info.name).into_iter().filter(|it| it.1.definition.history);
         let found = histories.min_by_key(|(name, view)| {
             let pin = source.retainer().view_pin(view.generation.id);
             (name != asked, pin.map_or(Timestamp::MAX, |pin| pin.base))
@@ -208,7 +210,7 @@ impl<E: Env> Views<'_, E> {
 
     /// The collection whose history a request to `placement` is about.
     pub(crate) fn subject_of(&self, placement: &Placement) -> Result<Placement> {
-        match self.0.host().view(&placement.info.name) {
+        match self.0.host().names.view(&placement.info.name) {
             Some(view) if view.definition.history => self.0.host().locate(&view.definition.source),
             _ => Ok(placement.clone()),
         }
@@ -221,7 +223,7 @@ impl<E: Env> Views<'_, E> {
         moment: &Moment,
         deadline: Duration,
     ) -> Result<Timestamp> {
-        match (self.0.host().view(&collection.info().name), moment, collection.clock()) {
+        match (self.0.host().names.view(&collection.info().name), moment, collection.clock()) {
             (Some(view), Moment::ServerTime(_), Clock::Source) => {
                 self.open(&view.definition.source, deadline).await?.resolve(moment).await
             }
@@ -247,7 +249,7 @@ impl<E: Env> Views<'_, E> {
             }
             (whole, _) => (whole.unwrap_or_default(), false),
         };
-        source.pin_view(generation.id, at, may_rise).await
+        source.retainer().pin_view(generation.id, at, may_rise).await
     }
 
     pub(super) async fn renew(
@@ -256,15 +258,15 @@ impl<E: Env> Views<'_, E> {
         replacing: CollectionId,
         reason: RebuildReason,
     ) -> Result<()> {
-        self.0.request_room().await?;
-        let unnamed = self.registry().renew(name, replacing, reason).await?;
+        self.0.disk.request(0).await?;
+        let unnamed = self.0.registry().renew(name, replacing, reason).await?;
         self.0.discard(name, unnamed, true).await;
         Ok(())
     }
 
     pub(super) async fn swap_in(&self, name: &CollectionName, id: CollectionId) -> Result<()> {
         if self.0.host().locate(name)?.info.id != id {
-            let left = self.registry().swap_in(name, id).await?;
+            let left = self.0.registry().swap_in(name, id).await?;
             self.0.discard(name, left, true).await;
         }
         Ok(())
@@ -292,7 +294,7 @@ impl<E: Env> Views<'_, E> {
     ) -> Result<(Rc<Collection<E>>, Timestamp)> {
         let host = self.0.host();
         if host.follows() {
-            return self.follow(name, source, needed, deadline).await;
+            return following::reach(self, name, source, needed, deadline).await;
         }
         loop {
             let Registration { definition, generation, .. } = self.find(name)?;
@@ -347,10 +349,6 @@ impl<E: Env> Views<'_, E> {
 
     pub(super) fn find(&self, name: &CollectionName) -> Result<Registration> {
         self.0.locate_here(name)?;
-        self.0.host().view(name).ok_or_else(|| not_a_view(name))
-    }
-
-    fn registry(&self) -> Registry<'_, E> {
-        Registry { host: self.0.host(), env: self.0.env() }
+        self.0.host().names.view(name).ok_or_else(|| not_a_view(name))
     }
 }

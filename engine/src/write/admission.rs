@@ -23,7 +23,7 @@ use super::{
     ticket::Verdict,
 };
 use crate::{
-    collection::{Bulk, CatalogKeeper, Context, Layers},
+    collection::{Bulk, CatalogKeeper, Context, Layers, Storage},
     upkeep::Modalities,
 };
 
@@ -59,21 +59,14 @@ pub struct Admission<E: Env> {
 
 impl<E: Env> Admission<E> {
     pub fn new(
-        context: &Rc<Context<E>>,
-        catalog: &Rc<CatalogKeeper<E>>,
-        layers: &Rc<Layers<E>>,
+        storage: &Storage<E>,
         committer: &Rc<Committer<E>>,
         modalities: &Rc<Modalities<E>>,
     ) -> Rc<Self> {
-        Rc::new(Self {
-            context: Rc::clone(context),
-            catalog: Rc::clone(catalog),
-            layers: Rc::clone(layers),
-            committer: Rc::clone(committer),
-            modalities: Rc::clone(modalities),
-            room: Room::new(context, layers, committer.segments(), committer),
-            reader: layers.reader(),
-        })
+        let Storage { context, catalog, layers, segments } = storage.clone();
+        let (room, reader) = (Room::new(&context, &layers, &segments, committer), layers.reader());
+        let (committer, modalities) = (Rc::clone(committer), Rc::clone(modalities));
+        Rc::new(Self { context, catalog, layers, committer, modalities, room, reader })
     }
 
     #[inline]

@@ -219,10 +219,6 @@ impl<E: Env> Committer<E> {
         Ref::map(self.sequencer(), |sequencer| &sequencer.ledger)
     }
 
-    pub(super) fn segments(&self) -> &Rc<Segments<E>> {
-        &self.segments
-    }
-
     /// Whether the batch's partition is one of those that hold the frontier back.
     pub(super) fn is_at_frontier(&self, provenance: Option<&Provenance>) -> bool {
         let partition = provenance.and_then(|it| it.source.as_ref()).map_or(0, |it| it.partition);

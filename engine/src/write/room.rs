@@ -21,8 +21,8 @@ use esker_nrt::Pressure;
 
 use super::{Batch, Committer};
 use crate::{
+    budgets::WAITING_SHARE,
     collection::{Chore, Context, Layers},
-    host::WAITING_SHARE,
     upkeep::merge_policy,
 };
 
@@ -137,7 +137,7 @@ impl<E: Env> Room<E> {
         let slack = if waiting_bytes > 0 && is_at_frontier { RESERVE } else { 1 };
         let has_too_much_waiting = || {
             waiting_bytes / slack >= config.memory.for_collection() / WAITING_SHARE
-                || (!is_at_frontier && self.context.host.waiting_memory.is_exhausted())
+                || (!is_at_frontier && self.context.host.budgets.waiting.is_exhausted())
         };
         if batch.ops.is_empty() {
             None

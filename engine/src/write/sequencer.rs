@@ -35,7 +35,7 @@ impl<E: Env> Sequencer<E> {
         Self {
             layers: Rc::clone(layers),
             ledger: catalog.ledger.clone(),
-            waiting: Waiting::new(&context.host.waiting_memory),
+            waiting: Waiting::new(&context.host.budgets.waiting),
             clock: catalog.flushed_ts,
             timed: catalog.flushed_ts,
             replayed_rows: 0,

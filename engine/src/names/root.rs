@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use esker_model::{
     AliasStatus, CollectionId, CollectionInfo, CollectionName, ErrorCode, Result, Timestamp,
-    envelope::Enveloped,
+    envelope::Enveloped, limits,
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{fenced::Epochal, host::not_found, store::Tenure, view::Registration};
+use super::not_found;
+use crate::{fenced::Epochal, store::Tenure, view::Registration};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Root {
@@ -149,6 +150,12 @@ impl Alias {
     pub fn refuse_view(&self, name: &CollectionName) -> Result<()> {
         let refusal = || format!("{} is a view, so only a rebuild replaces it", name.alias());
         self.view.as_ref().map_or(Ok(()), |_| Err(ErrorCode::ReadOnly.with(refusal())))
+    }
+
+    /// Whether the name may be given one more collection.
+    pub fn check_room(&self) -> Result<()> {
+        let what = "former collections of a name, which stay until they are dropped";
+        limits::check(what, self.former.len() + 1, limits::MAX_FORMER_COLLECTIONS)
     }
 
     pub fn status(&self, name: &CollectionName) -> AliasStatus {

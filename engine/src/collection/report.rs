@@ -1,0 +1,112 @@
+//! What a collection shows to `status` and to monitoring.
+
+use std::cell::RefCell;
+
+use esker_index::Source;
+use esker_io::Env;
+use esker_model::{CollectionGauges, CollectionStatus, Replication, SetStatus};
+
+use super::{Storage, WritePath, lag::Sightings, parts::Parts};
+
+pub struct Reporter {
+    core: usize,
+    sightings: RefCell<Sightings>,
+}
+
+impl Reporter {
+    pub fn new(core: usize) -> Self {
+        Self { core, sightings: RefCell::default() }
+    }
+
+    pub fn tick<E: Env>(&self, Parts { storage, writes, .. }: &Parts<E>) {
+        let (frontier, flushed) =
+            (writes.committer.frontier(), storage.catalog.current().flushed_ts);
+        self.sightings.borrow_mut().note(frontier, flushed, storage.context.env.uptime());
+    }
+
+    pub fn status<E: Env>(&self, parts: &Parts<E>) -> CollectionStatus {
+        let Storage { context, catalog: stored, layers, segments } = &parts.storage;
+        let WritePath { committer, modalities, .. } = &parts.writes;
+        let (catalog, state) = (stored.current(), layers.state());
+        let sets = catalog.sets.iter().zip(&state.sets).map(|(entry, set)| SetStatus {
+            name: entry.name.clone(),
+            bytes: entry.bytes,
+            versions: set.version_count().into(),
+            first_ts: set.window().first,
+            last_ts: set.window().last,
+        });
+        let ledger = committer.durable_ledger();
+        CollectionStatus {
+            name: context.info.name.clone(),
+            id: context.info.id,
+            core: self.core,
+            safe_ts: modalities.safe_ts(),
+            applied_ts: modalities.applied().map(|(it, at)| (it.to_string(), at)).collect(),
+            flushed_ts: catalog.flushed_ts,
+            horizon: catalog.horizon,
+            retention: catalog.retention,
+            history_mode: catalog.history.mode,
+            history_window: catalog.history.window,
+            hybrid_window: catalog.history.hybrid_window,
+            view_pins: parts.retainer.view_pins(),
+            view: None,
+            fields: catalog.schema.fields.clone(),
+            vector: catalog.schema.vector,
+            clock: ledger.clock(),
+            closed_ts: ledger.closed().to_vec(),
+            waiting_for: ledger.laggards(),
+            waiting_bytes: committer.waiting_bytes(),
+            sources: ledger.positions().collect(),
+            loads: if catalog.is_view { Vec::new() } else { parts.loads.list() },
+            sets: sets.collect(),
+            delta_bytes: state.deltas.iter().map(|delta| delta.memory_bytes()).sum(),
+            spill_bytes: parts.spiller.bytes(),
+            retained_bytes: parts.merger.retained_bytes(),
+            backlog_bytes: segments.backlog_bytes(),
+            durability: catalog.store.durability,
+            replication: replication(parts),
+            written: context.written(),
+            maintenance_error: context.any_trouble().map(|error| error.to_string()),
+        }
+    }
+
+    pub fn gauges<E: Env>(&self, parts: &Parts<E>) -> CollectionGauges {
+        let Storage { context, catalog: stored, layers, segments } = &parts.storage;
+        let WritePath { modalities, .. } = &parts.writes;
+        let (state, now) = (layers.state(), context.env.uptime());
+        let lag_of = |reached| self.sightings.borrow().lag_of(reached, now);
+        let rows = ("rows".to_owned(), state.deltas.iter().map(|it| it.memory_bytes()).sum());
+        let indexes = modalities.applied().map(|(modality, _)| {
+            (modality.to_string(), state.deltas.iter().map(|it| it.index_bytes(modality)).sum())
+        });
+        let safe_ts_lag_seconds = lag_of(modalities.safe_ts());
+        let fastest = modalities.applied().map(|(_, applied)| applied).max();
+        let replication = replication(parts);
+        CollectionGauges {
+            unflushed_bytes: indexes.chain([rows]).collect(),
+            spill_bytes: parts.spiller.bytes(),
+            backlog_bytes: segments.backlog_bytes(),
+            stored_bytes: layers.shape().stored_bytes,
+            retained_bytes: parts.merger.retained_bytes(),
+            chain_length: state.sets.len() as u64,
+            memory_pressure: context.memory.pressure() as u64,
+            flush_lag_seconds: lag_of(stored.current().flushed_ts),
+            safe_ts_lag_seconds,
+            modality_skew_seconds: fastest.map_or(0.0, |at| safe_ts_lag_seconds - lag_of(at)),
+            store_lag_seconds: replication.as_ref().map_or(0.0, |it| it.lag_ms as f64 / 1e3),
+            unshipped_bytes: replication.map_or(0, |it| it.unshipped_bytes),
+            view_lag_seconds: 0.0,
+            is_failing: context.any_trouble().is_some(),
+            user_bytes: context.written().user_bytes,
+        }
+    }
+}
+
+fn replication<E: Env>(Parts { storage, follower, .. }: &Parts<E>) -> Option<Replication> {
+    let mut replication = storage.catalog.attachment()?.replication(&storage.catalog.current());
+    if let Some(follower) = follower {
+        replication.next_chunk = follower.next_chunk();
+        replication.lag_ms = follower.lag().as_millis() as u64;
+    }
+    Some(replication)
+}

@@ -1,0 +1,257 @@
+//! Opens a core's collections on demand, and closes the idle ones.
+//!
+//! A collection has one slot from the start of its opening to the end of its closing, so two
+//! instances of it never touch its files at once. One that a request holds is not evicted.
+
+use std::{
+    cell::{Cell, OnceCell, RefCell},
+    collections::BTreeMap,
+    rc::Rc,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use esker_io::{Env, Signal};
+use esker_model::{CollectionId, CollectionInfo, CollectionName, Error, ErrorCode, Result};
+
+use crate::{Collection, Host, collection::Context, disk::Disk};
+
+const DEFAULT_MAX_OPEN: usize = 4096;
+
+pub type Opened<E> = Result<Rc<Collection<E>>>;
+
+enum Slot<E: Env> {
+    Opening(Rc<OnceCell<Opened<E>>>),
+    Open(Rc<Collection<E>>),
+    Closing,
+}
+
+pub struct Slots<E: Env> {
+    env: E,
+    host: Arc<Host>,
+    disk: Rc<Disk<E>>,
+    core: usize,
+    on_open: Box<dyn Fn(&CollectionName)>,
+    slots: RefCell<BTreeMap<CollectionId, Slot<E>>>,
+    max_slots: usize,
+    /// How many requests wait for a free slot.
+    queued: Cell<usize>,
+    is_stopping: Cell<bool>,
+    changed: Signal,
+}
+
+impl<E: Env> Slots<E> {
+    pub fn new(
+        env: E,
+        host: Arc<Host>,
+        disk: Rc<Disk<E>>,
+        core: usize,
+        on_open: impl Fn(&CollectionName) + 'static,
+    ) -> Rc<Self> {
+        let max_open = host.config.collections.max_open.unwrap_or(DEFAULT_MAX_OPEN);
+        Rc::new(Self {
+            max_slots: (max_open / host.cores()).max(1),
+            on_open: Box::new(on_open),
+            slots: RefCell::default(),
+            queued: 0.into(),
+            is_stopping: false.into(),
+            changed: Signal::default(),
+            env,
+            host,
+            disk,
+            core,
+        })
+    }
+
+    /// How many collections are being read from disk.
+    pub fn opening(&self) -> usize {
+        self.slots.borrow().values().filter(|slot| matches!(slot, Slot::Opening(_))).count()
+    }
+
+    pub async fn open(self: &Rc<Self>, info: &CollectionInfo, deadline: Duration) -> Opened<E> {
+        let mut opening = None;
+        let mut is_queued = false;
+        let opened = self.changed.wait_for(|| {
+            if opening.is_none() {
+                match self.claim(info, &mut is_queued) {
+                    Ok(Some(Slot::Open(collection))) => return Some(Ok(collection)),
+                    Ok(Some(Slot::Opening(outcome))) => opening = Some(outcome),
+                    Ok(_) => {}
+                    Err(error) => return Some(Err(error)),
+                }
+            }
+            opening.as_ref()?.get().cloned()
+        });
+        let opened = self.env.until(deadline, opened).await;
+        self.queued.update(|queued| queued - usize::from(is_queued));
+        opened.unwrap_or_else(|| {
+            Err(ErrorCode::NotReady.with(format!("collection {} is still being opened", info.name)))
+        })
+    }
+
+    pub fn check_running(&self) -> Result<()> {
+        if self.is_stopping.get() { Err(stopping()) } else { Ok(()) }
+    }
+
+    pub fn has(&self, id: CollectionId) -> bool {
+        self.slots.borrow().contains_key(&id)
+    }
+
+    pub fn open_collections(&self) -> Vec<Rc<Collection<E>>> {
+        let open =
+            |slot: &Slot<E>| if let Slot::Open(it) = slot { Some(Rc::clone(it)) } else { None };
+        self.slots.borrow().values().filter_map(open).collect()
+    }
+
+    /// Returns when the collection is closed. Requests that hold it get `reason`.
+    pub async fn vacate(self: &Rc<Self>, id: CollectionId, reason: Error) {
+        let is_gone = || {
+            self.close(id, reason.clone());
+            !self.has(id)
+        };
+        self.changed.wait_until(is_gone).await;
+    }
+
+    /// Closes every collection, and opens no more.
+    pub async fn stop(self: &Rc<Self>) {
+        self.is_stopping.set(true);
+        self.changed.notify();
+        let is_empty = || {
+            for id in self.open_ids(|_| true) {
+                self.close(id, stopping());
+            }
+            self.slots.borrow().is_empty()
+        };
+        self.changed.wait_until(is_empty).await;
+    }
+
+    /// Lets each collection act on the time that has passed, and closes the idle and the failed.
+    pub fn tick(self: &Rc<Self>, were_pages_evicted: bool) {
+        let idle_timeout = self.host.config.collections.idle_timeout;
+        let done = self.open_ids(|collection| {
+            collection.tick(were_pages_evicted);
+            let is_unused = Rc::strong_count(collection) == 1 && !collection.is_busy();
+            let idle = self.env.uptime().saturating_sub(collection.last_used());
+            !collection.is_open() || is_unused && idle >= idle_timeout
+        });
+        done.into_iter().for_each(|id| self.close(id, evicted()));
+        if self.queued.get() > 0 {
+            self.changed.notify();
+        }
+    }
+
+    /// Gives the collection's slot if that is open or opening, and otherwise works towards one.
+    fn claim(
+        self: &Rc<Self>,
+        info: &CollectionInfo,
+        is_queued: &mut bool,
+    ) -> Result<Option<Slot<E>>> {
+        self.check_running()?;
+        if !self.host.follows() {
+            self.host.check_writer()?;
+        }
+        self.host.names.check_exists(info)?;
+        let has_slot = match self.slots.borrow().get(&info.id) {
+            Some(Slot::Open(it)) if it.is_open() => return Ok(Some(Slot::Open(Rc::clone(it)))),
+            Some(Slot::Opening(outcome)) => return Ok(Some(Slot::Opening(Rc::clone(outcome)))),
+            slot => slot.is_some(),
+        };
+        if has_slot {
+            self.close(info.id, evicted());
+            return Ok(None);
+        }
+        // A view is opened by one who holds its source, and who could never make way for it.
+        let is_full = self.slots.borrow().len() >= self.max_slots
+            && self.host.names.view(&info.name).is_none();
+        self.queued.update(|queued| queued + usize::from(is_full) - usize::from(*is_queued));
+        *is_queued = is_full;
+        if is_full {
+            self.make_way();
+            return Ok(None);
+        }
+        Ok(Some(Slot::Opening(
+            self.hydrate(CollectionInfo { name: info.name.alias(), id: info.id }),
+        )))
+    }
+
+    fn hydrate(self: &Rc<Self>, info: CollectionInfo) -> Rc<OnceCell<Opened<E>>> {
+        let outcome = Rc::new(OnceCell::new());
+        self.slots.borrow_mut().insert(info.id, Slot::Opening(Rc::clone(&outcome)));
+        let (this, promise) = (Rc::clone(self), Rc::clone(&outcome));
+        self.env.spawn(async move {
+            let Self { env, host, disk, core, slots, changed, on_open, .. } = &*this;
+            let context =
+                Context::new(env.clone(), Arc::clone(host), Rc::clone(disk), info.clone());
+            let opened = Collection::open(context, *core).await.map(Rc::new);
+            match &opened {
+                Ok(collection) => {
+                    host.open_collections.fetch_add(1, Relaxed);
+                    disk.activity.borrow_mut().hydrations += 1;
+                    slots.borrow_mut().insert(info.id, Slot::Open(Rc::clone(collection)));
+                    on_open(&info.name);
+                }
+                Err(error) => {
+                    tracing::error!(collection = %info.name, %error, "cannot open");
+                    slots.borrow_mut().remove(&info.id);
+                }
+            }
+            promise.get_or_init(|| opened);
+            changed.notify();
+        });
+        outcome
+    }
+
+    /// Evicts the least recently used collection, unless enough are closing already.
+    fn make_way(self: &Rc<Self>) {
+        let slots = self.slots.borrow();
+        if slots.values().filter(|slot| matches!(slot, Slot::Closing)).count() >= self.queued.get()
+        {
+            return;
+        }
+        let unused = slots.iter().filter_map(|(&id, slot)| match slot {
+            Slot::Open(it) if Rc::strong_count(it) == 1 => Some((it.is_busy(), it.last_used(), id)),
+            _ => None,
+        });
+        let victim = unused.min();
+        drop(slots);
+        if let Some((.., id)) = victim {
+            self.close(id, evicted());
+        }
+    }
+
+    /// Starts to close the collection, if its slot is open.
+    fn close(self: &Rc<Self>, id: CollectionId, reason: Error) {
+        let mut slots = self.slots.borrow_mut();
+        let Some(Slot::Open(collection)) = slots.get(&id) else { return };
+        let (this, collection) = (Rc::clone(self), Rc::clone(collection));
+        slots.insert(id, Slot::Closing);
+        let is_eviction = collection.is_open() && reason == evicted();
+        self.disk.activity.borrow_mut().evictions += u64::from(is_eviction);
+        collection.end(reason);
+        self.env.spawn(async move {
+            collection.close().await;
+            this.host.open_collections.fetch_sub(1, Relaxed);
+            this.slots.borrow_mut().remove(&id);
+            this.changed.notify();
+        });
+    }
+
+    /// The open slots for which `select` holds.
+    fn open_ids(&self, select: impl Fn(&Rc<Collection<E>>) -> bool) -> Vec<CollectionId> {
+        let is_selected = |slot: &Slot<E>| matches!(slot, Slot::Open(it) if select(it));
+        self.slots
+            .borrow()
+            .iter()
+            .filter(|(_, slot)| is_selected(slot))
+            .map(|(&id, _)| id)
+            .collect()
+    }
+}
+
+fn stopping() -> Error {
+    ErrorCode::Unavailable.with("the daemon is stopping")
+}
+
+fn evicted() -> Error {
+    ErrorCode::Unavailable.with("the collection was closed; it opens again on request")
+}
