@@ -136,3 +136,32 @@ fn a_diff_lists_the_keys_that_differ_and_no_others() {
     let line = daemon.run(&format!("diff c {from} {to} --prefix c --bodies")).json();
     assert_eq!((&line["from"], &line["diff"]), (&json!(from), &json!(["- n: 1", "+ n: 2"])));
 }
+
+#[test]
+fn a_feed_does_not_go_on_from_a_timestamp_of_another_collection() {
+    let mut daemon = Daemon::start("");
+    let backup = format!("file://{}", daemon.path("backup").display());
+    daemon.run("view create v --source c").ok();
+    let first = daemon.run("put c first 1").commit_ts();
+    daemon.run(&format!("backup c --to {backup}")).ok();
+    let mut last = daemon.run("put c unsaved 1").commit_ts();
+    let original = daemon.status("c").id;
+    for step in [
+        format!("restore c --from {backup}"),
+        "alias undo c".to_owned(),
+        "alias undo c".to_owned(),
+        format!("alias set c {original}"),
+    ] {
+        daemon.run(&step).ok();
+        let seed = text(&daemon.run("count c").json()["snapshot"]);
+        let written = daemon.run("put c k 1").commit_ts();
+        daemon.crash_and_resume("");
+        for name in ["c", "v"] {
+            let resumed = daemon.run(&format!("changes {name} --after {last}"));
+            resumed.fails("snapshot-lost", "pointed to another collection");
+        }
+        assert_eq!(daemon.run(&format!("changes c --after {seed}")).commit_ts(), written);
+        daemon.run(&format!("changes c --after {first}")).ok();
+        last = written;
+    }
+}

@@ -149,12 +149,23 @@ impl<E: Env> Past<'_, E> {
                     .check_not_lost(next.commit_ts, None)
                     .map(|()| next);
             }
+            (None, Some(Moment::Timestamp(at))) => self.check_own(collection, *at).map(|()| *at)?,
             (None, Some(moment)) => {
                 self.shard.views().resolve(collection, moment, self.deadline).await?
             }
             (None, None) => return Ok(VersionId::after(snapshot.horizon())),
         };
         collection.catalog().store.check_not_lost(after, None).map(|()| VersionId::after(after))
+    }
+
+    /// Refuses a timestamp from while the name pointed elsewhere. An ordinary view has its source's.
+    fn check_own(&self, collection: &Collection<E>, at: Timestamp) -> Result<()> {
+        let (names, info) = (&self.shard.host().names, collection.info());
+        let (name, id) = match names.view(&info.name).filter(|view| !view.definition.history) {
+            Some(view) => (view.definition.source, view.generation.source),
+            None => (info.name.clone(), info.id),
+        };
+        names.alias(&name).map_or(Ok(()), |alias| alias.check_not_absent(&name, id, at))
     }
 
     async fn snapshot(&self, read: &ReadOptions) -> Result<(Rc<Collection<E>>, Snapshot)> {

@@ -2,12 +2,12 @@
 
 use esker_io::Env;
 use esker_model::{
-    AliasStatus, CollectionId, CollectionInfo, CollectionName, CollectionOptions, ErrorCode, Result,
+    CollectionId, CollectionInfo, CollectionName, CollectionOptions, ErrorCode, Result, Timestamp,
 };
 use tokio::sync::MutexGuard;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Alias, PendingImport, Root, not_found};
+use super::{Alias, PendingImport, Root};
 use crate::{
     Host,
     collection::{Catalog, Import},
@@ -41,25 +41,32 @@ impl<'a, E: Env> Registrar<'a, E> {
         Ok(CollectionInfo { name, id: catalog.id })
     }
 
-    /// Points the name at another of its collections: by default, the one that it last left.
+    /// Points `name` at collection `id`, and makes the `others` changes in the same swap. `frontier` is
+    /// that of the collection, if it has the server's clock.
     pub async fn repoint(
-        mut self,
+        &mut self,
         name: &CollectionName,
-        to: Option<CollectionId>,
-    ) -> Result<AliasStatus> {
-        let alias = self.host.names.alias(name).ok_or_else(|| not_found(name))?;
+        id: CollectionId,
+        frontier: Option<Timestamp>,
+        mut others: Vec<(CollectionName, Alias)>,
+    ) -> Result<()> {
+        let (env, alias) = (self.env, self.host.names.alias(name).unwrap_or_default());
         alias.refuse_view(name)?;
-        let Some(id) = to.or(alias.former.last().copied()) else {
-            let why = format!("{name} has pointed to no other collection");
-            return Err(ErrorCode::NotFound.with(why));
+        let frontier =
+            frontier.filter(|_| alias.ids().any(|it| it != id) && alias.current != Some(id));
+        let next = || {
+            let mut next = alias.pointing_to(id);
+            frontier.inspect(|&after| next.note_absence(id, after, env.wall_clock()));
+            next
         };
-        self.host.locate(&name.with_id(id))?;
-        let store = self.host.layout.collection(self.env, id);
-        if let Some((_, catalog)) = Fence::read::<Catalog>(&store).await? {
-            catalog.check_writable().map_err(|it| ErrorCode::InvalidArgument.with(it.message()))?;
+        others.insert(0, (name.clone(), next()));
+        self.change_all(others).await?;
+        if frontier.is_some() {
+            // The former collection took writes during the swap. If this fails, only a feed that had
+            // got as far as those goes on unwarned.
+            let _ = self.change(name, next()).await;
         }
-        let next = alias.pointing_to(id);
-        self.change(&name.alias(), next.clone()).await.map(|()| next.status(name))
+        Ok(())
     }
 
     /// Makes the collection that a snapshot import fills, or finds the one that an import with the
@@ -152,7 +159,7 @@ impl<'a, E: Env> Registrar<'a, E> {
     }
 
     /// Swaps the root, and brings the directory into line. A name with no collection goes.
-    pub async fn change_all(&mut self, changes: Vec<(CollectionName, Alias)>) -> Result<()> {
+    async fn change_all(&mut self, changes: Vec<(CollectionName, Alias)>) -> Result<()> {
         self.host.check_writer()?;
         let root = &mut self.stored.1;
         let before: Vec<_> = changes.iter().map(|(name, next)| root.set(name, next)).collect();

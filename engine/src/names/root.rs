@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 use super::not_found;
 use crate::{fenced::Epochal, store::Tenure, view::Registration};
 
+const MAX_ABSENCES: usize = 64;
+
 #[derive(Default, Serialize, Deserialize)]
 pub struct Root {
     /// Raised at each start.
@@ -91,7 +93,19 @@ pub struct Alias {
     pub import: Option<PendingImport>,
     /// Whether it has ever left one collection for another.
     pub is_repointed: bool,
+    /// Of the collections that it has, the latest last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub absences: Vec<Absence>,
     pub view: Option<Registration>,
+}
+
+/// The time between a collection's last commit and the moment at which the name came to it. A
+/// timestamp from then, got through the name, is another collection's.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Absence {
+    pub id: CollectionId,
+    pub after: Timestamp,
+    pub before: Timestamp,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -121,15 +135,37 @@ impl Alias {
             former: self.former.iter().copied().filter(|&it| it != id).collect(),
             import: self.import.clone().filter(|import| import.id != id),
             is_repointed: self.is_repointed,
+            absences: self.absences.iter().copied().filter(|it| it.id != id).collect(),
             view: self.view.clone().filter(|view| view.generation.id != id),
         }
     }
 
     pub fn pointing_to(&self, id: CollectionId) -> Self {
-        let mut next = self.without(id);
+        let mut next = Self { absences: self.absences.clone(), ..self.without(id) };
         next.is_repointed |= next.current.is_some();
         next.former.extend(next.current.replace(id));
         next
+    }
+
+    /// Notes that the name comes to a collection on the server's clock, whose frontier is `after`.
+    pub fn note_absence(&mut self, id: CollectionId, after: Timestamp, now: Timestamp) {
+        self.absences.retain(|it| (it.id, it.after) != (id, after));
+        self.absences.push(Absence { id, after, before: now });
+        self.absences.drain(..self.absences.len().saturating_sub(MAX_ABSENCES));
+    }
+
+    /// Refuses to go on in collection `id` from a timestamp that the name has had from another.
+    pub fn check_not_absent(
+        &self,
+        name: &CollectionName,
+        id: CollectionId,
+        at: Timestamp,
+    ) -> Result<()> {
+        let covers = |it: &&Absence| it.id == id && it.after < at && at < it.before;
+        let Some(Absence { after, .. }) = self.absences.iter().find(covers) else { return Ok(()) };
+        Err(ErrorCode::SnapshotLost.with(format!(
+            "at {at}, {name} pointed to another collection; this one stood at {after}"
+        )))
     }
 
     /// What is safe to go by while the root on disk may hold either this or `next`. A write to a

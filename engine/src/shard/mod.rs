@@ -12,7 +12,7 @@ use std::{
 
 use esker_io::Env;
 use esker_model::{
-    Activity, AliasStatus, BackupReport, CollectionGauges, CollectionId, CollectionInfo,
+    Activity, AliasStatus, BackupReport, Clock, CollectionGauges, CollectionId, CollectionInfo,
     CollectionName, CollectionOptions, CollectionStatus, ErrorCode, ReadOptions, Restore,
     RestoreReport, Result, StoreUrl,
 };
@@ -187,7 +187,25 @@ impl<E: Env> Shard<E> {
         name: &CollectionName,
         to: Option<CollectionId>,
     ) -> Result<AliasStatus> {
-        let repointed = self.registrar().await.repoint(name, to).await;
+        self.host.check_writer()?;
+        let alias = self.host.names.alias(name).ok_or_else(|| not_found(name))?;
+        alias.refuse_view(name)?;
+        let none =
+            || ErrorCode::NotFound.with(format!("{name} has pointed to no other collection"));
+        let id = to.or(alias.former.last().copied()).ok_or_else(none)?;
+        let frontier = {
+            let target = self.open_named(&name.with_id(id), Duration::ZERO).await?;
+            let writable = target.catalog().check_writable();
+            writable.map_err(|it| ErrorCode::InvalidArgument.with(it.message()))?;
+            (target.clock() == Clock::Server).then(|| target.watch().frontier())
+        };
+        let repointed = async {
+            let mut registrar = self.registrar().await;
+            self.host.locate(&name.with_id(id))?;
+            registrar.repoint(&name.alias(), id, frontier, Vec::new()).await?;
+            self.host.alias(name)
+        };
+        let repointed = repointed.await;
         self.registry().declare().await;
         self.views().restart(&name.alias()).await;
         repointed

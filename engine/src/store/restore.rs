@@ -164,10 +164,8 @@ impl<E: Env> Restoration<'_, E> {
     ) -> Result<RestoreReport> {
         let (host, name, mut registrar) =
             (self.shard.host(), self.name, self.shard.registrar().await);
-        let alias = host.names.alias(name).unwrap_or_default();
-        alias.refuse_view(name)?;
-        let (mut changes, mut unnamed) =
-            (vec![(name.clone(), alias.pointing_to(new.id))], Vec::new());
+        let former = host.names.alias(name).and_then(|alias| alias.current);
+        let (mut changes, mut unnamed) = (Vec::new(), Vec::new());
         for (view, mut registration) in views {
             self.check_view_name(&view)?;
             let old = host.names.alias(&view).unwrap_or_default();
@@ -181,15 +179,16 @@ impl<E: Env> Restoration<'_, E> {
             unnamed.extend(old.current.filter(|&id| !next.holds(id)));
             changes.push((view, next));
         }
-        let views = changes[1..].iter().map(|(view, _)| view.clone()).collect();
-        registrar.change_all(changes).await?;
+        let views = changes.iter().map(|(view, _)| view.clone()).collect();
+        let frontier = (new.ledger.clock() == Clock::Server).then_some(new.flushed_ts);
+        registrar.repoint(name, new.id, frontier, changes).await?;
         drop(registrar);
         self.shard.discard(name, unnamed, true).await;
         Ok(RestoreReport {
             name: name.clone(),
             id: new.id,
             restored_ts: new.flushed_ts,
-            former: alias.current,
+            former,
             views,
         })
     }
