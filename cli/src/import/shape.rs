@@ -129,9 +129,15 @@ impl Shape {
         document.check(fields).map(|()| document)
     }
 
+    /// Only the last part may hold a slash, so records whose parts differ never share a key.
     pub fn key(&self, members: &Members<'_>) -> Result<Vec<u8>> {
-        let parts = self.keys().iter().map(|name| key_part(members, name));
-        Ok(parts.collect::<Result<Vec<_>>>()?.join("/").into_bytes())
+        let (last, others) = self.keys().split_last().expect("there is a default");
+        let mut key = String::new();
+        for name in others {
+            key += &key_part(members, name)?.replace('%', "%25").replace('/', "%2F");
+            key.push('/');
+        }
+        Ok((key + &key_part(members, last)?).into_bytes())
     }
 
     /// Tables and pgvector write the list within a string.

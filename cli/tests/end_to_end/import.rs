@@ -94,3 +94,16 @@ fn a_file_many_times_the_memory_budget_is_stored_whole() {
     let bodies = export.lines().into_iter().map(|row| format!("{}\n", row["value"]));
     assert!(bodies.eq((0..20_000).map(record)));
 }
+
+#[test]
+fn joined_keys_never_collide() {
+    let daemon = Daemon::start("");
+    let parts = [["a/b", "c"], ["a", "b/c"], ["a%2Fb", "c"], ["", "/"], ["/", ""]];
+    let lines = parts.map(|[x, y]| format!("{}\n", json!({"x": x, "y": y}))).concat();
+    daemon.pipe("import c - --key x --key y", lines).ok();
+    assert_eq!(daemon.keys(""), ["%2F/", "//", "a%252Fb/c", "a%2Fb/c", "a/b/c"]);
+    daemon.clear();
+    let table: String = parts[..3].iter().map(|it| it.join(",") + "\n").collect();
+    daemon.pipe("import c - --key x --key y --format csv --columns x,y", table).ok();
+    assert_eq!(daemon.keys(""), ["a%252Fb/c", "a%2Fb/c", "a/b/c"]);
+}
