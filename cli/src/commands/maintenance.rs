@@ -28,6 +28,8 @@ impl Flush {
 }
 
 /// Flush, merge, and reclaim the space of history that is past its retention
+///
+/// Deleted keys are remembered, without their bodies, for retention.tombstone_grace.
 #[derive(Args)]
 pub struct Compact {
     #[command(flatten)]

@@ -3,10 +3,9 @@
 use esker_client::{
     Ack, CollectionStatus, Error, Follows, Source as Place, Timestamp, blocking::Collection,
 };
-use indicatif::ProgressBar;
 
 use super::{
-    Stored,
+    Notes, Stored,
     commits::{self, Piece},
 };
 use crate::{
@@ -48,16 +47,16 @@ impl Replica {
         }
     }
 
-    pub fn copy(mut self, source: Source, bar: ProgressBar) -> Result<Stored, Failure> {
-        let (name, progress) = (source.name.clone(), bar.clone());
+    pub fn copy(mut self, source: Source, notes: &Notes) -> Result<Stored, Failure> {
+        let (name, progress) = (source.name.clone(), notes.bar.clone());
         let feed = Feed::spawn(source.length.is_none(), move |outlet| {
             let text = source.text(&progress, None).map_err(|error| (1, error))?;
             commits::split(text, &mut |line, piece| {
                 outlet.push(line, Ok(""), piece.bytes, |_| Ok(piece))
             })
         });
-        let outcome = self.send_all(&feed, &bar);
-        bar.finish_and_clear();
+        let outcome = self.send_all(&feed, notes);
+        notes.bar.finish_and_clear();
         let Err((line, error)) = outcome else { return Ok(self.stored) };
         let copied = text::plural(self.stored.imported, "commit");
         let message =
@@ -66,17 +65,27 @@ impl Replica {
         Err(Failure::Detailed(error.code().with(message), Box::new(Details::Stored(stored))))
     }
 
-    fn send_all(&mut self, feed: &Feed<Piece>, bar: &ProgressBar) -> Result<(), (u64, Error)> {
+    fn send_all(&mut self, feed: &Feed<Piece>, notes: &Notes) -> Result<(), (u64, Error)> {
+        let mut split_line = None;
         while let Some(entries) = feed.take() {
             for Entry { line, parsed, .. } in entries {
                 match parsed {
-                    Ok(piece) => self.send(line, piece),
+                    Ok(piece) => {
+                        if piece.ends.is_none() && split_line.replace(line) != Some(line) {
+                            notes.note(format!(
+                                "line {line} is too large for one commit, and appears in several"
+                            ));
+                        }
+                        self.send(line, piece)
+                    }
                     Err(error) => return self.take_answers(true).and(Err((line, error))),
                 }
                 self.take_answers(false)?;
             }
             self.take_answers(feed.is_dry())?;
-            bar.set_message(format!("({} copied)", text::plural(self.stored.imported, "commit")));
+            notes
+                .bar
+                .set_message(format!("({} copied)", text::plural(self.stored.imported, "commit")));
         }
         self.take_answers(true)
     }

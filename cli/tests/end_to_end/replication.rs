@@ -90,6 +90,55 @@ fn the_later_author_wins_and_the_loser_enters_the_history() {
 }
 
 #[test]
+fn a_commit_that_comes_after_later_ones_of_its_origin_is_kept_once() {
+    for start in [now() - HOUR, now() + HOUR] {
+        let mut daemon = Daemon::with_schema("", "--history-mode full");
+        let put = |key: &str, value: u32| json!({"put": key, "value": value});
+        let commits = [
+            (1, put("r/old", 1)),
+            (4, put("r/new", 4)),
+            (5, put("k", 5)),
+            (2, put("k", 2)),
+            (3, json!({"delete_prefix": "r/"})),
+        ];
+        let send = |daemon: &Daemon, member: &str| {
+            for (step, op) in commits.clone() {
+                assert_eq!(hear(daemon, "a", start + step, op).json()[member], 1, "{step}");
+            }
+        };
+        send(&daemon, "imported");
+        daemon.in_every_place(|daemon| {
+            send(daemon, "duplicates");
+            assert_eq!(daemon.documents(), "k 5\nr/new 4");
+            assert_eq!(daemon.revisions("k", "value"), "5 2");
+            assert_eq!(daemon.revisions("k", "lost"), "- true");
+        });
+        daemon.run("compact c --horizon now --yes").ok();
+        send(&daemon, "duplicates");
+    }
+}
+
+#[test]
+fn feeds_of_two_prefixes_each_bring_their_part_of_a_range_delete() {
+    let (here, there) = (Daemon::start(""), Daemon::start(""));
+    here.commit(["a1", "a2", "b1", "b2"].map(|key| json!({"put": key, "value": 1})));
+    here.commit([json!({"delete_range": ["a2", "b2"]})]);
+    for prefix in ["a", "b", "a", "b"] {
+        copy(&here, &format!("--prefix {prefix}"), &there);
+    }
+    assert_eq!(there.keys(""), ["a1", "b2"]);
+}
+
+#[test]
+fn a_delete_outlasts_the_horizon_for_its_grace_period() {
+    let (daemon, early) = (Daemon::start(""), now());
+    daemon.run("delete c k").ok();
+    daemon.run("compact c --horizon now --yes").ok();
+    hear(&daemon, "unseen", early, json!({"put": "k", "value": 1})).ok();
+    assert_eq!((daemon.documents(), daemon.revisions("k", "lost")), (String::new(), "true".into()));
+}
+
+#[test]
 fn two_daemons_with_skewed_clocks_that_follow_each_other_converge() {
     let daemons = [Daemon::start(""), Daemon::start("")];
     // From now on its authors' clocks run an hour ahead.
@@ -174,7 +223,9 @@ fn a_commit_of_many_pages_is_one_line_and_is_copied() {
     load.publish().unwrap();
     let feed = here.run("changes c").ok();
     assert_eq!(feed.stdout().lines().count(), 1);
-    assert_eq!(there.pipe(IMPORT, feed.stdout()).json()["imported"], 1);
+    let copied = there.pipe(IMPORT, feed.stdout());
+    assert!(text(&copied.remarks()[0]["note"]).contains("appears in several"));
+    assert_eq!(copied.json()["imported"], 1);
     assert!(there.documents() == here.documents());
 }
 

@@ -27,7 +27,7 @@ pub struct Snapshot {
 impl Snapshot {
     /// `at` must not be above the frontier at which `state` was taken.
     #[inline]
-    pub(super) fn new(state: Arc<ReadState>, at: Timestamp) -> Result<Self> {
+    pub(crate) fn new(state: Arc<ReadState>, at: Timestamp) -> Result<Self> {
         if at < state.horizon {
             return Err(super::too_old(at, state.horizon));
         }

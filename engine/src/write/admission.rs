@@ -21,6 +21,7 @@ use super::{
     resolve::{Copied, Resolver},
     room::{Room, Shortage},
     ticket::Verdict,
+    traces::Traces,
 };
 use crate::{
     collection::{Bulk, CatalogKeeper, Context, Layers, Storage},
@@ -269,10 +270,13 @@ impl<E: Env> Admission<E> {
             was_heard: sequencer.ledger.has_heard(author),
             reaped: self.catalog.current().reaped,
         };
+        let findings = findings.filter(|findings| findings.hold_for(&state));
+        let traces = findings.and_then(|it| it.traces.as_ref()).map(|it| it.brought_up_to(&state));
         let resolver = Resolver {
             state: &state,
             waiting: sequencer.waiting.latest(),
-            findings: findings.filter(|findings| findings.hold_for(&state)),
+            findings,
+            traces: traces.transpose()?,
             commit_ts,
             author,
             copied: batch.is_copy().then(copied),
@@ -295,7 +299,12 @@ impl<E: Env> Admission<E> {
     }
 
     async fn inquire(&self, batch: &Batch<'_>) -> Result<Findings> {
-        let inquiry = Inquiry::new(batch.ops, batch.is_copy())?;
+        let traces = batch.provenance.and_then(|it| it.author.as_ref()).and_then(|author| {
+            let (ledger, through) = (self.committer.ledger(), self.committer.clock());
+            let new = || Traces::new(author.clone(), ledger.earliest_commit_of(author), through);
+            ledger.has_heard(author).then(new)
+        });
+        let inquiry = Inquiry::new(batch.ops, batch.is_copy(), traces)?;
         let (state, indexed) = (self.layers.state(), self.modalities.safe_ts());
         let answer = move || on_helper(|_| inquiry.answer(&state, indexed));
         self.context.env.offload(Lane::Query, answer).await

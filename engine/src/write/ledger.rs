@@ -24,6 +24,9 @@ pub struct Ledger {
     authors: BTreeMap<String, Timestamp>,
     /// The latest of those.
     author_clock: Timestamp,
+    /// The most by which an author's clock has been ahead of its commit here.
+    #[serde(default)]
+    author_lead: u64,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -132,6 +135,11 @@ impl Ledger {
         self.authors.get(&author.origin).is_some_and(|&latest| author.clock <= latest)
     }
 
+    /// No commit of `author` can have been stored before this.
+    pub fn earliest_commit_of(&self, author: &Author) -> Timestamp {
+        Timestamp(author.clock.0.saturating_sub(self.author_lead))
+    }
+
     pub fn apply(&mut self, receipt: &Receipt<'_>) {
         let Receipt { commit_ts, partition, .. } = *receipt;
         if let Some((stream, epoch, seq)) = receipt.source {
@@ -147,6 +155,7 @@ impl Ledger {
         }
         if let Some(author) = &receipt.author {
             self.hear(&author.origin, author.clock);
+            self.author_lead = self.author_lead.max(author.clock.0.saturating_sub(commit_ts.0));
         }
     }
 
@@ -159,6 +168,7 @@ impl Ledger {
             .zip(&other.closed)
             .for_each(|(ours, theirs)| *ours = *theirs.max(ours));
         other.authors.iter().for_each(|(origin, &clock)| self.hear(origin, clock));
+        self.author_lead = self.author_lead.max(other.author_lead);
     }
 
     /// Forgets the batches above `end`, so that their sources can send them again.

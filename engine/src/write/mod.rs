@@ -10,6 +10,7 @@ mod resolve;
 mod room;
 mod sequencer;
 mod ticket;
+mod traces;
 mod waiting;
 
 pub use self::{

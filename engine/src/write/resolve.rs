@@ -3,11 +3,14 @@
 //!
 //! A revision that is copied from elsewhere is judged by its author:
 //!
-//! | The key's latest author is    | If its origin was heard up to it | Otherwise             |
-//! |-------------------------------|----------------------------------|-----------------------|
-//! | earlier                       | it wins                          | it wins               |
-//! | the same, or later            | nothing changes                  | it is kept as a loser |
-//! | none, but may have been later | nothing changes                  | `replication-too-old` |
+//! | The key's latest author is    | If it has or may have come before | Otherwise             |
+//! |-------------------------------|-----------------------------------|-----------------------|
+//! | earlier                       | it wins                           | it wins               |
+//! | the same, or later            | nothing changes                   | it is kept as a loser |
+//! | none, but may have been later | nothing changes                   | `replication-too-old` |
+//!
+//! A copied range delete that comes after later commits of its origin must spare those. So it deletes,
+//! one by one, the keys whose authors are earlier.
 
 use std::collections::BTreeSet;
 
@@ -21,6 +24,7 @@ use super::{
     batch::in_key,
     draft::{Change, Draft},
     findings::{Findings, Prior},
+    traces::Traces,
 };
 use crate::read::ReadState;
 
@@ -39,6 +43,7 @@ pub struct Resolver<'a> {
     /// On a source clock, the commit that is still open.
     pub waiting: Option<(Timestamp, &'a Draft)>,
     pub findings: Option<&'a Findings>,
+    pub traces: Option<Traces>,
     pub commit_ts: Timestamp,
     pub author: &'a Author,
     pub copied: Option<Copied>,
@@ -57,16 +62,21 @@ impl Resolver<'_> {
         for (op, expected) in ops.iter().filter_map(|op| Some((op, op.if_version?))) {
             self.check_version(op.key, expected)?;
         }
-        let (mut filters, mut bytes) = (0, 0);
+        let (mut selections, mut bytes) = (0, 0);
         for op in ops {
             match op.action {
-                Action::DeleteRange { .. } if self.copied.is_some_and(|it| it.was_heard) => {}
                 Action::DeleteRange { end } => {
-                    self.draft.erase(KeyRange { start: op.key.to_vec(), end: end.map(Into::into) });
+                    let range = KeyRange { start: op.key.to_vec(), end: end.map(Into::into) };
+                    if self.copied.is_some_and(|it| it.was_heard) {
+                        self.delete_earlier(&range, selections)?;
+                        selections += 1;
+                    } else {
+                        self.draft.erase(range);
+                    }
                 }
                 Action::DeleteWhere { filter, parameters } => {
-                    self.delete_where(&Filter::new(filter).bind_all(parameters)?, filters)?;
-                    filters += 1;
+                    self.delete_where(&Filter::new(filter).bind_all(parameters)?, selections)?;
+                    selections += 1;
                 }
                 _ => {
                     bytes += self.change_key(op).map_err(|stop| match stop {
@@ -119,7 +129,7 @@ impl Resolver<'_> {
             }
             _ => {
                 let (change, prior) = (plain(), self.prior(op.key, false)?);
-                (change, self.standing(prior.map(|prior| self.rank(&prior)))?)
+                (change, self.standing(op.key, prior.map(|prior| self.rank(&prior)))?)
             }
         };
         let bytes = change.content_bytes();
@@ -177,7 +187,7 @@ impl Resolver<'_> {
         let (mut state, mut expires_at, mut since) = (given.clone(), Timestamp::MAX, rank.clone());
         let standing = match continued {
             Some((old, _)) if is_copy && old.since.as_ref().is_some_and(|it| it > self.author) => {
-                self.standing(rank.clone())?
+                self.standing(op.key, rank.clone())?
             }
             Some((old, old_expiry)) => {
                 state.join(&old.state);
@@ -187,7 +197,7 @@ impl Resolver<'_> {
                 if repeats { Standing::Repeats } else { Standing::Wins }
             }
             None if !is_copy || self.draft.get(op.key).is_some() => Standing::Wins,
-            None => self.standing(rank.clone())?,
+            None => self.standing(op.key, rank.clone())?,
         };
         let change = Change {
             body: Some(self.checked(state.body(), None)?),
@@ -207,17 +217,40 @@ impl Resolver<'_> {
         Ok((change, standing))
     }
 
-    /// The indexes were asked at an earlier snapshot. What has changed since is judged row by row.
     fn delete_where(&mut self, filter: &Filter, index: usize) -> Read<()> {
-        let Some(Findings { matched, matched_at, .. }) = self.findings else {
-            return Err(Stop::NeedsHelper);
-        };
-        let (state, condition) = (self.state, Condition::new(filter, self.state.reader.schema())?);
+        Access::Core.defer_if(self.findings.is_none())?;
+        let reader = &self.state.reader;
+        let condition = Condition::new(filter, reader.schema())?;
+        self.delete_matched(index, &KeyRange::all(), |Prior { change, .. }| {
+            let body = change.body.as_deref().unwrap_or_default();
+            condition.holds_for(reader, body, change.vector.is_some())
+        })
+    }
+
+    fn delete_earlier(&mut self, range: &KeyRange, index: usize) -> Read<()> {
+        if self.traces()?.has_range(range) {
+            return Ok(());
+        }
+        let (state, author) = (self.state, self.author);
+        self.delete_matched(index, range, |prior| Ok(prior.rank(state) < *author))
+    }
+
+    /// The helper looked at an earlier snapshot. What has changed since is judged row by row.
+    fn delete_matched(
+        &mut self,
+        index: usize,
+        range: &KeyRange,
+        matches: impl Fn(&Prior) -> Result<bool>,
+    ) -> Read<()> {
+        let Findings { matched, matched_at, .. } = self.findings.ok_or(Stop::NeedsHelper)?;
+        let state = self.state;
         let logged = state.deltas.iter().flat_map(|it| it.log_from(VersionId::after(*matched_at)));
         let drafts = || self.waiting.map(|it| it.1).into_iter().chain([&self.draft]);
         let changed = logged.map(|version| version.key).chain(drafts().flat_map(Draft::keys));
-        let changed: BTreeSet<Vec<u8>> =
-            changed.filter(|&key| key != MARGIN_KEY).map(Into::into).collect();
+        let changed: BTreeSet<Vec<u8>> = changed
+            .filter(|&key| key != MARGIN_KEY && range.contains(key))
+            .map(Into::into)
+            .collect();
         let stands = |key: &&Vec<u8>| {
             !changed.contains(*key)
                 && !state.erases(key, *matched_at, Timestamp::MAX)
@@ -226,9 +259,9 @@ impl Resolver<'_> {
         let unexpired = matched[index].iter().filter(|it| self.commit_ts < it.1).map(|it| &it.0);
         let mut doomed: Vec<_> = unexpired.filter(stands).collect();
         for key in &changed {
-            if let Some(Prior { change, .. }) = self.prior(key, true)?
-                && let Some(body) = change.body.as_ref().filter(|_| self.shows(&change))
-                && condition.holds_for(&state.reader, body, change.vector.is_some())?
+            if let Some(prior) = self.prior(key, true)?
+                && self.shows(&prior.change)
+                && matches(&prior)?
             {
                 doomed.push(key);
             }
@@ -271,29 +304,27 @@ impl Resolver<'_> {
         change.body.is_some() && self.commit_ts < change.expires_at
     }
 
-    /// The latest of those who have had a hand in a version.
-    fn rank(&self, Prior { commit_ts, change }: &Prior) -> Author {
-        let local = || match *commit_ts == self.commit_ts {
-            true => self.author.clone(),
-            false => Author { clock: *commit_ts, origin: self.state.origin.id.to_string() },
-        };
-        change
-            .note
-            .outranked_by
-            .clone()
-            .or_else(|| change.note.author.clone())
-            .unwrap_or_else(local)
+    /// What this batch has written is its author's.
+    fn rank(&self, prior: &Prior) -> Author {
+        let is_ours = prior.commit_ts == self.commit_ts && prior.change.note.outranked_by.is_none();
+        if is_ours { self.author.clone() } else { prior.rank(self.state) }
     }
 
-    fn standing(&self, rival: Option<Author>) -> Result<Standing> {
+    fn standing(&self, key: &[u8], rival: Option<Author>) -> Read<Standing> {
         let Some(Copied { was_heard, reaped }) = self.copied else { return Ok(Standing::Wins) };
         match rival {
             Some(rival) if *self.author > rival => Ok(Standing::Wins),
-            None if self.author.clock > reaped => Ok(Standing::Wins),
-            _ if was_heard => Ok(Standing::Repeats),
+            Some(rival) if *self.author == rival && was_heard => Ok(Standing::Repeats),
+            Some(_) if was_heard && !self.traces()?.lacks_key(key) => Ok(Standing::Repeats),
             Some(_) => Ok(Standing::Loses),
-            None => Err(too_old(self.author, reaped)),
+            None if self.author.clock > reaped => Ok(Standing::Wins),
+            None if was_heard => Ok(Standing::Repeats),
+            None => Err(too_old(self.author, reaped).into()),
         }
+    }
+
+    fn traces(&self) -> Read<&Traces> {
+        self.traces.as_ref().ok_or(Stop::NeedsHelper)
     }
 
     fn checked(&self, body: Vec<u8>, vector: Option<&[u8]>) -> Result<Vec<u8>> {

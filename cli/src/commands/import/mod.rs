@@ -123,7 +123,7 @@ impl Import {
                 (progress_of(&source, &context), self.visibility.until_visible);
             let replica =
                 Replica::new(context.collection(name)?, status, self.stream, until_visible);
-            return context.output.print(&replica.copy(source, bar)?);
+            return context.output.print(&replica.copy(source, &Notes::new(context.output, bar))?);
         }
         if self.lane() == LaneName::Replace {
             confirm_repointing(&context, name, None, &self.confirmation)?;
