@@ -289,8 +289,9 @@ macro_rules! define_client {
             }
         }
 
-        /// A bulk load. Its chunks hold puts and deletes, of which the last for a key wins. They
-        /// are pipelined and retried as the batches of a [`Stream`] are.
+        /// A bulk load. Its chunks hold puts and deletes, of which the last for a key wins, and in
+        /// a snapshot import also the whole states of counters and sets. They are pipelined and
+        /// retried as the batches of a [`Stream`] are.
         pub struct Load(Loader<$runtime>);
 
         impl Load {

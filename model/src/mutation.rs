@@ -188,7 +188,11 @@ impl<'a> Op<'a> {
 /// Each part follows its length as four little-endian bytes, which are all ones if it is absent.
 pub fn chunk_checksum(ops: &[Op<'_>]) -> u64 {
     let mut hasher = Xxh3Default::new();
-    for part in ops.iter().flat_map(|op| [Some(op.key), op.body(), op.vector()]) {
+    let parts = ops.iter().flat_map(|op| match op.action {
+        Action::Crdt { op: json, .. } => [Some(op.key), Some(json), None],
+        _ => [Some(op.key), op.body(), op.vector()],
+    });
+    for part in parts {
         hasher.update(&part.map_or(u32::MAX, |bytes| bytes.len() as u32).to_le_bytes());
         hasher.update(part.unwrap_or_default());
     }

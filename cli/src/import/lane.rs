@@ -51,6 +51,11 @@ pub trait Lane {
     /// Returns when all that was sent can be read, if this lane lets it be.
     fn settle(&mut self, stored: &mut Stored) -> Result<(), Stop>;
 
+    /// Whether it can store counters and sets.
+    fn takes_states(&self) -> bool {
+        true
+    }
+
     /// How far it has got, for a progress bar.
     fn progress(&self, stored: &Stored) -> (u64, &'static str) {
         (stored.imported, "stored")
@@ -177,6 +182,11 @@ impl Lane for Bulk {
 
     fn settle(&mut self, _: &mut Stored) -> Result<(), Stop> {
         Ok(())
+    }
+
+    /// A load cannot join a state with what is stored, and only a new collection has nothing stored.
+    fn takes_states(&self) -> bool {
+        self.load.is_import()
     }
 
     fn progress(&self, _: &Stored) -> (u64, &'static str) {

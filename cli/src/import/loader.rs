@@ -131,7 +131,7 @@ impl<L: Lane> Loader<L> {
         }
         for change in record.changes {
             if L::IS_BULK {
-                check_suits_a_load(&change)?;
+                check_suits_a_load(&change, self.lane.takes_states())?;
             }
             self.add_change(change, earlier.as_ref())?;
         }
@@ -231,11 +231,13 @@ impl<L: Lane> Loader<L> {
     }
 }
 
-/// A load holds only puts and deletes, and cannot be read until it is published.
-fn check_suits_a_load(change: &Change) -> Result<()> {
+/// A load cannot be read until it is published.
+fn check_suits_a_load(change: &Change, takes_states: bool) -> Result<()> {
     let what = match change {
-        Change::Put(Document { state: Some(_), .. }) => {
-            "unless --omit state makes it a plain document, a counter or a set"
+        Change::Put(Document { state: Some(_), .. }) if !takes_states => {
+            return Err(invalid(
+                "a counter or a set needs --lane stream or replace; --omit state makes it a document",
+            ));
         }
         Change::Complete(_) => "an event with an unchanged value",
         Change::Truncate => "a truncation",

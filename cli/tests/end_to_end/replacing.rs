@@ -154,3 +154,24 @@ fn the_time_before_an_import_is_too_old_rather_than_empty() {
     daemon.run("alias undo c").ok();
     daemon.run(&format!("get c old --as-of {before}")).ok();
 }
+
+#[test]
+fn counters_and_sets_go_on_counting_in_the_new_collection() {
+    let mut daemon = Daemon::start("");
+    for line in ["increment c n 5", "set add c s a b", "put c plain 1"] {
+        daemon.run(line).ok();
+    }
+    let export = daemon.run("export c").ok();
+    let import =
+        |lane| daemon.pipe(&format!("import c - --format rows --lane {lane}"), export.stdout());
+    import("batch").fails("invalid-argument", "--lane stream or replace");
+    assert_eq!(import("replace").json()["imported"], 3);
+    for line in ["increment c n 2", "set remove c s a"] {
+        daemon.run(line).ok();
+    }
+    // The old state is joined, and adds nothing.
+    import("stream").ok();
+    daemon.in_every_place(|daemon| {
+        assert_eq!(daemon.documents(), "n {\"counter\":7}\nplain 1\ns {\"set\":[\"b\"]}");
+    });
+}

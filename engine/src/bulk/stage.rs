@@ -13,7 +13,7 @@ use esker_nrt::{Delta, DeltaWriter};
 use super::{IMPORT_LOAD, Loads};
 use crate::{
     collection::{Catalog, CatalogKeeper, Context, Import, SetEntry},
-    write::Batch,
+    write::{Batch, draft_with_states},
 };
 
 pub struct Stage {
@@ -81,9 +81,13 @@ impl Stage {
             true => Batch::projected(ops.into()),
             false => Batch::new(ops.into(), &loads.layers.reader())?,
         };
-        if !batch.is_plain {
-            return invalid("may hold only puts and deletes, without conditions".into());
-        }
+        // The commit has no time yet, so a TTL counts from now.
+        let now = env.wall_clock();
+        let draft = match (batch.is_plain, id) {
+            (true, _) => None,
+            (_, IMPORT_LOAD) => Some(draft_with_states(ops, &loads.layers.reader(), now)?),
+            _ => return invalid("may hold only puts and deletes, without conditions".into()),
+        };
         if loads.layers.clock() == Clock::Source {
             batch.refuse_ttl()?;
         }
@@ -98,11 +102,11 @@ impl Stage {
             self.cut_run(loads, id).await?;
         }
 
-        // The commit has no time yet, so a TTL counts from now.
-        let buffer = &mut self.buffer;
-        batch.for_each_version_at(Timestamp(number + 1), env.wall_clock(), |it| {
-            _ = buffer.append(it)
-        });
+        let (buffer, at) = (&mut self.buffer, Timestamp(number + 1));
+        match draft {
+            Some(draft) => draft.for_each_version(at, |it| _ = buffer.append(it)),
+            None => batch.for_each_version_at(at, now, |it| _ = buffer.append(it)),
+        }
         self.checksums.push(checksum);
         loads.context.tally(|written| written.user_bytes += batch.user_bytes as u64);
         Ok(())

@@ -5,7 +5,8 @@ use std::{borrow::Cow, collections::BTreeMap, ops::Bound};
 
 use esker_index::row;
 use esker_model::{
-    Annotation, Author, KeyRange, MARGIN_KEY, Margin, Note, Result, Timestamp, Version, VersionId,
+    Annotation, Author, KeyRange, MARGIN_KEY, Margin, Note, Op, Result, Timestamp, Version,
+    VersionId,
 };
 
 /// A version without its key and id.
@@ -21,6 +22,12 @@ pub struct Change {
 impl Change {
     pub fn delete() -> Self {
         Self { body: None, vector: None, expires_at: Timestamp::MAX, note: Note::default() }
+    }
+
+    /// Of a put or a delete. A TTL counts from `now`.
+    pub fn plain(op: &Op<'_>, now: Timestamp) -> Self {
+        let (body, vector) = (op.body().map(Into::into), op.vector().map(Into::into));
+        Self { body, vector, expires_at: op.expires_at(now), note: Note::default() }
     }
 
     /// Without `with_content` it says only whether there is a body.

@@ -9,6 +9,7 @@ mod ledger;
 mod resolve;
 mod room;
 mod sequencer;
+mod states;
 mod ticket;
 mod traces;
 mod waiting;
@@ -19,5 +20,6 @@ pub use self::{
     committer::Committer,
     ledger::{Ledger, Receipt},
     sequencer::Sequencer,
+    states::draft_with_states,
     ticket::Ticket,
 };

@@ -113,23 +113,17 @@ impl Resolver<'_> {
 
     /// Gives the bytes that it has added.
     fn change_key(&mut self, op: &Op<'_>) -> Read<usize> {
-        let plain = || Change {
-            body: op.body().map(Into::into),
-            vector: op.vector().map(Into::into),
-            expires_at: op.expires_at(self.commit_ts),
-            note: Note::default(),
-        };
         let (change, standing) = match op.action {
             Action::Patch { patch, must_exist, .. } => {
                 (self.patch(op, patch, must_exist)?, Standing::Wins)
             }
             Action::Crdt { op: json, .. } => self.change_crdt(op, CrdtOp::parse(json)?)?,
             _ if self.copied.is_none() || self.draft.get(op.key).is_some() => {
-                (plain(), Standing::Wins)
+                (Change::plain(op, self.commit_ts), Standing::Wins)
             }
             _ => {
-                let (change, prior) = (plain(), self.prior(op.key, false)?);
-                (change, self.standing(op.key, prior.map(|prior| self.rank(&prior)))?)
+                let rival = self.prior(op.key, false)?.map(|prior| self.rank(&prior));
+                (Change::plain(op, self.commit_ts), self.standing(op.key, rival)?)
             }
         };
         let bytes = change.content_bytes();
