@@ -375,8 +375,9 @@ macro_rules! define_client {
             }
 
             /// Has the daemon copy to `to` what that lacks of the collection, and of its views.
-            pub $($async)? fn back_up(&mut self, to: &StoreUrl) -> Result<BackupReport> {
-                finish!(self.0.call(Command::BackUp { url: &to.to_string() }, answer::report))
+            /// With `repair` it reads all that is there, and copies the damaged sets again.
+            pub $($async)? fn back_up(&mut self, to: &StoreUrl, repair: bool) -> Result<BackupReport> {
+                finish!(self.0.call(Command::BackUp { url: &to.to_string(), repair }, answer::report))
             }
 
             /// Points the name at a new collection, made from a backup.

@@ -110,9 +110,11 @@ pub enum Command<'a> {
     AbortLoad {
         load: u64,
     },
-    /// The daemon reaches `url` itself, with its own credentials.
+    /// The daemon reaches `url` itself, with its own credentials. With `repair`, it reads the sets
+    /// that are there, and replaces the damaged ones.
     BackUp {
         url: &'a str,
+        repair: bool,
     },
     /// `original` is the collection's name in the backup, if that is another.
     Restore {
@@ -259,7 +261,7 @@ impl<'a> Command<'a> {
             }
             kind::PUBLISH_LOAD => Self::PublishLoad { load: 0, provenance: None },
             kind::ABORT_LOAD => Self::AbortLoad { load: 0 },
-            kind::BACK_UP => Self::BackUp { url: "" },
+            kind::BACK_UP => Self::BackUp { url: "", repair: false },
             kind::RESTORE => {
                 Self::Restore { url: "", original: None, at: None, unannounced: false }
             }
@@ -331,7 +333,10 @@ impl<'a> Command<'a> {
                 out.put_uint(tag::LOAD, *load);
                 put_provenance(out, provenance);
             }
-            Self::BackUp { url } => out.put_bytes(tag::URL, url.as_bytes()),
+            Self::BackUp { url, repair } => {
+                out.put_bytes(tag::URL, url.as_bytes());
+                out.put_flag(tag::REPAIR, *repair);
+            }
             Self::Restore { url, original, at, unannounced } => {
                 out.put_bytes(tag::URL, url.as_bytes());
                 original.iter().for_each(|name| out.put_bytes(tag::ORIGINAL, name.as_bytes()));
@@ -419,7 +424,9 @@ impl<'a> Command<'a> {
             (Self::AddPin { name, .. } | Self::DropPin { name }, tag::PIN_NAME) => {
                 *name = field.text()?;
             }
-            (Self::BackUp { url } | Self::Restore { url, .. }, tag::URL) => *url = field.text()?,
+            (Self::BackUp { url, .. } | Self::Restore { url, .. }, tag::URL) => {
+                *url = field.text()?
+            }
             (Self::Restore { original, .. }, tag::ORIGINAL) => *original = Some(field.text()?),
             (Self::Restore { unannounced, .. }, tag::UNANNOUNCED) => {
                 *unannounced = field.uint()? != 0
@@ -438,7 +445,9 @@ impl<'a> Command<'a> {
             (Self::Changes(query), _) => queries::take_changes(query, field)?,
             (Self::Diff(query), _) => queries::take_diff(query, field)?,
             (Self::CreateView(view), tag::OPTIONS) => *view = Some(field.json("a view")?),
-            (Self::ReconcileView { repair }, tag::REPAIR) => *repair = field.uint()? != 0,
+            (Self::ReconcileView { repair } | Self::BackUp { repair, .. }, tag::REPAIR) => {
+                *repair = field.uint()? != 0
+            }
             _ => field.skip_if_ignorable()?,
         }
         Ok(())

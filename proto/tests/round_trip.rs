@@ -196,7 +196,7 @@ fn command() -> impl Strategy<Value = Command<'static>> {
         (vec(key(), 0..5), read()).prop_map(|(keys, read)| Get { keys: keys.into(), read }),
         (scan(), read()).prop_map(|(scan, read)| Scan { scan, read }),
         (range(), filter(), read()).prop_map(|(range, filter, read)| Count { range, filter, read }),
-        name().prop_map(|url| BackUp { url }),
+        (name(), any::<bool>()).prop_map(|(url, repair)| BackUp { url, repair }),
         (name(), option::of(name()), moment(), any::<bool>()).prop_map(
             |(url, original, at, unannounced)| Restore { url, original, at, unannounced }
         ),

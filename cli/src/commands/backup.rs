@@ -30,12 +30,16 @@ pub struct Backup {
     /// file:///PATH, s3://BUCKET/PREFIX, az://CONTAINER/PREFIX or gs://BUCKET/PREFIX
     #[arg(long, value_name = "URL", value_parser = StoreUrlParser)]
     to: StoreUrl,
+
+    /// Read the sets that are there already, and copy the damaged ones again
+    #[arg(long)]
+    repair: bool,
 }
 
 impl Backup {
     pub fn run(self, context: Context) -> Outcome {
         let spinner = context.output.progress("{spinner} backing up, {elapsed}");
-        let report = context.collection(&self.target.name)?.back_up(&self.to)?;
+        let report = context.collection(&self.target.name)?.back_up(&self.to, self.repair)?;
         spinner.finish_and_clear();
         context.output.print(&report)
     }

@@ -68,3 +68,27 @@ fn verify_finds_damage_in_a_backup_and_in_a_data_directory() {
         fs::write(&file, sound).unwrap();
     }
 }
+
+#[test]
+fn a_later_backup_copies_a_damaged_set_again() {
+    let daemon = Daemon::start("");
+    daemon.run("put c k v").ok();
+    let back_up = |flags| daemon.run(&format!("backup c --to {} {flags}", url(&daemon))).json();
+    let verify = || daemon.run(&format!("verify --store {}", url(&daemon)));
+    back_up("");
+    assert_eq!(back_up("--repair")["copied_sets"], 0);
+    let mut files = files_under(&daemon.path("backup")).into_iter();
+    let set = files.find(|file| file.extension().is_some_and(|it| it == "set")).unwrap();
+    let sound = fs::read(&set).unwrap();
+    let flipped = |offset: usize| {
+        let mut bytes = sound.clone();
+        bytes[offset] ^= 1;
+        (bytes, "--repair")
+    };
+    for (damaged, flags) in [(sound[..100].to_vec(), ""), flipped(40), flipped(sound.len() - 20)] {
+        fs::write(&set, damaged).unwrap();
+        verify().fails("corruption", ".set");
+        assert_eq!(back_up(flags)["copied_sets"], 1);
+        verify().ok();
+    }
+}

@@ -101,7 +101,9 @@ fn judge<'r>(
         | Command::AddPin { name: _, at: _ } => on()?.need_whole(Write)?,
 
         // They reach any path and any bucket that the daemon can.
-        Command::BackUp { url: _ } | Command::Restore { .. } => rights.need_everywhere(Admin)?,
+        Command::BackUp { url: _, repair: _ } | Command::Restore { .. } => {
+            rights.need_everywhere(Admin)?
+        }
 
         // A view shows all of its source, holds its horizon and keeps it from being dropped.
         Command::CreateView(view) => {

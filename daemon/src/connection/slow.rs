@@ -79,9 +79,12 @@ impl<N: Net> SlowRequest<N> {
                 Reply::Ack(ack).encode(id, &mut reply);
                 return Ok(reply);
             }
-            Command::BackUp { url } => {
-                let report =
-                    self.core.shard.back_up(&self.placement, &url.parse()?, self.deadline).await?;
+            Command::BackUp { url, repair } => {
+                let report = self
+                    .core
+                    .shard
+                    .back_up(&self.placement, &url.parse()?, *repair, self.deadline)
+                    .await?;
                 Reply::encode_json(&report, id, &mut reply);
                 return Ok(reply);
             }

@@ -233,14 +233,15 @@ impl<E: Env> Shard<E> {
     }
 
     /// `placement` must be on this core. Until the call ends, `to` holds the backup before it. A view
-    /// stands for its source.
+    /// stands for its source. With `repair`, the sets that are there are read and not trusted.
     pub async fn back_up(
         self: &Rc<Self>,
         placement: &Placement,
         to: &StoreUrl,
+        repair: bool,
         deadline: Duration,
     ) -> Result<BackupReport> {
-        store::back_up(self, placement, to, deadline).await
+        store::back_up(self, placement, to, repair, deadline).await
     }
 
     /// Points `name` at a new collection. If the name has a core, it must be this one.

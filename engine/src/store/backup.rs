@@ -1,23 +1,23 @@
 //! Backups. One is laid out as a store that has no writer and no log, so whatever reads or verifies
 //! a store does a backup too. Sets never change, so a later run copies only the new ones.
 
-use std::{rc::Rc, time::Duration};
+use std::{rc::Rc, sync::Arc, time::Duration};
 
-use esker_io::{Env, Remote, Store};
+use esker_io::{Env, Lane, Remote, Store};
 use esker_model::{
     BackupReport, CollectionInfo, CollectionName, Error, ErrorCode, Result, StoreUrl,
 };
 
 use super::{
     Identity, MAX_ROUNDS, Place, StoreState, Tenure,
-    holdings::{is_stored, upload},
+    holdings::{download, is_stored, upload},
     record::{Announcer, Versions},
     state::{Objects, retire},
     survey::Survey,
 };
 use crate::{
     Placement, Shard,
-    collection::{Catalog, Image},
+    collection::{Catalog, Image, SetEntry},
     fenced::Fence,
     names::{Alias, Root},
     view::Registration,
@@ -30,6 +30,7 @@ pub async fn back_up<E: Env>(
     shard: &Rc<Shard<E>>,
     placement: &Placement,
     to: &StoreUrl,
+    repair: bool,
     deadline: Duration,
 ) -> Result<BackupReport> {
     let (env, host) = (shard.env(), shard.host());
@@ -41,7 +42,7 @@ pub async fn back_up<E: Env>(
     let remote = Remote::connect(env, host.config.store.address(to)?).await?;
     let _turn = host.backups.lock().await;
     let nonce = Identity::read_or_make(env, host.layout.data()).await?.nonce;
-    let backup = Backup { env, remote, nonce };
+    let backup = Backup { env, remote, nonce, repair };
     let info = collection.info();
     let mut views = host.names.views_of(&info.name);
     views.retain(|(_, view)| view.generation.source == info.id);
@@ -103,6 +104,7 @@ struct Backup<'a, E> {
     env: &'a E,
     remote: Remote,
     nonce: u64,
+    repair: bool,
 }
 
 impl<E: Env> Backup<'_, E> {
@@ -177,14 +179,25 @@ impl<E: Env> Backup<'_, E> {
         let listed = place.sets.list().await?;
         let (mut copied_sets, mut copied_bytes) = (0, 0);
         for (entry, set) in catalog.sets.iter().zip(sets) {
-            let is_listed =
-                listed.iter().any(|it| it.name == entry.name && it.bytes == entry.bytes);
-            // A run that failed may have left it.
-            if is_listed
-                && (previous.sets.contains(entry)
-                    || is_stored(self.env, &place.sets, &entry.name, &set).await?)
-            {
-                continue;
+            if let Some(found) = listed.iter().find(|it| it.name == entry.name) {
+                let is_there = match found.bytes == entry.bytes {
+                    true if self.repair => self.is_sound(place, entry).await?,
+                    // A run that failed may have left it.
+                    true => {
+                        previous.sets.contains(entry)
+                            || is_stored(self.env, &place.sets, &entry.name, &set).await?
+                    }
+                    false => false,
+                };
+                if is_there {
+                    continue;
+                }
+                // Only what is damaged may go, and only if there is something better.
+                if previous.sets.contains(entry) {
+                    let own = Arc::clone(&set);
+                    self.env.offload(Lane::Upload, move || own.verified_bytes().map(drop)).await?;
+                    place.sets.delete([&entry.name]).await?;
+                }
             }
             upload(self.env, &place.sets, &entry.name, &set).await?;
             (copied_sets, copied_bytes) = (copied_sets + 1, copied_bytes + entry.bytes);
@@ -212,6 +225,16 @@ impl<E: Env> Backup<'_, E> {
             copied_bytes,
             views: Vec::new(),
         })
+    }
+
+    async fn is_sound(&self, place: &Place<E>, entry: &SetEntry) -> Result<bool> {
+        match download(self.env, place, entry, true).await {
+            Err(error) if error.code() == ErrorCode::Corruption => {
+                tracing::warn!(%error, "copying a damaged set of a backup again");
+                Ok(false)
+            }
+            read => read.map(|_| true),
+        }
     }
 
     fn contended(&self) -> Error {

@@ -15,7 +15,7 @@ pub const BACKUP: &str = "file:///backup";
 
 fn back_up_to(daemon: &Daemon, url: &str) -> Result<BackupReport> {
     let (node, placement) = (&daemon.node, daemon.node.host.locate(&books())?);
-    daemon.run(node.shard_of(&books()).back_up(&placement, &url.parse()?, node.deadline()))
+    daemon.run(node.shard_of(&books()).back_up(&placement, &url.parse()?, false, node.deadline()))
 }
 
 pub fn back_up(daemon: &Daemon) -> BackupReport {
