@@ -68,6 +68,20 @@ fn a_re_keyed_view_sorts_by_value_and_is_rebuilt_by_a_range_delete() {
 }
 
 #[test]
+fn a_re_keyed_view_spells_numbers_and_times_in_order() {
+    for (kind, values, spelled) in [
+        ("int", json!([1965, -1]), "-9999999999999999998~:k 0000000000000001965:k"),
+        ("float", json!([19.99, 3]), "0000000000000000003:k 0000000000000000019.99:k"),
+        ("time", json!("2026-01-31T10:30:00+01:00"), "2026-01-31T09:30:00.000000000Z:k"),
+    ] {
+        let daemon = Daemon::with_schema("", &format!("--field n:{kind}"));
+        daemon.run("view create v --source c --key n").ok();
+        daemon.commit([put("k", values)]);
+        assert_eq!(keys(&daemon, "v"), spelled);
+    }
+}
+
+#[test]
 fn a_huge_commit_shows_in_a_view_whole_or_not_at_all() {
     let mut daemon = Daemon::with_schema("", "--field t:keyword");
     daemon.run("view create v --source c --where t='in'").ok();

@@ -17,6 +17,7 @@ mod maintainer;
 mod projection;
 mod reconcile;
 mod registry;
+mod rekey;
 mod requests;
 mod sink;
 

@@ -8,15 +8,11 @@ use esker_model::{
     VersionId, ViewDefinition,
 };
 
-use super::archive;
+use super::{archive, rekey::rekey};
 use crate::log::{Log, Shape};
 
 /// Raise it when an ordinary view would get other rows from the same source. Each is then rebuilt.
-pub const VERSION: u32 = 1;
-
-/// Ends the value in a re-keyed row's key. It sorts below every byte of an escaped value.
-const SEPARATOR: u8 = b'\t';
-const ESCAPE: u8 = b'\n';
+pub const VERSION: u32 = 2;
 
 #[derive(Clone)]
 pub enum Projection {
@@ -123,36 +119,5 @@ impl Selection {
             })?;
         }
         Ok(former.map(|former| self.keys(&former)).transpose()?.unwrap_or_default())
-    }
-}
-
-/// Keys sort by the value, and then by the key in the source.
-fn rekey(kind: FieldKind, value: &[u8], key: &[u8]) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(2 * value.len() + 1 + key.len());
-    match kind {
-        FieldKind::Keyword => value.iter().for_each(|&byte| match byte {
-            ..=ESCAPE => bytes.extend([ESCAPE, b'@' + byte]),
-            _ => bytes.push(byte),
-        }),
-        FieldKind::Bool => bytes.extend(kind.decode(value).to_string().bytes()),
-        _ => bytes.extend(hex::encode(value).bytes()),
-    }
-    bytes.push(SEPARATOR);
-    bytes.extend_from_slice(key);
-    bytes
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn keys_sort_by_value_and_then_by_source_key() {
-        let values = ["", "\0", "\t", "\n", "\x0b", "a", "a\0", "a\t", "a\tb", "a\n", "a ", "ab"];
-        let pairs =
-            values.iter().flat_map(|value| [&b"\0"[..], b"b", b"\xff"].map(|it| (value, it)));
-        let keys: Vec<_> =
-            pairs.map(|(value, key)| rekey(FieldKind::Keyword, value.as_bytes(), key)).collect();
-        assert!(keys.is_sorted_by(|a, b| a < b));
     }
 }
