@@ -155,6 +155,11 @@ impl Answers {
     fn finish(self) -> Outcome {
         match self.first_error {
             None => Ok(()),
+            // The terminal has shown each already.
+            Some(error) if !self.output.is_json() => {
+                let batches = if self.failed == 1 { "batch" } else { "batches" };
+                Err(error.code().with(format!("{} {batches} failed", self.failed)).into())
+            }
             Some(error) if self.failed == 1 => Err(error.into()),
             Some(error) => {
                 Err(error.context(format_args!("{} batches failed; the first", self.failed)).into())

@@ -12,12 +12,21 @@ use crate::harness::Daemon;
 /// Runs a command on a terminal, and types `answer` at its question. Returns its exit status and
 /// all that it showed.
 fn at_terminal(daemon: &Daemon, line: &str, answer: &str) -> (i32, String) {
+    with_input(daemon, line, None, answer)
+}
+
+/// The same, with standard input from a file.
+fn with_input(daemon: &Daemon, line: &str, input: Option<File>, answer: &str) -> (i32, String) {
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let mut terminal = File::from(openpt(flags).unwrap());
     unlockpt(&terminal).unwrap();
     let side = || ioctl_tiocgptpeer(&terminal, flags).unwrap();
     let mut command = daemon.command(line);
-    command.env("TZ", "UTC0").stdin(side()).stdout(side()).stderr(side());
+    command
+        .env("TZ", "UTC0")
+        .stdin(input.map_or_else(side, Into::into))
+        .stdout(side())
+        .stderr(side());
     let mut child = command.spawn().unwrap();
     drop(command);
 
@@ -117,4 +126,13 @@ fn a_history_is_a_timeline_that_says_how_to_get_bodies() {
     let (status, shown) = at_terminal(&daemon, "view rebuild h", "n");
     assert!(status == 1 && shown.contains("collapse the history"), "{shown}");
     assert_eq!(daemon.revisions("k", "kind"), "set set set delete");
+}
+
+#[test]
+fn a_bad_line_of_a_write_is_told_once() {
+    let daemon = Daemon::start("");
+    daemon.save("lines", "{\"ops\":[]}\nnonsense\n");
+    let (status, shown) = with_input(&daemon, "write c", File::open(daemon.path("lines")).ok(), "");
+    assert_eq!((status, shown.matches("line 2").count()), (1, 1), "{shown}");
+    assert!(shown.contains("1 batch failed"), "{shown}");
 }

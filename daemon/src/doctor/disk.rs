@@ -90,8 +90,8 @@ fn room(config: &Config, directory: &Path) -> io::Result<Finding> {
     let free = free_bytes(directory)?;
     let parts = [config.memory.budget, config.merge.max_set_bytes, config.disk.reserve];
     let kept = parts.into_iter().fold(0, u64::saturating_add);
-    Ok(Finding::new("room", format!("{} free", ByteSize(free))).warning_if(
-        free < kept,
+    Ok(Finding::new("room", spell_free(free)).warning_if(
+        free.is_some_and(|free| free < kept),
         &format!(
             "Puts may get disk-full, since up to {} is kept for flushes and a merge. Free some space.",
             ByteSize(kept)
@@ -101,17 +101,25 @@ fn room(config: &Config, directory: &Path) -> io::Result<Finding> {
 
 fn spill_area(config: &Config, spill: &Path, directory: &Path) -> io::Result<Finding> {
     let free = free_bytes(directory)?;
-    let found = Finding::new("spill", format!("{}, {} free", spill.display(), ByteSize(free)));
+    let found = Finding::new("spill", format!("{}, {}", spill.display(), spell_free(free)));
     Ok(if Unsuitable::of(directory)? == Some(Unsuitable::Memory) {
         found.warning("It is in memory, so spilling frees none. Put spill.dir on a disk.")
     } else {
-        found.warning_if(free < config.spill.budget, "Lower spill.budget to what is free.")
+        found.warning_if(
+            free.is_some_and(|it| it < config.spill.budget),
+            "Lower spill.budget to what is free.",
+        )
     })
 }
 
-fn free_bytes(directory: &Path) -> io::Result<u64> {
+/// `None` where the file system states no size, as ramfs does.
+fn free_bytes(directory: &Path) -> io::Result<Option<u64>> {
     let disk = statvfs(directory)?;
-    Ok(disk.f_bavail.saturating_mul(disk.f_frsize))
+    Ok((disk.f_blocks > 0).then(|| disk.f_bavail.saturating_mul(disk.f_frsize)))
+}
+
+fn spell_free(bytes: Option<u64>) -> String {
+    bytes.map_or("no stated size".to_owned(), |bytes| format!("{} free", ByteSize(bytes)))
 }
 
 fn sync_time(directory: &Path) -> io::Result<Finding> {
