@@ -288,3 +288,32 @@ fn mistakes_are_named() {
     serve.envs([("AWS_ACCESS_KEY_ID", "dummy"), ("AWS_SECRET_ACCESS_KEY", "dummy")]);
     Run::of(&mut serve, "").fails("store-unavailable", "s3://bucket did not answer");
 }
+
+#[test]
+fn the_past_is_read_from_a_store_as_from_its_writer() {
+    let store = Store::directory();
+    let mut writer = store.serve("");
+    writer.run("create c --durability remote --history-mode full").ok();
+    let first = writer.run("put c k 1").commit_ts();
+    writer.run("flush c").ok();
+    writer.run("put c other 2").ok();
+    let last = writer.run("delete c k").commit_ts();
+    let lines = [
+        "history c k".to_owned(),
+        format!("diff c {first} {last} --bodies"),
+        "changes c".to_owned(),
+    ];
+    let answers = |run: &dyn Fn(&str) -> Run| lines.each_ref().map(|line| run(line).ok().lines());
+
+    let from_the_log = answers(&|line| store.run(line));
+    assert_eq!(from_the_log, answers(&|line| writer.run(line)));
+    assert_eq!(from_the_log.each_ref().map(Vec::len), [1, 2, 3]);
+    assert_eq!(from_the_log[0][0]["source"], "log_window");
+
+    writer.run("view create h --source c --history").ok();
+    let from_the_view = answers(&|line| writer.run(line));
+    assert_eq!(from_the_view[0][0]["source"], "view");
+    writer.stop(Signal::TERM);
+    assert_eq!(answers(&|line| store.run(line)), from_the_view);
+    assert!(store.readers().is_empty());
+}

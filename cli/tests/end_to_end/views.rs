@@ -1,5 +1,8 @@
 //! Filtered and re-keyed views.
 
+use std::process::Command;
+
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::{
@@ -18,6 +21,29 @@ fn keys(daemon: &Daemon, view_and_flags: &str) -> String {
 pub fn last_rebuild(daemon: &Daemon, view: &str) -> String {
     let status = daemon.run(&format!("status {view}")).json();
     status["view"]["last_rebuild"]["reason"].as_str().unwrap_or("never").to_owned()
+}
+
+/// Stops the daemon, replaces the directories `to` by copies of `from`, and starts it again.
+fn copy_while_stopped(daemon: &mut Daemon, pairs: impl IntoIterator<Item = (String, String)>) {
+    daemon.stop(Signal::TERM);
+    for (from, to) in pairs {
+        let _ = std::fs::remove_dir_all(daemon.path(&to));
+        let copied =
+            Command::new("cp").arg("-a").args([&from, &to].map(|it| daemon.path(it))).status();
+        assert!(copied.unwrap().success());
+    }
+    daemon.resume("");
+}
+
+fn whole(from: &str, to: &str) -> [(String, String); 1] {
+    [(from.to_owned(), to.to_owned())]
+}
+
+/// Puts the files of view `v` back as they are in the copy `saved` of the data directory.
+fn put_back_view(daemon: &mut Daemon, saved: &str) {
+    let id = daemon.status("v").id;
+    let pair = |part| (format!("{saved}/{part}/{id}"), format!("data/{part}/{id}"));
+    copy_while_stopped(daemon, ["store/collections", "wal"].map(pair));
 }
 
 #[test]
@@ -119,6 +145,47 @@ fn a_view_that_passes_its_lag_budget_is_rebuilt() {
     daemon.commit([put("k", 1)]);
     eventually("it was rebuilt", || last_rebuild(&daemon, "v") == "lag_budget_exceeded");
     assert_eq!(keys(&daemon, "v"), "k");
+}
+
+#[test]
+fn a_view_that_is_older_than_its_sources_horizon_is_rebuilt() {
+    for kind in ["", "--history"] {
+        let mut daemon = Daemon::with_schema("", "--field n:int");
+        daemon.run(&format!("view create v --source c {kind}")).ok();
+        daemon.commit([put("a", 1)]);
+        daemon.run("count v").ok();
+        copy_while_stopped(&mut daemon, whole("data", "early"));
+        daemon.commit([put("b", 2)]);
+        daemon.run("compact c --horizon now --yes").ok();
+        put_back_view(&mut daemon, "early");
+        assert_eq!(daemon.run("count v").json()["count"], 2);
+        assert_eq!(last_rebuild(&daemon, "v"), "fell_below_horizon");
+    }
+}
+
+#[test]
+fn reconcile_finds_rows_of_another_past_and_rebuilds() {
+    let mut daemon = Daemon::with_schema("", "--field n:int");
+    daemon.run("view create v --source c").ok();
+    daemon.commit([put("differs", 1), put("missing", 1), put("same", 1)]);
+    copy_while_stopped(&mut daemon, whole("data", "early"));
+    daemon.commit([put("differs", 2), json!({"delete": "missing"}), put("unexpected", 2)]);
+    daemon.run("count v").ok();
+    copy_while_stopped(&mut daemon, whole("data", "fork"));
+    copy_while_stopped(&mut daemon, whole("early", "data"));
+    daemon.commit([put("later", 3)]);
+    put_back_view(&mut daemon, "fork");
+
+    let reconcile = |flags| {
+        let report = daemon.run(&format!("view reconcile v {flags}")).lines().remove(0);
+        json!(["different", "missing", "unexpected", "rebuilt"].map(|it| &report[it]))
+    };
+    assert_eq!(reconcile("--dry-run"), json!([1, 1, 1, false]));
+    assert_eq!(last_rebuild(&daemon, "v"), "never");
+    assert_eq!(reconcile(""), json!([1, 1, 1, true]));
+    assert_eq!(keys(&daemon, "v"), "differs later missing same");
+    assert_eq!(last_rebuild(&daemon, "v"), "reconcile_found_difference");
+    assert_eq!(reconcile(""), json!([0, 0, 0, false]));
 }
 
 #[test]
