@@ -142,6 +142,11 @@ impl CollectionOptions {
         self
     }
 
+    pub fn hybrid_window(mut self, window: Duration) -> Self {
+        self.hybrid_window = Some(Span(window));
+        self
+    }
+
     pub fn retention(mut self, retention: Retention) -> Self {
         self.retention = Some(retention);
         self

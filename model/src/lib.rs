@@ -24,6 +24,7 @@ mod select;
 mod span;
 mod spelling;
 mod store;
+mod store_url;
 mod time;
 mod value;
 pub mod vector;
@@ -56,10 +57,10 @@ pub use search::{FacetCount, Facets, Sort, TextQuery, VectorQuery};
 pub use select::select;
 pub use span::Span;
 pub use store::{
-    BackupReport, Durability, LostInterval, Provider, ReaderInterval, Replication, Restore,
-    RestoreReport, Retainer, Role, StorageReport, StoreAddress, StoreStatus, StoreUrl, StoredSet,
-    VerifyReport, check_reader_id,
+    BackupReport, Durability, LostInterval, ReaderInterval, Replication, Restore, RestoreReport,
+    Retainer, Role, StorageReport, StoreStatus, StoredSet, VerifyReport, check_reader_id,
 };
+pub use store_url::{Provider, StoreAddress, StoreUrl};
 pub use time::Timestamp;
 pub use version::{Version, VersionId};
 pub use view::{Rebuild, RebuildReason, Reconciliation, ViewDefinition, ViewInfo, ViewStatus};

@@ -1,100 +1,13 @@
-//! Shared stores: where one is, and what Esker reports of it.
+//! What Esker reports of shared stores and of backups.
 
-use std::{collections::BTreeMap, fmt, str::FromStr, time::Duration};
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CollectionId, CollectionName, Error, ErrorCode, Moment, Result, Timestamp, limits};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Provider {
-    Directory,
-    S3,
-    Azure,
-    Google,
-}
-
-const SCHEMES: [(&str, Provider); 4] = [
-    ("file", Provider::Directory),
-    ("s3", Provider::S3),
-    ("az", Provider::Azure),
-    ("gs", Provider::Google),
-];
-
-/// `file:///path`, `s3://bucket/prefix`, `az://container/prefix` or `gs://bucket/prefix`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-pub struct StoreUrl {
-    pub provider: Provider,
-    /// Empty for a directory.
-    pub bucket: String,
-    /// With no slash at either end.
-    pub prefix: String,
-}
-
-impl FromStr for StoreUrl {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let invalid = |why: &str| ErrorCode::InvalidArgument.with(format!("a store URL {why}"));
-        let (scheme, rest) = text.split_once("://").unwrap_or_default();
-        let Some(&(_, provider)) = SCHEMES.iter().find(|it| it.0 == scheme) else {
-            return Err(invalid("starts with file:///, s3://, az:// or gs://"));
-        };
-        let (bucket, path) = rest.split_once('/').unwrap_or((rest, ""));
-        let parts: Vec<_> = path.split('/').filter(|part| !part.is_empty()).collect();
-        let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '-' | '.' | '_');
-        match provider {
-            Provider::Directory if !bucket.is_empty() || parts.is_empty() => {
-                Err(invalid("of a directory has an absolute path, as in file:///srv/esker"))
-            }
-            Provider::Directory => Ok(()),
-            _ if bucket.is_empty()
-                || !bucket.chars().all(is_plain)
-                || path.contains(['?', '#']) =>
-            {
-                Err(invalid("holds a bucket and a prefix alone: keys come from the environment"))
-            }
-            _ if parts.iter().any(|part| matches!(*part, "." | "..")) => {
-                Err(invalid("has no `.` or `..` in its prefix"))
-            }
-            _ => Ok(()),
-        }?;
-        Ok(Self { provider, bucket: bucket.to_owned(), prefix: parts.join("/") })
-    }
-}
-
-impl fmt::Display for StoreUrl {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (scheme, _) = SCHEMES.iter().find(|it| it.1 == self.provider).expect("all are listed");
-        let slash = if self.prefix.is_empty() { "" } else { "/" };
-        write!(f, "{scheme}://{}{slash}{}", self.bucket, self.prefix)
-    }
-}
-
-impl TryFrom<String> for StoreUrl {
-    type Error = Error;
-
-    fn try_from(text: String) -> Result<Self> {
-        text.parse()
-    }
-}
-
-impl From<StoreUrl> for String {
-    fn from(url: StoreUrl) -> Self {
-        url.to_string()
-    }
-}
-
-/// All that it takes to reach a store. It holds secrets, and so cannot be printed.
-#[derive(Clone)]
-pub struct StoreAddress {
-    pub url: StoreUrl,
-    /// The provider's environment variables, in lower case.
-    pub variables: BTreeMap<String, String>,
-    pub endpoint: Option<String>,
-    pub timeout: Duration,
-}
+use crate::{
+    CollectionId, CollectionName, Error, ErrorCode, Moment, Result, StoreUrl, Timestamp, limits,
+    spelling::named,
+};
 
 /// What an acknowledged write survives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -142,21 +55,11 @@ pub struct LostInterval {
     pub through: Timestamp,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Role {
-    Writer,
-    Follower,
-    Superseded,
-}
-
-impl Role {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Writer => "writer",
-            Self::Follower => "follower",
-            Self::Superseded => "superseded",
-        }
+named! {
+    Role, "a role" {
+        Writer = "writer",
+        Follower = "follower",
+        Superseded = "superseded",
     }
 }
 
@@ -170,7 +73,7 @@ pub struct StoreStatus {
     /// Since the start. Retries within one request are not counted.
     pub requests: u64,
     pub cache_bytes: u64,
-    pub cache_limit: u64,
+    pub cache_budget: u64,
     /// Of the open collections: sets that no catalog names, and that readers hold.
     pub retained_bytes: u64,
     /// Why the root could not be reached, until it can again.
@@ -178,7 +81,7 @@ pub struct StoreStatus {
 }
 
 /// An open collection's dealings with a shared store.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Replication {
     pub catalog_version: u64,
     /// The number of the next log object to be written, or to be read by a follower.
@@ -187,7 +90,7 @@ pub struct Replication {
     pub unshipped_bytes: u64,
     /// On the writer, the age of the oldest of those. On a follower, how long ago it last knew
     /// that it had all that the store held.
-    pub lag_ms: u64,
+    pub lag_seconds: f64,
     pub lost: Vec<LostInterval>,
 }
 
@@ -287,25 +190,6 @@ pub struct VerifyReport {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn urls_are_normalised() {
-        for (given, normal) in [
-            ("file:///srv//my store/", "file:///srv/my store"),
-            ("s3://bucket", "s3://bucket"),
-            ("az://container/a/b/", "az://container/a/b"),
-        ] {
-            assert_eq!(given.parse::<StoreUrl>().unwrap().to_string(), normal);
-        }
-    }
-
-    #[test]
-    fn a_bad_url_is_refused_without_being_repeated() {
-        for bad in ["/srv", "file://srv/a", "file:///", "s3:///a", "s3://k:hush@b", "az://c/?hush"]
-        {
-            assert!(!bad.parse::<StoreUrl>().unwrap_err().message().contains("hush"));
-        }
-    }
 
     #[test]
     fn a_reader_id_has_1_to_119_characters_and_cannot_pass_for_a_path() {

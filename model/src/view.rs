@@ -19,7 +19,7 @@ pub struct ViewDefinition {
     pub history: bool,
     #[serde(default, rename = "where", skip_serializing_if = "Option::is_none")]
     pub filter: Option<String>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[serde(default, rename = "params", skip_serializing_if = "BTreeMap::is_empty")]
     pub parameters: BTreeMap<String, Value>,
     /// Rows are keyed by this field's value, and then by their key in the source.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -84,6 +84,7 @@ pub struct ViewInfo {
     pub history: bool,
     #[serde(rename = "where")]
     pub filter: Option<String>,
+    #[serde(rename = "params")]
     pub parameters: BTreeMap<String, Value>,
     pub key: Option<String>,
     pub version: u32,

@@ -142,9 +142,9 @@ fn interval_cells(it: &ReaderInterval) -> [String; 3] {
 pub fn store_facts(store: &StoreStatus) -> Vec<(&'static str, String)> {
     let mut facts = vec![
         ("store", printable(store.url.to_string().as_bytes())),
-        ("role", format!("{:?}", store.role).to_lowercase()),
+        ("role", store.role.to_string()),
         ("reader id", store.reader.clone().unwrap_or_else(|| "unannounced".into())),
-        ("cache", format!("{} of {}", size(store.cache_bytes), size(store.cache_limit))),
+        ("cache", format!("{} of {}", size(store.cache_bytes), size(store.cache_budget))),
     ];
     facts.extend(store.error.iter().map(|error| ("store failing", printable(error.as_bytes()))));
     facts
@@ -153,7 +153,8 @@ pub fn store_facts(store: &StoreStatus) -> Vec<(&'static str, String)> {
 /// For a collection's status.
 pub fn replication_facts(status: &CollectionStatus) -> Vec<(&'static str, String)> {
     let Some(replication) = &status.replication else { return Vec::new() };
-    let lag = humantime::format_duration(Duration::from_millis(replication.lag_ms));
+    let lag =
+        humantime::format_duration(Duration::from_millis((replication.lag_seconds * 1e3) as u64));
     let mut facts = vec![
         ("durability", format!("{:?}", status.durability).to_lowercase()),
         ("store lag", format!("{lag} ({} to ship)", size(replication.unshipped_bytes))),

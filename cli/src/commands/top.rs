@@ -138,7 +138,7 @@ impl Screen<'_> {
             let lag =
                 report.collections.values().map(|it| it.store_lag_seconds).fold(0.0, f64::max);
             let state = store.error.clone().unwrap_or_else(|| format!("lag {lag:.1}s"));
-            let cached = of(store.cache_bytes, store.cache_limit);
+            let cached = of(store.cache_bytes, store.cache_budget);
             let (role, state) = (store.role.name(), printable(state.as_bytes()));
             ("store", format!("{role}; cached {cached}; {state}"))
         }));

@@ -2,7 +2,9 @@
 
 use std::{thread, time::Duration};
 
-use esker_client::{Batch, KeyRange, Read, Scan, asynchronous};
+use esker_client::{
+    Batch, ChangeQuery, CrdtOp, ErrorCode, KeyRange, Read, Scan, ViewDefinition, asynchronous,
+};
 use rustix::process::Signal;
 
 use crate::harness::{Daemon, PATIENCE, Socket};
@@ -68,4 +70,29 @@ async fn an_async_call_waits_for_a_daemon_that_is_restarting() {
     let daemon = restart.join().unwrap();
     put.unwrap();
     assert_eq!(daemon.keys(""), ["a", "b"]);
+}
+
+#[test]
+fn a_program_copies_a_feed_into_a_collection_that_has_a_view() {
+    let daemon = Daemon::with_schema("", "--field tag:keyword");
+    daemon.run("create origin").ok();
+    let (mut origin, mut copy) = (daemon.collection("origin"), daemon.collection("c"));
+    let by_tag = ViewDefinition::of("c".parse().unwrap()).keyed_by("tag");
+    daemon.collection("v").create_view(by_tag).unwrap();
+    let mut batch = Batch::new();
+    batch.put("a", r#"{"tag":"x"}"#).if_absent();
+    batch.put("b", "{}");
+    batch.crdt("n", &CrdtOp::Increment(2));
+    origin.write(&batch).unwrap();
+    assert_eq!(origin.write(&batch).unwrap_err().code(), ErrorCode::VersionConflict);
+    daemon.run("delete origin --prefix b").ok();
+
+    let commits = origin.changes(&mut ChangeQuery::default()).unwrap().commits;
+    for is_repeat in [false, true] {
+        for commit in commits.clone() {
+            assert_eq!(copy.write(&Batch::replicating(commit)).unwrap().duplicate, is_repeat);
+        }
+    }
+    assert_eq!(daemon.documents(), "a {\"tag\":\"x\"}\nn {\"counter\":2}");
+    assert!(daemon.collection("v").get("x\ta").unwrap().is_some());
 }

@@ -1,5 +1,7 @@
 """History, the change feed and views."""
 
+from datetime import timedelta
+
 import pytest
 from harness import Daemon
 
@@ -82,3 +84,13 @@ def test_a_view_follows_its_source_and_takes_no_writes(db: esker.Client) -> None
     assert large.reconcile_view()["checked"] == 2
     large.rebuild_view()
     assert large.count() == 2 and db.views()[0]["last_rebuild"]["reason"] == "operator"
+
+
+def test_settings_take_durations_as_every_other_call_does(db: esker.Client) -> None:
+    docs = db.create("timed", fields={"n": "int"}, retention=timedelta(days=2), hybrid_window=1.5)
+    docs.alter(history_window="3h", retention=60)
+    db.create_view("big", "timed", where="n > :n", params={"n": 1}, lag_budget=timedelta(hours=1))
+    status, view = docs.status(), db.views()[0]
+    settings = [status[name] for name in ("retention", "hybrid_window", "history_window")]
+    assert settings == ["1m", "1500ms", "3h"]
+    assert (view["lag_budget"], view["params"]) == ("1h", {"n": 1})

@@ -181,7 +181,7 @@ impl Families<'_> {
                 store.error.is_some().into(),
             ),
             ("cache_used_bytes", "Local copies of the store's sets.", store.cache_bytes),
-            ("cache_budget_bytes", "The limit on those.", store.cache_limit),
+            ("cache_budget_bytes", "The limit on those.", store.cache_budget),
         ]
         .into_iter()
         .try_for_each(|(name, help, value)| self.add(name, help, Gauge, [([], value as f64)]))

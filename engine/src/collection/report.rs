@@ -93,7 +93,7 @@ impl Reporter {
             flush_lag_seconds: lag_of(stored.current().flushed_ts),
             safe_ts_lag_seconds,
             modality_skew_seconds: fastest.map_or(0.0, |at| safe_ts_lag_seconds - lag_of(at)),
-            store_lag_seconds: replication.as_ref().map_or(0.0, |it| it.lag_ms as f64 / 1e3),
+            store_lag_seconds: replication.as_ref().map_or(0.0, |it| it.lag_seconds),
             unshipped_bytes: replication.map_or(0, |it| it.unshipped_bytes),
             view_lag_seconds: 0.0,
             is_failing: context.any_trouble().is_some(),
@@ -106,7 +106,7 @@ fn replication<E: Env>(Parts { storage, follower, .. }: &Parts<E>) -> Option<Rep
     let mut replication = storage.catalog.attachment()?.replication(&storage.catalog.current());
     if let Some(follower) = follower {
         replication.next_chunk = follower.next_chunk();
-        replication.lag_ms = follower.lag().as_millis() as u64;
+        replication.lag_seconds = follower.lag().as_secs_f64();
     }
     Some(replication)
 }

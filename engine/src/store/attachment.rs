@@ -251,7 +251,7 @@ impl<E: Env> Attachment<E> {
             catalog_version: catalog.version,
             next_chunk: shipper.map_or(0, |it| it.tip().next),
             unshipped_bytes: shipper.map_or(0, Shipper::unshipped_bytes),
-            lag_ms: shipper.map_or(0, |it| it.lag(now).as_millis() as u64),
+            lag_seconds: shipper.map_or(0.0, |it| it.lag(now).as_secs_f64()),
             lost: catalog.store.lost.clone(),
         }
     }

@@ -200,7 +200,7 @@ impl Sharing {
             reader: self.record_name(),
             requests: self.remote.requests(),
             cache_bytes: self.cache.used_bytes(),
-            cache_limit: self.cache.limit_bytes(),
+            cache_budget: self.cache.limit_bytes(),
             retained_bytes: lock(&self.standings).values().map(retained).sum(),
             error: lock(&self.trouble).as_ref().map(ToString::to_string),
         }

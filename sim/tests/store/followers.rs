@@ -31,12 +31,12 @@ fn a_paused_follower_never_answers_without_the_commit_that_was_asked_for() {
     for options in [best_effort(), bounded(3600)] {
         assert_eq!(follower.read(&options), Ok(rows([])));
     }
-    assert!(follower.status().replication.unwrap().lag_ms >= 40_000);
+    assert!(follower.status().replication.unwrap().lag_seconds >= 40.0);
 
     follower.node.env.pause_store(false);
     assert_eq!(follower.read(&at_least(commit_ts)), Ok(rows([("k", "1")])));
     cluster.sleep(300);
-    assert!(follower.status().replication.unwrap().lag_ms <= 300);
+    assert!(follower.status().replication.unwrap().lag_seconds <= 0.3);
 }
 
 #[test]

@@ -45,7 +45,7 @@ fn local_writes_go_on_without_the_store_until_the_lag_is_spent() {
     assert_eq!(acknowledged, 6);
     assert_eq!(code(writer.try_put("late", "x")), ErrorCode::Backpressure);
     let behind = writer.status().replication.unwrap();
-    assert!(behind.lag_ms > 3000 && behind.unshipped_bytes > 0, "{behind:?}");
+    assert!(behind.lag_seconds > 3.0 && behind.unshipped_bytes > 0, "{behind:?}");
 
     writer.node.env.cut_off_from_store(false);
     writer.put("z", "1");

@@ -1,16 +1,17 @@
 """The options with which a collection is made."""
 
 from collections.abc import Mapping
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, Unpack, cast
 
+from ._values import Duration, nanoseconds
 from .errors import InvalidArgument
 
 
 class Policy(TypedDict, total=False):
-    retention: str | None
+    retention: str | Duration | None
     history_mode: str | None
-    history_window: str | None
-    hybrid_window: str | None
+    history_window: str | Duration | None
+    hybrid_window: str | Duration | None
 
 
 class CreateOptions(Policy, total=False):
@@ -37,8 +38,13 @@ def as_json(
         clock=clock,
         partitions=partitions,
         durability=durability,
-        **policy,
+        **{name: spelled(cast(str | Duration | None, it)) for name, it in policy.items()},
     )
+
+
+def spelled(setting: str | Duration | None) -> str | None:
+    """A duration as the daemon reads it. A word such as "30d" or "forever" stays."""
+    return setting if setting is None or isinstance(setting, str) else f"{nanoseconds(setting)}ns"
 
 
 def without_none(**members: Any) -> dict[str, Any]:

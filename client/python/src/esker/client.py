@@ -9,7 +9,7 @@ from typing import Any, Self, Unpack
 
 from . import _wire as wire
 from ._address import Address, tls_context
-from ._schema import CreateOptions, as_json, fixed_part, without_none
+from ._schema import CreateOptions, as_json, fixed_part, spelled, without_none
 from ._session import Session
 from ._values import Duration, json_bytes, seconds
 from ._wire import Request
@@ -136,7 +136,7 @@ class Client:
         where: str | None = None,
         params: Mapping[str, Any] | None = None,
         key: str | None = None,
-        lag_budget: str | None = None,
+        lag_budget: str | Duration | None = None,
     ) -> Collection:
         """Makes a read-only collection that follows `source`.
 
@@ -146,7 +146,7 @@ class Client:
         lag_budget: rebuild the view if it trails by more than this, such as "1h".
         """
         view = without_none(source=source, history=history, where=where, key=key)
-        view |= without_none(parameters=params and dict(params), lag_budget=lag_budget)
+        view |= without_none(params=params and dict(params), lag_budget=spelled(lag_budget))
         request = wire.text(0x01, name) + wire.field(0x60, json_bytes(view))
         self._session.call(None, Request.CREATE_VIEW, request)
         return self[name]

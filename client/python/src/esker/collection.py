@@ -9,7 +9,7 @@ from . import _wire as wire
 from ._pipeline import Pipeline
 from ._query import Query, Range
 from ._records import KeyOf, Record, batches_of
-from ._schema import Policy, without_none
+from ._schema import Policy, as_json
 from ._values import Key, Moment, Vector, json_bytes, moment_bytes
 from ._wire import Request
 from .batch import Batch, PutOptions, Source
@@ -131,7 +131,7 @@ class Collection(Reader):
         history_window: how long a history view keeps a revision, or "none".
         hybrid_window: how young a revision must be for "hybrid" to keep its body.
         """
-        self._ask(Request.ALTER, wire.field(0x60, json_bytes(without_none(**policy))))
+        self._ask(Request.ALTER, wire.field(0x60, json_bytes(as_json(**policy))))
 
     def rebuild_view(self) -> None:
         """Fills this view anew. That collapses a history to one revision for each live key."""
