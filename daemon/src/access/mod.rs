@@ -1,7 +1,9 @@
 //! Who may do what. A connection shows its credentials once; what they are worth is worked out
 //! again whenever the policy changes, so a token that is dropped stops working at once.
 
+mod caller;
 mod gate;
+mod needs;
 mod policy;
 mod rights;
 mod tls;
@@ -13,7 +15,8 @@ use std::sync::{
 };
 
 pub use self::{
-    gate::{Caller, Gate},
+    caller::Caller,
+    gate::Gate,
     policy::{Credentials, Policy, read_tokens},
     token::new_token,
 };

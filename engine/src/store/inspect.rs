@@ -13,9 +13,9 @@ use crate::names::Root;
 const DROPPED: &str = "dropped";
 
 pub struct Inspector<E> {
-    pub(super) env: E,
-    pub(super) remote: Remote,
-    pub(super) root: Root,
+    env: E,
+    remote: Remote,
+    root: Root,
 }
 
 impl<E: Env> Inspector<E> {
@@ -50,11 +50,11 @@ impl<E: Env> Inspector<E> {
         record::forget(&self.env, &self.place(&self.find(name)?).readers, seen).await
     }
 
-    pub(super) fn place(&self, info: &CollectionInfo) -> Place<E> {
+    fn place(&self, info: &CollectionInfo) -> Place<E> {
         Place::new(&self.env, &self.remote, info.id)
     }
 
-    pub(super) fn find(&self, name: &CollectionName) -> Result<CollectionInfo> {
+    fn find(&self, name: &CollectionName) -> Result<CollectionInfo> {
         match self.dropped().find(|info| info.name == *name) {
             Some(info) => Ok(info),
             None => Ok(CollectionInfo { name: name.clone(), id: self.root.resolve(name)? }),

@@ -243,7 +243,9 @@ fn choose_end(saved: &Catalog, at: Option<&Moment>) -> Result<Timestamp> {
             Timestamp(*nanos)
         }
         Some(Moment::ServerTime(_)) => {
-            return Err(invalid("on a source clock, restore at a timestamp or a pin: a read of the backup as of that time gives one".into()));
+            return Err(invalid(
+"on a source clock, restore at a timestamp or a pin: a read of the backup as of that \
+                 time gives one".into()));
         }
     };
     if end > saved.flushed_ts {

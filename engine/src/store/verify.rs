@@ -8,11 +8,11 @@ use esker_io::{
     wal::{Segments, WalReader},
 };
 use esker_model::{
-    CollectionInfo, CollectionName, Error, ErrorCode, Result, Timestamp, VerifyReport,
+    CollectionInfo, CollectionName, Error, ErrorCode, Result, StoreAddress, Timestamp, VerifyReport,
 };
 use futures_util::{StreamExt, stream};
 
-use super::{Identity, Inspector, PARALLEL_REQUESTS, Place, holdings::download, record::Announcer};
+use super::{Identity, PARALLEL_REQUESTS, Place, holdings::download, read_root, record::Announcer};
 use crate::{
     collection::{Catalog, SetEntry},
     fenced::{Epochal, Fence},
@@ -107,37 +107,35 @@ impl Findings {
     }
 }
 
-impl<E: Env> Inspector<E> {
-    /// One collection, or all. It may run beside the writer.
-    pub async fn verify(
-        &self,
-        name: Option<&CollectionName>,
-        is_announced: bool,
-    ) -> Result<VerifyReport> {
-        let (env, mut findings) = (&self.env, Findings::default());
-        let reader = format!("{:016x}-verify", env.random());
-        for info in chosen(&self.root, name)? {
-            let place = self.place(&info);
-            findings.0.collections += 1;
-            let Some((_, mut catalog)) = findings.note(place.read_catalog().await)? else {
-                continue;
-            };
-            let mut announcer = Announcer::new(env, &place.readers, reader.clone(), env.random());
-            let outcome = async {
-                if is_announced {
-                    catalog = announcer.secure(&place, None, catalog).await?;
-                }
-                findings.check_log(&place, &catalog).await?;
-                let open =
-                    async |entry: &SetEntry| download(env, &place, entry, is_announced).await;
-                findings.check_sets(&catalog, &place.locate_catalog(), open).await
-            };
-            let outcome = outcome.await;
-            announcer.withdraw(true).await;
-            outcome?;
-        }
-        Ok(findings.0)
+/// Of a store or a backup: one collection, or all. It may run beside the writer.
+pub async fn verify_store(
+    env: &impl Env,
+    address: StoreAddress,
+    name: Option<&CollectionName>,
+    is_announced: bool,
+) -> Result<VerifyReport> {
+    let (remote, mut findings) = (Remote::connect(env, address).await?, Findings::default());
+    let reader = format!("{:016x}-verify", env.random());
+    for info in chosen(&read_root(env, &remote).await?, name)? {
+        let place = Place::new(env, &remote, info.id);
+        findings.0.collections += 1;
+        let Some((_, mut catalog)) = findings.note(place.read_catalog().await)? else {
+            continue;
+        };
+        let mut announcer = Announcer::new(env, &place.readers, reader.clone(), env.random());
+        let outcome = async {
+            if is_announced {
+                catalog = announcer.secure(&place, None, catalog).await?;
+            }
+            findings.check_log(&place, &catalog).await?;
+            let open = async |entry: &SetEntry| download(env, &place, entry, is_announced).await;
+            findings.check_sets(&catalog, &place.locate_catalog(), open).await
+        };
+        let outcome = outcome.await;
+        announcer.withdraw(true).await;
+        outcome?;
     }
+    Ok(findings.0)
 }
 
 /// For a data directory that no daemon is using. Of one whose writer has a store, only the WALs.
@@ -189,7 +187,7 @@ pub async fn verify_data(
                     .open_verified(env, store.locate(&entry.name), store.map(&entry.name).await?)
                     .await
             };
-            findings.check_sets(&catalog, &store.locate("catalog"), open).await?;
+            findings.check_sets(&catalog, &store.locate(Catalog::NAME), open).await?;
         }
     }
     Ok(findings.0)

@@ -1,0 +1,65 @@
+//! Whoever is at the other end of a connection.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use esker_config::Level::Monitor;
+use esker_model::{CollectionStatus, Result, WriteTotals};
+
+use super::{Credentials, Guard, rights::Rights};
+
+pub struct Caller {
+    pub(super) guard: Arc<Guard>,
+    credentials: Credentials,
+}
+
+impl Caller {
+    pub fn authenticate(guard: &Arc<Guard>, credentials: Credentials) -> Result<Self> {
+        let caller = Self { guard: Arc::clone(guard), credentials };
+        caller.rights().map(|_| caller)
+    }
+
+    pub(super) fn rights(&self) -> Result<Rights> {
+        self.guard.policy().rights(&self.credentials)
+    }
+
+    /// The holder of a key prefix needs the schema, but must not learn how much others store.
+    pub fn redact(&self, status: CollectionStatus) -> CollectionStatus {
+        let sees_all = |rights: Rights| rights.on(status.name.clone()).need_whole(Monitor);
+        if self.rights().and_then(sees_all).is_ok() {
+            return status;
+        }
+        CollectionStatus {
+            name: status.name,
+            id: status.id,
+            core: status.core,
+            safe_ts: status.safe_ts,
+            applied_ts: status.applied_ts,
+            flushed_ts: status.flushed_ts,
+            horizon: status.horizon,
+            retention: status.retention,
+            history_mode: status.history_mode,
+            history_window: status.history_window,
+            hybrid_window: status.hybrid_window,
+            fields: status.fields,
+            vector: status.vector,
+            clock: status.clock,
+            closed_ts: status.closed_ts,
+            waiting_for: status.waiting_for,
+            durability: status.durability,
+
+            view: None,
+            view_pins: BTreeMap::new(),
+            sources: Vec::new(),
+            loads: Vec::new(),
+            waiting_bytes: 0,
+            sets: Vec::new(),
+            delta_bytes: 0,
+            spill_bytes: 0,
+            retained_bytes: 0,
+            backlog_bytes: 0,
+            written: WriteTotals::default(),
+            maintenance_error: None,
+            replication: None,
+        }
+    }
+}
