@@ -128,7 +128,14 @@ impl Service for Cloud {
 
     fn get_range(&self, name: &str, range: Range<u64>) -> Result<Option<Bytes>> {
         let path = self.path(name)?;
-        let bytes = self.within(range.end - range.start, self.client.get_range(&path, range))?;
+        let start = range.start;
+        let bytes = self.within(range.end - start, self.client.get_range(&path, range))?;
+        // A range that starts past the end gets a 416, which the library does not tell from an outage.
+        let is_short =
+            || matches!(self.within(0, self.client.head(&path)), Ok(Ok(it)) if it.size <= start);
+        if matches!(bytes, Err(Failure::Generic { .. })) && is_short() {
+            return Ok(Some(Bytes::new()));
+        }
         self.found("read", name, bytes)
     }
 

@@ -45,7 +45,7 @@ pub enum Verb {
 pub trait Service: Send + Sync {
     fn get(&self, name: &str) -> Result<Option<(Bytes, Tag)>>;
 
-    /// `range` is within the object.
+    /// The part of `range` that is within the object.
     fn get_range(&self, name: &str, range: Range<u64>) -> Result<Option<Bytes>>;
 
     /// Writes the object if it is at `expected`, where `None` means absent. Gives `None` if the

@@ -131,6 +131,10 @@ async fn ranges_are_exact(env: &impl Env, store: &Bucket<impl Env>) {
                 remote.wait_for_range("long", range.start as u64..range.end as u64).unwrap();
             assert!(found == Some(bytes.slice(range)));
         }
+        let end = bytes.len() as u64;
+        for (range, length) in [(end - 7..end + 9, 7), (end..end + 9, 0), (end + 1..end + 9, 0)] {
+            assert_eq!(remote.wait_for_range("long", range).unwrap().unwrap().len(), length);
+        }
         assert_eq!(remote.wait_for_range("absent", 0..1).unwrap(), None);
     };
     env.offload(Lane::Store, read).await;
