@@ -31,7 +31,7 @@ pub use log::Past;
 pub use names::Placement;
 pub use read::{PageEnd, Snapshot};
 pub use shard::Shard;
-pub use store::{Inspector, verify_data, verify_store};
+pub use store::{Inspector, verify_data};
 pub use view::Views;
 pub use write::Ticket;
 

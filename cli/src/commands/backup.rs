@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use esker_client::{BackupReport, CollectionName, ErrorCode, Moment, RestoreReport, StoreUrl};
 use esker_daemon::{lock_data_directory, without_daemon};
-use esker_engine::{verify_data, verify_store};
+use esker_engine::{Inspector, verify_data};
 use esker_model::VerifyReport;
 
 use crate::{
@@ -134,7 +134,7 @@ impl Verify {
             (None, Some(_)) => {
                 let (address, is_announced) = (store.address()?, !store.unannounced);
                 without_daemon(async move |env| {
-                    verify_store(&env, address, name.as_ref(), is_announced).await
+                    Inspector::open(&env, address).await?.verify(name.as_ref(), is_announced).await
                 })?
             }
             _ => return Err(Failure::usage("give either --store URL or --data DIR")),

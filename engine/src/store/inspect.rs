@@ -3,10 +3,10 @@
 use esker_io::{Env, Listed, Remote};
 use esker_model::{
     CollectionInfo, CollectionName, ReaderInterval, Result, Retainer, StorageReport, StoreAddress,
-    StoredSet,
+    StoredSet, VerifyReport,
 };
 
-use super::{Place, place::read_root, record, survey::Survey};
+use super::{Place, place::read_root, record, survey::Survey, verify::verify_store};
 use crate::names::Root;
 
 /// What a dropped collection is called, with its id, until its objects are gone.
@@ -39,6 +39,15 @@ impl<E: Env> Inspector<E> {
             !it.unnamed_sets.is_empty() || self.root.ids().any(|id| id == it.id) || name.is_some()
         });
         Ok(reports)
+    }
+
+    /// One collection, or all. It may run beside the writer.
+    pub async fn verify(
+        &self,
+        name: Option<&CollectionName>,
+        is_announced: bool,
+    ) -> Result<VerifyReport> {
+        verify_store(&self.env, &self.remote, &self.root, name, is_announced).await
     }
 
     pub async fn readers(&self, name: &CollectionName) -> Result<Vec<ReaderInterval>> {

@@ -41,7 +41,7 @@ pub use self::{
     sharing::Sharing,
     shipper::Shipper,
     state::{StoreState, Tenure, parse_set_name, set_name},
-    verify::{verify_data, verify_store},
+    verify::verify_data,
     watch::{bury, watch},
 };
 

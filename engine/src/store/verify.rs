@@ -8,11 +8,11 @@ use esker_io::{
     wal::{Segments, WalReader},
 };
 use esker_model::{
-    CollectionInfo, CollectionName, Error, ErrorCode, Result, StoreAddress, Timestamp, VerifyReport,
+    CollectionInfo, CollectionName, Error, ErrorCode, Result, Timestamp, VerifyReport,
 };
 use futures_util::{StreamExt, stream};
 
-use super::{Identity, PARALLEL_REQUESTS, Place, holdings::download, read_root, record::Announcer};
+use super::{Identity, PARALLEL_REQUESTS, Place, holdings::download, record::Announcer};
 use crate::{
     collection::{Catalog, SetEntry},
     fenced::{Epochal, Fence},
@@ -107,17 +107,17 @@ impl Findings {
     }
 }
 
-/// Of a store or a backup: one collection, or all. It may run beside the writer.
 pub async fn verify_store(
     env: &impl Env,
-    address: StoreAddress,
+    remote: &Remote,
+    root: &Root,
     name: Option<&CollectionName>,
     is_announced: bool,
 ) -> Result<VerifyReport> {
-    let (remote, mut findings) = (Remote::connect(env, address).await?, Findings::default());
+    let mut findings = Findings::default();
     let reader = format!("{:016x}-verify", env.random());
-    for info in chosen(&read_root(env, &remote).await?, name)? {
-        let place = Place::new(env, &remote, info.id);
+    for info in chosen(root, name)? {
+        let place = Place::new(env, remote, info.id);
         findings.0.collections += 1;
         let Some((_, mut catalog)) = findings.note(place.read_catalog().await)? else {
             continue;
