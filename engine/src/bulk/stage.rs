@@ -81,13 +81,9 @@ impl Stage {
             true => Batch::projected(ops.into()),
             false => Batch::new(ops.into(), &loads.layers.reader())?,
         };
-        // The commit has no time yet, so a TTL counts from now.
-        let now = env.wall_clock();
-        let draft = match (batch.is_plain, id) {
-            (true, _) => None,
-            (_, IMPORT_LOAD) => Some(draft_with_states(ops, &loads.layers.reader(), now)?),
-            _ => return invalid("may hold only puts and deletes, without conditions".into()),
-        };
+        if !batch.is_plain && id != IMPORT_LOAD {
+            return invalid("may hold only puts and deletes, without conditions".into());
+        }
         if loads.layers.clock() == Clock::Source {
             batch.refuse_ttl()?;
         }
@@ -102,10 +98,13 @@ impl Stage {
             self.cut_run(loads, id).await?;
         }
 
-        let (buffer, at) = (&mut self.buffer, Timestamp(number + 1));
-        match draft {
-            Some(draft) => draft.for_each_version(at, |it| _ = buffer.append(it)),
-            None => batch.for_each_version_at(at, now, |it| _ = buffer.append(it)),
+        // The commit has no time yet, so a TTL counts from now.
+        let (buffer, at, now) = (&mut self.buffer, Timestamp(number + 1), env.wall_clock());
+        if batch.is_plain {
+            batch.for_each_version_at(at, now, |it| _ = buffer.append(it));
+        } else {
+            let draft = draft_with_states(ops, &loads.layers.reader(), now)?;
+            draft.for_each_version(at, |it| _ = buffer.append(it));
         }
         self.checksums.push(checksum);
         loads.context.tally(|written| written.user_bytes += batch.user_bytes as u64);
