@@ -4,8 +4,9 @@ use std::{rc::Rc, time::Duration};
 
 use esker_io::Env;
 use esker_model::{
-    ChangePage, ChangeQuery, Consistency, DiffPage, DiffQuery, HistoryPage, HistoryQuery,
-    HistorySource, KeyRange, Moment, ReadOptions, Result, Timestamp, VersionId, limits,
+    ChangePage, ChangeQuery, Consistency, DiffPage, DiffQuery, ErrorCode, HistoryPage,
+    HistoryQuery, HistorySource, KeyRange, Moment, ReadOptions, Result, Timestamp, VersionId,
+    limits,
 };
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -149,7 +150,9 @@ impl<E: Env> Past<'_, E> {
                     .check_not_lost(next.commit_ts, None)
                     .map(|()| next);
             }
-            (None, Some(Moment::Timestamp(at))) => self.check_own(collection, *at).map(|()| *at)?,
+            (None, Some(Moment::Timestamp(at))) => {
+                self.check_own(collection, snapshot, *at).await.map(|()| *at)?
+            }
             (None, Some(moment)) => {
                 self.shard.views().resolve(collection, moment, self.deadline).await?
             }
@@ -159,13 +162,37 @@ impl<E: Env> Past<'_, E> {
     }
 
     /// Refuses a timestamp from while the name pointed elsewhere. An ordinary view has its source's.
-    fn check_own(&self, collection: &Collection<E>, at: Timestamp) -> Result<()> {
+    async fn check_own(
+        &self,
+        collection: &Collection<E>,
+        snapshot: &Snapshot,
+        at: Timestamp,
+    ) -> Result<()> {
         let (names, info) = (&self.shard.host().names, collection.info());
         let (name, id) = match names.view(&info.name).filter(|view| !view.definition.history) {
             Some(view) => (view.definition.source, view.generation.source),
             None => (info.name.clone(), info.id),
         };
-        names.alias(&name).map_or(Ok(()), |alias| alias.check_not_absent(&name, id, at))
+        let absences = names.alias(&name).unwrap_or_default().absences;
+        let Some(absence) = absences.into_iter().rfind(|it| it.id == id && it.covers(at)) else {
+            return Ok(());
+        };
+        // If the wall clock has gone back since, the collection has such timestamps itself.
+        let (snapshot, after) = (snapshot.clone(), absence.after);
+        let has_own = move |access| {
+            let mut has_own = absence.covers(snapshot.at()) || absence.covers(snapshot.horizon());
+            snapshot.log(access).walk(VersionId::after(after), |first| {
+                has_own |= absence.covers(first.id.commit_ts);
+                Ok(false)
+            })?;
+            Ok(has_own)
+        };
+        if collection.read(has_own).await? {
+            return Ok(());
+        }
+        let why =
+            format!("at {at}, {name} pointed to another collection; this one stood at {after}");
+        Err(ErrorCode::SnapshotLost.with(why))
     }
 
     async fn snapshot(&self, read: &ReadOptions) -> Result<(Rc<Collection<E>>, Snapshot)> {

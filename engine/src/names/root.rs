@@ -108,6 +108,12 @@ pub struct Absence {
     pub before: Timestamp,
 }
 
+impl Absence {
+    pub fn covers(self, at: Timestamp) -> bool {
+        self.after < at && at < self.before
+    }
+}
+
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct PendingImport {
     pub id: CollectionId,
@@ -152,20 +158,6 @@ impl Alias {
         self.absences.retain(|it| (it.id, it.after) != (id, after));
         self.absences.push(Absence { id, after, before: now });
         self.absences.drain(..self.absences.len().saturating_sub(MAX_ABSENCES));
-    }
-
-    /// Refuses to go on in collection `id` from a timestamp that the name has had from another.
-    pub fn check_not_absent(
-        &self,
-        name: &CollectionName,
-        id: CollectionId,
-        at: Timestamp,
-    ) -> Result<()> {
-        let covers = |it: &&Absence| it.id == id && it.after < at && at < it.before;
-        let Some(Absence { after, .. }) = self.absences.iter().find(covers) else { return Ok(()) };
-        Err(ErrorCode::SnapshotLost.with(format!(
-            "at {at}, {name} pointed to another collection; this one stood at {after}"
-        )))
     }
 
     /// What is safe to go by while the root on disk may hold either this or `next`. A write to a
