@@ -73,6 +73,7 @@ impl<E: Env> Attachment<E> {
             swept: RefCell::default(),
             place,
         };
+        attachment.standing.has_instance.store(true, Relaxed);
         let attached =
             if sharing.follows { attachment.follow().await } else { attachment.claim().await };
         match attached {
@@ -288,6 +289,7 @@ impl<E: Env> Attachment<E> {
         if let Some(announcer) = &mut *self.announcer.lock().await {
             announcer.withdraw(self.is_dropped() || self.is_stopping()).await;
         }
+        self.standing.has_instance.store(false, Relaxed);
     }
 
     fn is_dropped(&self) -> bool {

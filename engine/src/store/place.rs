@@ -10,6 +10,7 @@ use crate::{
     names::Root,
 };
 
+pub const COLLECTIONS: &str = "collections";
 pub const READERS: &str = "readers";
 
 #[derive(Clone)]
@@ -24,7 +25,7 @@ pub struct Place<E> {
 
 impl<E: Env> Place<E> {
     pub fn new(env: &E, store: &Remote, id: CollectionId) -> Self {
-        let home = store.child("collections").child(&id.to_string()).on(env);
+        let home = store.child(COLLECTIONS).child(&id.to_string()).on(env);
         Self {
             sets: home.child("sets"),
             log: Log::new(home.child("log"), id),

@@ -17,10 +17,15 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::{
     Identity, MAX_ROUNDS, PARALLEL_REQUESTS, Tenure,
     claim::Claim,
-    place::{Place, READERS, read_root},
+    place::{COLLECTIONS, Place, READERS, read_root},
     record::Announcer,
 };
-use crate::{Host, fenced::Fence, lock, names::Root};
+use crate::{
+    Host,
+    fenced::{Epochal, Fence},
+    lock,
+    names::Root,
+};
 
 const FOLLOWER: &str = "-follower";
 
@@ -31,6 +36,8 @@ pub struct Standing {
     sequence: AtomicU64,
     /// A chunk may still be on its way to the end of the log.
     pub needs_fence: AtomicBool,
+    /// An instance may still swap the catalog, and would take another's swap for a successor's.
+    pub has_instance: AtomicBool,
     pub retained_bytes: AtomicU64,
 }
 
@@ -249,6 +256,13 @@ impl Sharing {
                     )));
                 }
                 _ => tenure.since = root.epoch + 1,
+            }
+            if is_new && !self.remote.child(COLLECTIONS).on(env).list().await?.is_empty() {
+                return Err(Error::corruption(
+                    store.locate(Root::NAME),
+                    0,
+                    "the object is missing",
+                ));
             }
             let claim = env.random().max(1);
             claims.push(claim);

@@ -146,7 +146,9 @@ pub async fn verify_data(
     name: Option<&CollectionName>,
 ) -> Result<VerifyReport> {
     let mut findings = Findings::default();
-    let identity = findings.note(Identity::read(env, data).await)?.flatten();
+    let Some(identity) = findings.note(Identity::read(env, data).await)? else {
+        return Ok(findings.0);
+    };
     let (url, claims) = identity.map(|it| (it.store, it.claims)).unwrap_or_default();
     let remote = match &url {
         Some(url) => Some(Remote::connect(env, settings.address(url)?).await?),

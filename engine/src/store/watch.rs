@@ -46,6 +46,9 @@ pub fn watch<E: Env>(env: &E, host: &Arc<Host>) {
 pub async fn bury(env: &impl Env, host: &Host, id: CollectionId) -> Result<bool> {
     let Some(sharing) = &host.sharing else { return Ok(true) };
     sharing.check_writer()?;
+    if sharing.standing(id).has_instance.load(Relaxed) {
+        return Ok(false);
+    }
     let place = &sharing.place(env, id);
     clear_copies(env, &sharing.cache, id, None).await;
     let catalog = (Claim { env, host, sharing, place }).bury().await?;
