@@ -226,7 +226,11 @@ impl<E: Env> Shard<E> {
     pub async fn drop_collection(self: &Rc<Self>, placement: &Placement) -> Result<()> {
         assert_eq!(placement.core, self.core, "a collection is dropped on its own core");
         let (info, mut unnamed) = (&placement.info, Vec::new());
-        let outcome = self.registrar().await.unname(info, &mut unnamed).await;
+        let registrar = self.registrar().await;
+        // A rebuild may have replaced the collection behind a view's name meanwhile.
+        let view = self.host.names.view(&info.name).and(self.locate_here(&info.name).ok());
+        let outcome =
+            registrar.unname(view.as_ref().map_or(info, |it| &it.info), &mut unnamed).await;
         self.discard(&info.name, unnamed, outcome.is_ok()).await;
         self.maintainers.find(&info.name).inspect(|maintainer| maintainer.urge());
         outcome

@@ -160,9 +160,7 @@ impl<E: Env> Slots<E> {
             self.close(info.id, evicted());
             return Ok(None);
         }
-        // A view is opened by one who holds its source, and who could never make way for it.
-        let is_full = self.slots.borrow().len() >= self.max_slots
-            && self.host.names.view(&info.name).is_none();
+        let is_full = self.slots.borrow().len() >= self.max_slots && !self.comes_in_a_pair(info);
         self.queued.update(|queued| queued + usize::from(is_full) - usize::from(*is_queued));
         *is_queued = is_full;
         if is_full {
@@ -172,6 +170,17 @@ impl<E: Env> Slots<E> {
         Ok(Some(Slot::Opening(
             self.hydrate(CollectionInfo { name: info.name.alias(), id: info.id }),
         )))
+    }
+
+    /// A view is opened by one who holds its source, and a source by one who holds its view. Neither
+    /// could ever make way for the other.
+    fn comes_in_a_pair(&self, info: &CollectionInfo) -> bool {
+        let (names, slots) = (&self.host.names, self.slots.borrow());
+        let is_held =
+            |id| matches!(slots.get(&id), Some(Slot::Open(it)) if Rc::strong_count(it) > 1);
+        let views = names.views_of(&info.name.alias()).into_iter();
+        let mut aliases = views.filter_map(|(view, _)| names.alias(&view));
+        names.view(&info.name).is_some() || aliases.any(|alias| alias.ids().any(is_held))
     }
 
     fn hydrate(self: &Rc<Self>, info: CollectionInfo) -> Rc<OnceCell<Opened<E>>> {

@@ -70,7 +70,12 @@ impl<E: Env> Views<'_, E> {
         } else {
             let rows = match view.snapshot(&ReadOptions::as_of(at), None, deadline).await {
                 // A rebuild or a compaction has overtaken the snapshot.
-                Err(it) if it.code() == ErrorCode::SnapshotTooOld && env.uptime() < deadline => {
+                Err(it)
+                    if matches!(
+                        it.code(),
+                        ErrorCode::SnapshotTooOld | ErrorCode::CollectionNotFound
+                    ) && env.uptime() < deadline =>
+                {
                     drop(truth);
                     return Box::pin(self.reconcile(name, repair, deadline)).await;
                 }
@@ -136,6 +141,25 @@ impl<E: Env> Views<'_, E> {
 
     /// A snapshot of a view, once that is as fresh as `read` asks.
     pub(crate) async fn snapshot(
+        &self,
+        name: &CollectionName,
+        read: &ReadOptions,
+        token: Option<&[u8]>,
+        deadline: Duration,
+    ) -> Result<(Rc<Collection<E>>, Snapshot)> {
+        loop {
+            let began_with = self.0.locate_here(name)?.info.id;
+            match self.snapshot_of_current(name, read, token, deadline).await {
+                // A rebuild has replaced it meanwhile.
+                Err(error)
+                    if error.code() == ErrorCode::CollectionNotFound
+                        && self.0.locate_here(name)?.info.id != began_with => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn snapshot_of_current(
         &self,
         name: &CollectionName,
         read: &ReadOptions,
@@ -311,6 +335,11 @@ impl<E: Env> Views<'_, E> {
             {
                 match self.open(&name.with_id(generation.id), deadline).await {
                     Err(_) if self.find(name)?.generation.id != generation.id => continue,
+                    Ok(view)
+                        if !view.is_open() && self.find(name)?.generation.id != generation.id =>
+                    {
+                        continue;
+                    }
                     opened => return Ok((opened?, through)),
                 }
             }

@@ -77,3 +77,16 @@ fn no_row_and_no_revision_is_lost_or_repeated() {
     }
     assert!(interrupted_rebuilds > 10);
 }
+
+#[test]
+fn a_drop_finds_a_view_that_a_rebuild_has_just_replaced() {
+    let rig = Rig::new(&[]);
+    let node = rig.node();
+    let (shard, definition) = (node.shard_of(&name(BOOKS)), ViewDefinition::of(name(BOOKS)));
+    rig.run(shard.views().create(&name(COPY), &definition, node.deadline())).unwrap();
+    let before = node.host.locate(&name(COPY)).unwrap();
+    rig.run(shard.views().rebuild(&name(COPY), node.deadline())).unwrap();
+    rows_of_copy(&rig).unwrap();
+    rig.run(shard.drop_collection(&before)).unwrap();
+    assert!(node.host.list_views().is_empty());
+}

@@ -237,3 +237,12 @@ fn the_horizon_never_rests_in_a_lost_interval() {
     assert_eq!(second.status().horizon, last);
     assert_eq!(second.read(&ReadOptions::as_of(last)).unwrap().len(), 1);
 }
+
+#[test]
+fn a_view_leaves_room_for_its_source() {
+    let (cluster, writer) = with_views(&[]);
+    step(&writer, 1);
+    cluster.sleep(500);
+    let follower = cluster.start("follower", &["store.follow=true", "collections.max_open=1"]);
+    assert_eq!(odd(&follower.unwrap()), "1k");
+}
