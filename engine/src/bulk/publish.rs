@@ -110,7 +110,7 @@ impl<E: Env> Publication<'_, E> {
     async fn commit(&self, sets: Vec<SetEntry>, compared_through: Timestamp) -> Result<Ack> {
         let Loads { context, layers, committer, admission, flusher, .. } = self.loads;
         // Reads will wait for one flush, so it should have little to do.
-        flusher.flush_through(committer).await?;
+        flusher.flush_through(committer).await.map_err(of_another_swap)?;
         self.check_wanted()?;
         let bulk = Rc::new(Bulk {
             sets,
@@ -130,7 +130,10 @@ impl<E: Env> Publication<'_, E> {
         let obstacle = || {
             let stuck =
                 context.trouble_with(Chore::Flush).filter(|_| commit_ts <= committer.clock());
-            self.check_wanted().err().or(stuck).filter(|_| !bulk.is_claimed.get())
+            self.check_wanted()
+                .err()
+                .or(stuck.map(of_another_swap))
+                .filter(|_| !bulk.is_claimed.get())
         };
         context.changed.wait_until(|| bulk.outcome.get().is_some() || obstacle().is_some()).await;
         let outcome = bulk.outcome.get().cloned().or(obstacle().map(Err)).expect("one has come");
@@ -147,5 +150,14 @@ impl<E: Env> Publication<'_, E> {
         self.loads.context.check_open()?;
         let aborted = || -> Error { ErrorCode::NotFound.with("the load was aborted") };
         if self.load.is_aborted.get() { Err(aborted()) } else { Ok(()) }
+    }
+}
+
+/// Whatever became of a flush that had not taken the load on, the load is not in it.
+fn of_another_swap(error: Error) -> Error {
+    if error.code() == ErrorCode::OutcomeUnknown {
+        ErrorCode::Io.with(error.message())
+    } else {
+        error
     }
 }

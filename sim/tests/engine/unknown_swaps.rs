@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, rc::Rc};
 
-use esker_model::{CollectionOptions, ErrorCode};
+use esker_model::{CollectionOptions, ErrorCode, Provenance};
 use esker_sim::{Call, Failure};
 
 use crate::{
@@ -120,4 +120,17 @@ fn a_creation_in_doubt_can_be_repeated() {
         rig.client("films").assert_shows(None, &rows(&[("a", "1")]));
         assert_eq!(rig.world.files("catalog").len(), 2);
     });
+}
+
+#[test]
+fn a_flush_in_doubt_leaves_no_doubt_about_a_load_that_waited_for_it() {
+    let rig = Rig::new(MERGE_ON_REQUEST);
+    let books = rig.books();
+    let load = books.stage(&[&numbered(0..3, 10)]).unwrap();
+    books.put("a", "1");
+    blind_next_swap(&rig, "catalog", Failure::After);
+    assert_eq!(code(books.publish(load, Provenance::default())), ErrorCode::Io);
+    books.abort(load).unwrap();
+    rig.lose_power_and_start();
+    books.assert_shows(None, &rows(&[("a", "1")]));
 }
