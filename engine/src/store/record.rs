@@ -41,6 +41,14 @@ impl Record {
         let everything = Versions { oldest: 0, newest: ALL_VERSIONS };
         Self::unseal(bytes, "").map_or((None, Some(everything)), |it| (Some(it.nonce), it.holds))
     }
+
+    /// It may be another's, so only the operator can say that nobody relies on it.
+    fn check(bytes: &[u8], place: &str) -> Result<()> {
+        Self::unseal(bytes, place).map(drop).map_err(|error| {
+            let remedy = "if its reader has stopped, run `esker storage readers forget`";
+            error.code().with(format!("{}; {remedy}", error.message()))
+        })
+    }
 }
 
 /// The one owner of a record.
@@ -139,6 +147,7 @@ impl<E: Env> Announcer<E> {
                 _ => self.readers.get(&self.name).await?,
             };
             let (found, tag) = found.unzip();
+            found.as_deref().map_or(Ok(()), |found| Record::check(found, &place))?;
             if let Some((nonce, Some(_))) = found.as_deref().map(Record::parse)
                 && nonce != Some(self.nonce)
             {
@@ -175,6 +184,16 @@ pub async fn read_all(readers: &Bucket<impl Env>) -> Result<Vec<ReaderInterval>>
     let reads = stream::iter(readers.list().await?).map(|listed| read(listed.name));
     let found: Vec<_> = reads.buffered(PARALLEL_REQUESTS).try_collect().await?;
     Ok(found.into_iter().flatten().collect())
+}
+
+/// What is wrong with each record, if anything is.
+pub async fn check_all(readers: &Bucket<impl Env>) -> Result<Vec<Result<()>>> {
+    let check = async |reader: String| -> Result<_> {
+        let found = readers.get(&reader).await?;
+        Ok(found.map_or(Ok(()), |(bytes, _)| Record::check(&bytes, &readers.locate(&reader))))
+    };
+    let checks = stream::iter(readers.list().await?).map(|listed| check(listed.name));
+    checks.buffered(PARALLEL_REQUESTS).try_collect().await
 }
 
 /// Withdraws another's record, if it is still as `seen`.

@@ -12,7 +12,11 @@ use esker_model::{
 };
 use futures_util::{StreamExt, stream};
 
-use super::{Identity, PARALLEL_REQUESTS, Place, holdings::download, record::Announcer};
+use super::{
+    Identity, PARALLEL_REQUESTS, Place,
+    holdings::download,
+    record::{self, Announcer},
+};
 use crate::{
     collection::{Catalog, SetEntry},
     fenced::{Epochal, Fence},
@@ -126,6 +130,9 @@ pub async fn verify_store(
         let outcome = async {
             if is_announced {
                 catalog = announcer.secure(&place, None, catalog).await?;
+                for outcome in record::check_all(&place.readers).await? {
+                    findings.note(outcome)?;
+                }
             }
             findings.check_log(&place, &catalog).await?;
             let open = async |entry: &SetEntry| download(env, &place, entry, is_announced).await;

@@ -4,7 +4,7 @@ use esker_io::Verb;
 use esker_model::{Durability::Remote, ErrorCode, ReadOptions, ReaderInterval};
 use esker_sim::{Call, Failure};
 
-use crate::cluster::{Cluster, Daemon, Rows, code};
+use crate::cluster::{Cluster, Daemon, Rows, STORE, code};
 
 /// Two sets, longer than a cold reader fetches at once, that the next `compact` merges.
 fn two_sets() -> (Cluster, Daemon, Rows) {
@@ -177,4 +177,19 @@ fn an_announcement_that_fails_is_made_in_the_next_round() {
     assert!(follower.rows() == written);
     cluster.sleep(5000);
     assert_eq!(cluster.storage().unnamed_sets, []);
+}
+
+#[test]
+fn a_damaged_record_is_told_as_damage_until_it_is_forgotten() {
+    let (cluster, _writer) = Cluster::new(Remote, &[]);
+    let follower = cluster.follow("follower");
+    follower.rows();
+    follower.kill();
+    let url = cluster.damage("/follower-follower", 20);
+    let refusal = cluster.follow("follower").open().err().unwrap();
+    assert_eq!((refusal.code(), refusal.message().contains(&url)), (ErrorCode::Corruption, true));
+    assert!(cluster.verify(STORE).problems[0].contains(&url));
+
+    cluster.forget(&cluster.reader("follower-follower").unwrap()).unwrap();
+    assert_eq!(cluster.verify(STORE).problems, [""; 0]);
 }
