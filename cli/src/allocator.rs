@@ -1,4 +1,6 @@
-//! jemalloc, set to give freed memory back to the system within about a second.
+//! jemalloc, set to give freed memory back to the system within a few seconds.
+//!
+//! That is long enough for the next delta to take the pages of the last, with no faults.
 
 use tikv_jemallocator::Jemalloc;
 
@@ -11,4 +13,4 @@ static ALLOCATOR: Jemalloc = Jemalloc;
 #[expect(unsafe_code)]
 #[unsafe(export_name = "_rjem_malloc_conf")]
 static OPTIONS: &u8 =
-    &b"background_thread:true,max_background_threads:1,dirty_decay_ms:1000,muzzy_decay_ms:0\0"[0];
+    &b"background_thread:true,max_background_threads:1,dirty_decay_ms:4000,muzzy_decay_ms:0\0"[0];

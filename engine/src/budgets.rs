@@ -12,7 +12,7 @@ use esker_nrt::Account;
 use crate::lock;
 
 /// Bulk loads buffer in at most one part in this many of the memory budget, beside it.
-const LOAD_SHARE: u64 = 8;
+const LOAD_SHARE: u64 = 4;
 /// The same for batches that wait for their timestamp to close. No flush frees those, so within the
 /// budget a silent partition could hold back every other collection for good.
 pub const WAITING_SHARE: u64 = 4;

@@ -1,9 +1,9 @@
-//! Turns the sorted runs of a bulk load into sets that have no timestamp yet.
+//! Turns the rows of a bulk load into sets that have no timestamp yet.
 //!
-//! Each set takes the next stretch of keys, with only the last version of each, so no two of them
-//! share a key. Their rows say commit 0, and the catalog gives the timestamp that they all share.
+//! A set has only the last version of each key. Its rows say commit 0, and the catalog gives the
+//! timestamp that all sets of the load share. No two of those that are published share a key.
 
-use esker_model::{KeyRange, Timestamp, Version, VersionId, limits};
+use esker_model::{KeyRange, Result, Timestamp, Version, VersionId, limits, pace::give_way_at};
 
 use crate::{Access, Documents, KeyMerge, Read, Run, Source, Stored, Window, set::partition_point};
 
@@ -45,44 +45,67 @@ impl Stretch {
                 stretch.next_key = Some(key.to_vec());
                 break;
             }
-            let ((run, rank), mut newest) = (keys.holders()[0], None);
-            runs[run].ordinals(rank, &mut |ordinal| _ = newest.get_or_insert(ordinal))?;
-            let ordinal = newest.expect("a key has a version");
+            give_way_at(stretch.picks.len());
+            let (run, rank) = keys.holders()[0];
+            let ordinal = newest(runs[run], rank)?;
             let payload_bytes = runs[run].stored(ordinal)?.body.bytes().len();
             stretch.bytes += (key.len() + payload_bytes) as u64 + OVERHEAD_BYTES;
             stretch.picks.push((run as u32, ordinal));
         }
-        let keys = (first_position - FIRST_BULK_POSITION) as usize + stretch.picks.len();
-        limits::check("keys in a bulk load", keys, (u32::MAX - FIRST_BULK_POSITION) as usize)?;
+        check_keys((first_position - FIRST_BULK_POSITION) as usize + stretch.picks.len())?;
         Ok((!stretch.picks.is_empty()).then_some(stretch))
     }
 
     /// `runs` must be those that it was planned over.
     pub fn over<'a>(&'a self, runs: &'a [&'a dyn Source]) -> impl Source + 'a {
-        Picked { stretch: self, runs }
+        let origin = Box::new(move |rank| {
+            let (run, ordinal) = self.picks[rank as usize];
+            Ok((runs[run as usize], ordinal))
+        });
+        Picked { count: self.picks.len() as u32, first_position: self.first_position, origin }
     }
 }
+
+/// All keys of one run, as the set that follows so many keys of its load.
+pub fn bulk_set(run: &dyn Source, keys_before: usize) -> Result<impl Source> {
+    check_keys(keys_before + run.key_count() as usize)?;
+    Ok(Picked {
+        count: run.key_count(),
+        first_position: FIRST_BULK_POSITION + keys_before as u32,
+        origin: Box::new(move |rank| Ok((run, newest(run, rank)?))),
+    })
+}
+
+fn check_keys(count: usize) -> Result<()> {
+    limits::check("keys in a bulk load", count, (u32::MAX - FIRST_BULK_POSITION) as usize)
+}
+
+#[inline]
+fn newest(run: &dyn Source, rank: u32) -> Read<u32> {
+    let mut newest = None;
+    run.ordinals(rank, &mut |ordinal| _ = newest.get_or_insert(ordinal))?;
+    Ok(newest.expect("a key has a version"))
+}
+
+/// The run that a version comes from, and its ordinal there.
+type Origin<'a> = (&'a dyn Source, u32);
 
 /// Its ranks, its ordinals and its commit order are all the same.
 struct Picked<'a> {
-    stretch: &'a Stretch,
-    runs: &'a [&'a dyn Source],
+    count: u32,
+    first_position: u32,
+    origin: Box<dyn Fn(u32) -> Read<Origin<'a>> + 'a>,
 }
 
-impl<'a> Picked<'a> {
-    fn origin(&self, ordinal: u32) -> (&'a dyn Source, u32) {
-        let (run, ordinal) = self.stretch.picks[ordinal as usize];
-        (self.runs[run as usize], ordinal)
-    }
-
+impl Picked<'_> {
     fn id(&self, ordinal: u32) -> VersionId {
-        VersionId { commit_ts: Timestamp::ZERO, position: self.stretch.first_position + ordinal }
+        VersionId { commit_ts: Timestamp::ZERO, position: self.first_position + ordinal }
     }
 }
 
 impl Run for Picked<'_> {
     fn key_count(&self) -> u32 {
-        self.stretch.picks.len() as u32
+        self.count
     }
 
     fn key(&self, rank: u32, access: Access) -> Read<&[u8]> {
@@ -90,7 +113,7 @@ impl Run for Picked<'_> {
     }
 
     fn lower_bound(&self, key: &[u8], access: Access) -> Read<u32> {
-        let ranks = 0..self.stretch.picks.len();
+        let ranks = 0..self.count as usize;
         Ok(partition_point(ranks, |rank| Ok(self.key(rank as u32, access)? < key))? as u32)
     }
 
@@ -101,12 +124,12 @@ impl Run for Picked<'_> {
 
 impl Documents for Picked<'_> {
     fn key_at(&self, ordinal: u32, access: Access) -> Read<&[u8]> {
-        let (run, there) = self.origin(ordinal);
+        let (run, there) = (self.origin)(ordinal)?;
         run.key_at(there, access)
     }
 
     fn version_at(&self, ordinal: u32, access: Access) -> Read<Version<'_>> {
-        let (run, there) = self.origin(ordinal);
+        let (run, there) = (self.origin)(ordinal)?;
         Ok(Version { id: self.id(ordinal), ..run.version_at(there, access)? })
     }
 }
@@ -126,7 +149,7 @@ impl Source for Picked<'_> {
     }
 
     fn stored(&self, ordinal: u32) -> Read<Stored<'_>> {
-        let (run, there) = self.origin(ordinal);
+        let (run, there) = (self.origin)(ordinal)?;
         Ok(Stored { id: self.id(ordinal), ..run.stored(there)? })
     }
 

@@ -6,13 +6,12 @@ use esker_model::{KeyRange, Timestamp, Version, VersionId};
 use fixedbitset::FixedBitSet;
 
 use crate::{
-    Access, Documents, ExtentSet, HashedKey, Live, Read, Run, Source, Supersession, set::Mask,
+    Access, Documents, ExtentSet, HashedKey, Live, Read, Run, Source, Supersession, row::Row,
+    set::Mask,
 };
 
-/// Filters are probed this many at a time before any is acted on, so their cache misses overlap.
-const FILTER_GROUP: usize = 8;
-/// A flush looks up this many keys together, for the same reason.
-const LOOKUP_GROUP: usize = 256;
+/// A flush looks up this many keys together, so that each set's filter stays in the cache.
+const LOOKUP_GROUP: usize = 1 << 16;
 
 // What a core may do for one count.
 const MAX_CORE_SEEKS: usize = 32;
@@ -123,16 +122,11 @@ impl<'a> Chain<'a> {
         if let [only] = self.0 {
             return ask(only);
         }
-        for group in self.0.rchunks(FILTER_GROUP) {
-            let mut candidates = 0u32;
-            for (index, set) in group.iter().enumerate() {
-                candidates |= u32::from(set.may_hold(key, access)?) << index;
-            }
-            while let Some(index) = candidates.checked_ilog2() {
-                if let Some(found) = ask(&group[index as usize])? {
-                    return Ok(Some(found));
-                }
-                candidates ^= 1 << index;
+        for set in self.0.iter().rev() {
+            if set.may_hold(key, access)?
+                && let Some(found) = ask(set)?
+            {
+                return Ok(Some(found));
             }
         }
         Ok(None)
@@ -198,23 +192,35 @@ impl<'a> Chain<'a> {
         self,
         keys: impl Iterator<Item = (&'k [u8], Timestamp)>,
     ) -> Read<Vec<Supersession>> {
-        let mut keys = keys.map(|(key, at)| (HashedKey::new(key), at)).peekable();
-        let (mut records, mut unfound, mut likely) = (Vec::new(), Vec::new(), Vec::new());
-        while keys.peek().is_some() {
+        let mut records = Vec::new();
+        self.for_each_newest(keys, |row, at| {
+            if !row.is_tombstone() {
+                records.push(Supersession { target: row.id(), at });
+            }
+        })?;
+        Ok(records)
+    }
+
+    /// Whether any of the keys has a version here. For helper threads.
+    pub fn holds_any<'k>(self, keys: impl Iterator<Item = &'k [u8]>) -> Read<bool> {
+        let mut is_held = false;
+        self.for_each_newest(keys.map(|key| (key, ())), |_, ()| is_held = true).map(|()| is_held)
+    }
+
+    /// Shows the head of each key's newest version, if it has one, in no order.
+    fn for_each_newest<'k, T: Copy>(
+        self,
+        keys: impl Iterator<Item = (&'k [u8], T)>,
+        mut visit: impl FnMut(Row<'_>, T),
+    ) -> Read<()> {
+        let mut keys = keys.map(|(key, payload)| (HashedKey::new(key), payload)).peekable();
+        let mut unfound = Vec::new();
+        while !self.0.is_empty() && keys.peek().is_some() {
             unfound.clear();
             unfound.extend(keys.by_ref().take(LOOKUP_GROUP));
-            for set in self.0.iter().rev() {
-                set.take_likely(&mut unfound, &mut likely)?;
-                for (key, at) in likely.drain(..) {
-                    match set.find_head(key, Access::Helper)? {
-                        Some(head) if head.row.is_tombstone() => {}
-                        Some(head) => records.push(Supersession { target: head.row.id(), at }),
-                        None => unfound.push((key, at)),
-                    }
-                }
-            }
+            self.0.iter().rev().try_for_each(|set| set.take_held(&mut unfound, &mut visit))?;
         }
-        Ok(records)
+        Ok(())
     }
 
     /// The records of the sets `inputs` that still have a target in an older set. One must outlive

@@ -21,7 +21,7 @@ mod simd;
 
 pub use access::{Access, Read, Stop, on_helper};
 pub use build::{Build, Input, SetSummary};
-pub use bulk::{FIRST_BULK_POSITION, Stretch};
+pub use bulk::{FIRST_BULK_POSITION, Stretch, bulk_set};
 pub use chain::Chain;
 pub use erasure::{Erasure, Erasures};
 pub use garbage::{Garbage, Sweep};
@@ -31,3 +31,4 @@ pub use run::{HashedKey, Run, Source, Stored, StoredBody, Supersession, Window};
 pub use search::{Document, Effort, Hit, Layer, Live, Matches, Meter, Placed, TextSearch};
 pub use segment::{BuiltSegment, Documents, Purpose, Segment};
 pub use set::ExtentSet;
+pub use simd::prefetch;

@@ -12,6 +12,7 @@ pub mod limits;
 mod mutation;
 mod name;
 mod note;
+pub mod pace;
 mod pages;
 mod patch;
 mod provenance;

@@ -7,7 +7,7 @@ const MIN_COSINE_LENGTH: f64 = 1e-15;
 const MAX_LENGTH: f64 = 1e15;
 
 pub fn to_bytes(vector: &[f32]) -> Vec<u8> {
-    vector.iter().flat_map(|number| number.to_le_bytes()).collect()
+    vector.iter().map(|number| number.to_le_bytes()).collect::<Vec<_>>().into_flattened()
 }
 
 #[inline]
@@ -23,7 +23,15 @@ impl VectorSpace {
             let why = format!("the vector has {found} dimensions, and the collection has {wanted}");
             return Err(invalid(why));
         }
-        let length = numbers(bytes).map(|it| f64::from(it).powi(2)).sum::<f64>().sqrt();
+        // In lanes, since each addition would otherwise wait for the one before.
+        let mut lanes = [0.0; 8];
+        for eight in bytes.chunks(lanes.len() * size_of::<f32>()) {
+            lanes
+                .iter_mut()
+                .zip(numbers(eight))
+                .for_each(|(sum, it)| *sum += f64::from(it).powi(2));
+        }
+        let length = lanes.iter().sum::<f64>().sqrt();
         if !length.is_finite() {
             let (index, number) =
                 numbers(bytes).enumerate().find(|(_, it)| !it.is_finite()).expect("one is not");

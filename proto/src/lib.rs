@@ -18,7 +18,7 @@ pub use class::Class;
 pub use esker_model::Ack;
 pub use frame::{CONNECTION_ID, Frame};
 pub use reply::{Reply, Row, RowsWriter};
-pub use request::{Command, Request};
+pub use request::{Command, Glimpse, Request};
 
 /// The newest version of the protocol that this build speaks.
 pub const VERSION: u64 = 1;

@@ -167,19 +167,30 @@ impl<'a> Request<'a> {
     }
 }
 
+/// A guess at what a request will touch, which checks nothing.
+pub struct Glimpse<'a> {
+    /// If the request names one before its key.
+    pub collection: Option<&'a str>,
+    pub first_key: &'a [u8],
+    pub is_put: bool,
+}
+
 impl<'a> Frame<'a> {
-    /// If it is a get: its first key, and any collection that it names before that. It is a guess
-    /// at what will be read, and checks nothing.
+    /// Of a get, or of a write that puts.
     #[inline]
-    pub fn first_key_to_get(self) -> Option<(Option<&'a str>, &'a [u8])> {
-        let (mut fields, mut collection) =
-            ((self.kind() == kind::GET).then(|| self.fields())?, None);
+    pub fn glimpse(self) -> Option<Glimpse<'a>> {
+        let (key_tag, is_put) = match self.kind() {
+            kind::GET => (tag::KEY, false),
+            kind::WRITE => (tag::PUT, true),
+            _ => return None,
+        };
+        let (mut fields, mut collection) = (self.fields(), None);
         loop {
             let field = fields.next().ok()??;
-            match field.tag {
-                tag::COLLECTION => collection = Some(field.text().ok()?),
-                tag::KEY => return Some((collection, field.bytes)),
-                _ => {}
+            if field.tag == key_tag {
+                return Some(Glimpse { collection, first_key: field.bytes, is_put });
+            } else if field.tag == tag::COLLECTION {
+                collection = Some(field.text().ok()?);
             }
         }
     }

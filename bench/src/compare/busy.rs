@@ -1,5 +1,7 @@
 //! The tail of gets while the daemon's one CPU also flushes, merges and indexes the corpus.
 
+use std::thread;
+
 use anyhow::{Result, ensure};
 
 use super::KEYS;
@@ -29,16 +31,24 @@ pub fn run(rig: &Rig, corpus: &Corpus, report: &mut Report) -> Result<()> {
     let steady = Load { rate: Some(peak / 2.0), ..pipelined };
     let (mut idle, mut busy) = (Latencies::default(), Latencies::default());
     for round in 0..ROUNDS {
-        let mut documents = Esker::create(&server, &format!("documents{round}"), corpus)?;
+        let part = corpus.part(round, ROUNDS);
+        let mut documents = Esker::create(&server, &format!("documents{round}"), &part)?;
         documents.write()?;
         documents.collection.flush()?;
         documents.write()?;
         documents.settle()?;
         idle.add(&steady.run_for(&target, rig.seconds(2))?.latencies);
         let collection = &mut documents.collection;
-        busy.add(
-            &steady.run_during(&target, || Ok(collection.compact(None).map(drop)?))?.latencies,
-        );
+        thread::scope(|scope| {
+            let upkeep = scope.spawn(|| collection.compact(None));
+            // Upkeep yields to a busy core, so it would take minutes under a load with no pauses.
+            while !upkeep.is_finished() {
+                let goes_on = |_, due| due < rig.seconds(1) / 4 && !upkeep.is_finished();
+                busy.add(&steady.run(&target, goes_on)?.latencies);
+                thread::sleep(rig.seconds(1) / 2);
+            }
+            anyhow::Ok(upkeep.join().expect("it does not panic")?)
+        })?;
         ensure!(collection.status()?.written.merge_bytes > 0, "nothing was merged");
         collection.drop_collection()?;
     }
@@ -49,6 +59,7 @@ pub fn run(rig: &Rig, corpus: &Corpus, report: &mut Report) -> Result<()> {
             .against(idle.micros(percent))
     };
     report.add(at(50.0))?;
+    report.add(at(90.0))?;
     report.add(at(99.0).at_most(3.0).known_as("get-p99-busy"))?;
     report.plot(Plot::percentiles("gets during upkeep", [("busy", &busy), ("idle", &idle)]));
     Ok(())

@@ -92,6 +92,18 @@ impl Corpus {
         nearest.expect("there is a document")
     }
 
+    /// With every `count`th document, from the one at `first`.
+    pub fn part(&self, first: usize, count: usize) -> Self {
+        let Items { files, records, vectors } = &self.documents;
+        let (files, empty) = (files.clone(), Vectors::new(vectors.dimensions()));
+        let mut documents = Items { files, records: Vec::new(), vectors: empty };
+        for (record, vector) in records.iter().zip(vectors.iter()).skip(first).step_by(count) {
+            documents.records.push(record.clone());
+            documents.vectors.push(vector.iter().copied());
+        }
+        Self { documents, queries: self.queries.clone() }
+    }
+
     /// With `times` as many documents. Each new one has the body of an old one, and a vector that
     /// is the old one's moved by the difference of two others, so they spread as the corpus does.
     pub fn multiplied(&self, times: usize) -> Self {

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use esker_client::blocking::Collection;
+use esker_client::{Batch, blocking::Collection};
 use rustix::{process::setpriority_process, thread::gettid};
 
 use super::KEYS;
@@ -19,17 +19,22 @@ use crate::{
 const ROUNDS: usize = 3;
 const LOWEST_PRIORITY: i32 = 19;
 
-type Lane = fn(&mut Collection, &Dataset) -> Result<()>;
+type Lane = fn(&mut Collection, Vec<Batch>) -> Result<()>;
 
-fn bulk(collection: &mut Collection, data: &Dataset) -> Result<()> {
+/// Made before the clock starts, which would otherwise time their making.
+fn batches(data: &Dataset) -> Vec<Batch> {
+    fill::batches(data, 0..data.keys().into(), 1).collect()
+}
+
+fn bulk(collection: &mut Collection, batches: Vec<Batch>) -> Result<()> {
     let mut load = collection.begin_load()?;
-    fill::batches(data, 0..data.keys().into(), 1).try_for_each(|chunk| load.add(chunk))?;
+    batches.into_iter().try_for_each(|chunk| load.add(chunk))?;
     Ok(load.publish().map(drop)?)
 }
 
-fn stream(collection: &mut Collection, data: &Dataset) -> Result<()> {
+fn stream(collection: &mut Collection, batches: Vec<Batch>) -> Result<()> {
     let mut stream = collection.stream("bench", 0, 1)?;
-    for (seq, batch) in (1..).zip(fill::batches(data, 0..data.keys().into(), 1)) {
+    for (seq, batch) in (1..).zip(batches) {
         stream.send(seq, batch)?;
     }
     Ok(stream.sync().map(drop)?)
@@ -41,8 +46,9 @@ pub fn rates(rig: &Rig, report: &mut Report) -> Result<()> {
     let mut spent = [Duration::ZERO; 2];
     for _ in 0..ROUNDS {
         for (lane, spent) in [bulk as Lane, stream].into_iter().zip(&mut spent) {
+            let batches = batches(&data);
             let (mut collection, started) = (server.create("main")?, Instant::now());
-            lane(&mut collection, &data)?;
+            lane(&mut collection, batches)?;
             collection.compact(None)?;
             *spent += started.elapsed();
             fill::check_count(&mut collection, data.keys().into())?;
@@ -68,12 +74,13 @@ pub fn tail(rig: &Rig, report: &mut Report) -> Result<()> {
     // Nothing is dropped meanwhile, since freeing large files holds up the disk.
     for name in (0..ROUNDS).map(|round| format!("round{round}")) {
         let (mut collection, target) = (server.create(&name)?, server.target_of(&name));
+        let batches = batches(&data);
         steady.run_for(&target, rig.seconds(2))?;
         idle.add(&steady.run_for(&target, rig.seconds(2))?.latencies);
         let load = || {
             // This thread shares a CPU with the one that keeps the time.
             setpriority_process(Some(gettid()), LOWEST_PRIORITY)?;
-            bulk(&mut collection, &data)
+            bulk(&mut collection, batches)
         };
         loading.add(&steady.run_during(&target, load)?.latencies);
         fill::check_count(&mut collection, data.keys().into())?;

@@ -45,6 +45,20 @@ impl<'a> Keys<'a> {
         (place + generation.number * SHIFT) % self.places.len()
     }
 
+    fn batches(&self, generation: Generation) -> impl Iterator<Item = Batch> {
+        let documents = &self.corpus.documents;
+        (0..documents.len()).step_by(BATCH_DOCUMENTS).map(move |first| {
+            let mut batch = Batch::new();
+            for place in (first..documents.len()).take(BATCH_DOCUMENTS) {
+                let document = self.document(place, generation);
+                batch
+                    .put(&*documents.records[place].id, &*documents.records[document].json)
+                    .vector(documents.vectors.get(document));
+            }
+            batch
+        })
+    }
+
     /// Adds a page of keys, bodies and scores to `answers`, if each key has its own body.
     pub fn record<'r>(
         &self,
@@ -89,21 +103,23 @@ impl<'a> Esker<'a> {
 
     /// Writes every key once more.
     pub fn write(&mut self) -> Result<Generation> {
-        let documents = &self.keys.corpus.documents;
-        self.generation = Generation { number: self.written, as_of: None };
-        self.written += 1;
-        let batches = (0..documents.len()).step_by(BATCH_DOCUMENTS).map(|first| {
-            let mut batch = Batch::new();
-            for place in (first..documents.len()).take(BATCH_DOCUMENTS) {
-                let document = self.keys.document(place, self.generation);
-                batch
-                    .put(&*documents.records[place].id, &*documents.records[document].json)
-                    .vector(documents.vectors.get(document));
-            }
-            batch
-        });
+        self.next_generation();
+        let batches = self.keys.batches(self.generation);
         let as_of = Some(fill::commit(&mut self.collection, batches)?);
         Ok(Generation { as_of, ..self.generation })
+    }
+
+    /// The same, and returns when no flush or merge is left to do.
+    pub fn write_and_compact(&mut self) -> Result<Duration> {
+        let started = Instant::now();
+        self.write()?;
+        self.collection.compact(None)?;
+        Ok(started.elapsed())
+    }
+
+    fn next_generation(&mut self) {
+        self.generation = Generation { number: self.written, as_of: None };
+        self.written += 1;
     }
 
     /// Returns once what has been written is indexed, which a strict read waits for.
@@ -130,9 +146,13 @@ impl Engine for Esker<'_> {
         "Esker"
     }
 
+    /// Through the batch lane, as a corpus is meant to be.
     fn load(&mut self) -> Result<Duration> {
         let started = Instant::now();
-        self.write()?;
+        self.next_generation();
+        let mut load = self.collection.begin_load()?;
+        self.keys.batches(self.generation).try_for_each(|chunk| load.add(chunk))?;
+        load.publish()?;
         self.collection.compact(None)?;
         Ok(started.elapsed())
     }

@@ -58,7 +58,7 @@ pub fn recall(rig: &Rig, corpus: &Corpus, report: &mut Report) -> Result<()> {
     let past = esker.write()?;
     esker.collection.compact(None)?;
     survey("sets", &mut esker)?;
-    esker.load()?;
+    esker.write_and_compact()?;
     let present = std::mem::replace(&mut esker.generation, past);
     survey("as-of", &mut esker)?;
     server.stop()?;
@@ -82,7 +82,7 @@ pub fn versions(rig: &Rig, corpus: &Corpus, report: &mut Report) -> Result<()> {
     let write = |collection, generations| {
         let mut esker = Esker::create(&server, collection, corpus)?;
         (1..generations).try_for_each(|_| esker.write().map(drop))?;
-        esker.load().map(|_| (collection, esker.generation))
+        esker.write_and_compact().map(|_| (collection, esker.generation))
     };
     let written = [write("ten", 10)?, write("one", 1)?];
     server.stop()?;
@@ -105,7 +105,7 @@ pub fn scale(rig: &Rig, corpus: &Corpus, report: &mut Report) -> Result<()> {
     let ask = &Ask::all(corpus, By::Vector);
     let load = |collection, corpus| {
         let mut esker = Esker::create(&server, collection, corpus)?;
-        let seconds = esker.load()?.as_secs_f64();
+        let seconds = esker.write_and_compact()?.as_secs_f64();
         anyhow::Ok((Arm { collection, corpus, generation: esker.generation, ask }, seconds))
     };
     let ((large, large_seconds), (small, small_seconds)) =

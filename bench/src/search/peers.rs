@@ -23,7 +23,7 @@ const FAISS_LISTS: &str = "Faiss IVF";
 const TANTIVY: &str = "Tantivy";
 
 const ROUNDS: usize = 5;
-const UPSERTS_A_ROUND: usize = 20;
+const UPSERTS_A_ROUND: usize = 60;
 const MAX_EFFORT: u32 = 1000;
 /// A curve of recall against latency is followed this far.
 const CURVE_RECALL: f64 = 0.98;
@@ -75,7 +75,8 @@ pub fn compare(rig: &Rig, corpus: &Corpus, report: &mut Report) -> Result<()> {
 
     let peers = [PGVECTOR, QDRANT, TANTIVY];
     let times = field.fresh(&peers, report)?;
-    times.gate("upsert, then search", &peers, 0.1, "fresh-search-latency", report)
+    times.gate("upsert, then search", &peers, 0.1, "fresh-search-latency", report)?;
+    times.gate("upsert, then search", &[PGVECTOR], 0.2, "fresh-search-latency-pgvector", report)
 }
 
 impl<'a> Field<'a> {

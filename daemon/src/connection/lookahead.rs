@@ -1,10 +1,11 @@
-//! Tells a collection which keys the gets that wait in a connection's input will ask for.
+//! Tells a collection which keys the gets and puts that wait in a connection's input will touch.
 //!
-//! A get is a few cache misses, each of which needs the one before. Those of different gets can
+//! Each is a few cache misses, one after the other. Those of different requests can
 //! overlap. Nothing here changes an answer, and a frame that is not well formed is passed over.
 
+use esker_engine::Collection;
 use esker_io::Net;
-use esker_proto::Frame;
+use esker_proto::{Frame, Glimpse};
 
 use super::routes::{Route, Routes};
 use crate::core::Core;
@@ -23,30 +24,33 @@ impl Lookahead {
     #[inline]
     pub fn advance<N: Net>(&mut self, core: &Core<N>, routes: &Routes<N>, unread: &[u8]) {
         if self.seen == 0 && !unread.is_empty() {
-            self.seen = expect_gets(core, routes, unread);
+            self.seen = expect(core, routes, unread);
         }
         self.seen = self.seen.saturating_sub(1);
     }
 }
 
-/// Takes those that go to the same collection as the first. Gives the number of frames looked at.
-fn expect_gets<N: Net>(core: &Core<N>, routes: &Routes<N>, mut unread: &[u8]) -> usize {
+/// Takes those that are like the first. Gives the number of frames looked at.
+fn expect<N: Net>(core: &Core<N>, routes: &Routes<N>, mut unread: &[u8]) -> usize {
     let (mut keys, mut key_count) = ([&[][..]; FRAMES], 0);
-    let (mut first_name, mut frame_count) = (None, 0);
+    let (mut first, mut frame_count) = (None, 0);
     while frame_count < FRAMES
         && let Ok(Some(frame)) = Frame::first(unread)
     {
         unread = &unread[frame.bytes().len()..];
         frame_count += 1;
-        if let Some((name, key)) = frame.first_key_to_get()
-            && *first_name.get_or_insert(name) == name
+        if let Some(Glimpse { collection, first_key, is_put }) = frame.glimpse()
+            && *first.get_or_insert((collection, is_put)) == (collection, is_put)
         {
-            keys[key_count] = key;
+            keys[key_count] = first_key;
             key_count += 1;
         }
     }
-    if let Some(Route::Here(collection)) = first_name.and_then(|name| routes.recall(core, name)) {
-        collection.expect_gets(&keys[..key_count]);
+    if let Some((name, is_put)) = first
+        && let Some(Route::Here(collection)) = routes.recall(core, name)
+    {
+        let expect = if is_put { Collection::expect_puts } else { Collection::expect_gets };
+        expect(&collection, &keys[..key_count]);
     }
     frame_count
 }

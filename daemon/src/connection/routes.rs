@@ -19,25 +19,28 @@ pub enum Route<C> {
     Away { core: usize },
 }
 
+/// The references are weak so that an idle connection keeps no collection open.
+type Known<N> = Route<Weak<Collection<N>>>;
+
 pub struct Routes<N: Net> {
     default: Option<CollectionName>,
-    /// By the name as the client spells it, which is empty for the default. The references are
-    /// weak so that an idle connection keeps no collection open.
-    known: BTreeMap<Box<str>, Route<Weak<Collection<N>>>>,
+    to_default: Option<Known<N>>,
+    /// By the name as the client spells it.
+    named: BTreeMap<Box<str>, Known<N>>,
     generation: u64,
 }
 
 impl<N: Net> Routes<N> {
     pub fn new(default: Option<CollectionName>) -> Self {
-        Self { default, known: BTreeMap::new(), generation: 0 }
+        Self { default, to_default: None, named: BTreeMap::new(), generation: 0 }
     }
 
     #[inline]
     pub fn recall(&self, core: &Core<N>, name: Option<&str>) -> Option<Route<Rc<Collection<N>>>> {
-        if self.generation != core.shared.host.generation() || name == Some("") {
+        if self.generation != core.shared.host.generation() {
             return None;
         }
-        Some(match self.known.get(name.unwrap_or_default())? {
+        Some(match name.map_or(self.to_default.as_ref(), |name| self.named.get(name))? {
             Route::Here(collection) => Route::Here(collection.upgrade().filter(|it| it.is_open())?),
             &Route::Away { core } => Route::Away { core },
         })
@@ -52,19 +55,25 @@ impl<N: Net> Routes<N> {
     ) -> Result<Route<Rc<Collection<N>>>> {
         let generation = core.shared.host.generation();
         if std::mem::replace(&mut self.generation, generation) != generation
-            || self.known.len() >= MAX_ROUTES
+            || self.named.len() >= MAX_ROUTES
         {
-            self.known.clear();
+            (self.to_default, self.named) = Default::default();
         }
         let placement = core.shared.host.find(&core.env, &self.name(name)?).await?;
-        let spelling = name.unwrap_or_default().into();
         if placement.core != core.index {
-            self.known.insert(spelling, Route::Away { core: placement.core });
+            self.remember(name, Route::Away { core: placement.core });
             return Ok(Route::Away { core: placement.core });
         }
         let collection = core.shard.open_current(placement, deadline).await?;
-        self.known.insert(spelling, Route::Here(Rc::downgrade(&collection)));
+        self.remember(name, Route::Here(Rc::downgrade(&collection)));
         Ok(Route::Here(collection))
+    }
+
+    fn remember(&mut self, name: Option<&str>, route: Known<N>) {
+        match name {
+            Some(name) => self.named.insert(name.into(), route),
+            None => self.to_default.replace(route),
+        };
     }
 
     pub fn name(&self, name: Option<&str>) -> Result<CollectionName> {

@@ -4,6 +4,9 @@
 //! chunks --> buffer --> sorted runs --> sets without a timestamp --> barrier --> one catalog swap
 //! ```
 //!
+//! A run has the form of such a set. If the runs need no search indexes, share no key and supersede
+//! nothing, they are published as they are, and each row is written once.
+//!
 //! No catalog names the runs of an ordinary load, so a crash deletes them. Those of a snapshot
 //! import are named, so that it can go on after one.
 

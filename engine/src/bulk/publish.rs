@@ -52,30 +52,57 @@ impl<E: Env> Publication<'_, E> {
             _ => self.loads.committer.check_form(&self.provenance)?,
         }
 
-        let (older, mut sets) = (layers.state().published_sets().to_vec(), Vec::new());
+        let older: Arc<[_]> = layers.state().published_sets().into();
         let compared_through = older.last().map_or(Timestamp::ZERO, |set| set.window().last);
-        let outcome = match self.assemble(stage, older.into(), &mut sets).await {
-            Ok(()) => self.commit(sets.clone(), compared_through).await,
-            Err(error) => Err(error),
+        let (runs, mut written) = (self.runs_as_they_are(stage, &older).await?, Vec::new());
+        let sets = match runs.clone() {
+            Some(runs) => Ok(runs),
+            None => self.assemble(stage, &older, &mut written).await.map(|()| written.clone()),
         };
+        drop(older);
+        let outcome = async { self.commit(sets?, compared_through).await }.await;
         let may_be_named = match &outcome {
             Ok(ack) => !ack.duplicate,
             Err(error) => error.code() == ErrorCode::OutcomeUnknown,
         };
-        for entry in sets.iter().filter(|_| !may_be_named) {
+        for entry in written.iter().filter(|_| !may_be_named) {
             catalog.files.delete(&entry.name).await;
         }
-        if let Some(stage) = slot.take_if(|_| outcome.is_ok()) {
+        if runs.is_some() && may_be_named {
+            // Its runs are no longer the load's to delete.
+            *slot = None;
+        } else if let Some(stage) = slot.take_if(|_| outcome.is_ok()) {
             stage.delete(catalog).await;
         }
         outcome
+    }
+
+    /// A run has no records of what it supersedes, so it will do only if there is nothing.
+    async fn runs_as_they_are(
+        &self,
+        stage: &mut Stage,
+        older: &Arc<[Arc<ExtentSet>]>,
+    ) -> Result<Option<Vec<SetEntry>>> {
+        let Some(entries) = stage.finish_runs(self.loads, self.load.status.get().load).await?
+        else {
+            return Ok(None);
+        };
+        for run in stage.parts().0 {
+            self.check_wanted()?;
+            let older = Arc::clone(older);
+            let compare = move || on_helper(|_| Chain(&older).superseded_by_bulk(&*run));
+            if !self.loads.context.env.offload(Lane::Bulk, compare).await?.is_empty() {
+                return Ok(None);
+            }
+        }
+        Ok(Some(entries))
     }
 
     /// Writes the sets, each with what it supersedes in `older`.
     async fn assemble(
         &self,
         stage: &Stage,
-        older: Arc<[Arc<ExtentSet>]>,
+        older: &Arc<[Arc<ExtentSet>]>,
         written: &mut Vec<SetEntry>,
     ) -> Result<()> {
         let Loads { context, catalog, layers, .. } = self.loads;
@@ -92,7 +119,7 @@ impl<E: Env> Publication<'_, E> {
             };
             previous = Some(Arc::clone(&stretch));
             context.disk.request(stretch.bytes).await?;
-            let (runs, older, reader) = (runs.clone(), Arc::clone(&older), layers.reader());
+            let (runs, older, reader) = (runs.clone(), Arc::clone(older), layers.reader());
             let build = move |salt, out: &mut dyn Write| {
                 runs.with(|runs| {
                     let source = &stretch.over(runs);

@@ -2,12 +2,9 @@
 
 use std::{io::Write, mem, sync::Arc};
 
-use esker_index::{Chain, ExtentSet};
+use esker_index::{Chain, ExtentSet, Run};
 use esker_io::{Env, Lane};
-use esker_model::{
-    Clock, ErrorCode, FieldReader, LoadStatus, Op, Result, Schema, Timestamp, chunk_checksum,
-    limits,
-};
+use esker_model::{Clock, ErrorCode, LoadStatus, Op, Result, Timestamp, chunk_checksum, limits};
 use esker_nrt::{Delta, DeltaWriter};
 
 use super::{IMPORT_LOAD, Loads};
@@ -16,23 +13,40 @@ use crate::{
     write::{Batch, draft_with_states},
 };
 
+/// A run that may be published is cut at this percentage of the cap, which makes it a full set.
+const RUN_PERCENT: u64 = 55;
+/// Or else when its rows take the memory of this many flushes.
+const RUN_FLUSHES: u64 = 4;
+/// About what a row takes in a set, beyond the most that it takes elsewhere.
+const INDEX_BYTES: usize = 24;
+
 pub struct Stage {
     /// A chunk is a commit here, with its number, from one, for a timestamp.
     buffer: DeltaWriter,
+    /// About the length of the run that the buffer would make.
+    buffered_bytes: u64,
     /// Oldest first.
     runs: Vec<(SetEntry, Arc<ExtentSet>)>,
+    /// Whether the runs are known to share no key, and to be of a size that sets should have.
+    are_runs_final: bool,
     checksums: Vec<u64>,
 }
 
 impl Stage {
     pub fn new<E: Env>(context: &Context<E>) -> Self {
         let buffer = DeltaWriter::new(&context.host.budgets.loads);
-        Self { buffer, runs: Vec::new(), checksums: Vec::new() }
+        Self {
+            buffer,
+            buffered_bytes: 0,
+            runs: Vec::new(),
+            are_runs_final: true,
+            checksums: Vec::new(),
+        }
     }
 
     pub async fn resume<E: Env>(context: &Context<E>, catalog: &CatalogKeeper<E>) -> Result<Self> {
         let Import { runs, checksums, .. } = catalog.current().import.clone().unwrap_or_default();
-        let mut stage = Self { checksums, ..Self::new(context) };
+        let mut stage = Self { checksums, are_runs_final: runs.is_empty(), ..Self::new(context) };
         for entry in runs {
             let set = catalog.files.open(&entry, Lane::Bulk).await?;
             stage.runs.push((entry, set));
@@ -93,22 +107,48 @@ impl Stage {
             staged,
             host.config.loads.max_staged_bytes as usize,
         )?;
-        let held = self.buffer.delta().memory_bytes();
-        if held >= host.config.flush.bytes || (held > 0 && host.budgets.loads.is_exhausted()) {
-            self.cut_run(loads, id).await?;
+        let (held, cap) = (self.buffer.delta().memory_bytes(), host.config.merge.max_set_bytes);
+        self.are_runs_final &= loads.layers.reader().schema().is_empty();
+        let is_full = match self.are_runs_final {
+            true => {
+                self.buffered_bytes > cap / 100 * RUN_PERCENT
+                    || held / RUN_FLUSHES >= host.config.flush.bytes
+            }
+            false => held >= host.config.flush.bytes,
+        };
+        if is_full || (held > 0 && host.budgets.loads.is_exhausted()) {
+            let run_bytes = self.cut_run(loads, id).await?;
+            self.are_runs_final &= run_bytes > cap / 2;
         }
 
         // The commit has no time yet, so a TTL counts from now.
         let (buffer, at, now) = (&mut self.buffer, Timestamp(number + 1), env.wall_clock());
+        batch.announce_to(buffer.delta());
         if batch.is_plain {
             batch.for_each_version_at(at, now, |it| _ = buffer.append(it));
         } else {
             let draft = draft_with_states(ops, &loads.layers.reader(), now)?;
             draft.for_each_version(at, |it| _ = buffer.append(it));
         }
+        self.buffered_bytes += (batch.row_bytes + INDEX_BYTES * ops.len()) as u64;
         self.checksums.push(checksum);
         loads.context.tally(|written| written.user_bytes += batch.user_bytes as u64);
         Ok(())
+    }
+
+    /// The runs, if with the buffer as the last of them they are all that must be published.
+    pub async fn finish_runs<E: Env>(
+        &mut self,
+        loads: &Loads<E>,
+        id: u64,
+    ) -> Result<Option<Vec<SetEntry>>> {
+        if self.runs.is_empty() {
+            return Ok(None);
+        }
+        if self.are_runs_final && self.buffer.delta().window().is_some() {
+            self.cut_run(loads, id).await?;
+        }
+        Ok(self.are_runs_final.then(|| self.runs.iter().map(|run| run.0.clone()).collect()))
     }
 
     pub async fn delete<E: Env>(self, catalog: &CatalogKeeper<E>) {
@@ -118,13 +158,21 @@ impl Stage {
     }
 
     /// A run has no search indexes: those are built once, for the sets that are published.
-    async fn cut_run<E: Env>(&mut self, loads: &Loads<E>, id: u64) -> Result<()> {
+    /// Gives its length.
+    async fn cut_run<E: Env>(&mut self, loads: &Loads<E>, id: u64) -> Result<u64> {
         let (Loads { context, catalog, layers, .. }, delta) =
             (loads, Arc::clone(self.buffer.delta()));
         context.disk.request(delta.memory_bytes()).await?;
-        let build = move |salt, out: &mut dyn Write| {
-            delta.write_set(Chain(&[]), &FieldReader::new(Schema::default()), salt, out)
+        if self.are_runs_final {
+            let (runs, buffer) = self.parts();
+            let repeats = move || buffer.shares_a_key_with(Chain(&runs));
+            self.are_runs_final = !context.env.offload(Lane::Bulk, repeats).await?;
+        }
+        let keys_before = match self.are_runs_final {
+            true => self.runs.iter().map(|run| run.1.key_count() as usize).sum(),
+            false => 0,
         };
+        let build = move |salt, out: &mut dyn Write| delta.write_bulk_set(keys_before, salt, out);
         let run = catalog.files.write(Lane::Bulk, build).await?;
         if id == IMPORT_LOAD {
             let runs = self.runs.iter().map(|run| &run.0).chain([&run.entry]).cloned().collect();
@@ -135,12 +183,15 @@ impl Stage {
             };
             catalog.publish(Some(&run.entry), edit).await?;
         }
-        context.tally(|written| written.load_bytes += run.entry.bytes);
+        let bytes = run.entry.bytes;
+        context.tally(|written| written.load_bytes += bytes);
+        self.are_runs_final &= bytes <= context.config().merge.max_set_bytes;
+        self.buffered_bytes = 0;
         self.runs.push((run.entry, run.set));
         let full = mem::replace(&mut self.buffer, DeltaWriter::new(&context.host.budgets.loads));
         let delta = Arc::clone(full.delta());
         drop(full);
         layers.free(delta, Lane::Bulk).await;
-        Ok(())
+        Ok(bytes)
     }
 }

@@ -2,13 +2,15 @@
 //!
 //! Each follows the frontier at its own pace, indexing what the deltas have gained. No read runs
 //! above the lowest of them, so none can see a batch in one modality and not in the other.
+//!
+//! A group is indexed while the disk writes it, and counts as applied only once it is durable.
 
 use std::{cell::Cell, rc::Rc, sync::Arc, time::Duration};
 
 use esker_io::{Env, Lane};
 use esker_model::{ErrorCode, Modality, Result, Timestamp};
 use esker_nrt::{Delta, IndexJob};
-use futures_lite::future::or;
+use futures_lite::future::{or, yield_now};
 
 use crate::{
     Ticket,
@@ -54,8 +56,8 @@ impl<E: Env> Modalities<E> {
 
     /// The horizon is never above what has been flushed, and a set has its own indexes.
     pub fn applied(&self) -> impl Iterator<Item = (Modality, Timestamp)> {
-        let reached =
-            |at: Timestamp| at.max(self.layers.horizon()).min(self.layers.barriers.open_through());
+        let open = self.committer.frontier().min(self.layers.barriers.open_through());
+        let reached = move |at: Timestamp| at.max(self.layers.horizon()).min(open);
         self.applied.iter().map(move |(modality, at)| (*modality, reached(at.get())))
     }
 
@@ -113,16 +115,17 @@ impl<E: Env> Modalities<E> {
 
     async fn follow(self: Rc<Self>, index: usize) {
         while !self.context.has_ended() {
-            let next = self.applied[index].1.get().next(Timestamp::ZERO);
-            or(self.committer.reached(next), async { _ = self.context.wait_until(|| false).await })
-                .await;
+            let issued = self.committer.issued_past(self.applied[index].1.get());
+            or(issued, async { _ = self.context.wait_until(|| false).await }).await;
+            // The write reaches the disk when the core next turns.
+            yield_now().await;
             self.catch_up(index).await;
         }
     }
 
     /// A delta that is flushed or spilled meanwhile needs no more: its set is indexed.
     async fn catch_up(&self, index: usize) {
-        let ((modality, applied), through) = (&self.applied[index], self.committer.frontier());
+        let ((modality, applied), through) = (&self.applied[index], self.committer.issued());
         let began = self.context.env.uptime();
         self.behind_since[index].update(|since| since.or(Some(began)));
         let next = || {

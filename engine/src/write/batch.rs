@@ -1,15 +1,17 @@
 //! A batch that is within the limits and fits the schema.
 
-use std::collections::HashMap;
-
 use esker_index::row;
 use esker_model::{
     Action, Error, ErrorCode, Expiry, FieldReader, Op, Provenance, Result, Timestamp, Version,
     VersionId, Write, limits,
 };
+use esker_nrt::Delta;
+use foldhash::HashMap;
 
 /// About what a version takes in a set's indexes.
 const INDEX_BYTES: usize = 64;
+/// More would push each other out of the processor's cache.
+const MAX_ANNOUNCED_KEYS: usize = 4096;
 /// The most that a receipt takes in the WAL.
 pub const RECEIPT_BYTES: usize = 2 * limits::MAX_NAME_BYTES + 64;
 
@@ -95,6 +97,14 @@ impl<'a> Batch<'a> {
     #[inline]
     pub fn disk_bytes(&self, row_bytes: usize) -> u64 {
         (2 * row_bytes + INDEX_BYTES * self.ops.len()) as u64
+    }
+
+    /// Makes appending it to `delta` cheaper, if that follows at once.
+    #[inline]
+    pub fn announce_to(&self, delta: &Delta) {
+        if self.ops.len() > 1 {
+            delta.expect(self.ops.iter().take(MAX_ANNOUNCED_KEYS).map(|op| op.key));
+        }
     }
 
     /// Of a plain batch: one version a key, from the last operation on it, in the batch's order.

@@ -156,6 +156,15 @@ impl<E: Env> Committer<E> {
         self.progress.moved.wait_until(|| self.frontier() >= moment).await;
     }
 
+    /// What the frontier will be after the write in flight. All of that is in the layers.
+    pub fn issued(&self) -> Timestamp {
+        self.progress.issued()
+    }
+
+    pub async fn issued_past(&self, moment: Timestamp) {
+        self.progress.issue_moved.wait_until(|| self.issued() > moment).await;
+    }
+
     pub fn frames_written(&self) -> u64 {
         self.position.get().sequence
     }
@@ -240,6 +249,8 @@ impl<E: Env> Committer<E> {
         rows: Rows<'_>,
     ) -> Ticket {
         let (sequencer, group) = (&mut *self.sequencer.borrow_mut(), &mut *self.group.borrow_mut());
+        let (Rows::Plain(batch) | Rows::Drafted(batch, _)) = rows;
+        batch.announce_to(self.layers.active().delta());
         self.admitted.update(|admitted| admitted + 1);
         if let Some(receipt) = receipt {
             let start = group.len();
@@ -272,7 +283,6 @@ impl<E: Env> Committer<E> {
                 }
             }
         }
-        let (Rows::Plain(batch) | Rows::Drafted(batch, _)) = rows;
         self.context.tally(|written| written.user_bytes += batch.user_bytes as u64);
         self.work.notify();
         self.settle(Verdict::Commits(commit_ts))
@@ -345,6 +355,7 @@ impl<E: Env> Committer<E> {
             self.end_window();
         }
 
+        self.progress.issue(record.frontier);
         let issued = env.uptime();
         let wal_bytes = wal.append(payload, record).await?;
         disk.activity.borrow_mut().syncs.record(env.uptime() - issued);

@@ -14,12 +14,15 @@ use esker_model::{Error, ErrorCode, Result, Timestamp};
 #[derive(Default)]
 pub struct Progress {
     frontier: Cell<Timestamp>,
+    /// What the frontier will be after the write in flight.
+    issued: Cell<Timestamp>,
     durable: Cell<u64>,
     /// The last batch of the write that failed, and why it did.
     failure: OnceCell<(u64, Error)>,
     /// Why the store has not taken a group yet. It still may, and all that was admitted after it.
     stall: RefCell<Option<Error>>,
     pub moved: Signal,
+    pub issue_moved: Signal,
 }
 
 impl Progress {
@@ -33,7 +36,18 @@ impl Progress {
         self.durable.get()
     }
 
+    pub fn issued(&self) -> Timestamp {
+        self.issued.get()
+    }
+
+    pub fn issue(&self, frontier: Timestamp) {
+        if self.issued.replace(frontier) != frontier {
+            self.issue_moved.notify();
+        }
+    }
+
     pub fn advance(&self, durable: u64, frontier: Timestamp) {
+        self.issue(frontier);
         self.durable.set(durable);
         self.frontier.set(frontier);
         self.moved.notify();

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use esker_model::Result;
+use esker_model::{Result, pace::give_way};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 use zerocopy::{Immutable, IntoBytes, little_endian::U64};
 
@@ -13,7 +13,7 @@ use crate::{
     },
 };
 
-const WRITE_BYTES: usize = 256 << 10;
+const WRITE_BYTES: usize = 128 << 10;
 
 pub struct SetFile<'a> {
     out: &'a mut dyn Write,
@@ -43,7 +43,11 @@ impl<'a> SetFile<'a> {
 
     #[inline]
     pub fn put_with(&mut self, encode: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
+        let blocks = self.pending.len() / BLOCK_BYTES;
         encode(&mut self.pending);
+        if self.pending.len() / BLOCK_BYTES > blocks {
+            give_way();
+        }
         if self.pending.len() >= WRITE_BYTES {
             self.write_out(self.pending.len() / BLOCK_BYTES * BLOCK_BYTES)?;
         }

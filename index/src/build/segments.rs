@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use esker_model::{FieldReader, Modality, Version};
+use esker_model::{FieldReader, Modality, Version, pace::give_way};
 
 use super::{Input, Origin, file::SetFile};
 use crate::{
@@ -56,6 +56,7 @@ impl Documents for Output<'_> {
     }
 
     fn version_at(&self, ordinal: u32, access: Access) -> Read<Version<'_>> {
+        give_way();
         let origin = self.origins[ordinal as usize];
         let Input { source, garbage } = &self.inputs[origin.input as usize];
         let version = source.version_at(origin.ordinal, access)?;

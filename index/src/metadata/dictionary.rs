@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use esker_model::pace::give_way_at;
 use zerocopy::{IntoBytes, big_endian, little_endian::U32};
 
 use crate::{
@@ -35,6 +36,7 @@ pub fn write(names: &[&[u8]], mut content: impl FnMut(usize, &mut Vec<u8>)) -> V
     out[..4].copy_from_slice(U32::new(names.len() as u32).as_bytes());
     names.iter().for_each(|name| out.extend_from_slice(name));
     for place in 0..=names.len() {
+        give_way_at(place);
         let name = names.get(place).copied().unwrap_or_default();
         let entry = Entry {
             lead: lead(name).into(),

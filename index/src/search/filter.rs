@@ -99,10 +99,8 @@ impl Evaluation<'_> {
             }
             Condition::HasVector { holds: true } => {
                 for segment in &self.layer.semantic {
-                    segment.add_to(
-                        marked,
-                        SemanticIndex::open(segment, self.meter.access)?.presence()?,
-                    );
+                    segment
+                        .add_to(marked, SemanticIndex::open(segment, self.meter.access)?.presence);
                 }
             }
             ref denial => {

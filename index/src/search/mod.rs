@@ -9,6 +9,7 @@ mod filter;
 mod live;
 mod nearest;
 mod order;
+mod shortlist;
 mod top;
 
 use std::{borrow::Cow, cell::Cell};

@@ -1,18 +1,23 @@
 //! The rows whose vectors score best against a query.
 //!
-//! The lists of all segments are taken together, the most promising first. Codes pick candidates
-//! among their eligible rows, and true vectors decide. The search goes on until it has looked
-//! several times as far as it had to for the hits that it holds. So it ends soon where vectors
-//! cluster, reads every list where they do not, and never ends short of hits while any are left.
+//! The lists of all segments are taken together, the most promising first. The search goes on until
+//! it has looked several times as far as it had to for the hits that it holds. So it ends soon where
+//! vectors cluster, reads every list where they do not, and never ends short of hits while any are
+//! left. Where few rows are eligible, it skips the lists and goes to their details.
 
-use std::{borrow::Cow, collections::BinaryHeap};
+use std::{
+    borrow::Cow,
+    collections::{BinaryHeap, VecDeque},
+};
 
 use esker_model::VectorSpace;
 use fixedbitset::FixedBitSet;
+use zerocopy::IntoBytes;
 
 use super::{
     Document, Hit, Layer, MISS_COST, Matches,
-    top::{Top, ordered, unordered},
+    shortlist::Shortlist,
+    top::{Top, ordered},
 };
 use crate::{
     Read,
@@ -22,17 +27,19 @@ use crate::{
 };
 
 /// With no more rows than this beyond those that are wanted, codes would save nothing.
-const MAX_SURPLUS_ROWS: usize = 48;
-/// Where fewer than one slot in this many is eligible, the eligible ones are marked beforehand.
-const SPARSE: usize = 16;
-/// True vectors are fetched this many at a time, so that their cache misses overlap.
-const FETCH_GROUP: usize = 4;
+const MAX_SURPLUS_ROWS: usize = 16;
+/// One detail takes about as long as this many slots of a list.
+const DETAIL_SLOTS: f32 = 6.0;
+// So many are asked for ahead of their use, so that their cache misses overlap.
+const DETAILS_AHEAD: usize = 16;
+const VECTORS_AHEAD: usize = 3;
 
+// Standard deviations by which an estimate is given the benefit of the doubt.
+const SIGNS_MARGIN: f32 = 2.5;
+const DETAIL_MARGIN: f32 = 2.5;
 // At the default effort:
-/// Standard deviations by which an estimate is given the benefit of the doubt.
-const MARGIN: f32 = 2.14;
-/// The eligible rows that every search looks at.
-const LEAST_ROWS: f32 = 3000.0;
+/// The slots of eligible rows that every search looks at.
+const LEAST_SLOTS: f32 = 4000.0;
 /// How many times as far again a search goes as it had to for its hits.
 const PATIENCE: f32 = 4.0;
 
@@ -49,32 +56,30 @@ struct Part<'m, 'a> {
     index: SemanticIndex<'a>,
     matching: &'m FixedBitSet,
     eligible: usize,
-    /// For each block, its eligible slots. Only where they are few.
-    marked: Option<Vec<u32>>,
+    lists: &'a [List],
+    /// Of each list.
+    outlooks: Vec<Outlook>,
 }
 
-struct Prospect<'a> {
+/// A row whose detail is on its way to the cache.
+struct Candidate<'a> {
     part: usize,
-    list: &'a List,
-    outlook: Outlook,
-}
-
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Candidate {
-    ceiling: i32,
-    document: Document,
+    ordinal: u32,
+    detail: &'a [u8],
     /// How far the search had got with its list.
     progress: u32,
 }
 
 struct Search<'m, 'a> {
     matches: &'m Matches<'a>,
-    probe: Probe<'m>,
-    top: Top,
-    margin: f32,
-    candidates: Vec<Candidate>,
-    /// The score and the progress of each row that has been among the best.
-    finds: Vec<(f32, u32)>,
+    probe: &'m Probe<'m>,
+    parts: &'m [Part<'m, 'a>],
+    /// Widens the margins.
+    caution: f32,
+    /// By part, the documents that have been candidates, since each is in two lists.
+    met: Vec<FixedBitSet>,
+    candidates: Vec<Candidate<'a>>,
+    shortlist: Shortlist,
 }
 
 impl<'a> Matches<'a> {
@@ -85,139 +90,142 @@ impl<'a> Matches<'a> {
         effort: Effort,
         depth: usize,
     ) -> Read<Vec<Hit<'a>>> {
-        let mut parts = self.parts()?;
-        let eligible: usize = parts.iter().map(|part| part.eligible).sum();
-        let mut search = Search {
-            matches: self,
-            probe: Probe::new(space, query),
-            top: Top::new(depth),
-            margin: 0.0,
-            candidates: Vec::new(),
-            finds: Vec::new(),
-        };
+        let (mut parts, probe) = (self.parts()?, &Probe::new(space, query));
+        let (mut top, eligible) = (Top::new(depth), parts.iter().map(|part| part.eligible).sum());
         match effort {
             Effort::Approximate(effort) if eligible > depth + MAX_SURPLUS_ROWS => {
-                parts.iter_mut().try_for_each(|part| part.mark_if_sparse(self))?;
-                search.follow_lists(&parts, effort, depth)?;
+                for part in &mut parts {
+                    self.meter.spend(part.lists.len() * (10 + probe.vector_bytes() / 64))?;
+                    part.outlooks = probe.survey(&part.index)?;
+                }
+                let mut search = Search {
+                    matches: self,
+                    probe,
+                    parts: &parts,
+                    caution: effort.powf(0.2),
+                    met: vec![FixedBitSet::new(); parts.len()],
+                    candidates: Vec::with_capacity(DETAILS_AHEAD),
+                    shortlist: Shortlist::new(depth),
+                };
+                search.run(effort, eligible, depth)?;
+                self.score(probe, search.shortlist.into_best_first(), &mut top)?;
             }
-            _ => search.score_all(&parts)?,
+            _ => {
+                for part in &parts {
+                    self.meter.spend(part.eligible * MISS_COST)?;
+                    let documents = part.eligible_ordinals().map(|it| part.document(it));
+                    self.score(probe, documents.map(|it| (f32::INFINITY, it)), &mut top)?;
+                }
+            }
         }
-        search.top.into_hits(self)
+        top.into_hits(self)
     }
 
     fn parts(&self) -> Read<Vec<Part<'_, 'a>>> {
         let mut parts = Vec::new();
-        for (layer, matching) in self.bits.iter().enumerate() {
-            for segment in Layer::occupied(&self.layers[layer].semantic, matching) {
+        for (layer, matching) in (0..).zip(&self.bits) {
+            for segment in Layer::occupied(&self.layers[layer as usize].semantic, matching) {
                 self.meter.spend(2 * MISS_COST + segment.word_count())?;
                 let index = SemanticIndex::open(segment, self.meter.access)?;
-                let eligible = simd::common_ones(segment.words_of(matching), index.presence()?);
+                let eligible = simd::common_ones(segment.words_of(matching), index.presence);
                 if eligible > 0 {
-                    parts.push(Part {
-                        layer: layer as u32,
-                        index,
-                        matching,
-                        eligible,
-                        marked: None,
-                    });
+                    let (lists, outlooks) = (index.lists()?, Vec::new());
+                    parts.push(Part { layer, index, matching, eligible, lists, outlooks });
                 }
             }
         }
         Ok(parts)
     }
+
+    /// Scores true vectors, until one comes whose ceiling cannot reach the best.
+    fn score(
+        &self,
+        probe: &Probe<'_>,
+        mut ceilings: impl Iterator<Item = (f32, Document)>,
+        top: &mut Top,
+    ) -> Read<()> {
+        let mut ahead = VecDeque::with_capacity(VECTORS_AHEAD);
+        loop {
+            for (ceiling, document) in ceilings.by_ref().take(VECTORS_AHEAD - ahead.len()) {
+                let documents = self.layers[document.layer as usize].documents;
+                documents.expect_vector(document.ordinal, probe.vector_bytes());
+                ahead.push_back((ceiling, document));
+            }
+            let floor = probe.affinity(top.floor());
+            let Some((_, document)) = ahead.pop_front_if(|it| it.0 >= floor) else { return Ok(()) };
+            self.meter.spend(probe.vector_bytes() / 8)?;
+            let stored: Cow<'_, [u8]> = self.version(document)?.vector.unwrap_or_default();
+            top.offer(probe.score(&stored), document);
+        }
+    }
 }
 
 impl Part<'_, '_> {
-    fn eligible_ordinals(&self) -> Read<impl Iterator<Item = u32>> {
+    fn eligible_ordinals(&self) -> impl Iterator<Item = u32> {
         let segment = &self.index.segment;
-        let words = segment.words_of(self.matching).iter().zip(self.index.presence()?);
+        let words = segment.words_of(self.matching).iter().zip(self.index.presence);
         let documents =
             ones(words.map(|(matching, &present)| matching & usize::from_le_bytes(present)));
-        Ok(documents.map(|document| segment.origin() + document))
+        documents.map(|document| segment.origin() + document)
     }
 
-    fn mark_if_sparse(&mut self, matches: &Matches<'_>) -> Read<()> {
-        if self.eligible * SPARSE < self.index.block_count() * BLOCK_SLOTS {
-            matches.meter.spend(5 * self.eligible)?;
-            let (slots, first) = (self.index.slots()?, self.index.segment.ordinals.start);
-            let mut marked = vec![0; self.index.block_count()];
-            self.eligible_ordinals()?.for_each(|ordinal| {
-                let slot = slots[(ordinal - first) as usize].get() as usize;
-                marked[slot / BLOCK_SLOTS] |= 1 << (slot % BLOCK_SLOTS);
-            });
-            self.marked = Some(marked);
-        }
-        Ok(())
+    fn document(&self, ordinal: u32) -> Document {
+        Document { layer: self.layer, ordinal }
     }
 
-    /// How many eligible rows the list has, or would have if they were spread evenly.
-    fn eligible_in(&self, list: &List) -> f32 {
-        match &self.marked {
-            Some(marked) => {
-                marked[list.blocks()].iter().map(|it| it.count_ones()).sum::<u32>() as f32
-            }
-            None => {
-                list.vectors.get() as f32 * self.eligible as f32
-                    / self.index.segment.ordinals.len() as f32
-            }
-        }
+    /// The share of its vectors that are eligible.
+    fn density(&self) -> f32 {
+        self.eligible as f32 / self.index.vector_count() as f32
     }
 }
 
 impl<'a> Search<'_, 'a> {
-    fn score_all(&mut self, parts: &[Part<'_, 'a>]) -> Read<()> {
-        for part in parts {
-            self.matches.meter.spend(part.eligible * self.vector_cost())?;
-            let mut ahead = part.eligible_ordinals()?.skip(FETCH_GROUP);
-            for ordinal in part.eligible_ordinals()? {
-                ahead
-                    .next()
-                    .inspect(|&ordinal| self.expect(Document { layer: part.layer, ordinal }));
-                self.score(Document { layer: part.layer, ordinal })?;
+    fn run(&mut self, effort: f32, eligible: usize, depth: usize) -> Read<()> {
+        let least = effort * LEAST_SLOTS.max(60.0 * depth as f32);
+        let (mut ahead, mut flat) = (Vec::new(), Vec::new());
+        for (at, part) in self.parts.iter().enumerate() {
+            // Reading the details of all parts, against their lists or enough of them.
+            let is_sparse = DETAIL_SLOTS * (part.eligible as f32) < part.index.slot_count() as f32
+                && DETAIL_SLOTS * (eligible as f32) < 2.0 * least / part.density();
+            if is_sparse {
+                self.matches.meter.spend(part.eligible * self.detail_cost())?;
+                part.eligible_ordinals().try_for_each(|ordinal| self.consider(at, ordinal, 0))?;
+            } else if part.lists.len() == 1 {
+                flat.push(at);
+            } else {
+                let promise =
+                    |(list, it): (_, &Outlook)| ordered(self.probe.promise(list, it.base));
+                let promises = part.lists.iter().zip(&part.outlooks).map(promise);
+                ahead.extend(
+                    promises.zip(0..).map(|(promise, list)| Prospect::new(promise, at, list)),
+                );
             }
         }
-        Ok(())
-    }
-
-    fn follow_lists(&mut self, parts: &[Part<'_, 'a>], effort: f32, depth: usize) -> Read<()> {
-        self.margin = MARGIN * effort.powf(0.25);
-        let (mut prospects, mut flat) = (Vec::new(), Vec::new());
-        for (part, Part { index, .. }) in parts.iter().enumerate() {
-            let count = index.lists()?.len();
-            self.matches.meter.spend(count * (10 + self.probe.vector_bytes() / 256))?;
-            let into = if count == 1 { &mut flat } else { &mut prospects };
-            into.reserve(count);
-            self.probe
-                .survey(index, |list, outlook| into.push(Prospect { part, list, outlook }))?;
-        }
-        let promises = prospects.iter().map(|it| ordered(it.outlook.promise));
-        let mut ahead: BinaryHeap<(i32, u32)> = promises.zip(0..).collect();
+        let mut ahead = BinaryHeap::from(ahead);
         // Far from the origin, rounding may leave the order of many lists to chance.
-        let best = ahead.peek().map(|&(_, best)| prospects[best as usize].outlook);
-        let tied = ordered(best.map_or(0.0, |best| best.promise - 2.0 * best.doubt));
+        let tied = ahead.peek().map_or(0, |best| {
+            let (part, list) = (&self.parts[best.part()], best.list());
+            let Outlook { base, doubt, .. } = part.outlooks[list];
+            ordered(self.probe.promise(&part.lists[list], base - 2.0 * doubt))
+        });
 
-        // Progress counts the eligible rows of the lists that have been read.
-        let (mut progress, mut goal) = (0.0, 4.0 * depth as f32);
-        let least = effort * LEAST_ROWS.max(40.0 * depth as f32);
+        // Progress counts the slots of eligible rows in the lists that have been read.
+        let (mut progress, mut goal) = (0.0, least);
         loop {
-            while (progress < goal || ahead.peek().is_some_and(|next| next.0 >= tied))
-                && let Some((_, next)) = ahead.pop()
+            while let Some(&next) = ahead.peek()
+                && (progress < goal || next.promise() >= tied)
             {
-                let prospect = &prospects[next as usize];
-                self.scan(&parts[prospect.part], prospect, progress as u32)?;
-                progress += parts[prospect.part].eligible_in(prospect.list);
+                ahead.pop();
+                let part = &self.parts[next.part()];
+                self.scan(next.part(), next.list(), progress as u32)?;
+                progress += part.lists[next.list()].vectors.get() as f32 * part.density();
             }
-            self.rescore()?;
             // By now there is a floor to keep most of their rows out.
-            for prospect in flat.drain(..) {
-                self.scan(&parts[prospect.part], &prospect, 0)?;
-            }
-            self.rescore()?;
+            flat.drain(..).try_for_each(|part| self.scan(part, 0, 0))?;
+            self.weigh();
 
-            goal = match self.progress_needed(depth) {
-                Some(needed) => least.max((1.0 + PATIENCE * effort) * needed),
-                None => f32::INFINITY,
-            };
+            let needed = self.shortlist.progress_needed();
+            goal = needed.map_or(f32::INFINITY, |needed| (1.0 + PATIENCE * effort) * needed as f32);
             if progress >= goal || ahead.is_empty() {
                 return Ok(());
             }
@@ -225,80 +233,79 @@ impl<'a> Search<'_, 'a> {
         }
     }
 
-    /// How far the search had to go for nearly all of its hits. `None` if they are too few.
-    fn progress_needed(&mut self, depth: usize) -> Option<f32> {
-        self.finds.retain(|find| find.0 >= self.top.floor());
-        self.finds.sort_unstable_by_key(|find| find.1);
-        self.finds.get(depth - 1)?;
-        Some(self.finds[depth - 1 - depth / 20].1 as f32)
-    }
-
-    fn scan(&mut self, part: &Part<'_, 'a>, prospect: &Prospect<'a>, progress: u32) -> Read<()> {
-        let (floor, blocks) = (self.probe.affinity(self.top.floor()), prospect.list.blocks());
-        self.matches
-            .meter
-            .spend(MISS_COST + blocks.len() * (20 + self.probe.vector_bytes() / 32))?;
-        let mut ceilings = [0.0; BLOCK_SLOTS];
-        let contents = part.index.blocks(blocks.clone())?.zip(part.index.ordinals(blocks.clone())?);
-        for (block, (codes, ordinals)) in blocks.zip(contents) {
-            let marked = part.marked.as_ref().map_or(u32::MAX, |marked| marked[block]);
-            if marked == 0 {
-                continue;
-            }
-            let mut reaching = marked
-                & self.probe.ceilings(codes, prospect.outlook, self.margin, floor, &mut ceilings);
+    fn scan(&mut self, at: usize, list: usize, progress: u32) -> Read<()> {
+        let (part, probe) = (&self.parts[at], self.probe);
+        let (outlook, blocks) = (part.outlooks[list], part.lists[list].blocks());
+        self.matches.meter.spend(MISS_COST + blocks.len() * (20 + probe.vector_bytes() / 8))?;
+        let (segment, margin) = (&part.index.segment, SIGNS_MARGIN * self.caution);
+        self.met[at].grow(segment.ordinals.len());
+        let ordinals = part.index.ordinals(blocks.clone())?;
+        simd::prefetch(ordinals.as_flattened().as_bytes());
+        let mut blocks = part.index.blocks(blocks)?.zip(ordinals).peekable();
+        while let Some((codes, ordinals)) = blocks.next() {
+            blocks.peek().inspect(|next| simd::prefetch(next.0));
+            let mut reaching = probe.reaching(codes, outlook, margin, self.shortlist.floor());
             while reaching != 0 {
-                let slot = reaching.trailing_zeros() as usize;
-                reaching &= reaching - 1;
                 // A vacant slot has an ordinal that no layer reaches.
-                let ordinal = ordinals[slot].get();
-                if part.matching.contains(ordinal as usize) {
-                    let document = Document { layer: part.layer, ordinal };
-                    self.candidates.push(Candidate {
-                        ceiling: ordered(ceilings[slot]),
-                        document,
-                        progress,
-                    });
+                let ordinal = ordinals[reaching.trailing_zeros() as usize % BLOCK_SLOTS].get();
+                reaching &= reaching - 1;
+                if part.matching.contains(ordinal as usize)
+                    && !self.met[at].put((ordinal - segment.ordinals.start) as usize)
+                {
+                    self.matches.meter.spend(self.detail_cost())?;
+                    self.consider(at, ordinal, progress)?;
                 }
             }
         }
         Ok(())
     }
 
-    /// Scores the candidates, highest ceiling first, until the rest cannot reach the best.
-    fn rescore(&mut self) -> Read<()> {
-        self.matches.meter.spend(10 * self.candidates.len())?;
-        let mut waiting = BinaryHeap::from(std::mem::take(&mut self.candidates));
-        loop {
-            let floor = self.probe.affinity(self.top.floor());
-            let next = || waiting.pop().filter(|it| unordered(it.ceiling) >= floor);
-            let group: smallvec::SmallVec<[_; FETCH_GROUP]> =
-                std::iter::from_fn(next).take(FETCH_GROUP).collect();
-            if group.is_empty() {
-                return Ok(());
-            }
-            self.matches.meter.spend(group.len() * self.vector_cost())?;
-            group.iter().for_each(|candidate| self.expect(candidate.document));
-            for candidate in group {
-                let score = self.score(candidate.document)?;
-                self.finds.push((score, candidate.progress));
-            }
+    #[inline]
+    fn consider(&mut self, part: usize, ordinal: u32, progress: u32) -> Read<()> {
+        let detail = self.parts[part].index.detail(ordinal)?;
+        simd::prefetch(detail);
+        self.candidates.push(Candidate { part, ordinal, detail, progress });
+        if self.candidates.len() == DETAILS_AHEAD {
+            self.weigh();
+        }
+        Ok(())
+    }
+
+    fn weigh(&mut self) {
+        let margin = DETAIL_MARGIN * self.caution.max(1.0);
+        for Candidate { part, ordinal, detail, progress } in self.candidates.drain(..) {
+            let part = &self.parts[part];
+            let bounds = self.probe.bounds(detail, &part.outlooks, margin);
+            self.shortlist.offer(bounds, part.document(ordinal), progress);
         }
     }
 
-    fn expect(&self, document: Document) {
-        let documents = self.matches.layers[document.layer as usize].documents;
-        documents.expect_vector(document.ordinal, self.probe.vector_bytes());
+    fn detail_cost(&self) -> usize {
+        20 + self.probe.vector_bytes() / 64
+    }
+}
+
+/// A list of a part, in one number that sorts by its promise.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Prospect(i64);
+
+impl Prospect {
+    /// A segment has no more lists than this many bits can count.
+    const LIST_BITS: u32 = 12;
+
+    fn new(promise: i32, part: usize, list: usize) -> Self {
+        Self(i64::from(promise) << 32 | (part << Self::LIST_BITS | list) as i64)
     }
 
-    fn score(&mut self, document: Document) -> Read<f32> {
-        let stored: Cow<'_, [u8]> = self.matches.version(document)?.vector.unwrap_or_default();
-        let score = self.probe.score(&stored);
-        self.top.offer(score, document);
-        Ok(score)
+    fn promise(self) -> i32 {
+        (self.0 >> 32) as i32
     }
 
-    fn vector_cost(&self) -> usize {
-        MISS_COST + self.probe.vector_bytes() / 8
+    fn part(self) -> usize {
+        (self.0 as u32 >> Self::LIST_BITS) as usize
+    }
+
+    fn list(self) -> usize {
+        self.0 as usize % (1 << Self::LIST_BITS)
     }
 }

@@ -21,10 +21,38 @@ impl Hit<'_> {
     }
 }
 
-pub(super) struct Top {
+/// The lowest of the best so many numbers, once there have been that many.
+pub(super) struct Floor {
     depth: usize,
     best: BinaryHeap<Reverse<i32>>,
-    floor: f32,
+    level: f32,
+}
+
+impl Floor {
+    pub fn new(depth: usize) -> Self {
+        Self { depth, best: BinaryHeap::new(), level: f32::NEG_INFINITY }
+    }
+
+    #[inline]
+    pub fn get(&self) -> f32 {
+        self.level
+    }
+
+    pub fn offer(&mut self, number: f32) {
+        if self.best.len() < self.depth {
+            self.best.push(Reverse(ordered(number)));
+        } else if let Some(mut least) = self.best.peek_mut().filter(|_| number > self.level) {
+            *least = Reverse(ordered(number));
+        }
+        if self.best.len() == self.depth {
+            self.level = self.best.peek().map_or(f32::INFINITY, |least| unordered(least.0));
+        }
+    }
+}
+
+pub(super) struct Top {
+    depth: usize,
+    floor: Floor,
     /// All that reached the floor of their time.
     entrants: Vec<(f32, Document)>,
     next_weeding: usize,
@@ -32,40 +60,33 @@ pub(super) struct Top {
 
 impl Top {
     pub fn new(depth: usize) -> Self {
-        let (best, entrants) = (BinaryHeap::new(), Vec::new());
-        Self { depth, best, floor: f32::NEG_INFINITY, entrants, next_weeding: 8 * depth }
+        Self { depth, floor: Floor::new(depth), entrants: Vec::new(), next_weeding: 8 * depth }
     }
 
     /// No lower score can be among the best any more.
     #[inline]
     pub fn floor(&self) -> f32 {
-        self.floor
+        self.floor.get()
     }
 
     #[inline]
     pub fn offer(&mut self, score: f32, document: Document) {
-        if score >= self.floor {
+        if score >= self.floor() {
             self.admit(score, document);
         }
     }
 
     fn admit(&mut self, score: f32, document: Document) {
         self.entrants.push((score, document));
-        self.best.push(Reverse(ordered(score)));
-        if self.best.len() > self.depth {
-            self.best.pop();
-        }
-        if self.best.len() == self.depth {
-            self.floor = self.best.peek().map_or(f32::INFINITY, |least| unordered(least.0));
-        }
+        self.floor.offer(score);
         if self.entrants.len() >= self.next_weeding {
-            self.entrants.retain(|entrant| entrant.0 >= self.floor);
+            self.entrants.retain(|entrant| entrant.0 >= self.floor.get());
             self.next_weeding = self.next_weeding.max(2 * self.entrants.len());
         }
     }
 
     pub fn into_hits<'a>(mut self, matches: &Matches<'a>) -> Read<Vec<Hit<'a>>> {
-        self.entrants.retain(|entrant| entrant.0 >= self.floor);
+        self.entrants.retain(|entrant| entrant.0 >= self.floor.get());
         matches.meter.spend(20 * self.entrants.len())?;
         self.entrants.sort_unstable_by_key(|&(score, document)| (ordered(score), document));
         let mut hits = Vec::with_capacity(self.depth.min(self.entrants.len()));
@@ -90,7 +111,7 @@ pub(super) fn ordered(number: f32) -> i32 {
 }
 
 #[inline]
-pub(super) fn unordered(number: i32) -> f32 {
+fn unordered(number: i32) -> f32 {
     f32::from_bits(flip_if_negative(number).cast_unsigned())
 }
 

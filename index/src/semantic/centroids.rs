@@ -3,21 +3,24 @@
 //! Bytes make every comparison several times cheaper than floats would. No precision is lost by
 //! it, since a code is relative to its centroid as stored.
 
-use zerocopy::FromZeros;
+use esker_model::pace::give_way;
+use zerocopy::{FromZeros, transmute_mut};
 
 use super::{List, rotation::dot};
-use crate::simd::{self, widened};
+use crate::simd::{self, low_byte, widened};
 
-const ITERATIONS: usize = 8;
+const ITERATIONS: usize = 4;
+/// In choosing a second list, how much more a shared error counts than distance does.
+const SHARED_ERROR_WEIGHT: f32 = 3.0;
 /// The byte of a centroid that stands for 0.
 const ZERO: i32 = 64;
 
 /// A vector in a signed byte a dimension.
 pub struct Coarse {
-    bytes: Vec<i8>,
+    pub bytes: Vec<i8>,
     /// What a difference of 1 in a byte stands for.
     pub step: f32,
-    sum: i32,
+    pub sum: i32,
 }
 
 impl Coarse {
@@ -27,19 +30,15 @@ impl Coarse {
         Self { sum: bytes.iter().map(|&it| i32::from(it)).sum(), bytes, step }
     }
 
-    /// The dot product with each centroid.
-    pub fn dots<'a>(
-        &'a self,
-        centroids: &[u8],
-        lists: &'a [List],
-        scratch: &'a mut Vec<i32>,
-    ) -> impl Iterator<Item = f32> {
-        scratch.resize(lists.len(), 0);
-        simd::byte_dots(&self.bytes, centroids, scratch);
-        let scaled = |(dot, list): (&i32, &List)| {
-            (dot - ZERO * self.sum) as f32 * self.step * list.scale.get()
-        };
-        scratch.iter().zip(lists).map(scaled)
+    /// Fills `dots` with the dot product with each centroid.
+    pub fn dots(&self, centroids: &[u8], lists: &[List], dots: &mut Vec<f32>) {
+        dots.resize(lists.len(), 0.0);
+        let whole: &mut [i32] = transmute_mut!(&mut dots[..]);
+        simd::byte_dots(&self.bytes, centroids, whole);
+        for (dot, list) in dots.iter_mut().zip(lists) {
+            let steps = dot.to_bits().cast_signed() - ZERO * self.sum;
+            *dot = steps as f32 * self.step * list.scale.get();
+        }
     }
 }
 
@@ -54,26 +53,21 @@ widened! {
     }
 }
 
-/// Rounds a small number and gives its low byte. Adding 1.5 x 2^23 leaves the rounded number in
-/// the low bits of the float, which vectorises where a cast does not.
-#[inline(always)]
-pub fn low_byte(number: f32) -> u8 {
-    (number + 12_582_912.0).to_bits() as u8
-}
-
 pub struct Centroids {
-    width: usize,
+    pub width: usize,
     pub bytes: Vec<u8>,
     /// With their scales and lengths, and no vectors yet.
     pub lists: Vec<List>,
-    scratch: Vec<i32>,
+    /// With the vector that was last placed.
+    dots: Vec<f32>,
+    scratch: Vec<f32>,
 }
 
 impl Centroids {
     /// `sample` has at least `count` vectors. The result depends on nothing else.
     pub fn train(sample: &[Coarse], count: usize, width: usize) -> Self {
         let (bytes, lists) = (vec![0; count * width], vec![List::new_zeroed(); count]);
-        let mut centroids = Self { width, bytes, lists, scratch: Vec::new() };
+        let mut centroids = Self { width, bytes, lists, dots: Vec::new(), scratch: Vec::new() };
         let mut members: Vec<Vec<&Coarse>> = match count {
             1 => vec![sample.iter().collect()],
             _ => (0..count).map(|list| vec![&sample[list * sample.len() / count]]).collect(),
@@ -89,15 +83,25 @@ impl Centroids {
     }
 
     pub fn nearest(&mut self, vector: &Coarse) -> usize {
-        let dots = vector.dots(&self.bytes, &self.lists, &mut self.scratch);
-        let mut best = (f32::NEG_INFINITY, 0);
-        for (index, (dot, list)) in dots.zip(&self.lists).enumerate() {
-            let affinity = dot - list.squared_length.get() / 2.0;
-            if affinity > best.0 {
-                best = (affinity, index);
-            }
-        }
-        best.1
+        give_way();
+        vector.dots(&self.bytes, &self.lists, &mut self.dots);
+        least(
+            self.dots.iter().zip(&self.lists).map(|(dot, list)| list.squared_length() - 2.0 * dot),
+        )
+    }
+
+    /// A second list for the vector whose [`nearest`](Self::nearest) was just found to be `home`:
+    /// one that is near, and from which it lies in another direction than `residual`.
+    pub fn complement(&mut self, home: usize, vector: &[f32], residual: &[f32]) -> usize {
+        Coarse::new(residual).dots(&self.bytes, &self.lists, &mut self.scratch);
+        let per_length = dot(residual, residual).sqrt().max(f32::MIN_POSITIVE).recip();
+        let along = dot(residual, vector);
+        self.dots[home] = f32::NEG_INFINITY;
+        let sides = self.dots.iter().zip(&self.scratch).zip(&self.lists);
+        least(sides.map(|((dot, centroid_along), list)| {
+            let shared_error = (along - centroid_along) * per_length;
+            list.squared_length() - 2.0 * dot + SHARED_ERROR_WEIGHT * shared_error * shared_error
+        }))
     }
 
     pub fn get(&self, list: usize, out: &mut Vec<f32>) {
@@ -110,6 +114,7 @@ impl Centroids {
     fn move_to(&mut self, members: &[Vec<&Coarse>]) {
         let (mut mean, mut rounded) = (Vec::new(), vec![0; self.width]);
         for (list, members) in members.iter().enumerate() {
+            give_way();
             mean.clear();
             mean.resize(self.width, 0.0);
             for member in members {
@@ -122,9 +127,22 @@ impl Centroids {
             let bytes = self.bytes[list * self.width..].iter_mut();
             bytes.zip(&rounded).for_each(|(byte, &it)| *byte = (i32::from(it) + ZERO) as u8);
             self.get(list, &mut mean);
-            self.lists[list].squared_length = dot(&mean, &mean).into();
+            self.lists[list].length = dot(&mean, &mean).sqrt().into();
         }
     }
+}
+
+/// The place of the least.
+#[inline]
+fn least(losses: impl Iterator<Item = f32>) -> usize {
+    let mut best = (0, f32::INFINITY);
+    for (index, loss) in losses.enumerate() {
+        if loss < best.1 {
+            std::hint::cold_path();
+            best = (index, loss);
+        }
+    }
+    best.0
 }
 
 /// Gives each centroid that has hardly any members half of those of the fullest.

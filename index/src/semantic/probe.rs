@@ -3,14 +3,10 @@
 use esker_model::{Metric, VectorSpace};
 use zerocopy::FromBytes;
 
-use super::{
-    Factors, List, SemanticIndex,
-    centroids::{Coarse, low_byte},
-    rotation,
-};
+use super::{Detail, Factors, List, SemanticIndex, centroids::Coarse, rotation};
 use crate::{
     Read,
-    simd::{self, BLOCK_SLOTS, widened},
+    simd::{self, BLOCK_SLOTS, low_byte, widened},
 };
 
 pub struct Probe<'a> {
@@ -33,14 +29,19 @@ struct Tables {
 /// What the estimates of one list have in common.
 #[derive(Clone, Copy)]
 pub struct Outlook {
-    /// Lists with more of it are the likelier to hold the nearest.
-    pub promise: f32,
+    /// The query's dot product with the centroid.
+    pub base: f32,
     /// How far rounding may have put that off.
     pub doubt: f32,
-    /// The query's dot product with the centroid, rounded up by what the bytes may have lost.
-    base: f32,
     /// What a code's error is multiplied by.
     reach: f32,
+}
+
+/// An affinity is very likely to lie between these.
+#[derive(Clone, Copy)]
+pub struct Bounds {
+    pub low: f32,
+    pub high: f32,
 }
 
 impl<'a> Probe<'a> {
@@ -76,59 +77,66 @@ impl<'a> Probe<'a> {
     }
 
     /// The outlook of each of the index's lists.
-    pub fn survey<'i>(
-        &self,
-        index: &SemanticIndex<'i>,
-        mut visit: impl FnMut(&'i List, Outlook),
-    ) -> Read<()> {
-        /// Against the error of a code, that of the tables is about this, times the query's length.
-        const TABLE_ERROR: f32 = 0.02;
-
+    pub fn survey(&self, index: &SemanticIndex<'_>) -> Read<Vec<Outlook>> {
+        let (lists, mut dots) = (index.lists()?, Vec::new());
+        self.coarse.dots(index.centroids()?, lists, &mut dots);
         let squared = if self.metric == Metric::Cosine { 1.0 } else { self.squared_length };
-        let (lists, mut scratch, length) = (index.lists()?, Vec::new(), squared.sqrt());
-        for (dot, list) in self.coarse.dots(index.centroids()?, lists, &mut scratch).zip(lists) {
-            let centroid_squared = list.squared_length.get();
-            // Three and a half standard deviations of the rounding.
-            let slack = self.coarse.step * centroid_squared.sqrt();
-            let (promise, reach) = match self.metric {
-                Metric::Dot => (dot, length),
-                _ => {
-                    let promise = dot - centroid_squared / 2.0;
-                    (promise, (squared - 2.0 * (promise - slack)).max(0.0).sqrt())
-                }
-            };
-            visit(
-                list,
-                Outlook {
-                    promise,
-                    doubt: slack,
-                    base: dot + slack,
-                    reach: reach + TABLE_ERROR * length,
-                },
-            );
-        }
-        Ok(())
+        Ok(outlooks(self.metric, squared, self.coarse.step, lists, &dots))
     }
 
-    /// For each slot, its estimated affinity plus `margin` standard deviations. Gives the slots for
-    /// which that reaches `floor`.
+    /// Lists with more of it are the likelier to hold the nearest. `dot` is with the centroid.
     #[inline]
-    pub fn ceilings(
-        &self,
-        block: &[u8],
-        outlook: Outlook,
-        margin: f32,
-        floor: f32,
-        ceilings: &mut [f32; BLOCK_SLOTS],
-    ) -> u32 {
+    pub fn promise(&self, list: &List, dot: f32) -> f32 {
+        match self.metric {
+            Metric::Dot => dot,
+            Metric::L2 => dot - list.squared_length() / 2.0,
+            // A short centroid has members that are spread wide, not ones that are short.
+            _ => dot / list.length.get().max(f32::EPSILON),
+        }
+    }
+
+    /// From a vector's detail, and the [`survey`](Self::survey) of its index.
+    #[inline]
+    pub fn bounds(&self, detail: &[u8], outlooks: &[Outlook], margin: f32) -> Bounds {
+        let (detail, levels) = Detail::ref_from_prefix(detail).expect("it starts with one");
+        let Outlook { base, doubt, reach } = outlooks[detail.list.get() as usize];
+        let steps = simd::level_dot(&self.coarse.bytes, levels) as f32
+            - simd::MID_LEVEL * self.coarse.sum as f32;
+        let estimate = base + detail.offset.get() + detail.weight.get() * self.coarse.step * steps;
+        let spread = doubt + margin * detail.error.get() * reach;
+        Bounds { low: estimate - spread, high: estimate + spread }
+    }
+
+    /// The slots whose estimated affinity, plus `margin` standard deviations, reaches `floor`.
+    #[inline]
+    pub fn reaching(&self, block: &[u8], outlook: Outlook, margin: f32, floor: f32) -> u32 {
         let (codes, factors) = Factors::ref_from_suffix(block).expect("a block ends with them");
         let sums = simd::table_sums(codes, &self.tables.bytes);
-        let outlook = Outlook { reach: outlook.reach * margin, ..outlook };
-        combine(&sums, factors, &self.tables, outlook, floor, ceilings)
+        let (base, reach) = (outlook.base + outlook.doubt, outlook.reach * margin);
+        let outlook = Outlook { base, reach, ..outlook };
+        combine(&sums, factors, &self.tables, outlook, floor)
     }
 }
 
 widened! {
+    /// `squared` is the query's squared length, and `step` that of its bytes.
+    fn outlooks(metric: Metric, squared: f32, step: f32, lists: &[List], dots: &[f32]) -> Vec<Outlook> {
+        /// Against the error of a code, that of rounding the query is at most about this, times
+        /// the query's length.
+        const ROUNDING: f32 = 0.08;
+
+        let outlook = |(list, &base): (&List, &f32)| {
+            // Three and a half standard deviations of the rounding.
+            let doubt = step * list.length.get();
+            let squared_distance = match metric {
+                Metric::Dot => squared,
+                _ => (squared - 2.0 * (base - doubt) + list.squared_length()).max(0.0),
+            };
+            Outlook { base, doubt, reach: (squared_distance + ROUNDING * ROUNDING * squared).sqrt() }
+        };
+        lists.iter().zip(dots).map(outlook).collect()
+    }
+
     fn tables(query: &[f32]) -> Tables {
         let fours = query.as_chunks::<4>().0;
         let spread = |four: &[f32; 4]| four.iter().map(|it| it.abs()).sum::<f32>();
@@ -153,16 +161,15 @@ widened! {
         tables: &Tables,
         outlook: Outlook,
         floor: f32,
-        ceilings: &mut [f32; BLOCK_SLOTS],
     ) -> u32 {
         let mut reaching = 0;
-        for slot in 0..BLOCK_SLOTS {
-            let along_signs = f32::from(sums[slot]) * tables.step - tables.bias;
-            ceilings[slot] = outlook.base
+        for (slot, &sum) in sums.iter().enumerate() {
+            let along_signs = f32::from(sum) * tables.step - tables.bias;
+            let ceiling = outlook.base
                 + factors.offset[slot].get()
                 + factors.weight[slot].get() * along_signs
                 + factors.error[slot].get() * outlook.reach;
-            reaching |= u32::from(ceilings[slot] >= floor) << slot;
+            reaching |= u32::from(ceiling >= floor) << slot;
         }
         reaching
     }

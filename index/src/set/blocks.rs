@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use esker_model::{Error, Pages};
+use esker_model::{Error, Pages, pace::give_way};
 use zerocopy::{FromBytes, Immutable, Unaligned, little_endian::U64};
 
 use super::format::{BLOCK_BYTES, block_checksum};
@@ -110,6 +110,7 @@ impl Blocks {
             if self.verified_blocks.get(block) {
                 continue;
             }
+            give_way();
             let data = block * BLOCK_BYTES..self.checked_bytes.min((block + 1) * BLOCK_BYTES);
             let checksum_at = self.checked_bytes + block * size_of::<U64>();
             let checksum = checksum_at..checksum_at + size_of::<U64>();

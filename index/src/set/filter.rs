@@ -1,5 +1,6 @@
 //! The key filter: a split-block Bloom filter, which answers from one cache line.
 
+use esker_model::pace::give_way_at;
 use zerocopy::little_endian::U32;
 
 /// About one false positive in 200.
@@ -10,7 +11,8 @@ pub type Bucket = [U32; 8];
 
 pub fn build(hashes: &[u64]) -> Vec<Bucket> {
     let mut buckets = vec![Bucket::default(); (hashes.len() * BITS_PER_KEY).div_ceil(256).max(1)];
-    for &hash in hashes {
+    for (index, &hash) in hashes.iter().enumerate() {
+        give_way_at(index);
         let bucket = bucket_of(hash, buckets.len());
         for (word, bit) in buckets[bucket].iter_mut().zip(bits(hash)) {
             *word |= bit;

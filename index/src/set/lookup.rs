@@ -1,7 +1,5 @@
 //! Finding a set's current rows: by hash for a get, by rank for a scan or a merge.
 
-use std::hint::black_box;
-
 use esker_model::{Timestamp, Version, VersionId};
 use zerocopy::little_endian::U64;
 
@@ -32,37 +30,6 @@ impl ExtentSet {
         let bucket =
             self.entry(Section::KeyFilter, filter::bucket_of(key.hash, buckets), access)?;
         Ok(filter::may_hold(&bucket, key.hash))
-    }
-
-    /// Moves the keys that pass the filter to `likely`, and loads what `find_head` will read for
-    /// them. Each step is a loop of its own, so that its cache misses overlap. For helper threads.
-    pub(crate) fn take_likely<'k, T: Copy>(
-        &self,
-        keys: &mut Vec<(HashedKey<'k>, T)>,
-        likely: &mut Vec<(HashedKey<'k>, T)>,
-    ) -> Read<()> {
-        let access = Access::Helper;
-        let mut passes = Vec::with_capacity(keys.len());
-        for &(key, _) in &*keys {
-            passes.push(self.may_hold(key, access)?);
-        }
-        let mut passes = passes.into_iter();
-        likely.extend(keys.extract_if(.., |_| passes.next() == Some(true)));
-
-        let slot_count = self.entry_count::<Slot>(Section::KeyTable);
-        let probe = |key: HashedKey<'_>| key_table::probe(key.hash, slot_count);
-        for home in likely.iter().filter_map(|&(key, _)| probe(key).next()) {
-            black_box(self.entry::<Slot>(Section::KeyTable, home, access)?);
-        }
-        let mut offsets = Vec::with_capacity(likely.len());
-        for &(key, _) in &*likely {
-            offsets.extend(self.first_candidate(key.hash, access)?);
-        }
-        for offset in offsets {
-            let header = self.blocks.read(offset, row::HEADER_BYTES, access)?;
-            black_box(header[0] ^ header[row::HEADER_BYTES - 1]);
-        }
-        Ok(())
     }
 
     /// The offset of the first row whose key may have this hash.

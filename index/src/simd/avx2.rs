@@ -37,14 +37,59 @@ pub fn table_sums(codes: &[u8], tables: &[u8]) -> [u16; BLOCK_SLOTS] {
 /// With 7-bit rows, the sum of two products cannot saturate.
 #[target_feature(enable = "avx2")]
 pub fn byte_dots(query: &[i8], rows: &[u8], dots: &mut [i32]) {
-    let ones = _mm256_set1_epi16(1);
-    for (row, dot) in rows.chunks_exact(query.len()).zip(dots) {
-        let mut sums = _mm256_setzero_si256();
-        for (row, query) in registers(row).zip(registers(query.as_bytes())) {
-            sums =
-                _mm256_add_epi32(sums, _mm256_madd_epi16(_mm256_maddubs_epi16(row, query), ones));
-        }
-        let lanes: [i32; 8] = transmute!(sums);
-        *dot = lanes.iter().sum();
+    let (fours, rest) = dots.as_chunks_mut::<4>();
+    let (four_rows, other_rows) = rows.split_at(4 * fours.len() * query.len());
+    for (rows, dots) in four_rows.chunks_exact(4 * query.len()).zip(fours) {
+        let [a, b, c, d] = row_sums(query, rows);
+        let sums = _mm256_hadd_epi32(_mm256_hadd_epi32(a, b), _mm256_hadd_epi32(c, d));
+        let [low, high]: [__m128i; 2] = transmute!(sums);
+        *dots = transmute!(_mm_add_epi32(low, high));
     }
+    for (row, dot) in other_rows.chunks_exact(query.len()).zip(rest) {
+        *dot = total(row_sums::<1>(query, row)[0]);
+    }
+}
+
+/// Rows that are taken together share each load of the query.
+#[inline]
+#[target_feature(enable = "avx2")]
+fn row_sums<const N: usize>(query: &[i8], rows: &[u8]) -> [__m256i; N] {
+    let (query, rows) = (query.as_chunks::<32>().0, rows.as_chunks::<32>().0);
+    let mut each = [rows; N];
+    for row in 0..N {
+        each[row] = &rows[row * query.len()..][..query.len()];
+    }
+    let mut sums = [_mm256_setzero_si256(); N];
+    for at in 0..query.len() {
+        for row in 0..N {
+            let pairs = _mm256_maddubs_epi16(transmute!(each[row][at]), transmute!(query[at]));
+            sums[row] = add_pairs(sums[row], pairs);
+        }
+    }
+    sums
+}
+
+#[target_feature(enable = "avx2")]
+pub fn level_dot(query: &[i8], levels: &[u8]) -> i32 {
+    let (first, second) = query.as_bytes().split_at(levels.len());
+    let (low_half, mut sums) = (_mm256_set1_epi8(15), _mm256_setzero_si256());
+    for ((levels, first), second) in registers(levels).zip(registers(first)).zip(registers(second))
+    {
+        let low = _mm256_maddubs_epi16(_mm256_and_si256(levels, low_half), first);
+        let high = _mm256_and_si256(_mm256_srli_epi16::<4>(levels), low_half);
+        sums = add_pairs(sums, _mm256_add_epi16(low, _mm256_maddubs_epi16(high, second)));
+    }
+    total(sums)
+}
+
+#[inline]
+#[target_feature(enable = "avx2")]
+fn add_pairs(sums: __m256i, halves: __m256i) -> __m256i {
+    _mm256_add_epi32(sums, _mm256_madd_epi16(halves, _mm256_set1_epi16(1)))
+}
+
+#[inline]
+fn total(sums: __m256i) -> i32 {
+    let lanes: [i32; 8] = transmute!(sums);
+    lanes.iter().sum()
 }

@@ -2,7 +2,7 @@
 //!
 //! Every kernel gives the very same bits on every processor, so a score does not depend on where
 //! it is computed. The float loops are plain Rust over a fixed number of lanes, compiled once more
-//! for AVX2. Two integer loops need instructions that no compiler picks, and have a scalar twin.
+//! for AVX2. Three integer loops need instructions that no compiler picks, and have scalar twins.
 #![allow(unsafe_code)]
 
 #[cfg(target_arch = "x86_64")]
@@ -14,6 +14,8 @@ mod scalar;
 
 /// The vectors whose codes are interleaved, and scored together.
 pub const BLOCK_SLOTS: usize = 32;
+/// The level of a 4-bit code that stands for 0.
+pub const MID_LEVEL: f32 = 7.5;
 const LANES: usize = 32;
 
 /// Defines a function that uses AVX2 where the processor has it.
@@ -74,17 +76,37 @@ pub fn byte_dots(query: &[i8], rows: &[u8], dots: &mut [i32]) {
     dispatch!(byte_dots(query, rows, dots))
 }
 
-/// Asks for `bytes` to be brought into the cache. It touches no page, resident or not.
+/// The dot product with 4-bit numbers. The low halves of `levels` go with the first half of
+/// `query`, and the high halves with the second. Its length is a multiple of 64.
 #[inline]
-pub fn prefetch(bytes: &[u8]) {
+pub fn level_dot(query: &[i8], levels: &[u8]) -> i32 {
+    dispatch!(level_dot(query, levels))
+}
+
+/// Asks for `items` to be brought into the cache. It touches no page, resident or not.
+#[inline]
+pub fn prefetch<T>(items: &[T]) {
     #[cfg(target_arch = "x86_64")]
-    for line in bytes.chunks(64) {
+    {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.
-        unsafe { _mm_prefetch::<_MM_HINT_T0>(line.as_ptr().cast()) };
+        const LINE_BYTES: usize = 64;
+        let bytes = items.as_ptr_range();
+        let mut line = bytes.start.cast::<i8>().map_addr(|it| it / LINE_BYTES * LINE_BYTES);
+        while line < bytes.end.cast() {
+            // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(line) };
+            line = line.wrapping_add(LINE_BYTES);
+        }
     }
     #[cfg(not(target_arch = "x86_64"))]
-    let _ = bytes;
+    let _ = items;
+}
+
+/// Rounds a small number and gives its low byte. Adding 1.5 x 2^23 leaves the rounded number in
+/// the low bits of the float, which vectorises where a cast does not.
+#[inline(always)]
+pub fn low_byte(number: f32) -> u8 {
+    (number + 12_582_912.0).to_bits() as u8
 }
 
 widened! {
@@ -149,6 +171,9 @@ mod tests {
                 byte_dots(&query, &rows, &mut dots);
                 scalar::byte_dots(&query, &rows, &mut twins);
                 assert_eq!(dots, twins);
+
+                let levels = bytes(length / 2, 255);
+                assert_eq!(level_dot(&query, &levels), scalar::level_dot(&query, &levels));
             }
         }
     }

@@ -25,15 +25,34 @@ pub fn table_sums(codes: &[u8], tables: &[u8]) -> [u16; BLOCK_SLOTS] {
     transmute!(sums)
 }
 
-/// With 7-bit rows, the bytes can be read as signed, and two products fit in 16 bits.
 #[target_feature(enable = "neon")]
 pub fn byte_dots(query: &[i8], rows: &[u8], dots: &mut [i32]) {
     for (row, dot) in rows.chunks_exact(query.len()).zip(dots) {
         let mut sums = vdupq_n_s32(0);
         for (row, query) in registers(row).zip(registers(query.as_bytes())) {
-            let products = vmull_s8(vget_low_s8(row), vget_low_s8(query));
-            sums = vpadalq_s16(sums, vmlal_high_s8(products, row, query));
+            sums = add_products(sums, row, query);
         }
         *dot = vaddvq_s32(sums);
     }
+}
+
+#[target_feature(enable = "neon")]
+pub fn level_dot(query: &[i8], levels: &[u8]) -> i32 {
+    let (first, second) = query.as_bytes().split_at(levels.len());
+    let mut sums = vdupq_n_s32(0);
+    for ((levels, first), second) in registers(levels).zip(registers(first)).zip(registers(second))
+    {
+        sums = add_products(sums, vandq_u8(levels, vdupq_n_u8(15)), first);
+        sums = add_products(sums, vshrq_n_u8::<4>(levels), second);
+    }
+    vaddvq_s32(sums)
+}
+
+/// With at most 7 bits, the bytes can be read as signed, and two products fit in 16 bits.
+#[inline]
+#[target_feature(enable = "neon")]
+fn add_products(sums: int32x4_t, bytes: uint8x16_t, query: int8x16_t) -> int32x4_t {
+    let bytes = vreinterpretq_s8_u8(bytes);
+    let products = vmull_s8(vget_low_s8(bytes), vget_low_s8(query));
+    vpadalq_s16(sums, vmlal_high_s8(products, bytes, query))
 }

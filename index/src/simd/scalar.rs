@@ -18,3 +18,11 @@ pub fn byte_dots(query: &[i8], rows: &[u8], dots: &mut [i32]) {
         *dot = query.iter().zip(row).map(|(&a, &b)| i32::from(a) * i32::from(b)).sum();
     }
 }
+
+pub fn level_dot(query: &[i8], levels: &[u8]) -> i32 {
+    let (first, second) = query.split_at(levels.len());
+    let both = |((&byte, &first), &second): ((&u8, &i8), &i8)| {
+        i32::from(byte & 15) * i32::from(first) + i32::from(byte >> 4) * i32::from(second)
+    };
+    levels.iter().zip(first).zip(second).map(both).sum()
+}

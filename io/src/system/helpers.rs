@@ -98,38 +98,12 @@ impl Helpers {
     /// Drops the jobs that have not begun, and waits for those that change names, so that none
     /// does so under the directory's next owner. A job that fills a file fails at its next write.
     pub fn stop(&self) {
-        let Self {
-            file,
-            query,
-            metadata,
-            semantic,
-            consolidation,
-            flush,
-            spill,
-            merge,
-            bulk,
-            store,
-            upload,
-            disposal,
-            unfinished: _,
-        } = self;
-        [
-            file,
-            query,
-            metadata,
-            semantic,
-            consolidation,
-            flush,
-            spill,
-            merge,
-            bulk,
-            store,
-            upload,
-            disposal,
-        ]
-        .into_iter()
-        .for_each(Pool::stop);
-        [file, disposal].into_iter().for_each(Pool::join);
+        let names = [&self.file, &self.disposal];
+        let indexes = [&self.metadata, &self.semantic, &self.consolidation];
+        let sets = [&self.flush, &self.spill, &self.merge, &self.bulk];
+        let others = [&self.query, &self.store, &self.upload];
+        names.into_iter().chain(indexes).chain(sets).chain(others).for_each(Pool::stop);
+        names.into_iter().for_each(Pool::join);
     }
 }
 

@@ -6,6 +6,8 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 /// The shortest slice that the kernel grants.
 const CORE_SLICE_NANOS: u64 = 100_000;
+/// What a helper forfeits when it gives way. It is longer, so that a core that wakes preempts it.
+const HELPER_SLICE_NANOS: u64 = 110_000;
 const HELPER_NICENESS: i32 = 10;
 
 /// The cpus on which the calling thread may run.
@@ -59,13 +61,17 @@ impl Drop for Pinned {
 /// From Linux 6.12, a thread that wakes with a shorter slice than the running one preempts it at
 /// once. Threads started later do not inherit it. Failure costs only latency.
 pub fn shorten_slice() {
+    ask_for_slice(CORE_SLICE_NANOS);
+}
+
+fn ask_for_slice(nanos: u64) {
     // SAFETY: the attributes are plain numbers.
     let mut attr: libc::sched_attr = unsafe { mem::zeroed() };
     // SAFETY: the kernel writes no more than the size given.
     let read =
         unsafe { libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attr, size_of_val(&attr), 0) };
     if read == 0 && attr.sched_policy == libc::SCHED_OTHER as u32 {
-        attr.sched_runtime = CORE_SLICE_NANOS;
+        attr.sched_runtime = nanos;
         attr.sched_flags = libc::SCHED_FLAG_RESET_ON_FORK as u64;
         // SAFETY: the kernel only reads `attr`, whose size it has filled in.
         unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &attr, 0) };
@@ -75,6 +81,8 @@ pub fn shorten_slice() {
 /// On Linux this affects the calling thread alone. Failure costs only latency.
 pub fn lower_priority() {
     _ = rustix::process::nice(HELPER_NICENESS);
+    ask_for_slice(HELPER_SLICE_NANOS);
+    esker_model::pace::take_short_turns();
 }
 
 pub fn major_faults() -> u64 {

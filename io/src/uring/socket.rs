@@ -23,6 +23,10 @@ const INBOX_BYTES: usize = 256 << 10;
 /// A buffer that one large message grew past this is freed rather than reused.
 const KEPT_BYTES: usize = 1 << 20;
 
+/// So much is sent at once, and not with the other sends of the core's turn. It is worth a system
+/// call, and its reader can work on it meanwhile.
+const PROMPT_BYTES: usize = 4 << 10;
+
 pub struct Connection {
     ring: Rc<Ring>,
     receiver: Rc<Half<Inbox>>,
@@ -231,6 +235,10 @@ impl Stream for Connection {
         if !output.is_empty() {
             mem::swap(output, &mut state.buffer.bytes);
             self.sender.send(&self.ring, state);
+            if state.buffer.bytes.len() >= PROMPT_BYTES {
+                // A ring that has failed fails again in the driver's turn, which ends the core.
+                _ = self.ring.submit();
+            }
         }
         Poll::Ready(Ok(()))
     }

@@ -18,6 +18,8 @@ use crate::{BLOCK_BYTES, Env, Lane, LogFile, NewFile, durable, store::missing_is
 
 const MANIFEST: &str = "manifest";
 const MIN_SEGMENT_BYTES: u64 = 64 << 10;
+/// Up to here each segment doubles a log that outgrows its past, since making one holds commits up.
+const DOUBLING_BYTES: u64 = 512 << 10;
 const MAX_SEGMENT_BYTES: u64 = 8 << 20;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -263,7 +265,9 @@ impl<E: Env> Segments<E> {
 
     /// Segments grow with the log, since most collections stay small.
     fn segment_bytes(&self, payload_bytes: u64) -> u64 {
-        let pace = self.backlog_bytes.get().max(self.released_bytes.get()) / 4;
+        let (backlog, released) = (self.backlog_bytes.get(), self.released_bytes.get());
+        let doubling = if backlog > 4 * released { backlog.min(DOUBLING_BYTES) } else { 0 };
+        let pace = (backlog.max(released) / 4).max(doubling);
         let wanted = if self.frugal.get() { payload_bytes } else { payload_bytes.max(pace) };
         wanted.next_power_of_two().clamp(MIN_SEGMENT_BYTES, MAX_SEGMENT_BYTES)
     }

@@ -25,9 +25,10 @@ use std::{
 
 use bytes::Bytes;
 use esker_index::{
-    Build, Chain, Erasures, Garbage, HashedKey, Input, SetSummary, Window, on_helper, row::Row,
+    Build, Chain, Erasures, Garbage, HashedKey, Input, SetSummary, Window, bulk_set, on_helper,
+    prefetch, row::Row,
 };
-use esker_model::{FieldReader, Result, Timestamp, Version};
+use esker_model::{FieldReader, Result, Schema, Timestamp, Version, pace::give_way_at};
 
 use self::{count::RunningCount, order::KeyOrder, segments::Segments, table::KeyTable};
 pub use self::{order::SortedKeys, segments::IndexJob, visible::VisibleCache, writer::DeltaWriter};
@@ -90,6 +91,12 @@ impl Delta {
         self.winner_of(self.find(key)?, snapshot)
     }
 
+    /// Makes finding or appending these keys cheaper, if that follows at once.
+    #[inline]
+    pub fn expect<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
+        self.table.prefetch(keys.map(|key| HashedKey::new(key).hash));
+    }
+
     /// Whether it has a range tombstone at or below `snapshot`.
     #[inline]
     pub fn has_erasures(&self, snapshot: Timestamp) -> bool {
@@ -124,11 +131,32 @@ impl Delta {
         salt: u64,
         out: &mut dyn Write,
     ) -> Result<SetSummary> {
-        let keys = self.first_entries(0..self.length()).map(|first| self.entry(first));
-        let oldest = keys.map(|entry| (entry.row().key(), entry.commit_ts));
+        let oldest = self.first_rows().map(|row| (row.key(), row.id().commit_ts));
         let supersessions = on_helper(|_| older.superseded_by(oldest))?;
         let input = Input { source: &self.all_keys_sorted(), garbage: Garbage::default() };
         Build { inputs: vec![input], supersessions, reader, salt }.write(out)
+    }
+
+    /// Writes the newest version of each key as a set of a bulk load that has had so many keys.
+    pub fn write_bulk_set(
+        &self,
+        keys_before: usize,
+        salt: u64,
+        out: &mut dyn Write,
+    ) -> Result<SetSummary> {
+        let (sorted, reader) = (self.all_keys_sorted(), &FieldReader::new(Schema::default()));
+        let input = Input { source: &bulk_set(&sorted, keys_before)?, garbage: Garbage::default() };
+        Build { inputs: vec![input], supersessions: Vec::new(), reader, salt }.write(out)
+    }
+
+    /// For helper threads.
+    pub fn shares_a_key_with(&self, sets: Chain<'_>) -> Result<bool> {
+        on_helper(|_| sets.holds_any(self.first_rows().map(Row::key)))
+    }
+
+    /// The oldest version of each key, in commit order.
+    fn first_rows(&self) -> impl Iterator<Item = Row<'_>> {
+        self.first_entries(0..self.length()).map(|first| self.row_in_turn(first))
     }
 
     #[inline]
@@ -144,6 +172,18 @@ impl Delta {
     #[inline]
     fn key(&self, ordinal: u32) -> &[u8] {
         self.entry(ordinal).row().key()
+    }
+
+    /// For a pass over the heads of rows in commit order, whose strides no processor foresees.
+    #[inline]
+    fn row_in_turn(&self, ordinal: u32) -> Row<'_> {
+        const AHEAD: usize = 16;
+        const HEAD_BYTES: usize = 48;
+        give_way_at(ordinal as usize);
+        if let Some(later) = self.entries.get(ordinal as usize + AHEAD) {
+            prefetch(&later.row[..later.row.len().min(HEAD_BYTES)]);
+        }
+        self.entry(ordinal).row()
     }
 
     fn first_entries(&self, ordinals: std::ops::Range<u32>) -> impl Iterator<Item = u32> {

@@ -3,25 +3,23 @@
 //! A scan sorts the keys that are new since the last one, together with any earlier runs that are
 //! not much longer. So there are logarithmically many runs, and most scans sort next to nothing.
 
-use std::{
-    hint::black_box,
-    sync::{Arc, atomic::Ordering::Acquire},
-};
+use std::sync::{Arc, atomic::Ordering::Acquire};
 
-use esker_index::{Access, Documents, Read, Run, Source, Stored, Window};
+use esker_index::{Access, Documents, Read, Run, Source, Stored, Window, prefetch};
 use esker_model::{Timestamp, Version, VersionId};
 
-use super::{Delta, lock};
+use super::{Delta, Entry, lock};
 
 /// A core sorts no more keys than this, nor looks through more entries to find them.
 const MAX_CORE_KEYS: usize = 512;
 /// Each run is more than this many times as long as the next.
 const RUN_RATIO: usize = 4;
-/// A build loads the rows of this many keys at once.
-const READ_AHEAD_KEYS: usize = 64;
+/// A build asks for a key's row this many keys before it needs it.
+const READ_AHEAD_KEYS: usize = 8;
+/// Before that, it asks for the heads of this many rows at once.
+const ENTRY_GROUP: usize = 32;
 /// Further into a row, the processor reads ahead by itself.
 const READ_AHEAD_BYTES: usize = 512;
-const CACHE_LINE_BYTES: usize = 64;
 
 #[derive(Clone, Default)]
 pub(super) struct KeyOrder {
@@ -67,7 +65,7 @@ impl Delta {
 
     /// Compares by the eight bytes after the keys' common prefix, which spares most cache misses.
     fn sort(&self, firsts: &[u32]) -> Arc<[u32]> {
-        let keys = || firsts.iter().map(|&first| self.key(first));
+        let keys = || firsts.iter().map(|&first| self.row_in_turn(first).key());
         let shared = keys().reduce(common_prefix).map_or(0, <[u8]>::len);
         let mut sorted: Vec<(u64, u32)> =
             keys().map(|key| leading_word(&key[shared..])).zip(firsts.iter().copied()).collect();
@@ -84,6 +82,9 @@ fn common_prefix<'a>(a: &'a [u8], b: &[u8]) -> &'a [u8] {
 }
 
 fn leading_word(bytes: &[u8]) -> u64 {
+    if let Some(word) = bytes.first_chunk() {
+        return u64::from_be_bytes(*word);
+    }
     let mut word = [0; 8];
     word.iter_mut().zip(bytes).for_each(|(to, from)| *to = *from);
     u64::from_be_bytes(word)
@@ -94,17 +95,19 @@ impl SortedKeys<'_> {
         self.firsts[rank as usize]
     }
 
-    /// Key order jumps all over a delta. In loops as tight as these, the cache misses overlap.
+    /// Key order jumps all over a delta.
+    #[inline]
     fn read_ahead(&self, rank: usize) {
-        let mut rows = [&[][..]; READ_AHEAD_KEYS];
-        for (row, &first) in rows.iter_mut().zip(self.firsts.iter().skip(rank)) {
-            let entry = self.delta.entry(first);
-            black_box(entry.newest.load(Acquire));
-            *row = &entry.row;
+        let ahead = self.firsts.iter().skip(rank + READ_AHEAD_KEYS);
+        let mut entries = ahead.map(|&first| self.delta.entry(first));
+        if rank.is_multiple_of(ENTRY_GROUP) {
+            // In loops as tight as these, the misses of the caches and of the TLB overlap.
+            let mut heads = [&[][..]; ENTRY_GROUP];
+            heads.iter_mut().zip(entries.clone()).for_each(|(head, it)| *head = &it.row[..1]);
+            heads.into_iter().for_each(prefetch);
         }
-        for at in (0..READ_AHEAD_BYTES).step_by(CACHE_LINE_BYTES) {
-            let bytes = rows.iter().filter_map(|row| row.get(at.min(row.len().wrapping_sub(1))));
-            black_box(bytes.fold(0, |all, byte| all ^ byte));
+        if let Some(Entry { row, .. }) = entries.next() {
+            prefetch(&row[..row.len().min(READ_AHEAD_BYTES)]);
         }
     }
 }
@@ -148,10 +151,8 @@ impl Source for SortedKeys<'_> {
     }
 
     fn ordinals(&self, rank: u32, visit: &mut dyn FnMut(u32)) -> Read<()> {
-        // A build asks for each rank in turn, when it has read the key of the next.
-        if (rank as usize).is_multiple_of(READ_AHEAD_KEYS) {
-            self.read_ahead(rank as usize + 2);
-        }
+        // A build asks for each rank in turn.
+        self.read_ahead(rank as usize);
         let first = self.first_entry(rank);
         let mut ordinal = self.delta.entry(first).newest.load(Acquire);
         while ordinal != first {
@@ -167,6 +168,6 @@ impl Source for SortedKeys<'_> {
     }
 
     fn committed(&self, index: u32) -> Read<(VersionId, u32)> {
-        Ok((self.delta.entry(index).row().id(), index))
+        Ok((self.delta.row_in_turn(index).id(), index))
     }
 }

@@ -11,6 +11,8 @@ use std::sync::{
     },
 };
 
+use esker_index::prefetch;
+
 const FIRST_LEVEL_SLOTS: usize = 32;
 const LEVELS: usize = 28;
 /// A slot is the high half of a hash above an ordinal plus one. Zero is empty.
@@ -31,6 +33,12 @@ impl KeyTable {
             .filter(|slot| (slot ^ hash) & HASH_BITS == 0)
             .map(|slot| slot as u32 - 1)
             .find(|&ordinal| is_match(ordinal))
+    }
+
+    #[inline]
+    pub fn prefetch(&self, hashes: impl Iterator<Item = u64>) {
+        let Some(slots) = self.slots() else { return };
+        hashes.for_each(|hash| prefetch(&slots[home(slots, hash)..][..1]));
     }
 
     /// Adds a key that is not among the `key_count` here.
@@ -66,10 +74,15 @@ impl KeyTable {
     }
 }
 
-/// Starts by the top bits, so that growing reads and writes both levels in order.
+/// By the top bits, so that growing reads and writes both levels in order.
+#[inline]
+fn home(slots: &[AtomicU64], hash: u64) -> usize {
+    (hash >> (64 - slots.len().ilog2())) as usize
+}
+
 #[inline]
 fn probe(slots: &[AtomicU64], hash: u64) -> impl Iterator<Item = &AtomicU64> {
-    let (before, after) = slots.split_at((hash >> (64 - slots.len().ilog2())) as usize);
+    let (before, after) = slots.split_at(home(slots, hash));
     after.iter().chain(before)
 }
 

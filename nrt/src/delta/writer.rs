@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytes::{Bytes, BytesMut};
-use esker_index::{Erasure, HashedKey, row};
+use esker_index::{Erasure, HashedKey, prefetch, row};
 use esker_model::{MARGIN_KEY, Timestamp, Version};
 
 use super::{Delta, Entry, count::UNKNOWN, lock};
@@ -17,6 +17,7 @@ use crate::Account;
 
 const MIN_CHUNK_BYTES: usize = 1 << 10;
 const MAX_CHUNK_BYTES: usize = 1 << 20;
+const WRITE_AHEAD_BYTES: usize = 1024;
 /// An entry with its presence flag, its expiry and its place in key order.
 const ENTRY_BYTES: usize = size_of::<Entry>() + 20;
 /// What a range tombstone takes beside its bounds.
@@ -116,6 +117,9 @@ impl DeltaWriter {
             self.chunk = chunk;
         }
         row::encode(version, &mut self.chunk);
+        // Splitting is atomic, and so waits for the row's stores. Let later ones find their lines.
+        let ahead = self.chunk.spare_capacity_mut().get(WRITE_AHEAD_BYTES..).unwrap_or_default();
+        prefetch(&ahead[..ahead.len().min(row_bytes).min(WRITE_AHEAD_BYTES)]);
         self.chunk.split().freeze()
     }
 }

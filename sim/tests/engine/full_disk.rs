@@ -131,8 +131,7 @@ fn the_sets_that_deletes_make_on_a_full_disk_are_merged() {
     rig.books().put_all(&all).unwrap();
     rig.books().flush().unwrap();
     rig.world.set_capacity(rig.world.used_bytes() + 3 * MIB);
-    rig.sleep(200);
-    assert_eq!(code(rig.books().put_all(&all)), ErrorCode::DiskFull);
+    assert_eq!(rig.books().put_until_refused(1000).1, ErrorCode::DiskFull);
     for row in all.chunks(1) {
         rig.books().delete_all(row);
         rig.books().flush().unwrap();

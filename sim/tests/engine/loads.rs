@@ -10,6 +10,7 @@ use crate::{
     documents::{NOTES, plain_notes},
     rig::{Rig, Row, code, numbered, rows},
     streams::{from, puts, stamped},
+    unknown_swaps::blind_next_swap,
 };
 
 const SMALL: &[&str] = &["memory.budget=1MiB", "flush.bytes=64KiB", "merge.max_set_bytes=512KiB"];
@@ -35,6 +36,63 @@ fn a_load_larger_than_memory_appears_at_one_timestamp_and_bypasses_the_log() {
     rig.lose_power_and_start();
     books.assert_shows(Some(published.commit_ts.previous()), &before);
     books.assert_shows(Some(published.commit_ts), &loaded);
+}
+
+/// Runs fill sets of this size long before they fill the memory.
+const FULL_RUNS: &[&str] = &["merge.max_set_bytes=512KiB"];
+
+/// Each run gets keys from all over their range.
+fn scattered(rows: &[Row]) -> Vec<Row> {
+    (0..rows.len()).map(|at| rows[at * 7 % rows.len()].clone()).collect()
+}
+
+#[test]
+fn runs_that_share_no_key_are_published_as_they_are() {
+    let (rig, loaded) = (Rig::new(FULL_RUNS), numbered(0..1000, 1000));
+    let books = rig.books();
+    let load = books.stage(&chunks(&scattered(&loaded))).unwrap();
+    let runs = rig.set_files();
+    assert!(runs.len() >= 3);
+    books.put("k00007", "written meanwhile");
+    books.publish(load, Provenance::default()).unwrap();
+    assert!(books.status().written.load_bytes < 1200 * 1000);
+    rig.lose_power_and_start();
+    books.assert_shows(None, &loaded);
+    assert!(runs.iter().all(|run| rig.set_files().contains(run)));
+}
+
+#[test]
+fn runs_that_repeat_or_supersede_a_key_are_written_again() {
+    let loaded = numbered(0..1000, 1000);
+    let first_then_all = [rows(&[("k00999", "first")]), loaded.clone()].concat();
+    for is_in_the_load in [true, false] {
+        let rig = Rig::new(FULL_RUNS);
+        let books = rig.books();
+        if !is_in_the_load {
+            books.put("k00000", "first");
+            books.flush().unwrap();
+        }
+        let sent = if is_in_the_load { &first_then_all } else { &loaded };
+        books.publish(books.stage(&chunks(sent)).unwrap(), Provenance::default()).unwrap();
+        assert!(books.status().written.load_bytes > 1800 * 1000);
+        books.assert_shows(None, &loaded);
+    }
+}
+
+#[test]
+fn runs_outlive_a_swap_that_fails_and_one_that_is_in_doubt() {
+    let (rig, loaded) = (Rig::new(FULL_RUNS), numbered(0..1000, 1000));
+    let books = rig.books();
+    let load = books.stage(&chunks(&loaded)).unwrap();
+    rig.world.fail_next(Failure::Before, |access| access.is(Call::Rename, "catalog"));
+    assert!(books.publish(load, Provenance::default()).is_err());
+    books.assert_shows(None, &[]);
+
+    rig.sleep(10_000);
+    blind_next_swap(&rig, "catalog", Failure::After);
+    assert_eq!(code(books.publish(load, Provenance::default())), ErrorCode::OutcomeUnknown);
+    rig.sleep(1000);
+    books.assert_shows(None, &loaded);
 }
 
 #[test]

@@ -18,9 +18,12 @@ pub enum Place {
     ReopenedAfterStop,
 }
 
-/// Sets are merged only on request, and then all into one.
+/// Sets are merged only on request, and then all into one, up to [`FULL_BYTES`].
 pub const MERGE_ON_REQUEST: &[&str] =
     &["merge.enabled=false", "merge.fan_out=2", "merge.max_set_bytes=2MiB"];
+
+/// Half of that cap. A larger set is merged no further.
+const FULL_BYTES: u64 = 1 << 20;
 
 pub fn in_every_place(test: impl Fn(Client<'_>, Place)) {
     use Place::*;
@@ -54,7 +57,11 @@ impl Client<'_> {
                 self.flush().unwrap();
                 self.pad(1).unwrap();
                 self.compact(None).unwrap();
-                assert_eq!(self.sets().len(), 1);
+                let status = self.status();
+                assert!(status.written.merge_bytes > 0);
+                if status.sets.iter().map(|set| set.bytes).sum::<u64>() <= FULL_BYTES {
+                    assert_eq!(status.sets.len(), 1);
+                }
             }
             Place::ReplayedAfterPowerLoss => {
                 rig.lose_power_and_start();

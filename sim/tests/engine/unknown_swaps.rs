@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Fails the next rename to `object`, and then the read that would tell whether it happened.
-fn blind_next_swap(rig: &Rig, object: &'static str, failure: Failure) {
+pub fn blind_next_swap(rig: &Rig, object: &'static str, failure: Failure) {
     let has_renamed = Rc::new(Cell::new(false));
     let flag = has_renamed.clone();
     rig.world
