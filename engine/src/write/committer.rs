@@ -266,6 +266,10 @@ impl<E: Env> Committer<E> {
                         sequencer.waiting.park(version, receipt.partition, self.position.get());
                     parked.expect("its note was encoded just now");
                 });
+                if receipt.is_barrier && commit_ts > sequencer.clock() {
+                    let logged_from = self.position.get();
+                    sequencer.waiting.park_barrier(commit_ts, receipt.partition, logged_from);
+                }
                 if receipt.closes == Closes::Everywhere && commit_ts == sequencer.clock() {
                     self.freeze_at_barrier(sequencer);
                 }

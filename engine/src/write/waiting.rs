@@ -52,12 +52,27 @@ impl Waiting {
         partition: u32,
         logged_from: Position,
     ) -> Result<()> {
-        let fresh = || Parked { draft: Draft::default(), bytes: 0, logged_from };
-        let parked = self.parked.entry((version.id.commit_ts, partition)).or_insert_with(fresh);
+        let parked = self.place(version.id.commit_ts, partition, logged_from);
         let bytes = (CHANGE_BYTES + version.key.len() + version.content_bytes()) as u64;
         parked.bytes += bytes;
+        let absorbed = parked.draft.absorb(version);
         self.memory.grow_to(self.memory.bytes() + bytes);
-        parked.draft.absorb(version)
+        absorbed
+    }
+
+    /// A barrier has no rows, but a follower that replays from the anchor must still meet it.
+    pub fn park_barrier(&mut self, commit_ts: Timestamp, partition: u32, logged_from: Position) {
+        self.place(commit_ts, partition, logged_from);
+    }
+
+    fn place(
+        &mut self,
+        commit_ts: Timestamp,
+        partition: u32,
+        logged_from: Position,
+    ) -> &mut Parked {
+        let fresh = || Parked { draft: Draft::default(), bytes: 0, logged_from };
+        self.parked.entry((commit_ts, partition)).or_insert_with(fresh)
     }
 
     /// Gives up every commit at or below `through`, oldest first.

@@ -6,7 +6,7 @@ use esker_io::{Env, Verb};
 use esker_model::{
     CollectionOptions, Consistency,
     Durability::{Local, Remote},
-    ErrorCode, Filter, KeyRange, Op, Provenance, ReadOptions,
+    ErrorCode, Filter, KeyRange, Op, Provenance, ReadOptions, Source, Timestamp, Write,
 };
 use esker_sim::Call;
 
@@ -160,4 +160,36 @@ fn no_read_passes_a_bulk_commit_until_the_catalog_or_a_fence_tells_its_fate() {
             assert_eq!(follower.read(&at_least(later)), Ok(rows([("later", "2")])));
         }
     }
+}
+
+#[test]
+fn a_follower_meets_a_barrier_that_was_logged_before_the_last_flush() {
+    let mut options = CollectionOptions::default().source_clock(2);
+    options.durability = Some(Remote);
+    let (cluster, writer) = Cluster::with(&options, &[]);
+    let stamped = |partition, at| Provenance {
+        source: Some(Source::new("s", partition, 1, at)),
+        commit_ts: Some(Timestamp(at)),
+        ..Provenance::default()
+    };
+    let collection = writer.open().unwrap();
+    let close = |partition, at| {
+        let heartbeat = Write { ops: &[], provenance: Some(&stamped(partition, at)) };
+        let ticket = writer.run(collection.write(heartbeat, writer.node.deadline())).unwrap();
+        writer.run(ticket.wait()).unwrap();
+    };
+    let id = collection.loads().begin().unwrap().load;
+    writer.run(collection.loads().add(id, 0, None, &[Op::put(b"bulk", b"1")])).unwrap();
+    collection.loads().attempt(id, stamped(0, 20)).unwrap();
+    cluster.sleep(100);
+    close(1, 10);
+    writer.flush().unwrap();
+
+    let follower = cluster.follow("follower");
+    assert_eq!(follower.read(&at_least(Timestamp(10))), Ok(rows([])));
+    cluster.world.hold(|request| request.is(Call::Store(Verb::Put), "/catalog"));
+    close(1, 20);
+    assert_eq!(code(follower.read(&at_least(Timestamp(20)))), ErrorCode::NotReady);
+    cluster.world.release();
+    assert_eq!(follower.read(&at_least(Timestamp(20))), Ok(rows([("bulk", "1")])));
 }
