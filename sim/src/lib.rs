@@ -10,9 +10,9 @@ mod tally;
 mod workload;
 mod world;
 
-pub use checks::leftovers::check_stopped;
+pub use checks::leftovers::{check_stopped, check_store, forget_readers};
 pub use fuzz::{TARGETS, Target};
-pub use node::Node;
+pub use node::{Node, STORE, store_member};
 pub use tally::Tally;
 pub use workload::{simulate, simulate_seeds};
 pub use world::{Access, Call, Failure, Faults, Machine, Process, SECTOR_BYTES, World};

@@ -12,6 +12,14 @@ use esker_model::{
 use crate::Process;
 
 const DATA: &str = "/data";
+pub const STORE: &str = "file:///store";
+
+/// The settings of a daemon that shares [`STORE`]. `name` is its directory and its reader id.
+pub fn store_member(name: &str, more: &[String]) -> Config {
+    let own =
+        [format!("data=/{name}"), format!("store.url={STORE}"), format!("store.reader_id={name}")];
+    Config::load("", &[&own, more].concat()).expect("they are valid")
+}
 
 #[derive(Clone)]
 pub struct Node {

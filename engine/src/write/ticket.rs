@@ -109,6 +109,12 @@ impl Ticket {
         if let Verdict::Commits(commit_ts) = self.verdict { Some(commit_ts) } else { None }
     }
 
+    /// Whether its outcome is an error only until the store is back.
+    pub fn is_stalled(&self) -> bool {
+        let Progress { durable, failure, stall, .. } = &*self.progress;
+        self.awaits > durable.get() && failure.get().is_none() && stall.borrow().is_some()
+    }
+
     /// The batch's timestamp, once it is durable.
     #[inline]
     pub fn outcome(&self) -> Option<Result<Timestamp>> {

@@ -4,7 +4,7 @@
 
 use std::mem;
 
-use esker_model::{CollectionStatus, Timestamp};
+use esker_model::{CollectionStatus, Provenance, Timestamp};
 
 use crate::{
     Tally,
@@ -16,9 +16,18 @@ use crate::{
 pub struct Entry {
     pub commit: Commit,
     pub advance: Advance,
+    pub is_load: bool,
 }
 
 impl Entry {
+    pub fn batch(commit: Commit, advance: Advance) -> Self {
+        Self { commit, advance, is_load: false }
+    }
+
+    pub fn load(commit: Commit, provenance: &Provenance) -> Self {
+        Self { advance: Advance::new(commit.place.commit_ts, provenance), commit, is_load: true }
+    }
+
     pub fn commit_ts(&self) -> Timestamp {
         self.commit.place.commit_ts
     }
@@ -35,7 +44,7 @@ pub struct Doubts {
 /// Two histories that agree on the status, and on every row at these snapshots, agree on all reads.
 pub struct Inquiry {
     number: u64,
-    status: CollectionStatus,
+    pub status: CollectionStatus,
     pub snapshots: Vec<Timestamp>,
 }
 
@@ -51,7 +60,7 @@ impl Doubts {
         (!self.is_empty()).then_some(Inquiry { number: self.inquiries_closed, status, snapshots })
     }
 
-    /// Puts the survivors back into `model`, and gives them, and the timestamps of the others.
+    /// Puts the survivors back into `model`, and gives them, and the others.
     pub fn settle(
         &mut self,
         inquiry: &Inquiry,
@@ -59,7 +68,7 @@ impl Doubts {
         model: &mut Model,
         streams: &Streams,
         tally: &Tally,
-    ) -> (Vec<Entry>, Vec<Timestamp>) {
+    ) -> (Vec<Entry>, Vec<Entry>) {
         if inquiry.number != self.inquiries_closed {
             return Default::default();
         }
@@ -70,7 +79,7 @@ impl Doubts {
             for kept in 0..=batches.len() {
                 let survivors = batches[..kept].iter().chain(loaded.clone().map(|it| it.1));
                 let mut streams = streams.clone();
-                for Entry { commit, advance } in survivors.clone() {
+                for Entry { commit, advance, .. } in survivors.clone() {
                     model.restore(commit);
                     streams.apply(advance);
                 }
@@ -83,7 +92,7 @@ impl Doubts {
                     let unloaded =
                         loads.iter().enumerate().filter(|(bit, _)| subset >> bit & 1 == 0);
                     let others = batches[kept..].iter().chain(unloaded.map(|it| it.1));
-                    return (survivors.cloned().collect(), others.map(Entry::commit_ts).collect());
+                    return (survivors.cloned().collect(), others.cloned().collect());
                 }
                 survivors.for_each(|entry| model.retract(&entry.commit));
             }

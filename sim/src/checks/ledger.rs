@@ -5,18 +5,22 @@
 //! the model when it is published.
 
 use std::{
-    collections::{BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     mem,
+    ops::Range,
     rc::Rc,
 };
 
 use esker_engine::{Attempt, Ticket};
-use esker_model::{CollectionStatus, ErrorCode, Provenance, Timestamp};
+use esker_model::{CollectionStatus, ErrorCode, LostInterval, Provenance, Timestamp};
 
-use super::doubt::{Doubts, Entry, Inquiry};
+use super::{
+    doubt::{Doubts, Entry, Inquiry},
+    shipment::Shipment,
+};
 use crate::{
     Tally,
-    model::{Advance, Change, Model, Place, Row, Standing, Streams, partition},
+    model::{Advance, Blob, Change, Model, Place, Row, Standing, Streams, partition},
 };
 
 pub struct Ledger {
@@ -31,6 +35,13 @@ pub struct Ledger {
     pub shown: Timestamp,
     /// What was in doubt, and changed no snapshot. The log may have it all the same.
     pub unsure: BTreeSet<Timestamp>,
+    /// The last of those that wrote each key.
+    unsure_keys: BTreeMap<Blob, Timestamp>,
+    /// Snapshots that were in doubt, and had fallen below the horizon before anyone could look.
+    blurred: Vec<Range<Timestamp>>,
+    pub shipment: Shipment,
+    /// Whether the present process has opened the collection, and so told of what was lost.
+    is_attached: bool,
     in_flight: VecDeque<(Ticket, Expected)>,
     publications: Vec<Publication>,
     /// The loads that have appeared, or may have.
@@ -70,6 +81,10 @@ impl Ledger {
             promised: Timestamp::ZERO,
             shown: Timestamp::ZERO,
             unsure: BTreeSet::new(),
+            unsure_keys: BTreeMap::new(),
+            blurred: Vec::new(),
+            shipment: Shipment::new(Streams::new(partitions)),
+            is_attached: false,
             in_flight: VecDeque::new(),
             publications: Vec::new(),
             loaded: Vec::new(),
@@ -95,6 +110,22 @@ impl Ledger {
         !self.publications.is_empty()
     }
 
+    /// The model is final up to here.
+    pub fn settled_through(&mut self) -> Option<Timestamp> {
+        self.collect_outcomes();
+        (self.is_attached && self.doubts.is_empty()).then(|| self.promised.min(self.open_through()))
+    }
+
+    pub fn is_blurred(&self, snapshot: Timestamp) -> bool {
+        self.blurred.iter().any(|span| span.contains(&snapshot))
+    }
+
+    /// Whether the model is sure which commit wrote the key last.
+    pub fn knows_author(&self, key: &Blob) -> bool {
+        let last = self.model.last_write(key).map(|place| place.commit_ts);
+        self.unsure_keys.get(key).copied() < last || !self.unsure_keys.contains_key(key)
+    }
+
     /// Must follow admission in the same turn.
     pub fn admit(
         &mut self,
@@ -118,14 +149,24 @@ impl Ledger {
         let expected = match (ticket.tentative_ts(), standing) {
             (Some(at), Standing::New) => {
                 assert!((earliest..=latest).contains(&at), "{at} is not in {earliest}..={latest}");
-                let commit = self.model.commit(place(at), batch);
+                let commit = match &provenance.author {
+                    Some(author) => Ok(self.model.copy(place(at), batch, author)),
+                    None => self.model.commit(place(at), batch),
+                };
                 let commit =
                     commit.unwrap_or_else(|code| panic!("{batch:?} got in, and no {code:?}"));
-                Expected::Commit(Entry { commit, advance: Advance::new(at, provenance) })
+                Expected::Commit(Entry::batch(commit, Advance::new(at, provenance)))
             }
             (Some(_), _) => panic!("{provenance:?} got in, and it is {standing:?}"),
             (None, Standing::Duplicate) => Expected::Duplicate,
             (None, Standing::Refused(code)) => Expected::Refusal(vec![code]),
+            (None, Standing::New) if provenance.author.is_some() => {
+                let may_be_forgotten = |it: &Change| self.model.get(&it.key, latest).is_none();
+                let is_too_old = batch.iter().any(may_be_forgotten);
+                Expected::Refusal(Vec::from_iter(
+                    is_too_old.then_some(ErrorCode::ReplicationTooOld),
+                ))
+            }
             (None, Standing::New) => {
                 // A refusal has no timestamp, and only an expiry makes one differ from the next.
                 let expiries = self.model.visible(earliest).into_iter().map(|row| row.expires_at);
@@ -164,7 +205,8 @@ impl Ledger {
         assert!(provenance.commit_ts.is_none_or(|given| given == at), "it was sealed at {at}");
         let commit = self.model.commit(Place::of_load(at), changes).expect("it reads nothing");
         self.streams.closed.fill(at);
-        self.confirm(&Entry { commit, advance: Advance::new(at, provenance) });
+        self.shipment.streams.closed.fill(at);
+        self.confirm(&Entry::load(commit, provenance));
     }
 
     pub fn check_aborted(&mut self, load: u64) {
@@ -178,7 +220,8 @@ impl Ledger {
     /// Takes in every outcome that is known, whether or not its writer has looked yet.
     pub fn collect_outcomes(&mut self) {
         self.collect_barriers();
-        while let Some(outcome) = self.in_flight.front().and_then(|first| first.0.outcome()) {
+        let outcome = |ticket: &Ticket| ticket.outcome().filter(|_| !ticket.is_stalled());
+        while let Some(outcome) = self.in_flight.front().and_then(|first| outcome(&first.0)) {
             let (_, expected) = self.in_flight.pop_front().expect("it is the first");
             match (expected, outcome.map_err(|error| error.code())) {
                 (Expected::Commit(entry), Ok(acknowledged)) => {
@@ -191,7 +234,8 @@ impl Ledger {
                         .batches
                         .extend((code == ErrorCode::OutcomeUnknown).then_some(entry));
                 }
-                (Expected::Duplicate, _) | (_, Err(ErrorCode::Unavailable)) => {}
+                (Expected::Duplicate, _)
+                | (_, Err(ErrorCode::Unavailable | ErrorCode::WriterSuperseded)) => {}
                 (Expected::Refusal(codes), found) => {
                     assert!(found.is_err_and(|it| codes.contains(&it)), "{found:?}, not {codes:?}");
                 }
@@ -225,6 +269,30 @@ impl Ledger {
             }
         }
         self.doubts.loads.extend(self.publications.drain(..).filter_map(|it| it.entry()));
+        self.is_attached = false;
+    }
+
+    /// Takes in the lost intervals of an instance that has just been opened. What the store may
+    /// have lacked is in doubt again, or on the server clock gone.
+    pub fn attach(&mut self, lost: &[LostInterval], tally: &Tally) {
+        self.collect_outcomes();
+        self.is_attached = true;
+        let Some((kept, mut unshipped)) = self.shipment.compare(lost) else { return };
+        tally.note("lost interval");
+        unshipped.iter().for_each(|entry| self.model.retract(&entry.commit));
+        self.streams = self.shipment.streams.clone();
+        let is_lost = |entry: &Entry| self.shipment.is_lost(entry.commit_ts(), None);
+        if self.streams.frontier().is_some() {
+            tally.add("acknowledged batch in doubt again", unshipped.len() as u64);
+            (self.promised, self.shown) = (kept, self.shown.min(kept));
+            unshipped.append(&mut self.doubts.batches);
+            self.doubts.batches = unshipped;
+        } else {
+            assert!(unshipped.iter().all(is_lost), "an acknowledged write lies beyond {lost:?}");
+            tally.add("acknowledged batch lost with its machine", unshipped.len() as u64);
+            self.doubts.batches.retain(|entry| !is_lost(entry));
+            self.doubts.loads.retain(|entry| !is_lost(entry));
+        }
     }
 
     /// Notes that a client was shown `snapshot`.
@@ -259,7 +327,12 @@ impl Ledger {
         let (survivors, others) =
             doubts.settle(inquiry, found, &mut self.model, &self.streams, tally);
         survivors.iter().for_each(|entry| self.confirm(entry));
-        self.unsure.extend(others);
+        for entry in others {
+            let at = entry.commit_ts();
+            self.unsure.insert(at);
+            self.unsure_keys.extend(entry.commit.keys().map(|key| (key.clone(), at)));
+            self.blurred.push(at..inquiry.status.horizon);
+        }
     }
 
     fn committing(&self) -> impl Iterator<Item = &Entry> {
@@ -284,12 +357,13 @@ impl Ledger {
             assert!(at > self.promised, "a load was given {at}, after {}", self.promised);
             let commit = self.model.commit(Place::of_load(at), &[]).expect("it is empty");
             let advance = Advance::new(at, &provenance).without_position();
-            self.in_flight.push_back((ticket, Expected::Commit(Entry { commit, advance })));
+            self.in_flight.push_back((ticket, Expected::Commit(Entry::batch(commit, advance))));
         }
     }
 
     fn confirm(&mut self, entry: &Entry) {
         self.streams.apply(&entry.advance);
+        self.shipment.add(entry);
         self.commits.push(entry.commit_ts());
         self.promised = self.promised.max(self.streams.frontier().unwrap_or(entry.commit_ts()));
     }
@@ -300,7 +374,6 @@ impl Publication {
     fn entry(&self) -> Option<Entry> {
         let at = self.barrier?;
         let commit = Model::default().commit(Place::of_load(at), &self.changes);
-        let commit = commit.expect("a load reads nothing");
-        Some(Entry { commit, advance: Advance::new(at, &self.provenance) })
+        Some(Entry::load(commit.expect("a load reads nothing"), &self.provenance))
     }
 }

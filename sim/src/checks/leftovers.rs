@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use esker_model::{Clock, CollectionStatus};
+use esker_engine::Inspector;
+use esker_model::{Clock, CollectionStatus, StorageReport};
 
-use crate::Node;
+use crate::{Node, Process};
 
 /// After a compaction at the present, with no pins and past every grace period.
 pub fn check_compacted(status: &CollectionStatus, visible_rows: usize) {
@@ -21,17 +22,49 @@ pub fn check_stopped(node: &Node, statuses: &[CollectionStatus]) {
     assert_eq!((host.open_collections(), host.delta_bytes(), host.spill_bytes()), (0, 0, 0));
     assert_eq!(machine.handles(), 0, "a file is still open or mapped");
 
-    let mut needed = vec!["/data/store/root".to_owned()];
+    let data = host.config().data.as_ref().map_or("/data".into(), |it| it.display().to_string());
+    let mut needed = vec![format!("{data}/store/root"), format!("{data}/identity")];
     for CollectionStatus { id, sets, .. } in statuses {
         let objects = sets.iter().map(|set| &*set.name).chain(["catalog"]);
-        needed.extend(objects.map(|name| format!("/data/store/collections/{id}/{name}")));
-        needed.push(format!("/data/wal/{id}/manifest"));
+        needed.extend(objects.map(|name| format!("{data}/store/collections/{id}/{name}")));
+        needed.extend(sets.iter().map(|set| format!("{data}/cache/{id}-{}.copy", set.name)));
+        needed.push(format!("{data}/wal/{id}/manifest"));
     }
-    let mut files = machine.files("");
+    let mut files = machine.files(&format!("{data}/"));
     files.retain(|file| !needed.iter().any(|needed| file == Path::new(needed)));
     // Only the WAL has a batch that waits for its timestamp to close.
     for CollectionStatus { id, .. } in statuses.iter().filter(|status| status.waiting_bytes > 0) {
-        files.retain(|file| !file.starts_with(format!("/data/wal/{id}")));
+        files.retain(|file| !file.starts_with(format!("{data}/wal/{id}")));
     }
     assert!(files.is_empty(), "nothing needs {files:?}");
+}
+
+/// Forgets the records of all readers but `reader`, as an operator does for machines that are gone.
+pub async fn forget_readers(node: &Node, reader: &str) {
+    let store = inspector(node).await;
+    for StorageReport { name, readers, .. } in store.storage(None).await.expect("it is there") {
+        for gone in readers.iter().map(|it| &it.interval).filter(|it| it.reader != reader) {
+            store.forget(&name, gone).await.expect("a record that nobody writes is forgotten");
+        }
+    }
+}
+
+/// After a compaction of every collection, when no reader holds anything.
+pub async fn check_store(node: &Node) {
+    let store = inspector(node).await;
+    assert_eq!(store.verify(None, true).await.expect("it is there").problems, [""; 0]);
+    let reports = store.storage(None).await.expect("it is there");
+    let named: Vec<_> = reports
+        .iter()
+        .flat_map(|it| it.sets.iter().map(|set| format!("{}/sets/{}", it.id, set.name)))
+        .collect();
+    let mut sets = node.env.machine().object_urls("/sets/");
+    sets.retain(|url| !named.iter().any(|name| url.ends_with(name)));
+    assert!(sets.is_empty(), "nothing needs {sets:?}");
+}
+
+async fn inspector(node: &Node) -> Inspector<Process> {
+    let settings = &node.host.config().store;
+    let address = settings.address(settings.url.as_ref().expect("it has a store"));
+    Inspector::open(&node.env, address.expect("it is valid")).await.expect("it is there")
 }

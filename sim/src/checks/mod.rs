@@ -4,6 +4,7 @@ mod doubt;
 mod horizon;
 mod ledger;
 pub mod leftovers;
+mod shipment;
 
 pub use self::{
     horizon::HorizonRules,

@@ -60,7 +60,7 @@ impl Documents {
         (0..length).map(change).collect()
     }
 
-    /// Puts and deletes, for a load.
+    /// Puts and deletes, for a load or a copy.
     pub fn chunk(&self, rng: &mut Rng, at: Timestamp) -> Vec<Change> {
         let length = self.batch_length(rng).max(self.batch_length(rng));
         (0..length).map(|_| self.plain_change(rng, at)).collect()

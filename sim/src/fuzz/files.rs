@@ -99,7 +99,8 @@ fn set_samples() -> Vec<Vec<u8>> {
     vec![world.read(last_file(&world, ".set"))]
 }
 
-/// What a block holds is trusted once it matches its checksum, so only the footer's is forged.
+/// A set with any bytes may not panic, nor may opening one with any footer. What a block holds is
+/// trusted once it matches its checksum, so those are not forged.
 fn run_set(input: &[u8]) -> bool {
     let world = specimen::copy();
     let mut forged = input.to_vec();

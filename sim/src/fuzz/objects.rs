@@ -11,7 +11,7 @@ use super::{
     files::{ENVELOPE_BYTES, forge_envelope},
     specimen::{self, change, visit_as},
 };
-use crate::World;
+use crate::{World, store_member};
 
 /// The JSON of a reader's record.
 pub const RECORDS: Target = Target { name: "records", samples: record_samples, run: run_record };
@@ -21,9 +21,7 @@ pub const CHUNKS: Target = Target { name: "chunks", samples: chunk_samples, run:
 thread_local!(static OBJECTS: BTreeMap<String, Bytes> = make());
 
 fn settings(name: &str) -> esker_config::Config {
-    let own = [format!("data=/{name}"), format!("store.reader_id={name}")];
-    let all = [&own[..], &["store.url=file:///store".into()]].concat();
-    let mut config = esker_config::Config::load("", &all).expect("they are valid");
+    let mut config = store_member(name, &[]);
     (config.store.follow, config.store.take_over) = (name == "follower", name == "successor");
     config
 }

@@ -62,7 +62,7 @@ impl Model {
     }
 
     /// Whether a later range delete of the same commit covers the version.
-    fn is_taken_back(&self, key: &Blob, order: Order) -> bool {
+    pub(super) fn is_taken_back(&self, key: &Blob, order: Order) -> bool {
         let mut later = self.erasures.range(order..=Place::last_at(order.0.commit_ts));
         later.any(|(_, range)| key.is_in(range))
     }

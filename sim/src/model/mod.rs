@@ -2,6 +2,7 @@
 //!
 //! It shares no logic with the engine, and is written to be believed rather than to be fast.
 
+mod authors;
 mod bytes;
 mod change;
 mod crdt;
@@ -14,7 +15,7 @@ mod streams;
 
 use std::collections::BTreeMap;
 
-use esker_model::{KeyRange, Timestamp, Version};
+use esker_model::{Author, KeyRange, Timestamp, Version};
 
 pub use self::{
     bytes::{Blob, Body},
@@ -92,20 +93,35 @@ enum Effect {
 pub struct Commit {
     pub place: Place,
     effects: Vec<Effect>,
+    /// If it is a copy.
+    author: Option<Author>,
+}
+
+impl Commit {
+    pub fn keys(&self) -> impl Iterator<Item = &Blob> {
+        self.effects.iter().filter_map(|effect| match effect {
+            Effect::Set(key, _) => Some(key),
+            Effect::Erase(_) => None,
+        })
+    }
 }
 
 #[derive(Clone, Default)]
 pub struct Model {
     versions: BTreeMap<Blob, BTreeMap<Order, Option<Document>>>,
     erasures: BTreeMap<Order, KeyRange>,
+    /// Of the copies.
+    authors: BTreeMap<Place, Author>,
 }
 
 impl Model {
-    pub fn restore(&mut self, Commit { place, effects }: &Commit) {
+    pub fn restore(&mut self, Commit { place, effects, author }: &Commit) {
+        self.authors.extend(author.clone().map(|author| (*place, author)));
         effects.iter().enumerate().for_each(|(index, effect)| self.apply((*place, index), effect));
     }
 
-    pub fn retract(&mut self, Commit { place, effects }: &Commit) {
+    pub fn retract(&mut self, Commit { place, effects, .. }: &Commit) {
+        self.authors.remove(place);
         for (index, effect) in effects.iter().enumerate() {
             let order = (*place, index);
             match effect {

@@ -15,7 +15,7 @@ impl Model {
         if !batch.iter().all(holds) {
             return Err(ErrorCode::VersionConflict);
         }
-        let mut commit = Commit { place, effects: Vec::new() };
+        let mut commit = Commit { place, effects: Vec::new(), author: None };
         for change in batch {
             let effects = self.effects(change, place.commit_ts);
             for effect in effects.inspect_err(|_| self.retract(&commit))? {

@@ -7,17 +7,68 @@ use esker_model::{CollectionStatus, ReadOptions, Result, Timestamp};
 use fastrand::Rng;
 
 use super::{
-    historian,
+    follower, historian, importer,
     operator::{self, PIN_NAMES},
-    reader,
+    plan::{self, Weather},
+    reader, reports,
+    site::Site,
     stage::Stage,
     subject::Subject,
     views, writer,
 };
-use crate::{checks::leftovers, documents::Sources, questions};
+use crate::{
+    Machine, checks::leftovers, documents::Sources, questions, world::LATEST_ARRIVAL_MILLIS,
+};
 
+/// Long enough for what began in bad weather to end, and for what failed to be tried again.
+pub const HEALING_TIME: Duration = Duration::from_secs(20);
+/// Long enough for a writer to delete what it has dropped.
+const SWEEPING_TIME: Duration = Duration::from_secs(3);
 /// How many past commits an audit reads in full, beside the present and the horizon.
 const SAMPLES: usize = 3;
+
+/// The last process: it reads everything, lets go of everything, and must leave nothing.
+pub async fn at_last(machine: &Machine, site: &mut Site, rng: &mut Rng) {
+    let (env, subjects) = (machine.start_process(), site.subjects.clone());
+    env.sleep(Duration::from_millis(LATEST_ARRIVAL_MILLIS)).await;
+    site.weather(machine, rng);
+    let mut config = plan::config(rng, site.settings());
+    config.net.default_timeout = HEALING_TIME;
+    tracing::debug!(?config, "the audit starts");
+    let node = site.start(&env, &config, rng).await.expect("the last start works");
+    let (stage, mut statuses) = (Stage::new(node, &subjects, Weather::CALM), Vec::new());
+    for subject in subjects.iter() {
+        exercise(&stage, subject, rng).await.expect("all works after a restart");
+    }
+    if let Some(reader) = &config.store.reader_id {
+        let follower = follower::start(&stage, "fresh", rng).await.expect("a follower starts");
+        follower::audit(&stage, &follower, rng).await.expect("all works on a new follower");
+        follower.node.stop().await;
+        machine.end(&follower.node.env);
+        leftovers::forget_readers(&stage.node, reader).await;
+    }
+    for subject in subjects.iter() {
+        reports::check_none_left(subject);
+        for view in &subject.views {
+            view.remove(&stage).await.expect("a drop works");
+        }
+        importer::drop_former(&stage, subject).await.expect("a drop works");
+        compact_fully(&stage, subject, rng).await.expect("a compaction works");
+    }
+    if site.has_store {
+        env.sleep(SWEEPING_TIME).await;
+    }
+    for subject in subjects.iter() {
+        let collection = stage.open(subject).await.expect("it opened before");
+        collection.compact(None, stage.node.deadline()).await.expect("a compaction works");
+        statuses.push(collection.status());
+    }
+    stage.node.stop().await;
+    leftovers::check_stopped(&stage.node, &statuses);
+    if site.has_store {
+        leftovers::check_store(&stage.node).await;
+    }
+}
 
 /// Puts a document, and reads everything.
 pub async fn exercise(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> {
@@ -45,7 +96,7 @@ pub async fn exercise(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result
 }
 
 /// Lets go of all history, and checks that nothing else is kept.
-pub async fn compact_fully(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> {
+async fn compact_fully(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> {
     let collection = stage.open(subject).await?;
     for name in PIN_NAMES {
         operator::drop_pin(stage, subject, &collection, name).await?;
@@ -68,7 +119,7 @@ async fn read_everything(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Res
     collection.snapshot(&ReadOptions::default(), None, stage.node.deadline()).await?;
     let CollectionStatus { horizon, safe_ts, .. } = stage.check_status(subject, &collection);
     let retained = subject.ledger.borrow().commits.clone().into_iter();
-    let retained = retained.filter(|at| (horizon..=safe_ts).contains(at));
+    let retained = retained.filter(|at| (horizon..=safe_ts).contains(at) && !subject.is_lost(*at));
     let moments = [rng.choose_multiple(retained, SAMPLES), vec![horizon, safe_ts]].concat();
     let take = |at| collection.try_snapshot(&ReadOptions::as_of(at), None);
     for snapshot in moments.into_iter().map(take).collect::<Result<Vec<_>>>()? {

@@ -13,12 +13,19 @@ use esker_model::{
 use fastrand::Rng;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{stage::Stage, subject::Subject};
+use super::{reader::expect_loss, stage::Stage, subject::Subject};
 use crate::{
     Process,
     documents::pick,
     model::{Blob, Body, Document, Revision, Row, bounds},
 };
+
+/// How far the change feed has been read, and the token that a writer gave for it.
+pub struct Bookmark {
+    through: Timestamp,
+    token: Vec<u8>,
+    epoch: u64,
+}
 
 pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> {
     stage.open(subject).await?;
@@ -62,6 +69,11 @@ impl Historian<'_> {
         let (from, to) = (self.moment(rng), self.moment(rng));
         let mut query = DiffQuery::new(from, to);
         query.limit = 10_000;
+        if self.subject.is_lost(from) {
+            return expect_loss(self.stage, self.past().diff(query).await);
+        } else if self.subject.is_lost(to) {
+            return Ok(());
+        }
         let page = self.settled(self.past().diff(query).await, from.min(to)).await?;
         let Some(page) = page else { return Ok(()) };
         let model = &self.subject.ledger.borrow().model;
@@ -86,11 +98,14 @@ impl Historian<'_> {
     async fn changes(&self, rng: &mut Rng) -> Result<()> {
         let mut query = ChangeQuery::default();
         query.limit = pick(rng, &[1, 10, 1000]);
-        let after;
-        (after, query.continuation) =
-            self.subject.feed.take().unwrap_or_else(|| (self.moment(rng), None));
-        query.after = Some(after.into());
+        let bookmark = self.subject.feed.take();
+        let after = bookmark.as_ref().map_or_else(|| self.moment(rng), |it| it.through);
+        let epoch = bookmark.as_ref().map(|it| it.epoch);
+        (query.after, query.continuation) = (Some(after.into()), bookmark.map(|it| it.token));
         self.stage.log(self.subject, ("changes", after));
+        if self.subject.ledger.borrow().shipment.is_lost(after, epoch) {
+            return expect_loss(self.stage, self.past().changes(query).await);
+        }
         let page = self.settled(self.past().changes(query).await, after).await?;
         let Some(mut page) = page else { return Ok(()) };
 
@@ -122,7 +137,8 @@ impl Historian<'_> {
             assert!(agrees && erased == *ranges, "{commit_ts} is {writes:?}, not {changes:?}");
             self.stage.note("commit in the change feed");
         }
-        self.subject.feed.set(Some((page.through, Some(page.continuation))));
+        let (through, epoch) = (page.through, self.stage.node.host.epoch());
+        self.subject.feed.set(Some(Bookmark { through, token: page.continuation, epoch }));
         Ok(())
     }
 
@@ -157,6 +173,8 @@ impl Historian<'_> {
         ledger.reveal(page.snapshot);
         let mut all = ledger.model.revisions(&key);
         all.retain(|(at, _)| *at <= page.snapshot && !ledger.unsure.contains(at));
+        let losers = page.revisions.extract_if(.., |revision| revision.is_loser).count();
+        stage.machine().tally().add("revision that lost", losers as u64);
         page.revisions.retain(|revision| !ledger.unsure.contains(&revision.commit_ts));
 
         // It has the last so many: all after its base, and the one that was live there.

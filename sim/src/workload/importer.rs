@@ -113,6 +113,7 @@ impl Import {
     ) -> Result<Timestamp> {
         let collection = stage.node.open(&name.to_string()).await?;
         let (loads, env) = (collection.loads(), &stage.node.env);
+        subject.attach(&collection.status(), stage.machine().tally());
         let status = loads.status(IMPORT_LOAD)?;
         stage.log(subject, ("import", status));
         if let Some(sealed_at) = status.commit_ts {

@@ -42,6 +42,7 @@ async fn flush(stage: &Stage, subject: &Subject, collection: &Opened) -> Result<
     stage.log(subject, "flush");
     collection.flush().await?;
     assert!(collection.status().flushed_ts >= frontier, "a flush left commits behind");
+    subject.ledger.borrow_mut().shipment.reach(frontier);
     stage.note("flush");
     Ok(())
 }
@@ -58,7 +59,7 @@ pub async fn compact(
     subject.horizon.borrow_mut().allow(wanted);
     collection.compact(horizon.map(Moment::from).as_ref(), stage.node.deadline()).await?;
     let due = collection.pins().iter().fold(due, |due, pin| due.min(pin.at));
-    let may_be_held = !subject.views.is_empty();
+    let may_be_held = !subject.views.is_empty() || subject.is_lost(due);
     assert!(
         collection.status().horizon >= due || may_be_held,
         "a compaction left the horizon below {due}"
@@ -88,6 +89,9 @@ async fn add_pin(
         }
         Err(error) if error.code() == ErrorCode::SnapshotTooOld => {
             assert!(at.is_some_and(|at| at < collection.status().horizon), "{at:?} got {error}");
+        }
+        Err(error) if error.code() == ErrorCode::SnapshotLost => {
+            assert!(at.is_some_and(|at| subject.is_lost(at)), "{at:?} got {error}");
         }
         Err(error) if error.code() == ErrorCode::AlreadyExists => {}
         Err(error) => return Err(error),

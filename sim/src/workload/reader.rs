@@ -12,8 +12,9 @@ use super::{
     subject::{NextPage, Subject},
 };
 use crate::{
+    Tally,
     documents::{pick, span},
-    questions::{self, Question},
+    questions::{self, Answer, Question},
 };
 
 /// A strict read may share an empty commit this old, and so see a document this long expired.
@@ -22,15 +23,21 @@ const EXPIRY_SLACK: Duration = Duration::from_millis(5);
 pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> {
     let collection = stage.open(subject).await?;
     let next_page = subject.next_pages.borrow_mut().pop_if(|_| rng.u8(..4) == 0);
-    let (question, (options, exactly)) = match next_page {
-        Some(NextPage { question, at, epoch }) => {
-            let is_same_process = epoch == stage.node.host.epoch();
-            stage.note(if is_same_process { "next page" } else { "next page after a restart" });
-            let options = question.token().map_or(ReadOptions::as_of(at), |_| Default::default());
-            (question, (options, Some(at)))
+    let (question, (options, exactly), epoch) = match next_page {
+        Some(page) => {
+            let is_same_process = page.epoch == Some(stage.node.host.epoch());
+            stage.note(if is_same_process { "next page" } else { "next page from elsewhere" });
+            (page.question.clone(), (page.options(), Some(page.at)), page.epoch)
         }
-        None => (questions::random(rng, &subject.documents), choose_moment(stage, subject, rng)),
+        None => {
+            (questions::random(rng, &subject.documents), choose_moment(stage, subject, rng), None)
+        }
     };
+    let at_least = least_timestamp(&options);
+    if exactly.or(at_least).is_some_and(|at| subject.ledger.borrow().shipment.is_lost(at, epoch)) {
+        let taken = collection.snapshot(&options, question.token(), stage.node.deadline()).await;
+        return expect_loss(stage, taken);
+    }
     let taken = take_snapshot(stage, subject, &collection, &options, question.token(), exactly);
     let Some(snapshot) = taken.await? else { return Ok(()) };
     if rng.u8(..10) == 0 {
@@ -53,17 +60,36 @@ pub async fn check(
     let at = snapshot.at();
     stage.log(subject, (at, &question));
     let answer = ask(collection, question.clone(), snapshot).await?;
-    question.check(&answer, &subject.ledger.borrow().model.visible(at), stage.machine().tally());
     stage.machine().record((&answer.rows, answer.count, &answer.token));
-    stage.note(question.kind());
-    let epoch = stage.node.host.epoch();
+    judge(subject, &*question, answer, at, Some(stage.node.host.epoch()), stage.machine().tally());
+    Ok(())
+}
+
+pub fn judge(
+    subject: &Subject,
+    question: &dyn Question,
+    answer: Answer,
+    at: Timestamp,
+    epoch: Option<u64>,
+    tally: &Tally,
+) {
+    question.check(&answer, &subject.ledger.borrow().model.visible(at), tally);
+    tally.note(question.kind());
     let next_page = question.next_page(answer).map(|question| NextPage { question, at, epoch });
     subject.next_pages.borrow_mut().extend(next_page);
+}
+
+/// For a request that names a snapshot which a takeover may have lost.
+pub fn expect_loss<T>(stage: &Stage, outcome: Result<T>) -> Result<()> {
+    match outcome.err().expect("a lost snapshot was read") {
+        error if error.code() == ErrorCode::SnapshotLost => stage.note(error.code().name()),
+        error => return Err(error),
+    }
     Ok(())
 }
 
 /// Options, and the very snapshot that they name if they name one.
-fn choose_moment(
+pub fn choose_moment(
     stage: &Stage,
     subject: &Subject,
     rng: &mut Rng,
@@ -96,6 +122,10 @@ fn choose_moment(
         11 => present(Consistency::Strict, Some(soon.into())),
         _ => present(Consistency::Strict, None),
     }
+}
+
+pub fn least_timestamp(options: &ReadOptions) -> Option<Timestamp> {
+    if let Some(Moment::Timestamp(least)) = options.at_least { Some(least) } else { None }
 }
 
 /// `None` if the snapshot is refused as too old, and rightly.
@@ -133,16 +163,18 @@ async fn take_snapshot(
     };
     let (at, status) = (snapshot.at(), stage.check_status(subject, collection));
     assert!((status.horizon..=status.safe_ts).contains(&at), "read at {at} of {status:?}");
+    assert!(!subject.is_lost(at), "{at} was read, and is lost");
     match exactly {
         Some(wanted) => assert_eq!(at, wanted, "the wrong snapshot was chosen"),
         None => assert!(at >= least, "the present went back from {least} to {at}"),
     }
-    if let Some(Moment::Timestamp(least)) = options.at_least {
+    if let Some(least) = least_timestamp(options) {
         assert!(at >= least, "a read at {at} does not see {least}");
     }
 
     let visible = subject.ledger.borrow().model.visible(at);
-    let lets_time_move = stage.weather.lets_time_move() && !subject.has_source_clock();
+    let lets_time_move =
+        stage.weather.lets_time_move() && !stage.has_rival.get() && !subject.has_source_clock();
     if *options == ReadOptions::default() && token.is_none() && lets_time_move {
         let overdue =
             visible.iter().find(|row| row.expires_at < arrived.saturating_sub(EXPIRY_SLACK));

@@ -8,7 +8,7 @@ use fastrand::Rng;
 
 use super::{stage::Stage, subject::Subject};
 use crate::{
-    Machine,
+    Machine, Process,
     documents::{pick, span},
 };
 
@@ -23,6 +23,9 @@ pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> 
     if weather.moves_clock && rng.bool() {
         jump_clock(machine, &stage.subjects, rng);
     }
+    if weather.loses_store && rng.bool() {
+        lose_store(&stage.node.env, rng).await;
+    }
     if weather.stalls_upkeep && rng.bool() {
         let lane = match rng.bool() && !subject.documents.schema.is_empty() {
             true => pick(rng, &[Lane::Metadata, Lane::Semantic, Lane::Consolidation]),
@@ -34,6 +37,14 @@ pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> 
         machine.release();
     }
     Ok(())
+}
+
+pub async fn lose_store(daemon: &Process, rng: &mut Rng) {
+    let switch = pick(rng, &[Process::pause_store as fn(&_, _), Process::cut_off_from_store]);
+    daemon.machine().tally().note("outage of the store");
+    switch(daemon, true);
+    daemon.sleep(Duration::from_millis(pick(rng, &[10, 300, 2500]))).await;
+    switch(daemon, false);
 }
 
 /// As if another program took or gave back room.

@@ -7,28 +7,43 @@ use esker_io::{Env, Signal};
 use esker_model::{CollectionStatus, Error, ErrorCode, ReadOptions, Result, Timestamp};
 use fastrand::Rng;
 
-use super::{plan::Weather, subject::Subject};
+use super::{plan::Weather, reports, subject::Subject};
 use crate::{
     Machine, Node, Process,
     documents::pick,
     questions::{Answer, Page, Question},
 };
 
+/// Each collection and view may pass the budget by a batch, and those here are large beside it.
+const MAX_BUDGETS: u64 = 3;
+
 pub type Opened = Rc<Collection<Process>>;
 
 pub struct Stage {
     pub node: Node,
+    /// Runs the actors, so that they can be ended without the daemon.
+    pub clients: Process,
     pub subjects: Rc<[Subject]>,
     pub weather: Weather,
     pub is_stopping: Cell<bool>,
+    /// Another writer has begun to take over.
+    pub has_rival: Cell<bool>,
     actors: Cell<usize>,
     actor_left: Signal,
 }
 
 impl Stage {
     pub fn new(node: Node, subjects: &Rc<[Subject]>, weather: Weather) -> Rc<Self> {
-        let (is_stopping, actors, actor_left) = Default::default();
-        Rc::new(Self { node, subjects: subjects.clone(), weather, is_stopping, actors, actor_left })
+        Rc::new(Self {
+            clients: node.env.machine().start_process(),
+            subjects: subjects.clone(),
+            is_stopping: false.into(),
+            has_rival: false.into(),
+            actors: 0.into(),
+            actor_left: Signal::default(),
+            node,
+            weather,
+        })
     }
 
     pub fn machine(&self) -> &Machine {
@@ -44,7 +59,8 @@ impl Stage {
     }
 
     pub fn log(&self, subject: &Subject, event: impl Debug) {
-        tracing::debug!("{} {}: {event:?}", self.now(), subject.name);
+        let reader = self.node.host.config().store.reader_id.as_deref().unwrap_or_default();
+        tracing::debug!("{} {reader} {}: {event:?}", self.now(), subject.name);
     }
 
     /// Starts a task that takes `turns`, each on a collection of its choice and after a pause.
@@ -55,7 +71,7 @@ impl Stage {
     ) {
         let (stage, mut rng) = (self.clone(), Rng::with_seed(self.node.env.random()));
         self.actors.update(|actors| actors + 1);
-        self.node.env.spawn(async move {
+        self.clients.spawn(async move {
             let usual_micros = pick(&mut rng, &[100, 2000, 20_000]) * 20 / turns as u64;
             for _ in 0..turns {
                 let longest = if rng.u8(..40) == 0 { 1_500_000 } else { usual_micros };
@@ -79,10 +95,18 @@ impl Stage {
 
     /// Panics unless something that was done to the engine accounts for `error`.
     pub fn excuse(&self, error: &Error) {
-        let is_turned_away = self.is_stopping.get() && error.code() == ErrorCode::Unavailable;
-        let is_crowded_out = self.node.host.config().collections.max_open.is_some()
-            && error.code() == ErrorCode::NotReady;
-        let is_excused = self.weather.excuses(error.code()) || is_turned_away || is_crowded_out;
+        let host = &self.node.host;
+        let is_excused = self.weather.excuses(error.code())
+            || match error.code() {
+                ErrorCode::Unavailable => self.is_stopping.get() || self.has_rival.get(),
+                ErrorCode::WriterSuperseded => self.has_rival.get(),
+                // A follower may have to wait for the writer's next flush.
+                ErrorCode::NotReady => {
+                    let is_crowded = host.config().collections.max_open.is_some();
+                    is_crowded || host.follows() || self.has_rival.get()
+                }
+                _ => false,
+            };
         assert!(is_excused, "nothing explains {error}");
         self.note(error.code().name());
     }
@@ -100,14 +124,20 @@ impl Stage {
             let previous = subject.instance.replace(Some(Rc::downgrade(&collection)));
             let is_new = previous.as_ref().is_none_or(|it| it.as_ptr() != Rc::as_ptr(&collection));
             if is_new && previous.is_some() {
-                self.note(if self.weather.faults.errors > 0.0 { "reopening" } else { "eviction" });
+                self.note(if self.weather.brings_errors() { "reopening" } else { "eviction" });
+            }
+            if is_new {
+                subject.attach(&collection.status(), self.machine().tally());
             }
             let status = self.check_status(subject, &collection);
             if is_new {
                 assert_reaches(&status, subject.ledger.borrow().promised);
             }
             let inquiry = subject.ledger.borrow().open_inquiry(status);
-            let Some(inquiry) = inquiry else { return Ok(collection) };
+            let Some(inquiry) = inquiry else {
+                reports::judge(subject, self.machine().tally());
+                return Ok(collection);
+            };
 
             let take = |&at| collection.try_snapshot(&ReadOptions::as_of(at), None);
             let snapshots: Vec<_> = inquiry.snapshots.iter().map(take).collect::<Result<_>>()?;
@@ -131,6 +161,13 @@ impl Stage {
         let unbarred = ledger.promised.min(ledger.open_through());
         assert_reaches(&status, if slowest.is_some() { ledger.shown } else { unbarred });
         ledger.check_streams(&status);
+        ledger.shipment.reach(status.flushed_ts);
+        if subject.is_remote() || status.replication.iter().all(|it| it.unshipped_bytes == 0) {
+            let frontier = ledger.promised;
+            ledger.shipment.catch_up(frontier);
+        }
+        let (used, budget) = (self.node.host.delta_bytes(), self.node.host.config().memory.budget);
+        assert!(used <= MAX_BUDGETS * budget, "unflushed versions take {used} bytes");
         let pins = collection.pins();
         subject.horizon.borrow_mut().check(status.horizon, status.retention, &pins, self.now());
         status

@@ -7,15 +7,21 @@ use std::{
 };
 
 use esker_engine::Collection;
-use esker_model::{CollectionOptions, Timestamp};
+use esker_model::{
+    CollectionId, CollectionOptions, CollectionStatus, Durability, ReadOptions, Timestamp,
+};
 use fastrand::Rng;
 
 use super::{
+    copier::Origins,
+    historian::Bookmark,
     importer::Import,
+    reports::Report,
+    stage::Opened,
     views::{self, View},
 };
 use crate::{
-    Process,
+    Process, Tally,
     checks::{HorizonRules, Ledger},
     documents::Documents,
     questions::Question,
@@ -25,8 +31,15 @@ use crate::{
 pub struct NextPage {
     pub question: Arc<dyn Question>,
     pub at: Timestamp,
-    /// Of the process that gave the token.
-    pub epoch: u64,
+    /// Of the writer that gave the token. `None` if the store was known to have the snapshot.
+    pub epoch: Option<u64>,
+}
+
+impl NextPage {
+    /// The same snapshot comes by the token, or else by its timestamp.
+    pub fn options(&self) -> ReadOptions {
+        self.question.token().map_or(ReadOptions::as_of(self.at), |_| ReadOptions::default())
+    }
 }
 
 pub struct Subject {
@@ -39,17 +52,24 @@ pub struct Subject {
     pub ledger: RefCell<Ledger>,
     pub horizon: RefCell<HorizonRules>,
     pub next_pages: RefCell<Vec<NextPage>>,
-    /// How far the change feed has been read, and its token.
-    pub feed: Cell<Option<(Timestamp, Option<Vec<u8>>)>>,
+    pub feed: Cell<Option<Bookmark>>,
+    pub origins: Origins,
+    /// What others than the writer have been told, until the model can judge it.
+    pub reports: RefCell<Vec<Report>>,
+    /// Known once the writer has opened it.
+    pub id: Cell<Option<CollectionId>>,
+    /// Whether its last writer is known to have left everything in the store.
+    pub is_closed: Cell<bool>,
     /// The instance that this process opened last.
     pub instance: RefCell<Option<Weak<Collection<Process>>>>,
     latest_wall_clock: Cell<Timestamp>,
 }
 
 impl Subject {
-    pub fn new(name: &'static str, rng: &mut Rng, now: Timestamp) -> Self {
+    pub fn new(name: &'static str, rng: &mut Rng, now: Timestamp, has_store: bool) -> Self {
         let documents = Documents::new(rng);
-        let options = documents.options(rng);
+        let mut options = documents.options(rng);
+        options.durability = (has_store && rng.bool()).then_some(Durability::Remote);
         let clock = options.clock.unwrap_or_default();
         Self {
             horizon: HorizonRules::new(options.retention.unwrap_or_default(), clock).into(),
@@ -57,6 +77,10 @@ impl Subject {
             import: (rng.u8(..5) == 0).then(|| Import::new(rng, &documents, now)),
             views: views::plan(rng, name, &documents),
             feed: Cell::default(),
+            origins: Origins::new(rng, &documents),
+            reports: RefCell::default(),
+            id: Cell::default(),
+            is_closed: Cell::default(),
             next_pages: RefCell::default(),
             instance: RefCell::default(),
             latest_wall_clock: Cell::default(),
@@ -68,6 +92,38 @@ impl Subject {
 
     pub fn has_source_clock(&self) -> bool {
         self.documents.sources.partitions > 0
+    }
+
+    pub fn is_remote(&self) -> bool {
+        self.options.durability == Some(Durability::Remote)
+    }
+
+    pub fn open_instance(&self) -> Option<Opened> {
+        self.instance.borrow().as_ref()?.upgrade().filter(|it| it.is_open())
+    }
+
+    pub fn is_lost(&self, snapshot: Timestamp) -> bool {
+        self.ledger.borrow().shipment.is_lost(snapshot, None)
+    }
+
+    /// The next writer does not have the last one's data directory.
+    pub fn expect_takeover(&self) {
+        self.ledger.borrow_mut().shipment.may_lose |= !self.is_remote() && !self.is_closed.get();
+    }
+
+    /// For the first status of each instance.
+    pub fn attach(&self, status: &CollectionStatus, tally: &Tally) {
+        let lost = status.replication.as_ref().map_or(&[][..], |it| &it.lost);
+        let mut ledger = self.ledger.borrow_mut();
+        ledger.attach(lost, tally);
+        self.id.set(Some(status.id));
+        if self.has_source_clock() {
+            // The source will fill those timestamps anew.
+            let stands = |it: &NextPage| !ledger.shipment.is_lost(it.at, it.epoch);
+            self.next_pages.borrow_mut().retain(|it| stands(it) || it.question.token().is_some());
+        } else if let Some(last) = lost.last() {
+            self.latest_wall_clock.update(|latest| latest.max(last.through));
+        }
     }
 
     /// A snapshot that can be read soon, given the wall clock.

@@ -76,12 +76,12 @@ pub async fn administer(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Resu
 }
 
 pub async fn read(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> {
-    let is_readable = |view: &&View| view.is_registered.get() && !view.definition.history;
-    let Some(view) = rng.choice(Vec::from_iter(subject.views.iter().filter(is_readable))) else {
-        return Ok(());
-    };
+    let Some(view) = choose_readable(subject, rng) else { return Ok(()) };
+    stage.open(subject).await?;
     let options = match (rng.u8(..4), rng.choice(&subject.ledger.borrow().commits)) {
-        (0, Some(&at)) => ReadOptions::as_of(at.min(subject.ledger.borrow().promised)),
+        (0, Some(&at)) if !subject.is_lost(at) => {
+            ReadOptions::as_of(at.min(subject.ledger.borrow().promised))
+        }
         (1, _) => ReadOptions { consistency: Consistency::BestEffort, ..ReadOptions::default() },
         _ => ReadOptions::default(),
     };
@@ -93,6 +93,11 @@ pub async fn read(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()>
         Err(_) if view.drops.get() > drops => Ok(()),
         outcome => outcome,
     }
+}
+
+pub fn choose_readable<'a>(subject: &'a Subject, rng: &mut Rng) -> Option<&'a View> {
+    let is_readable = |view: &&View| view.is_registered.get() && !view.definition.history;
+    rng.choice(Vec::from_iter(subject.views.iter().filter(is_readable)))
 }
 
 /// In calm weather, each view catches up and agrees with its source.
@@ -174,10 +179,12 @@ impl View {
         question.check(&answer, &found, stage.machine().tally());
         drop(view);
 
-        let horizon = stage.open(subject).await?.status().horizon;
+        stage.open(subject).await?;
         let mut ledger = subject.ledger.borrow_mut();
         ledger.reveal(at);
-        if at >= horizon || ledger.unsure.is_empty() {
+        // A view takes only what the store has of its source.
+        ledger.shipment.reach(at);
+        if !ledger.is_blurred(at) {
             self.compare(found, &ledger.model.visible(at), at);
             stage.note(if self.key.is_some() {
                 "read of a re-keyed view"
@@ -191,7 +198,7 @@ impl View {
     }
 
     /// A row that a view was filled with has the timestamp of that snapshot.
-    fn compare(&self, mut found: Vec<Row>, visible: &[Row], at: Timestamp) {
+    pub fn compare(&self, mut found: Vec<Row>, visible: &[Row], at: Timestamp) {
         let mut expected = Vec::new();
         for row in visible.iter().filter(|row| self.filter.iter().all(|it| it.matches(row))) {
             let mut values = self.key.as_ref().map_or(vec![Scalar::Int(0)], |key| row.values(key));

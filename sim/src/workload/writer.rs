@@ -85,7 +85,7 @@ pub async fn admit(
     let mut ledger = subject.ledger.borrow_mut();
     let ticket = match admitted {
         Err(error) if error.code() == ErrorCode::Backpressure && subject.has_source_clock() => {
-            let is_excused = stage.weather.troubles_disk() || ledger.is_publishing();
+            let is_excused = stage.weather.troubles_commits() || ledger.is_publishing();
             assert!(is_excused || !batch.is_empty(), "a heartbeat got {error}");
             stage.note("source pushed back");
             return Ok(None);

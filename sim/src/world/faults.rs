@@ -7,8 +7,10 @@ use esker_io::Verb;
 /// Chances, each from 0 to 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Faults {
-    /// That an operation fails, before or after taking effect.
+    /// That an operation on the disk fails, before or after taking effect.
     pub errors: f64,
+    /// That a request to a store fails, loses its reply, or is given up on and arrives late.
+    pub store_errors: f64,
     /// That a step of an operation or a job takes up to seconds, and not microseconds.
     pub stalls: f64,
     /// That a page of a newly mapped file is not resident.
@@ -16,7 +18,7 @@ pub struct Faults {
 }
 
 impl Faults {
-    pub const NONE: Self = Self { errors: 0.0, stalls: 0.0, cold_pages: 0.0 };
+    pub const NONE: Self = Self { errors: 0.0, store_errors: 0.0, stalls: 0.0, cold_pages: 0.0 };
 }
 
 /// The kinds of operation on the disk.

@@ -37,6 +37,7 @@ pub use self::{
     faults::{Access, Call, Failure, Faults},
     file::SECTOR_BYTES,
     process::Process,
+    store::LATEST_ARRIVAL_MILLIS,
 };
 use crate::Tally;
 
@@ -74,10 +75,11 @@ impl World {
         }))
     }
 
-    /// Another machine with the same files and the same time.
+    /// Another world with the same files, objects and time.
     pub fn copy(&self) -> Self {
         let copy = Self::new(self.trace());
         copy.wall_at_start.set(self.now());
+        copy.objects().by_url = self.objects().by_url.clone();
         for (path, node) in self.volume.borrow().tree(Path::new("/")).into_iter().skip(1) {
             match node {
                 Node::File(file) => copy.write(path, file.borrow().bytes()),
@@ -85,12 +87,6 @@ impl World {
             }
         }
         copy
-    }
-
-    pub fn start_process(&self) -> Process {
-        let alive = Rc::new(Cell::new(true));
-        self.processes.borrow_mut().push(alive.clone());
-        Process::new(self.0.clone(), alive)
     }
 }
 
@@ -106,7 +102,8 @@ impl Drop for World {
     fn drop(&mut self) {
         // A destructor that panics in turn would abort, and hide the first message.
         if !std::thread::panicking() {
-            self.kill();
+            self.halt();
+            self.scheduler.reap(|_| true);
         }
     }
 }
@@ -133,12 +130,19 @@ pub struct Machine {
     tally: Tally,
 }
 
-/// Crashes.
+/// Processes and crashes.
 impl Machine {
-    /// Ends every process where it stands. The cache stays, and nothing becomes durable.
+    pub fn start_process(&self) -> Process {
+        let alive = Rc::new(Cell::new(true));
+        self.processes.borrow_mut().push(alive.clone());
+        Process::new(self.this.upgrade().expect("its world is there"), alive)
+    }
+
+    /// Ends every process where it stands. The cache stays, and nothing becomes durable. Requests
+    /// that are late stay on their way.
     pub fn kill(&self) {
         self.halt();
-        self.scheduler.reap(|_| true);
+        self.scheduler.reap(|alive| !alive.get());
     }
 
     /// Ends one process, and leaves a planned crash to the next.

@@ -7,7 +7,7 @@ use std::{cell::Cell, io, ops::Range, path::Path, rc::Rc, time::Duration};
 
 use esker_io::{Env, Lane, Signal};
 
-use super::{Access, Call, Failure, Machine, Process};
+use super::{Access, Call, Failure, Faults, Machine, Process};
 
 impl Process {
     /// Runs `work` in a task of its own, and reports a little after it ends.
@@ -109,7 +109,9 @@ impl Machine {
             return Some(traps.remove(sprung).1);
         }
         let mut rng = self.rng.borrow_mut();
-        (rng.f64() < self.faults.get().errors).then(|| {
+        let Faults { errors, store_errors, .. } = self.faults.get();
+        let chance = if matches!(access.call, Call::Store(_)) { store_errors } else { errors };
+        (rng.f64() < chance).then(|| {
             self.tally.note(match access.call {
                 Call::WriteLog => "failed log write",
                 Call::SyncFile | Call::SyncDir => "failed sync",

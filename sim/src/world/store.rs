@@ -23,7 +23,7 @@ use esker_model::{ErrorCode, Result, StoreUrl};
 use super::{Call, Machine, Process};
 
 /// A request that was given up on arrives within this long, if it does.
-const LATEST_ARRIVAL_MILLIS: u64 = 3000;
+pub const LATEST_ARRIVAL_MILLIS: u64 = 3000;
 
 /// Every object of every store, by its URL.
 pub struct Objects {

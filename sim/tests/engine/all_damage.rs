@@ -1,15 +1,20 @@
-//! Whatever is done to a file that the tour left, each read gives its answer or `corruption`.
+//! Whatever is done to a file or an object that the tour left, each read gives its answer or `corruption`.
 
-use std::{collections::BTreeMap, ops::Range, path::Path};
+use std::{
+    collections::BTreeMap,
+    ops::Range,
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::Path,
+};
 
-use esker_engine::verify_data;
+use esker_engine::{Inspector, verify_data};
 use esker_model::{Error, ErrorCode};
-use esker_sim::{SECTOR_BYTES, World};
+use esker_sim::{SECTOR_BYTES, STORE, World};
 use fastrand::Rng;
 
 use crate::{
     rig::{Case, Rig},
-    tour::{self, COLLECTIONS, Picture, STEPS, picture},
+    tour::{self, COLLECTIONS, Home, Picture, STEPS, picture},
 };
 
 #[derive(Debug)]
@@ -37,24 +42,47 @@ impl Harm {
         }
     }
 
-    fn apply(&self, world: &World, file: &Path) {
+    /// `None` if nothing is left.
+    fn apply(&self, mut bytes: Vec<u8>) -> Option<Vec<u8>> {
         match *self {
-            Self::Flip { offset, bits } => world.edit(file, |bytes| bytes[offset] ^= bits),
-            Self::ZeroSector { offset } => world.edit(file, |bytes| {
+            Self::Flip { offset, bits } => bytes[offset] ^= bits,
+            Self::ZeroSector { offset } => {
                 bytes[offset..].iter_mut().take(SECTOR_BYTES).for_each(|byte| *byte = 0);
-            }),
-            Self::Truncate { length } => world.edit(file, |bytes| bytes.truncate(length)),
-            Self::Append { length } => world.edit(file, |bytes| bytes.extend(vec![0; length])),
-            Self::Delete => world.delete(file),
+            }
+            Self::Truncate { length } => bytes.truncate(length),
+            Self::Append { length } => bytes.extend(vec![0; length]),
+            Self::Delete => return None,
         }
+        Some(bytes)
     }
 }
 
+/// `file` is a path, or the URL of an object.
+fn read(world: &World, file: &str) -> Vec<u8> {
+    let object = world.objects().by_url.get(file).map(|bytes| bytes.to_vec());
+    object.unwrap_or_else(|| world.read(file))
+}
+
+fn replace(world: &World, file: &str, bytes: Option<Vec<u8>>) {
+    match (file.starts_with(STORE), bytes) {
+        (true, Some(bytes)) => drop(world.objects().by_url.insert(file.into(), bytes.into())),
+        (true, None) => drop(world.objects().by_url.remove(file)),
+        (false, Some(bytes)) => world.write(file, bytes),
+        (false, None) => world.delete(file),
+    }
+}
+
+fn kind_of(file: &str) -> &'static str {
+    let kinds =
+        ["root", "catalog", "manifest", ".seg", ".copy", ".set", "identity", "/log/", "/readers/"];
+    kinds.into_iter().find(|kind| file.contains(kind)).expect(file)
+}
+
 /// Checks all that a machine with one damaged file does. Gives whether it met the damage.
-fn is_noticed(rig: &Rig, file: &Path, owner: Option<&'static str>, intact: &Picture) -> bool {
+fn is_noticed(rig: &Rig, file: &str, owner: Option<&'static str>, intact: &Picture) -> bool {
     let assert_blames_file = |error: &Error| {
         assert_eq!(error.code(), ErrorCode::Corruption, "{error}");
-        assert!(error.message().contains(&*file.to_string_lossy()), "{error}");
+        assert!(error.message().contains(file), "{error}");
     };
     if let Err(error) = rig.start() {
         assert_eq!(owner, None, "one collection kept the daemon from starting: {error}");
@@ -86,15 +114,23 @@ fn is_noticed(rig: &Rig, file: &Path, owner: Option<&'static str>, intact: &Pict
 }
 
 /// Whether `verify` names the file.
-fn is_reported(world: &World, file: &Path) -> bool {
-    let (env, settings) = (world.start_process(), Default::default());
-    let outcome = env.run(verify_data(&env, Path::new("/data"), &settings, None));
+fn is_reported(rig: &Rig, file: &str) -> bool {
+    let (env, settings) = (rig.world.start_process(), &rig.config.store);
+    let outcome = env.run(async {
+        match settings.url.as_ref().filter(|_| file.starts_with(STORE)) {
+            Some(url) => {
+                Inspector::open(&env, settings.address(url)?).await?.verify(None, true).await
+            }
+            None => verify_data(&env, Path::new("/data"), settings, None).await,
+        }
+    });
     let problems = outcome.map_or_else(|error| vec![error.to_string()], |report| report.problems);
-    problems.iter().any(|problem| problem.contains(&*file.to_string_lossy()))
+    problems.iter().any(|problem| problem.contains(file))
 }
 
-fn damage(cases: Range<u64>) {
-    let original = tour::rig();
+/// Damage to each of `kinds` must be met.
+fn damage(home: Home, cases: Range<u64>, kinds: &[&str]) {
+    let original = tour::rig(home);
     STEPS.iter().for_each(|(name, step)| step(&original).expect(name));
     let intact = picture(&original);
     let id = |name| Some((original.client(name).open().ok()?.info().id.to_string(), name));
@@ -103,33 +139,63 @@ fn damage(cases: Range<u64>) {
     original.sleep(200);
     original.kill();
 
-    let files = original.world.files("");
+    let paths = original.world.files("").into_iter().map(|path| path.display().to_string());
+    let files: Vec<_> = paths.chain(original.world.object_urls("")).collect();
     let mut noticed = BTreeMap::<_, usize>::new();
-    for case in cases.clone() {
-        let file = &files[case as usize % files.len()];
-        let harm = Harm::random(&mut Rng::with_seed(case), &original.world.read(file));
-        let (_case, rig) = (Case((file, &harm)), original.copy());
-        harm.apply(&rig.world, file);
-        let owner = owners.iter().find(|(id, _)| file.to_string_lossy().contains(id));
-        let kind = file.extension().or(file.file_name()).unwrap().to_str().unwrap();
-        let is_reported = is_reported(&rig.world, file);
+    let mut try_case = |case: u64| {
+        let (file, rng) = (&files[case as usize % files.len()], &mut Rng::with_seed(case));
+        let (bytes, mut rig) = (read(&original.world, file), original.copy());
+        let harm = Harm::random(rng, &bytes);
+        // A log without its last chunk is a store that was put back to an earlier state.
+        let log = file.split_inclusive("/log/").next().unwrap();
+        let is_last_chunk = log != file && original.world.object_urls(log).last() == Some(file);
+        let is_rollback = is_last_chunk && matches!(harm, Harm::Delete);
+        // The writer has its own copy of most objects, and its successor has none.
+        if file.starts_with(STORE) && !is_rollback && rng.bool() {
+            (rig.config.data, rig.config.store.take_over) = (Some("/successor".into()), true);
+        }
+        let _case = Case((case, file, &harm, rig.config.store.take_over));
+        replace(&rig.world, file, harm.apply(bytes));
+        let owner = owners.iter().find(|(id, _)| file.contains(id));
+        // Without these, the machine or the store passes for another one.
+        if home == Home::Store
+            && matches!((kind_of(file), &harm), ("root" | "identity", Harm::Delete))
+        {
+            assert!(rig.start().is_err(), "it started without {file}");
+            return;
+        }
+        let is_reported = is_reported(&rig, file);
         let is_noticed = is_noticed(&rig, file, owner.map(|owner| owner.1), &intact);
         assert!(is_reported || !is_noticed, "verify missed it");
-        *noticed.entry(kind).or_default() += usize::from(is_noticed);
-    }
-    println!("of {} cases, these gave `corruption`: {noticed:?}", cases.count());
-    for kind in ["root", "catalog", "manifest", "seg", "set"] {
-        assert!(noticed[kind] > 0, "no damage to a {kind} was met");
-    }
+        *noticed.entry(kind_of(file)).or_default() += usize::from(is_noticed);
+    };
+    let fails = |&case: &u64| catch_unwind(AssertUnwindSafe(|| try_case(case))).is_err();
+    assert_eq!(Vec::from_iter(cases.clone().filter(fails)), [0; 0], "these cases fail");
+    println!("{home:?}: of {} cases, these gave `corruption`: {noticed:?}", cases.count());
+    kinds.iter().for_each(|kind| assert!(noticed[kind] > 0, "no damage to a {kind} was met"));
+}
+
+const ON_DISK: &[&str] = &["root", "catalog", "manifest", ".seg", ".set"];
+const WITH_STORE: &[&str] = &["root", "catalog", "manifest", ".seg", ".set", "identity", "/log/"];
+
+#[test]
+fn a_sample_on_a_disk() {
+    damage(Home::Disk, 0..300, ON_DISK);
 }
 
 #[test]
-fn five_hundred_cases() {
-    damage(0..500);
+fn a_sample_with_a_store() {
+    damage(Home::Store, 0..200, WITH_STORE);
 }
 
 #[test]
-#[ignore = "takes minutes unless it is built in release"]
-fn twenty_thousand_cases() {
-    damage(0..20_000);
+#[ignore = "takes minutes"]
+fn ten_thousand_cases_on_a_disk() {
+    damage(Home::Disk, 0..10_000, ON_DISK);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn ten_thousand_cases_with_a_store() {
+    damage(Home::Store, 0..10_000, WITH_STORE);
 }

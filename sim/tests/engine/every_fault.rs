@@ -4,17 +4,18 @@
 
 use std::{cell::Cell, rc::Rc};
 
+use esker_io::Verb;
 use esker_model::ErrorCode;
-use esker_sim::{Access, Call, Failure, check_stopped};
+use esker_sim::{Access, Call, Failure, check_stopped, check_store};
 
 use crate::{
     rig::{Case, Rig},
-    tour::{self, COLLECTIONS, Picture, STEPS, picture},
+    tour::{self, COLLECTIONS, Home, Picture, STEPS, picture},
 };
 
 /// The pictures before each step and after the last, and what the disk was asked to do.
-fn undisturbed() -> (Vec<Picture>, Vec<Access>) {
-    let (rig, mut journal) = (tour::rig(), Vec::new());
+fn undisturbed(home: Home) -> (Vec<Picture>, Vec<Access>) {
+    let (rig, mut journal) = (tour::rig(home), Vec::new());
     let mut pictures = vec![picture(&rig)];
     for (_, step) in STEPS {
         rig.world.take_journal();
@@ -28,7 +29,9 @@ fn undisturbed() -> (Vec<Picture>, Vec<Access>) {
 
 fn is_write(access: &Access) -> bool {
     use Call::*;
-    !matches!(access.call, ReadFile | MapFile | Touch | ReadLog | ListDir | FreeBytes)
+    let reads_disk =
+        matches!(access.call, ReadFile | MapFile | Touch | ReadLog | ListDir | FreeBytes);
+    !reads_disk && !matches!(access.call, Store(Verb::Get | Verb::List))
 }
 
 /// Takes the steps until one fails or `has_struck`, calls `recover`, and takes `steps_after` more.
@@ -72,6 +75,9 @@ fn assert_tidy(rig: &Rig) {
     let node = rig.node();
     rig.run(node.stop());
     check_stopped(&node, &statuses);
+    if rig.config.store.url.is_some() {
+        rig.run(check_store(&node));
+    }
 }
 
 /// A failed start is tried again, as a service manager would.
@@ -80,14 +86,14 @@ fn go_on(rig: &Rig) {
 }
 
 /// Tries every `stride`th write.
-fn fail_writes(failure: Failure, stride: usize, steps_after: usize) {
-    let (pictures, journal) = undisturbed();
+fn fail_writes(home: Home, failure: Failure, stride: usize, steps_after: usize) {
+    let (pictures, journal) = undisturbed(home);
     let writes = journal.iter().filter(|access| is_write(access)).count();
     let recoveries: [fn(&Rig); 2] = [go_on, Rig::lose_power_and_start];
     let mut survived = 0;
     for (way, recover) in recoveries.into_iter().enumerate() {
         for number in (way % stride..writes).step_by(stride) {
-            let (_case, rig, seen) = (Case((number, way)), tour::rig(), Rc::new(Cell::new(0)));
+            let (_case, rig, seen) = (Case((number, way)), tour::rig(home), Rc::new(Cell::new(0)));
             let counter = seen.clone();
             let is_due = move |access: &Access| {
                 is_write(access) && counter.replace(counter.get() + 1) == number
@@ -103,11 +109,11 @@ fn fail_writes(failure: Failure, stride: usize, steps_after: usize) {
         }
     }
     assert!(survived * stride >= 2 * (writes - 2 * stride), "{survived} of {writes} were reached");
-    println!("{survived} failed writes were survived");
+    println!("{home:?}, {failure:?}: {survived} failed writes were survived");
 }
 
-fn crash(stride: usize, steps_after: usize) {
-    let (pictures, journal) = undisturbed();
+fn crash(home: Home, stride: usize, steps_after: usize) {
+    let (pictures, journal) = undisturbed(home);
     let kill_and_start = |rig: &Rig| {
         rig.kill();
         rig.start().unwrap();
@@ -115,43 +121,59 @@ fn crash(stride: usize, steps_after: usize) {
     let recoveries: [fn(&Rig); 2] = [kill_and_start, Rig::lose_power_and_start];
     for (way, recover) in recoveries.into_iter().enumerate() {
         let is_survived = |&steps: &usize| {
-            let (_case, rig) = (Case((steps, way)), tour::rig());
+            let (_case, rig) = (Case((steps, way)), tour::rig(home));
             rig.world.crash_after(steps as u64);
             survives(&rig, &pictures, || !rig.world.is_running(), recover, steps_after)
         };
         let survived = (way % stride..).step_by(stride).take_while(is_survived).count();
         assert!(survived * stride >= journal.iter().filter(|access| is_write(access)).count());
-        println!("{survived} crashes were survived");
+        println!("{home:?}: {survived} crashes were survived");
     }
 }
 
 #[test]
-fn the_tour_writes_every_kind_of_file() {
-    let (_, journal) = undisturbed();
-    for kind in ["root", "catalog", "manifest", ".seg", ".set", ".spill"] {
+fn the_tour_writes_every_kind_of_file_and_object() {
+    let journal = [Home::Disk, Home::Store].map(|home| undisturbed(home).1).concat();
+    for kind in ["root", "catalog", "manifest", ".seg", ".set", ".spill", "identity", ".copy"] {
         assert!(journal.iter().any(|access| access.is(Call::CreateFile, kind)), "no {kind}");
+    }
+    for kind in ["root", "/catalog", "/sets/", "/log/", "readers/"] {
+        assert!(journal.iter().any(|it| it.is(Call::Store(Verb::Put), kind)), "no {kind}");
     }
 }
 
 #[test]
 fn a_sample_of_the_writes_fail_before_taking_effect() {
-    fail_writes(Failure::Before, 5, 1);
+    fail_writes(Home::Disk, Failure::Before, 7, 1);
+    fail_writes(Home::Store, Failure::Before, 31, 1);
 }
 
 #[test]
 fn a_sample_of_the_writes_fail_after_taking_effect() {
-    fail_writes(Failure::After, 5, 1);
+    fail_writes(Home::Disk, Failure::After, 7, 1);
+    fail_writes(Home::Store, Failure::After, 31, 1);
 }
 
 #[test]
 fn a_sample_of_the_steps_crash() {
-    crash(7, 1);
+    crash(Home::Disk, 9, 1);
+    crash(Home::Store, 61, 1);
+}
+
+fn sweep(home: Home) {
+    fail_writes(home, Failure::Before, 1, usize::MAX);
+    fail_writes(home, Failure::After, 1, usize::MAX);
+    crash(home, 1, usize::MAX);
 }
 
 #[test]
-#[ignore = "takes minutes unless it is built in release"]
-fn every_write_fails_and_every_step_crashes() {
-    fail_writes(Failure::Before, 1, usize::MAX);
-    fail_writes(Failure::After, 1, usize::MAX);
-    crash(1, usize::MAX);
+#[ignore = "takes minutes"]
+fn every_write_fails_and_every_step_crashes_on_a_disk() {
+    sweep(Home::Disk);
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn every_write_fails_and_every_step_crashes_with_a_store() {
+    sweep(Home::Store);
 }

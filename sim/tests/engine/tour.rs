@@ -11,6 +11,7 @@ use esker_model::{
     CollectionOptions, Error, ErrorCode, KeyRange, Op, Provenance, Result, Retention, Scan,
     Timestamp,
 };
+use esker_sim::STORE;
 use serde_json::json;
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -75,8 +76,18 @@ pub const STEPS: &[Step] = &[
     ("put more notes", |rig| put_notes(rig, 7..9, "a fox")),
 ];
 
-pub fn rig() -> Rig {
-    Rig::new(SETTINGS)
+/// Where the catalogs and the sets are.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Home {
+    Disk,
+    Store,
+}
+
+pub fn rig(home: Home) -> Rig {
+    let url = format!("store.url={STORE}");
+    Rig::new(
+        &[SETTINGS, Vec::from_iter((home == Home::Store).then_some(&*url)).as_slice()].concat(),
+    )
 }
 
 fn put_notes(rig: &Rig, numbers: std::ops::Range<u8>, text: &str) -> Result<()> {

@@ -9,9 +9,9 @@ use esker_model::{
     CollectionName, CollectionOptions, CollectionStatus, Durability, ErrorCode, KeyRange, Op,
     ReadOptions, ReaderInterval, Result, Scan, StorageReport, Timestamp, VerifyReport,
 };
-use esker_sim::{Node, Process, World};
+pub use esker_sim::STORE;
+use esker_sim::{Node, Process, World, store_member};
 
-pub const STORE: &str = "file:///store";
 /// The collection that every cluster starts with.
 pub const BOOKS: &str = "books";
 
@@ -45,14 +45,9 @@ impl Cluster {
 
     /// `name` is its directory and its reader id. `take-over` stands for the flag.
     pub fn config(&self, name: &str, settings: &[&str]) -> Config {
-        let own = [
-            format!("data=/{name}"),
-            format!("store.url={STORE}"),
-            format!("store.reader_id={name}"),
-        ];
         let given = settings.iter().filter(|&&it| it != "take-over").map(ToString::to_string);
-        let all: Vec<_> = own.into_iter().chain(self.settings.clone()).chain(given).collect();
-        let mut config = Config::load("", &all).unwrap();
+        let all: Vec<_> = self.settings.iter().cloned().chain(given).collect();
+        let mut config = store_member(name, &all);
         config.store.take_over = settings.contains(&"take-over");
         config
     }

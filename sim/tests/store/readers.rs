@@ -1,10 +1,10 @@
 //! Reader records, and the deletions that they hold back.
 
-use esker_io::Verb;
+use esker_io::{Env, Lane, Verb};
 use esker_model::{Durability::Remote, ErrorCode, ReadOptions, ReaderInterval};
 use esker_sim::{Call, Failure};
 
-use crate::cluster::{Cluster, Daemon, Rows, STORE, code};
+use crate::cluster::{BOOKS, Cluster, Daemon, Rows, STORE, code};
 
 /// Two sets, longer than a cold reader fetches at once, that the next `compact` merges.
 fn two_sets() -> (Cluster, Daemon, Rows) {
@@ -192,4 +192,19 @@ fn a_damaged_record_is_told_as_damage_until_it_is_forgotten() {
 
     cluster.forget(&cluster.reader("follower-follower").unwrap()).unwrap();
     assert_eq!(cluster.verify(STORE).problems, [""; 0]);
+}
+
+#[test]
+fn a_collection_that_is_dropped_as_it_closes_does_not_depose_its_writer() {
+    let (cluster, writer) = Cluster::new(Remote, &["collections.idle_timeout=100ms"]);
+    writer.put("a", "1");
+    cluster.world.stall(Lane::Flush);
+    cluster.sleep(500);
+    let node = writer.node.clone();
+    cluster.env.spawn(async move { node.drop_collection(BOOKS).await.unwrap() });
+    cluster.sleep(5000);
+    cluster.world.release();
+    cluster.sleep(5000);
+    writer.node.host.check_writer().unwrap();
+    assert_eq!(cluster.world.object_urls("/sets/"), [""; 0]);
 }

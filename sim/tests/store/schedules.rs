@@ -17,10 +17,10 @@ use esker_model::{
     Clock, CollectionOptions, Durability, Error, ErrorCode, Op, Provenance, ReadOptions, Result,
     Retention, Source, Timestamp, Write,
 };
-use esker_sim::{Faults, Node, Process, Tally};
+use esker_sim::{Faults, Node, Process, Tally, check_store, forget_readers};
 
 use crate::{
-    cluster::{BOOKS, Cluster, Daemon, Rows, STORE, best_effort, scan},
+    cluster::{BOOKS, Cluster, Daemon, Rows, best_effort, scan},
     views::add_view,
 };
 
@@ -290,7 +290,12 @@ fn run(seed: u64) -> Tally {
         schedule.launch(cluster.world.start_process(), cluster.config(name, settings))
     };
     let errors = [0.0, 0.005, 0.03][schedule.pick(3) as usize];
-    cluster.world.set_faults(Faults { errors, stalls: 0.003, cold_pages: 0.2 });
+    cluster.world.set_faults(Faults {
+        errors,
+        store_errors: errors,
+        stalls: 0.003,
+        cold_pages: 0.2,
+    });
     launch("w", &[]);
     launch("f1", &["store.follow=true"]);
     launch("f2", &["store.follow=true"]);
@@ -404,12 +409,9 @@ fn check_views(last: &Daemon) {
 }
 
 fn check_leftovers(cluster: &Cluster, last: &Daemon) {
-    for reader in cluster.readers().iter().filter(|it| it.reader != "last") {
-        cluster.forget(reader).unwrap();
-    }
+    last.run(forget_readers(&last.node, "last"));
     last.compact().unwrap();
-    assert_eq!(cluster.storage().unnamed_sets, []);
-    assert_eq!(cluster.verify(STORE).problems, [""; 0]);
+    last.run(check_store(&last.node));
     assert_eq!(cluster.follow("fresh").rows(), last.rows());
 }
 

@@ -214,3 +214,11 @@ fn a_drop_keeps_only_a_last_catalog_and_the_fences() {
         "{left:?}"
     );
 }
+
+#[test]
+fn a_store_that_has_lost_its_root_is_not_taken_for_an_empty_one() {
+    let (cluster, writer) = Cluster::with(&Default::default(), &[]);
+    writer.stop();
+    cluster.world.objects().by_url.retain(|url, _| !url.ends_with("/root"));
+    assert_eq!(code(cluster.start("second", &["take-over"])), ErrorCode::Corruption);
+}
