@@ -45,6 +45,8 @@ pub async fn at_last(machine: &Machine, site: &mut Site, rng: &mut Rng) {
         follower::audit(&stage, &follower, rng).await.expect("all works on a new follower");
         follower.node.stop().await;
         machine.end(&follower.node.env);
+        // A dropped collection is listed with its readers only once it has been buried.
+        env.sleep(SWEEPING_TIME).await;
         leftovers::forget_readers(&stage.node, reader).await;
     }
     for subject in subjects.iter() {
