@@ -3,7 +3,7 @@
 //! They lie in a few trees of doubling sizes, so that adding one is cheap. A tree is a list sorted
 //! by start, in which the middle of each span knows how far and how late that span reaches.
 
-use esker_model::{Annotation, KeyRange, MARGIN_KEY, Margin, Result, Timestamp, Version};
+use esker_model::{Annotation, Author, KeyRange, MARGIN_KEY, Margin, Result, Timestamp, Version};
 
 /// Hides every version in `range` that was committed before `at`, from that snapshot on.
 #[derive(Clone, Debug)]
@@ -11,16 +11,21 @@ pub struct Erasure {
     pub at: Timestamp,
     /// It never holds the key of margins.
     pub range: KeyRange,
+    /// `None` if that is this collection, at `at`.
+    pub author: Option<Author>,
 }
 
 impl Erasure {
     /// Those of a version, which has some only if it is a margin.
     pub fn of(version: &Version<'_>) -> Result<Vec<Self>> {
         let note = version.note.as_deref().filter(|_| version.key == MARGIN_KEY);
-        let documents = || KeyRange::beyond(MARGIN_KEY, false);
-        let erasure =
-            |range| Self { at: version.id.commit_ts, range: documents().intersection(range) };
-        Ok(Margin::decode(note)?.erased.into_iter().map(erasure).collect())
+        let Margin { erased, author, .. } = Margin::decode(note)?;
+        let erasure = |range| Self {
+            at: version.id.commit_ts,
+            range: KeyRange::beyond(MARGIN_KEY, false).intersection(range),
+            author: author.clone(),
+        };
+        Ok(erased.into_iter().map(erasure).collect())
     }
 }
 
@@ -70,7 +75,19 @@ impl Erasures {
     /// Whether one above `commit_ts`, and at or below `snapshot`, covers the key.
     pub fn hides(&self, key: &[u8], commit_ts: Timestamp, snapshot: Timestamp) -> bool {
         let probe = Probe { key, commit_ts, snapshot };
-        self.trees.iter().any(|tree| probe.is_hidden_in(tree, 0, tree.len()))
+        self.trees.iter().any(|tree| probe.any_in(tree, 0, tree.len(), &mut |_| true))
+    }
+
+    /// Those above `commit_ts` that cover the key, in no order.
+    pub fn over(&self, key: &[u8], commit_ts: Timestamp) -> Vec<Erasure> {
+        let (probe, mut found) = (Probe { key, commit_ts, snapshot: Timestamp::MAX }, Vec::new());
+        for tree in &self.trees {
+            probe.any_in(tree, 0, tree.len(), &mut |erasure| {
+                found.push(erasure.clone());
+                false
+            });
+        }
+        found
     }
 }
 
@@ -92,19 +109,29 @@ fn summarise(tree: &mut [Node], start: usize, end: usize) -> Option<usize> {
 }
 
 impl Probe<'_> {
-    fn is_hidden_in(self, tree: &[Node], start: usize, end: usize) -> bool {
+    /// Whether any erasure of the span that hides the version `is_wanted`.
+    fn any_in(
+        self,
+        tree: &[Node],
+        start: usize,
+        end: usize,
+        is_wanted: &mut impl FnMut(&Erasure) -> bool,
+    ) -> bool {
         if start == end {
             return false;
         }
         let middle = start.midpoint(end);
-        let Node { erasure: Erasure { at, range }, farthest, latest } = &tree[middle];
+        let Node { erasure: erasure @ Erasure { at, range, .. }, farthest, latest } = &tree[middle];
         let reach = tree[*farthest].erasure.range.end.as_deref();
         if *latest <= self.commit_ts || reach.is_some_and(|reach| reach <= self.key) {
             return false;
         }
-        (self.commit_ts < *at && *at <= self.snapshot && range.contains(self.key))
-            || self.is_hidden_in(tree, start, middle)
-            || (*range.start <= *self.key && self.is_hidden_in(tree, middle + 1, end))
+        (self.commit_ts < *at
+            && *at <= self.snapshot
+            && range.contains(self.key)
+            && is_wanted(erasure))
+            || self.any_in(tree, start, middle, is_wanted)
+            || (*range.start <= *self.key && self.any_in(tree, middle + 1, end, is_wanted))
     }
 }
 
@@ -120,7 +147,7 @@ mod tests {
             commits in vec(vec((0..20u8, option::weighted(0.9, 0..6u8)), 0..4), 0..30),
             key in 0..26u8, commit_ts in 0..30u64, snapshot in 0..31u64,
         ) {
-            let (mut erasures, mut expected) = (Erasures::default(), false);
+            let (mut erasures, mut expected, mut over) = (Erasures::default(), false, 0);
             for (at, ranges) in (1..).zip(commits) {
                 let range = |(start, length): (u8, Option<u8>)| {
                     KeyRange { start: vec![start], end: length.map(|it| vec![start + it]) }
@@ -128,11 +155,13 @@ mod tests {
                 let ranges: Vec<_> = ranges.into_iter().map(range).collect();
                 expected |= commit_ts < at && at <= snapshot
                     && ranges.iter().any(|range| range.contains(&[key]));
-                let erasure = |range| Erasure { at: Timestamp(at), range };
+                over += ranges.iter().filter(|it| commit_ts < at && it.contains(&[key])).count();
+                let erasure = |range| Erasure { at: Timestamp(at), range, author: None };
                 erasures.add(ranges.into_iter().map(erasure).collect());
             }
             let found = erasures.hides(&[key], Timestamp(commit_ts), Timestamp(snapshot));
-            prop_assert_eq!(found, expected);
+            let visited = erasures.over(&[key], Timestamp(commit_ts)).len();
+            prop_assert_eq!((found, visited), (expected, over));
         }
     }
 }

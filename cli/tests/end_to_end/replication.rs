@@ -139,6 +139,20 @@ fn a_delete_outlasts_the_horizon_for_its_grace_period() {
 }
 
 #[test]
+fn a_range_delete_beats_earlier_puts_that_come_later_and_spares_its_own() {
+    let (daemon, early) = (Daemon::start(""), now());
+    let put = |key: &str| json!({"put": key, "value": 1});
+    hear(&daemon, "a", early + 1, put("r/erased")).ok();
+    hear(&daemon, "a", early + 3, json!({"delete_prefix": "r/"})).ok();
+    hear(&daemon, "a", early + 3, put("r/same-commit")).ok();
+    hear(&daemon, "a", early + 2, put("r/overtaken")).ok();
+    daemon.run("compact c --horizon now --yes").ok();
+    hear(&daemon, "b", early, put("r/erased")).ok();
+    hear(&daemon, "b", early + 4, put("r/later")).ok();
+    assert_eq!(daemon.keys(""), ["r/later", "r/same-commit"]);
+}
+
+#[test]
 fn two_daemons_with_skewed_clocks_that_follow_each_other_converge() {
     let daemons = [Daemon::start(""), Daemon::start("")];
     // From now on its authors' clocks run an hour ahead.

@@ -41,6 +41,9 @@ pub struct Catalog {
     pub view_pins: BTreeMap<CollectionId, ViewPin>,
     pub history: HistoryPolicy,
     pub is_view: bool,
+    /// In an ordinary view, the snapshot that it is filled from. It knows nothing of earlier ones,
+    /// so it is not read until its horizon has come this far.
+    pub base: Timestamp,
     /// As it stood at `flushed_ts`.
     pub ledger: Ledger,
     /// The latest author's clock among the deletes that compaction has forgotten.
@@ -139,6 +142,7 @@ impl Catalog {
             view_pins: BTreeMap::new(),
             history: HistoryPolicy::default().altered(options),
             is_view: false,
+            base: Timestamp::ZERO,
             ledger: Ledger::new(options),
             reaped: Timestamp::ZERO,
             import: None,

@@ -207,6 +207,10 @@ impl<E: Env> Collection<E> {
     pub async fn add_pin(&self, name: &str, at: Option<Moment>, deadline: Duration) -> Result<Pin> {
         esker_model::check_pin_name(name)?;
         let _running = self.context().enter()?;
+        // A pin would keep the horizon from the view's base.
+        if self.is_view && self.filled_through().is_none() {
+            return Err(ErrorCode::NotReady.with("the view has not been filled yet"));
+        }
         let options = ReadOptions { as_of: at, ..ReadOptions::default() };
         let at = self.snapshot(&options, None, deadline).await?.at();
         self.parts.retainer.add_pin(name, at, options.as_of.is_none()).await
@@ -259,6 +263,11 @@ impl<E: Env> Collection<E> {
     /// Of a view. Only what is durable counts.
     pub(crate) fn checkpoint(&self) -> view::Checkpoint {
         view::Checkpoint::of(&self.parts.writes.committer.durable_ledger())
+    }
+
+    /// Of a view: how far it has its source, once it has been filled and may be read.
+    pub(crate) fn filled_through(&self) -> Option<Timestamp> {
+        self.checkpoint().whole.filter(|_| self.horizon() >= self.catalog().base)
     }
 
     /// Returns when a shared store, if there is one, has all that is durable.

@@ -125,8 +125,7 @@ impl Timeline for LogWindow<'_> {
         let start = self.start(listing);
         // A source clock leaves a margin at every advance, and has neither authors nor losers.
         if self.clock == Clock::Source {
-            let after = start.whole_before();
-            for erasure in self.log.erasures_over(key, after.next(Timestamp::ZERO)) {
+            for erasure in self.log.erasures_over(key, start.whole_before()) {
                 listing.offer(
                     VersionId::first_of(erasure.at),
                     Shape::marker(erasure.at, erasure.range),

@@ -61,12 +61,10 @@ impl<'a> Log<'a> {
         drain(state.deltas.iter().flat_map(|it| it.versions_of(key, first.commit_ts)), visit)
     }
 
-    /// The range tombstones that cover the key, from `first` on: one for each commit, oldest first.
-    pub fn erasures_over(self, key: &[u8], first: Timestamp) -> Vec<Erasure> {
-        let in_sets = self.state.sets.iter().flat_map(|set| set.erasures().iter());
-        let mut found: Vec<_> = in_sets.filter(|it| it.range.contains(key)).cloned().collect();
-        found.extend(self.state.deltas.iter().flat_map(|delta| delta.erasures_over(key)));
-        found.retain(|erasure| (first..=self.through).contains(&erasure.at));
+    /// The range tombstones above `after` that cover the key: one for each commit, oldest first.
+    pub fn erasures_over(self, key: &[u8], after: Timestamp) -> Vec<Erasure> {
+        let mut found = self.state.erasures_over(key, after);
+        found.retain(|erasure| erasure.at <= self.through);
         found.sort_by(|a, b| (a.at, &a.range.start).cmp(&(b.at, &b.range.start)));
         found.dedup_by_key(|erasure| erasure.at);
         found

@@ -57,8 +57,9 @@ impl<E: Env> Past<'_, E> {
         let mut page =
             HistoryPage { mode: source.catalog().history.mode, ..HistoryPage::default() };
         let asked = &self.placement.info.name;
-        let archive =
-            views.archive(&source, asked, at, &read, query.preview_bytes, deadline).await?;
+        let find =
+            async || views.archive(&source, asked, at, &read, query.preview_bytes, deadline).await;
+        let archive = views.across_renames(find).await?;
         let next;
         (page.revisions, next) = if let Some(archive) = archive {
             (page.source, at) = (HistorySource::View, at.min(archive.through));

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use esker_index::{Access, Chain, ExtentSet, HashedKey, Read, Source};
-use esker_model::{CollectionId, FieldReader, KeyRange, Timestamp, Version};
+use esker_index::{Access, Chain, Erasure, ExtentSet, HashedKey, Read, Source};
+use esker_model::{Author, CollectionId, FieldReader, KeyRange, Timestamp, Version};
 use esker_nrt::{Delta, VisibleCache};
 
 /// Whose snapshots these are.
@@ -53,6 +53,17 @@ impl ReadState {
     pub fn erases(&self, key: &[u8], commit_ts: Timestamp, snapshot: Timestamp) -> bool {
         self.deltas.iter().any(|delta| delta.erases(key, commit_ts, snapshot))
             || (self.sets_erase && self.chain().erases(key, commit_ts, snapshot))
+    }
+
+    /// The range tombstones above `commit_ts` that cover the key, in no order.
+    pub fn erasures_over(&self, key: &[u8], commit_ts: Timestamp) -> Vec<Erasure> {
+        let in_sets = self.sets.iter().flat_map(|set| set.erasures().over(key, commit_ts));
+        in_sets.chain(self.deltas.iter().flat_map(|it| it.erasures_over(key, commit_ts))).collect()
+    }
+
+    /// Of a commit that names none.
+    pub fn own_author(&self, commit_ts: Timestamp) -> Author {
+        Author { clock: commit_ts, origin: self.origin.id.to_string() }
     }
 
     /// The visibility rule in full, for a key's winner at `snapshot`.

@@ -120,6 +120,16 @@ impl<E: Env> Retainer<E> {
         self.catalog.update(edit).await
     }
 
+    /// For an ordinary view, before it is filled.
+    pub async fn set_base(&self, base: Timestamp) -> Result<()> {
+        let _running = self.context.enter()?;
+        let edit = |catalog: &mut Catalog| {
+            catalog.base = base;
+            Ok(())
+        };
+        self.catalog.update(edit).await
+    }
+
     /// The generation has every commit up to `through`, durably.
     pub fn mark_view(&self, generation: CollectionId, through: Timestamp) {
         self.marks.borrow_mut().insert(generation, through);

@@ -23,7 +23,7 @@ pub async fn reach<E: Env>(
     loop {
         let view = views.open(name, deadline).await?;
         let Registration { definition, generation, .. } = views.find(name)?;
-        let whole = match view.checkpoint().whole {
+        let whole = match view.filled_through() {
             // The view of a source with no commit has had nothing to record.
             None if views.open(&definition.source, deadline).await?.watch().frontier()
                 == Timestamp::ZERO =>

@@ -254,12 +254,15 @@ async fn drain_into<E: Env>(
 ) -> Result<Option<RebuildReason>> {
     let checkpoint = view.checkpoint();
     let next = checkpoint.next(base);
+    let is_ordinary = view.clock() == Clock::Source;
     if next.is_none() && base > Timestamp::ZERO {
+        if is_ordinary {
+            view.retainer().set_base(base).await?;
+        }
         drain.fill(base, checkpoint.piece.map_or(0, |piece| piece.position)).await?;
         drain.sink.finish().await?;
     }
-    // An ordinary view knows nothing of the snapshots before its base.
-    if view.clock() == Clock::Source && view.horizon() < base {
+    if is_ordinary && view.horizon() < base {
         view.compact(Some(&base.into()), Duration::ZERO).await?;
     }
     drain.follow(next.unwrap_or(VersionId::after(base)), through).await

@@ -21,6 +21,8 @@ use crate::{Collection, Placement, Shard, Snapshot, log::Shape};
 
 /// How long a change to a source waits for its views, so that it finds them up to date.
 const COURTESY: Duration = Duration::from_secs(2);
+/// How often a request starts again because its view was replaced.
+const MAX_RENAMES: usize = 100;
 
 /// Each name must be on the shard's core, as must the source of a new view.
 pub struct Views<'a, E: Env>(pub(crate) &'a Rc<Shard<E>>);
@@ -49,6 +51,15 @@ impl<E: Env> Views<'_, E> {
         repair: bool,
         deadline: Duration,
     ) -> Result<Reconciliation> {
+        self.across_renames(async || self.reconcile_current(name, repair, deadline).await).await
+    }
+
+    async fn reconcile_current(
+        &self,
+        name: &CollectionName,
+        repair: bool,
+        deadline: Duration,
+    ) -> Result<Reconciliation> {
         let Registration { definition, .. } = self.find(name)?;
         let source = self.open(&definition.source, deadline).await?;
         let truth = source.snapshot(&ReadOptions::default(), None, deadline).await?;
@@ -70,14 +81,9 @@ impl<E: Env> Views<'_, E> {
         } else {
             let rows = match view.snapshot(&ReadOptions::as_of(at), None, deadline).await {
                 // A rebuild or a compaction has overtaken the snapshot.
-                Err(it)
-                    if matches!(
-                        it.code(),
-                        ErrorCode::SnapshotTooOld | ErrorCode::CollectionNotFound
-                    ) && env.uptime() < deadline =>
-                {
+                Err(it) if it.code() == ErrorCode::SnapshotTooOld && env.uptime() < deadline => {
                     drop(truth);
-                    return Box::pin(self.reconcile(name, repair, deadline)).await;
+                    return Box::pin(self.reconcile_current(name, repair, deadline)).await;
                 }
                 rows => rows?,
             };
@@ -147,16 +153,26 @@ impl<E: Env> Views<'_, E> {
         token: Option<&[u8]>,
         deadline: Duration,
     ) -> Result<(Rc<Collection<E>>, Snapshot)> {
-        loop {
-            let began_with = self.0.locate_here(name)?.info.id;
-            match self.snapshot_of_current(name, read, token, deadline).await {
-                // A rebuild has replaced it meanwhile.
+        self.across_renames(async || self.snapshot_of_current(name, read, token, deadline).await)
+            .await
+    }
+
+    /// Starts `request` again if a rebuild or a drop may have taken a view away under it.
+    pub(crate) async fn across_renames<T>(
+        &self,
+        request: impl AsyncFn() -> Result<T>,
+    ) -> Result<T> {
+        let names = &self.0.host().names;
+        for _ in 0..MAX_RENAMES {
+            let began_with = names.generation();
+            match request().await {
                 Err(error)
                     if error.code() == ErrorCode::CollectionNotFound
-                        && self.0.locate_here(name)?.info.id != began_with => {}
+                        && names.generation() != began_with => {}
                 outcome => return outcome,
             }
         }
+        Err(ErrorCode::Unavailable.with("the view keeps being replaced"))
     }
 
     async fn snapshot_of_current(
@@ -177,7 +193,7 @@ impl<E: Env> Views<'_, E> {
             // The timestamps of a history view are its own.
             let floor = floor.filter(|_| !definition.history);
             let is_strict = read.as_of.is_none() && self.is_strict(name, read.consistency);
-            if is_strict || floor.is_some() || view.checkpoint().whole.is_none() {
+            if is_strict || floor.is_some() || view.filled_through().is_none() {
                 let source = self.open(&definition.source, deadline).await?;
                 let consistency =
                     if is_strict { Consistency::Strict } else { Consistency::BestEffort };

@@ -144,7 +144,7 @@ impl Prior {
     /// The latest of those who have had a hand in it.
     pub fn rank(&self, state: &ReadState) -> Author {
         let Note { outranked_by, author, .. } = &self.change.note;
-        let local = || Author { clock: self.commit_ts, origin: state.origin.id.to_string() };
+        let local = || state.own_author(self.commit_ts);
         outranked_by.as_ref().or(author.as_ref()).cloned().unwrap_or_else(local)
     }
 

@@ -9,7 +9,8 @@
 //! | the same, or later            | nothing changes                   | it is kept as a loser |
 //! | none, but may have been later | nothing changes                   | `replication-too-old` |
 //!
-//! A copied range delete that comes after later commits of its origin must spare those. So it deletes,
+//! A range delete that is later than the revision counts as the key's author, whether or not the key
+//! had a version. A copied range delete that comes after later commits of its origin must spare those. So it deletes,
 //! one by one, the keys whose authors are earlier.
 
 use std::collections::BTreeSet;
@@ -122,7 +123,8 @@ impl Resolver<'_> {
                 (Change::plain(op, self.commit_ts), Standing::Wins)
             }
             _ => {
-                let rival = self.prior(op.key, false)?.map(|prior| self.rank(&prior));
+                let prior = self.prior(op.key, false)?;
+                let rival = self.rival(op.key, prior.as_ref());
                 (Change::plain(op, self.commit_ts), self.standing(op.key, rival)?)
             }
         };
@@ -166,7 +168,8 @@ impl Resolver<'_> {
 
     fn change_crdt(&mut self, op: &Op<'_>, asked: CrdtOp) -> Read<(Change, Standing)> {
         let prior = self.prior(op.key, false)?;
-        let rank = prior.as_ref().map(|prior| self.rank(prior));
+        let (rank, eraser) =
+            (self.rival(op.key, prior.as_ref()), self.eraser(op.key, prior.as_ref()));
         let old = prior.map(|prior| prior.change).filter(|change| self.shows(change));
         let (is_resync, is_copy) = (matches!(asked, CrdtOp::Resync(_)), self.copied.is_some());
         let old_state = old.as_ref().and_then(|old| old.note.crdt.as_ref()).map(|it| &it.state);
@@ -178,7 +181,8 @@ impl Resolver<'_> {
         let continued = old.and_then(|old| Some((old.note.crdt?, old.expires_at)));
         let continued = continued.filter(|(crdt, _)| crdt.state.kind() == given.kind());
 
-        let (mut state, mut expires_at, mut since) = (given.clone(), Timestamp::MAX, rank.clone());
+        let (mut state, mut expires_at, mut since) =
+            (given.clone(), Timestamp::MAX, eraser.max(rank.clone()));
         let standing = match continued {
             Some((old, _)) if is_copy && old.since.as_ref().is_some_and(|it| it > self.author) => {
                 self.standing(op.key, rank.clone())?
@@ -296,6 +300,19 @@ impl Resolver<'_> {
 
     fn shows(&self, change: &Change) -> bool {
         change.body.is_some() && self.commit_ts < change.expires_at
+    }
+
+    /// Whom a copy must be later than. A range delete spares the other writes of its own commit.
+    fn rival(&self, key: &[u8], prior: Option<&Prior>) -> Option<Author> {
+        let eraser = self.eraser(key, prior).filter(|eraser| eraser > self.author);
+        eraser.max(prior.map(|prior| self.rank(prior)))
+    }
+
+    /// The latest author of a range delete that lies over `prior`.
+    fn eraser(&self, key: &[u8], prior: Option<&Prior>) -> Option<Author> {
+        let since = prior.map_or(Timestamp::ZERO, |prior| prior.commit_ts);
+        let erasures = self.state.erasures_over(key, since).into_iter();
+        erasures.map(|it| it.author.unwrap_or_else(|| self.state.own_author(it.at))).max()
     }
 
     /// What this batch has written is its author's.

@@ -39,7 +39,7 @@ impl ExtentSet {
         // A row that the latest of those over it spares, all the earlier ones spare too.
         erasures.sort_unstable_by_key(|erasure| Reverse(erasure.at));
         let mut spared = FixedBitSet::new();
-        for Erasure { at, range } in erasures {
+        for Erasure { at, range, .. } in erasures {
             for span in self.spans(range, access)? {
                 if *at > self.window.last {
                     rows.remove_range(span);

@@ -40,9 +40,9 @@ impl Delta {
         })
     }
 
-    /// In no order.
-    pub fn erasures_over(&self, key: &[u8]) -> Vec<Erasure> {
-        lock(&self.erasures).iter().filter(|it| it.range.contains(key)).cloned().collect()
+    /// The range tombstones above `commit_ts` that cover the key, in no order.
+    pub fn erasures_over(&self, key: &[u8], commit_ts: Timestamp) -> Vec<Erasure> {
+        lock(&self.erasures).over(key, commit_ts)
     }
 
     /// The newest version from `entry` back that has at most `depth` older ones.

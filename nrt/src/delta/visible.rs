@@ -153,7 +153,7 @@ impl Visible {
         &mut self,
         chain: Chain<'_>,
         deltas: &[Arc<Delta>],
-        Erasure { at, range }: &Erasure,
+        Erasure { at, range, .. }: &Erasure,
         access: Access,
     ) -> Read<()> {
         for (set, [current, _]) in chain.0.iter().zip(&mut self.sets) {

@@ -5,7 +5,7 @@
 //! the model when it is published.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, VecDeque},
+    collections::{BTreeSet, VecDeque},
     mem,
     ops::Range,
     rc::Rc,
@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     Tally,
-    model::{Advance, Blob, Change, Model, Place, Row, Standing, Streams, partition},
+    model::{Advance, Blob, Change, Commit, Model, Place, Row, Standing, Streams, partition},
 };
 
 pub struct Ledger {
@@ -35,8 +35,7 @@ pub struct Ledger {
     pub shown: Timestamp,
     /// What was in doubt, and changed no snapshot. The log may have it all the same.
     pub unsure: BTreeSet<Timestamp>,
-    /// The last of those that wrote each key.
-    unsure_keys: BTreeMap<Blob, Timestamp>,
+    unsure_commits: Vec<Commit>,
     /// Snapshots that were in doubt, and had fallen below the horizon before anyone could look.
     blurred: Vec<Range<Timestamp>>,
     pub shipment: Shipment,
@@ -81,7 +80,7 @@ impl Ledger {
             promised: Timestamp::ZERO,
             shown: Timestamp::ZERO,
             unsure: BTreeSet::new(),
-            unsure_keys: BTreeMap::new(),
+            unsure_commits: Vec::new(),
             blurred: Vec::new(),
             shipment: Shipment::new(Streams::new(partitions)),
             is_attached: false,
@@ -122,8 +121,8 @@ impl Ledger {
 
     /// Whether the model is sure which commit wrote the key last.
     pub fn knows_author(&self, key: &Blob) -> bool {
-        let last = self.model.last_write(key).map(|place| place.commit_ts);
-        self.unsure_keys.get(key).copied() < last || !self.unsure_keys.contains_key(key)
+        let last = self.model.last_write(key);
+        !self.unsure_commits.iter().any(|commit| Some(commit.place) >= last && commit.writes(key))
     }
 
     /// Must follow admission in the same turn.
@@ -330,7 +329,7 @@ impl Ledger {
         for entry in others {
             let at = entry.commit_ts();
             self.unsure.insert(at);
-            self.unsure_keys.extend(entry.commit.keys().map(|key| (key.clone(), at)));
+            self.unsure_commits.push(entry.commit);
             self.blurred.push(at..inquiry.status.horizon);
         }
     }

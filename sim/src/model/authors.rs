@@ -18,14 +18,15 @@ impl Model {
         commit
     }
 
-    /// A range delete hides a version, and leaves it its author.
     pub fn is_outranked(&self, key: &Blob, author: &Author) -> bool {
         self.last_write(key).is_none_or(|place| self.author_of(place) < *author)
     }
 
+    /// Only local batches delete ranges here, so the last of those has the latest author.
     pub fn last_write(&self, key: &Blob) -> Option<Place> {
-        let mut orders = self.versions.get(key)?.keys();
-        orders.rfind(|&&order| !self.is_taken_back(key, order)).map(|order| order.0)
+        let written = self.versions.get(key).and_then(|versions| versions.keys().next_back());
+        let erased = self.erasures.iter().rfind(|(_, range)| key.is_in(range)).map(|it| it.0);
+        written.max(erased).map(|order| order.0)
     }
 
     /// A local batch comes after every author that was heard before it. A load does not.

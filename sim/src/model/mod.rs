@@ -98,10 +98,10 @@ pub struct Commit {
 }
 
 impl Commit {
-    pub fn keys(&self) -> impl Iterator<Item = &Blob> {
-        self.effects.iter().filter_map(|effect| match effect {
-            Effect::Set(key, _) => Some(key),
-            Effect::Erase(_) => None,
+    pub fn writes(&self, key: &Blob) -> bool {
+        self.effects.iter().any(|effect| match effect {
+            Effect::Set(written, _) => written == key,
+            Effect::Erase(range) => key.is_in(range),
         })
     }
 }

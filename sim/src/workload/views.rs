@@ -77,6 +77,7 @@ pub async fn administer(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Resu
 
 pub async fn read(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> {
     let Some(view) = choose_readable(subject, rng) else { return Ok(()) };
+    let drops = view.drops.get();
     stage.open(subject).await?;
     let options = match (rng.u8(..4), rng.choice(&subject.ledger.borrow().commits)) {
         (0, Some(&at)) if !subject.is_lost(at) => {
@@ -85,7 +86,6 @@ pub async fn read(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()>
         (1, _) => ReadOptions { consistency: Consistency::BestEffort, ..ReadOptions::default() },
         _ => ReadOptions::default(),
     };
-    let drops = view.drops.get();
     match view.check(stage, subject, &options, rng).await {
         Err(error) if error.code() == ErrorCode::SnapshotTooOld && options.as_of.is_some() => {
             Ok(())

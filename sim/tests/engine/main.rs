@@ -34,4 +34,4 @@ mod source_positions;
 mod streams;
 mod tour;
 mod unknown_swaps;
-mod view_crashes;
+mod views;

@@ -1,11 +1,13 @@
-//! Power is lost at each step of the disk while views are created, drained and rebuilt.
+//! Views while they are being filled or rebuilt, and when power is lost at each step of that.
 
 use esker_engine::Past;
+use esker_io::Lane;
 use esker_model::{
-    CollectionName, HistoryQuery, HistorySource, ReadOptions, Result, ViewDefinition,
+    CollectionName, CollectionOptions, Consistency, ErrorCode, HistoryQuery, HistorySource,
+    ReadOptions, Result, ViewDefinition,
 };
 
-use crate::rig::{BOOKS, Case, Rig, Row, numbered};
+use crate::rig::{BOOKS, Case, Rig, Row, code, numbered};
 
 const COPY: &str = "copy";
 const HISTORY: &str = "history";
@@ -15,9 +17,13 @@ fn name(text: &str) -> CollectionName {
 }
 
 fn rows_of_copy(rig: &Rig) -> Result<Vec<Row>> {
-    let (node, strict) = (rig.node(), ReadOptions::default());
+    read_copy(rig, Consistency::Strict)
+}
+
+fn read_copy(rig: &Rig, consistency: Consistency) -> Result<Vec<Row>> {
+    let (node, read) = (rig.node(), ReadOptions { consistency, ..ReadOptions::default() });
     let (shard, placement) = (node.shard_of(&name(COPY)), node.host.locate(&name(COPY))?);
-    let (_, snapshot) = rig.request(shard.snapshot(&placement, &strict, None, node.deadline()))?;
+    let (_, snapshot) = rig.request(shard.snapshot(&placement, &read, None, node.deadline()))?;
     rig.client(COPY).scan(&snapshot, false)
 }
 
@@ -89,4 +95,23 @@ fn a_drop_finds_a_view_that_a_rebuild_has_just_replaced() {
     rows_of_copy(&rig).unwrap();
     rig.run(shard.drop_collection(&before)).unwrap();
     assert!(node.host.list_views().is_empty());
+}
+
+#[test]
+fn a_view_is_not_read_at_a_snapshot_before_the_one_that_it_is_filled_from() {
+    let (rig, options) = (Rig::new(&[]), CollectionOptions::default());
+    let notes = rig.create_with("notes", &options.field("text:text".parse().unwrap()));
+    // Too long to be indexed on the core.
+    notes.put("a", &format!(r#"{{"text":"{}"}}"#, "word ".repeat(10_000)));
+    notes.compact(Some(rig.world.now())).unwrap();
+    [Lane::Metadata, Lane::Flush].into_iter().for_each(|lane| rig.world.stall(lane));
+    let (node, definition) = (rig.node(), ViewDefinition::of(name("notes")));
+    let views = node.shard_of(&name("notes")).views();
+    rig.run(views.create(&name(COPY), &definition, node.deadline())).unwrap();
+    rig.sleep(100);
+    assert_eq!(code(read_copy(&rig, Consistency::BestEffort)), ErrorCode::NotReady);
+    assert_eq!(code(rig.client(COPY).add_pin("early")), ErrorCode::NotReady);
+
+    rig.world.release();
+    assert_eq!(read_copy(&rig, Consistency::BestEffort).unwrap().len(), 1);
 }
