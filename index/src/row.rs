@@ -135,6 +135,19 @@ fn split_part<'a, Length: FromBytes + Into<u32>>(
 }
 
 impl Stored<'_> {
+    /// As a tombstone. It keeps its note, by whose author copies are judged; a packed version has
+    /// been superseded, and needs none.
+    pub(crate) fn emptied(self) -> Self {
+        let (kept, parts) = match self.body {
+            StoredBody::Plain(payload) if self.parts & HAS_NOTE != 0 => {
+                let note = last_part::<U32>(payload, 1).expect("the flags promise the part");
+                (&payload[note.start..], HAS_NOTE)
+            }
+            _ => (&[][..], 0),
+        };
+        Self { expires_at: Timestamp::MAX, body: StoredBody::Tombstone(kept), parts, ..self }
+    }
+
     /// The version, given its key and its payload unpacked.
     #[inline]
     pub(crate) fn with<'a>(self, key: &'a [u8], mut payload: Cow<'a, [u8]>) -> Version<'a> {

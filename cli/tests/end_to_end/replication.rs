@@ -153,6 +153,17 @@ fn a_range_delete_beats_earlier_puts_that_come_later_and_spares_its_own() {
 }
 
 #[test]
+fn a_copy_that_has_expired_and_been_compacted_keeps_its_author() {
+    let (daemon, early) = (Daemon::start(""), now() - HOUR);
+    hear(&daemon, "a", early, json!({"put": "k", "value": 1, "expires_at": early + 1})).ok();
+    daemon.run("compact c --horizon now --yes").ok();
+    hear(&daemon, "b", early - 1, json!({"put": "k", "value": 0})).ok();
+    assert_eq!(daemon.documents(), "");
+    hear(&daemon, "a", early + 2, json!({"put": "k", "value": 2})).ok();
+    assert_eq!(daemon.documents(), "k 2");
+}
+
+#[test]
 fn two_daemons_with_skewed_clocks_that_follow_each_other_converge() {
     let daemons = [Daemon::start(""), Daemon::start("")];
     // From now on its authors' clocks run an hour ahead.

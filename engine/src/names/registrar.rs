@@ -60,7 +60,12 @@ impl<'a, E: Env> Registrar<'a, E> {
             next
         };
         others.insert(0, (name.clone(), next()));
-        self.change_all(others).await?;
+        self.change_all(others).await.map_err(|error| match error.code() {
+            ErrorCode::OutcomeUnknown => error.context(format_args!(
+                "{name} may point to nothing until `esker alias set {name} ID` succeeds"
+            )),
+            _ => error,
+        })?;
         if frontier.is_some() {
             // The former collection took writes during the swap. If this fails, only a feed that had
             // got as far as those goes on unwarned.

@@ -61,6 +61,15 @@ impl ReadState {
         in_sets.chain(self.deltas.iter().flat_map(|it| it.erasures_over(key, commit_ts))).collect()
     }
 
+    /// The latest author among those.
+    pub fn last_eraser(&self, key: &[u8], commit_ts: Timestamp) -> Option<Author> {
+        if !self.erases(key, commit_ts, Timestamp::MAX) {
+            return None;
+        }
+        let erasures = self.erasures_over(key, commit_ts).into_iter();
+        erasures.map(|it| it.author.unwrap_or_else(|| self.own_author(it.at))).max()
+    }
+
     /// Of a commit that names none.
     pub fn own_author(&self, commit_ts: Timestamp) -> Author {
         Author { clock: commit_ts, origin: self.origin.id.to_string() }

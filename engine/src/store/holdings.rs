@@ -2,7 +2,7 @@
 
 use std::{
     cell::RefCell,
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     ops::Range,
     sync::{Arc, Weak},
 };
@@ -16,6 +16,7 @@ use super::place::Place;
 use crate::{
     collection::{Catalog, SetEntry},
     fenced::Epochal,
+    names::Root,
 };
 
 /// A set in the store. Every mapping of its copy keeps this alive.
@@ -177,6 +178,18 @@ pub async fn clear_copies(
     let prefix = copy_name(id, "");
     for copy in cache.names(&prefix) {
         if !catalog.is_some_and(|it| it.names(&copy[prefix.len()..])) {
+            // One that stays is evicted in its turn.
+            let _ = cache.remove(env, &copy).await;
+        }
+    }
+}
+
+/// Removes the copies of collections that were dropped while the daemon was down, or so shortly
+/// before a power loss that their removal was undone.
+pub async fn clear_strays(env: &impl Env, cache: &Cache, root: &Root) {
+    let named: BTreeSet<_> = root.ids().map(|id| id.to_string()).collect();
+    for copy in cache.names("") {
+        if !copy.split_once('-').is_some_and(|(id, _)| named.contains(id)) {
             // One that stays is evicted in its turn.
             let _ = cache.remove(env, &copy).await;
         }

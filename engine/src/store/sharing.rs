@@ -17,6 +17,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use super::{
     Identity, MAX_ROUNDS, PARALLEL_REQUESTS, Tenure,
     claim::Claim,
+    holdings::clear_strays,
     place::{COLLECTIONS, Place, READERS, read_root},
     record::Announcer,
 };
@@ -109,6 +110,7 @@ impl Sharing {
             true => (Fence::default(), read_root(env, &sharing.remote).await?),
             false => sharing.claim_root(env, settings.take_over).await?,
         };
+        clear_strays(env, &sharing.cache, &root).await;
         if sharing.is_announced {
             sharing.reclaim_records(env).await?;
         }

@@ -17,6 +17,8 @@ use crate::read::{ReadState, Snapshot, with_matches};
 pub struct Prior {
     pub commit_ts: Timestamp,
     pub change: Change,
+    /// The latest author of a range tombstone over it, which compaction may drop at any time.
+    pub eraser: Option<Author>,
 }
 
 /// What a batch needs to know, in a form that can leave the core.
@@ -119,7 +121,7 @@ fn written_before(
 ) -> Read<Matched> {
     let mut rows = Vec::new();
     Snapshot::new(Arc::clone(state), at)?.walk(range, false, Access::Helper, |version| {
-        let prior = Prior { commit_ts: version.id.commit_ts, change: Change::of(&version, false)? };
+        let prior = Prior::new(version.id.commit_ts, Change::of(&version, false)?);
         if prior.rank(state) < *author {
             rows.push((version.key.to_vec(), version.expires_at));
         }
@@ -141,6 +143,17 @@ fn settled(state: &ReadState) -> Timestamp {
 }
 
 impl Prior {
+    pub fn new(commit_ts: Timestamp, change: Change) -> Self {
+        Self { commit_ts, change, eraser: None }
+    }
+
+    /// As a delete if a range tombstone lies over it.
+    pub fn under_erasures(mut self, state: &ReadState, key: &[u8]) -> Self {
+        self.eraser = self.eraser.max(state.last_eraser(key, self.commit_ts));
+        self.change.body.take_if(|_| self.eraser.is_some());
+        self
+    }
+
     /// The latest of those who have had a hand in it.
     pub fn rank(&self, state: &ReadState) -> Author {
         let Note { outranked_by, author, .. } = &self.change.note;
@@ -148,7 +161,6 @@ impl Prior {
         outranked_by.as_ref().or(author.as_ref()).cloned().unwrap_or_else(local)
     }
 
-    /// As a delete if a range tombstone lies over it, since compaction may drop that at any time.
     pub fn in_sets(
         state: &ReadState,
         key: &[u8],
@@ -157,8 +169,7 @@ impl Prior {
     ) -> Read<Option<Self>> {
         let newest = state.chain().winner(HashedKey::new(key), Timestamp::MAX, access)?;
         let Some(version) = newest else { return Ok(None) };
-        let (commit_ts, mut change) = (version.id.commit_ts, Change::of(&version, with_body)?);
-        change.body.take_if(|_| state.erases(key, commit_ts, Timestamp::MAX));
-        Ok(Some(Self { commit_ts, change }))
+        let prior = Self::new(version.id.commit_ts, Change::of(&version, with_body)?);
+        Ok(Some(prior.under_erasures(state, key)))
     }
 }

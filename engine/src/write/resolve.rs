@@ -272,15 +272,12 @@ impl Resolver<'_> {
     fn prior(&mut self, key: &[u8], with_body: bool) -> Read<Option<Prior>> {
         for (commit_ts, draft) in [(self.commit_ts, &self.draft)].into_iter().chain(self.waiting) {
             if let Some(change) = draft.get(key) {
-                return Ok(Some(Prior { commit_ts, change: change.into_owned() }));
+                return Ok(Some(Prior::new(commit_ts, change.into_owned())));
             }
         }
         let mut deltas = self.state.deltas.iter().rev();
-        let mut prior = match deltas.find_map(|it| it.winner(HashedKey::new(key), Timestamp::MAX)) {
-            Some(found) => Some(Prior {
-                commit_ts: found.id.commit_ts,
-                change: Change::of(&found, with_body)?,
-            }),
+        let prior = match deltas.find_map(|it| it.winner(HashedKey::new(key), Timestamp::MAX)) {
+            Some(found) => Some(Prior::new(found.id.commit_ts, Change::of(&found, with_body)?)),
             None => match self.findings.and_then(|findings| findings.in_sets.get(key)) {
                 Some(found) => found.clone(),
                 None => {
@@ -290,12 +287,7 @@ impl Resolver<'_> {
                 }
             },
         };
-        if let Some(prior) = &mut prior
-            && self.state.erases(key, prior.commit_ts, Timestamp::MAX)
-        {
-            prior.change.body = None;
-        }
-        Ok(prior)
+        Ok(prior.map(|prior| prior.under_erasures(self.state, key)))
     }
 
     fn shows(&self, change: &Change) -> bool {
@@ -310,9 +302,10 @@ impl Resolver<'_> {
 
     /// The latest author of a range delete that lies over `prior`.
     fn eraser(&self, key: &[u8], prior: Option<&Prior>) -> Option<Author> {
-        let since = prior.map_or(Timestamp::ZERO, |prior| prior.commit_ts);
-        let erasures = self.state.erasures_over(key, since).into_iter();
-        erasures.map(|it| it.author.unwrap_or_else(|| self.state.own_author(it.at))).max()
+        match prior {
+            Some(prior) => prior.eraser.clone(),
+            None => self.state.last_eraser(key, Timestamp::ZERO),
+        }
     }
 
     /// What this batch has written is its author's.

@@ -14,8 +14,8 @@ use zerocopy::little_endian::{U32, U64};
 
 use self::{file::SetFile, past::PastWriter, segments::Output};
 use crate::{
-    Access, Erasure, Garbage, HashedKey, KeyMerge, Read, Run, Source, Stored, StoredBody,
-    Supersession, Window, on_helper, row,
+    Access, Erasure, Garbage, HashedKey, KeyMerge, Read, Run, Source, Stored, Supersession, Window,
+    on_helper, row,
     set::{
         filter,
         format::{
@@ -226,15 +226,11 @@ impl<'a> Build<'a> {
     fn stored(&self, origin: Origin) -> Read<Stored<'a>> {
         let Input { source, garbage } = &self.inputs[origin.input as usize];
         let stored = source.stored(origin.ordinal)?;
-        if garbage.emptied.contains(origin.ordinal as usize) {
-            return Ok(Stored {
-                expires_at: Timestamp::MAX,
-                body: StoredBody::Tombstone(&[]),
-                parts: 0,
-                ..stored
-            });
-        }
-        Ok(stored)
+        Ok(if garbage.emptied.contains(origin.ordinal as usize) {
+            stored.emptied()
+        } else {
+            stored
+        })
     }
 }
 

@@ -99,9 +99,12 @@ pub async fn report(
     Ok(())
 }
 
-/// `None` while the name points to what an import is to replace.
+/// `None` while the name points to what an import is to replace, or after a cutover in doubt to nothing.
 async fn open(stage: &Stage, subject: &Subject) -> Result<Option<Opened>> {
-    let placement = stage.node.host.locate(&subject.name.parse()?)?;
+    let placement = match stage.node.host.locate(&subject.name.parse()?) {
+        Err(_) if subject.import.is_some() => return Ok(None),
+        placement => placement?,
+    };
     if Some(placement.info.id) != subject.id.get() {
         return Ok(None);
     }

@@ -1,7 +1,7 @@
 //! A batch that waits for a helper to look its keys up sees what compaction has dropped meanwhile.
 
 use esker_io::Lane;
-use esker_model::{KeyRange, Op};
+use esker_model::{Author, KeyRange, Op, Provenance, Write};
 
 use crate::rig::{BOOKS, Client, Rig, Row, numbered, write};
 
@@ -46,4 +46,30 @@ fn a_range_delete_from_before_the_lookup() {
 #[test]
 fn a_delete_from_after_the_lookup() {
     patch_across_a_compaction(|_| (), |books| _ = books.delete_all(&with_body("")));
+}
+
+#[test]
+fn a_copy_loses_to_a_range_delete_that_is_forgotten_during_its_lookup() {
+    let rig = Rig::new(&["retention.tombstone_grace=0s"]);
+    let (books, node) = (rig.books(), rig.node());
+    books.put_all(&with_body("old")).unwrap();
+    let author = Some(Author { clock: rig.world.now(), origin: "north".into() });
+    rig.sleep(1);
+    erase(books);
+    books.flush().unwrap();
+
+    rig.world.stall(Lane::Query);
+    let copied = rig.begin(async move {
+        let (rows, provenance) = (with_body("copied"), Provenance { author, ..Default::default() });
+        let ops = Vec::from_iter(rows.iter().map(|it| Op::put(it.0.as_bytes(), it.1.as_bytes())));
+        let copy = Write { ops: &ops, provenance: Some(&provenance) };
+        node.open(BOOKS).await?.write(copy, node.deadline()).await?.wait().await
+    });
+    rig.sleep(1);
+    books.compact(Some(rig.world.now())).unwrap();
+    assert!(books.sets().is_empty() && copied.borrow().is_none());
+    rig.world.release();
+    rig.sleep(100);
+    assert!(copied.borrow().is_some());
+    books.assert_shows(None, &[]);
 }

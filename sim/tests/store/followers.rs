@@ -193,3 +193,17 @@ fn a_follower_meets_a_barrier_that_was_logged_before_the_last_flush() {
     cluster.world.release();
     assert_eq!(follower.read(&at_least(Timestamp(20))), Ok(rows([("bulk", "1")])));
 }
+
+#[test]
+fn a_start_clears_the_copies_of_a_collection_that_was_dropped_meanwhile() {
+    let (cluster, writer) = Cluster::new(Remote, &[]);
+    writer.put("a", "1");
+    writer.flush().unwrap();
+    let follower = cluster.follow("follower");
+    follower.rows();
+    follower.kill();
+    assert_eq!(cluster.world.files("/follower/cache/").len(), 1);
+    writer.run(writer.node.drop_collection(BOOKS)).unwrap();
+    cluster.follow("follower");
+    assert!(cluster.world.files("/follower/cache/").is_empty());
+}
