@@ -29,7 +29,7 @@ impl<E: Env> Past<'_, E> {
     /// Of a history view, it is the history of its source.
     pub async fn history(&self, query: HistoryQuery, read: &ReadOptions) -> Result<HistoryPage> {
         query.check()?;
-        let views = self.shard.views();
+        let views = self.shard.view_reader();
         let placement = views.subject_of(self.placement)?;
         let (source, deadline) = (self.shard.open(&placement, self.deadline).await?, self.deadline);
         let token = query.continuation.as_deref();
@@ -62,7 +62,9 @@ impl<E: Env> Past<'_, E> {
         let archive = views.across_renames(find).await?;
         let next;
         (page.revisions, next) = if let Some(archive) = archive {
-            (page.source, at) = (HistorySource::View, at.min(archive.through));
+            // A rebuild may have overtaken the present, and has nothing of it.
+            let wanted = exactly.unwrap_or(at.max(archive.base));
+            (page.source, at) = (HistorySource::View, wanted.min(archive.through));
             source.read(move |access| archive.list(&query, first, last.min(at), access)).await?
         } else if at < horizon {
             return Err(too_old(at, horizon));
@@ -155,7 +157,7 @@ impl<E: Env> Past<'_, E> {
                 self.check_own(collection, snapshot, *at).await.map(|()| *at)?
             }
             (None, Some(moment)) => {
-                self.shard.views().resolve(collection, moment, self.deadline).await?
+                self.shard.view_reader().resolve(collection, moment, self.deadline).await?
             }
             (None, None) => return Ok(VersionId::after(snapshot.horizon())),
         };

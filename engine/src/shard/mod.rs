@@ -23,7 +23,7 @@ use crate::{
     disk::Disk,
     names::{Registrar, not_found},
     store::{self, Restoration},
-    view::{Maintainers, Registry},
+    view::{Maintainers, Registry, ViewReader},
 };
 
 /// A collection that was evicted while its read waited has this long to open again.
@@ -146,7 +146,7 @@ impl<E: Env> Shard<E> {
     ) -> Result<(Rc<Collection<E>>, Snapshot)> {
         if self.host.names.view(&placement.info.name).is_some() {
             return self
-                .views()
+                .view_reader()
                 .snapshot(&placement.info.name.alias(), read, token, deadline)
                 .await;
         }
@@ -284,6 +284,10 @@ impl<E: Env> Shard<E> {
 
     pub(crate) fn env(&self) -> &E {
         &self.env
+    }
+
+    pub(crate) fn view_reader<'a>(self: &'a Rc<Self>) -> ViewReader<'a, E> {
+        ViewReader(self)
     }
 
     pub(crate) async fn registrar(&self) -> Registrar<'_, E> {

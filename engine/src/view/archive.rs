@@ -74,6 +74,8 @@ pub struct Archive {
     pub rows: Snapshot,
     /// The last commit of the source that it has whole.
     pub through: Timestamp,
+    /// It has only the revisions that were live at this snapshot, and later ones.
+    pub base: Timestamp,
     pub preview_bytes: usize,
 }
 

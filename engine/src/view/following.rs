@@ -5,27 +5,27 @@ use std::{rc::Rc, time::Duration};
 use esker_io::Env;
 use esker_model::{CollectionId, CollectionName, ErrorCode, ReadOptions, Result, Timestamp};
 
-use super::{Registration, Views};
-use crate::Collection;
+use super::Registration;
+use crate::{Collection, Shard};
 
 /// Between looks at the store, for a read that waits.
 const LOOK_AGAIN: Duration = Duration::from_millis(25);
 
 /// Waits until the view has `source` up to `needed`. Gives it, and how far it has got.
 pub async fn reach<E: Env>(
-    views: &Views<'_, E>,
+    shard: &Rc<Shard<E>>,
     name: &CollectionName,
     source: CollectionId,
     needed: Timestamp,
     deadline: Duration,
 ) -> Result<(Rc<Collection<E>>, Timestamp)> {
-    let (env, mut has_looked) = (views.0.env(), false);
+    let (env, mut has_looked) = (shard.env(), false);
     loop {
-        let view = views.open(name, deadline).await?;
-        let Registration { definition, generation, .. } = views.find(name)?;
+        let view = shard.open_named(name, deadline).await?;
+        let Registration { definition, generation, .. } = shard.views().find(name)?;
         let whole = match view.filled_through() {
             // The view of a source with no commit has had nothing to record.
-            None if views.open(&definition.source, deadline).await?.watch().frontier()
+            None if shard.open_named(&definition.source, deadline).await?.watch().frontier()
                 == Timestamp::ZERO =>
             {
                 Some(Timestamp::ZERO)
@@ -49,7 +49,7 @@ pub async fn reach<E: Env>(
         match view.snapshot(&ReadOptions::default(), None, deadline).await {
             // A rebuild has replaced it.
             Err(error) if error.code() == ErrorCode::CollectionNotFound => {
-                views.0.host().refresh(env).await?
+                shard.host().refresh(env).await?
             }
             Err(error) if env.uptime() < deadline => return Err(error),
             _ => {}

@@ -15,6 +15,7 @@ mod drain;
 mod following;
 mod maintainer;
 mod projection;
+mod reader;
 mod reconcile;
 mod registry;
 mod rekey;
@@ -26,5 +27,6 @@ pub(crate) use self::{
     archive::revision_of,
     checkpoint::{Checkpoint, ViewPin},
     maintainer::Maintainers,
+    reader::ViewReader,
     registry::{Generation, Registration, Registry},
 };

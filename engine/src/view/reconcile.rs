@@ -1,15 +1,65 @@
-//! Compares a view's rows with what its source implies. For helper threads.
+//! Compares a view's rows with what its source implies.
 
-use esker_index::{Access, Read};
-use esker_model::{Change, KeyRange, Reconciliation, Timestamp, Version, VersionId};
+use std::{rc::Rc, sync::Arc, time::Duration};
 
-use super::{archive::Archive, projection::Projection};
-use crate::{Snapshot, log::Shape};
+use esker_index::{Access, Read, on_helper};
+use esker_io::{Env, Lane};
+use esker_model::{
+    Change, CollectionId, CollectionName, ErrorCode, KeyRange, ReadOptions, Reconciliation, Result,
+    Version, VersionId,
+};
+
+use super::{
+    archive::Archive,
+    projection::{Projection, Selection},
+};
+use crate::{Shard, Snapshot, log::Shape};
 
 const ACCESS: Access = Access::Helper;
 
+/// Gives the generation that it has compared, too.
+pub async fn run<E: Env>(
+    shard: &Rc<Shard<E>>,
+    name: &CollectionName,
+    deadline: Duration,
+) -> Result<(CollectionId, Reconciliation)> {
+    let (env, definition) = (shard.env(), shard.views().find(name)?.definition);
+    loop {
+        let source = shard.open_named(&definition.source, deadline).await?;
+        let truth = source.snapshot(&ReadOptions::default(), None, deadline).await?;
+        let at = truth.at();
+        let (view, through) =
+            shard.view_reader().reach(name, source.info().id, at, deadline).await?;
+        let report = if definition.history {
+            let rows = view.snapshot(&ReadOptions::default(), None, deadline).await?;
+            let base = source.retainer().view_pin(view.info().id).map_or(at, |pin| pin.base);
+            let archive = Archive { rows, through, base, preview_bytes: 0 };
+            let shape = Shape::now(&source, 0).await?;
+            let may_expire = source.catalog().history.has_been_bounded;
+            let compare = move |_| history(&truth, &archive, shape, may_expire);
+            env.offload(Lane::Query, move || on_helper(compare)).await?
+        } else {
+            let rows = match view.snapshot(&ReadOptions::as_of(at), None, deadline).await {
+                // A rebuild or a compaction has overtaken the snapshot.
+                Err(error) if error.code() == ErrorCode::SnapshotTooOld => {
+                    if env.uptime() < deadline {
+                        continue;
+                    }
+                    let why = format!("view {name} moved on before it could be compared");
+                    return Err(ErrorCode::NotReady.with(why));
+                }
+                rows => rows?,
+            };
+            let by = Projection::Ordinary(Arc::new(Selection::new(&definition, source.fields())?));
+            let compare = move |_| ordinary(&truth, &rows, &by);
+            env.offload(Lane::Query, move || on_helper(compare)).await?
+        };
+        return Ok((view.info().id, Reconciliation { snapshot: at, ..report }));
+    }
+}
+
 /// Both snapshots are at one timestamp.
-pub fn ordinary(source: &Snapshot, view: &Snapshot, by: &Projection) -> Read<Reconciliation> {
+fn ordinary(source: &Snapshot, view: &Snapshot, by: &Projection) -> Read<Reconciliation> {
     let (mut report, mut rows) = (Reconciliation::default(), Vec::new());
     source.walk(&KeyRange::all(), false, ACCESS, |version| {
         by.fill(&version, &mut |row| rows.push(row))?;
@@ -24,16 +74,19 @@ pub fn ordinary(source: &Snapshot, view: &Snapshot, by: &Projection) -> Read<Rec
     Ok(report)
 }
 
-/// Only what the source still has can be checked: its live documents, and its log above `after`.
+/// Only what the source still has can be checked: its live documents, and its retained log.
 /// If revisions `may_expire`, one that is not there is no fault.
-pub fn history(
+fn history(
     source: &Snapshot,
     view: &Archive,
     shape: Shape,
-    after: Timestamp,
     may_expire: bool,
 ) -> Read<Reconciliation> {
-    let mut report = Reconciliation::default();
+    let (mut report, after) = (Reconciliation::default(), view.base.max(source.horizon()));
+    // A rebuild has overtaken the snapshot, and what it started from is all that it has.
+    if after > source.at() {
+        return Ok(report);
+    }
     let mut check = |version: Version<'_>| {
         let mut found = Vec::new();
         shape.for_each_revision(&version, |subject, id, expected| {

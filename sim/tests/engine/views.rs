@@ -1,11 +1,14 @@
 //! Views while they are being filled or rebuilt, and when power is lost at each step of that.
 
+use std::pin::pin;
+
 use esker_engine::Past;
 use esker_io::Lane;
 use esker_model::{
     CollectionName, CollectionOptions, Consistency, ErrorCode, HistoryQuery, HistorySource,
     ReadOptions, Result, ViewDefinition,
 };
+use futures_lite::future::poll_once;
 
 use crate::rig::{BOOKS, Case, Rig, Row, code, numbered};
 
@@ -114,4 +117,23 @@ fn a_view_is_not_read_at_a_snapshot_before_the_one_that_it_is_filled_from() {
 
     rig.world.release();
     assert_eq!(read_copy(&rig, Consistency::BestEffort).unwrap().len(), 1);
+}
+
+#[test]
+fn a_history_that_a_rebuild_overtakes_still_has_the_live_revision() {
+    let rig = Rig::new(&[]);
+    let (node, definition) = (rig.node(), ViewDefinition::history_of(name(BOOKS)));
+    let views = node.shard_of(&name(BOOKS)).views();
+    rig.run(views.create(&name(HISTORY), &definition, node.deadline())).unwrap();
+    rig.books().put("k00000", "old");
+    let placement = &node.host.locate(&name(BOOKS)).unwrap();
+    let past = Past { shard: node.shard_of(&name(BOOKS)), placement, deadline: node.deadline() };
+    let strict = ReadOptions::default();
+    let mut page = pin!(past.history(HistoryQuery::new("k00000"), &strict));
+    assert!(rig.run(poll_once(&mut page)).is_none());
+
+    rig.books().put("k00000", "newer");
+    rig.run(views.rebuild(&name(HISTORY), node.deadline())).unwrap();
+    let revisions = rig.run(page).unwrap().revisions;
+    assert_eq!(Vec::from_iter(revisions.iter().map(|it| it.length)), [Some(5)]);
 }
