@@ -9,6 +9,7 @@ mod bodies;
 mod bulk_loads;
 mod changes;
 mod collections;
+mod compatibility;
 mod conditions;
 mod damage;
 mod doctor;
