@@ -29,6 +29,7 @@ def test_the_package_is_whole_and_runs_the_readme(
         "esker.fish",
         "docs/operating.md",
         "monitoring/alerts.yml",
+        "third-party/bitmaps-*/LICENCE*",
     ]:
         assert list(root.rglob(file)), file
     page = gzip.decompress((root / "usr/share/man/man1/esker-serve.1.gz").read_bytes())
