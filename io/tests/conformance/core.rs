@@ -227,8 +227,14 @@ fn a_log_is_overwritten_in_place() {
 
         let past_the_end = log.read_at(AlignedBuf::zeroed(2 * BLOCK_BYTES), 63 * 4096).await;
         assert_eq!(past_the_end.err().unwrap().kind(), ErrorKind::UnexpectedEof);
-        // The core ends with this read in flight and its future gone.
-        assert!(poll_once(log.read_at(AlignedBuf::zeroed(expected.len()), 0)).await.is_none());
+        // The core ends with a read in flight and its future gone. A helper can finish one before
+        // its first poll returns, so this may take several.
+        for _ in 0..1000 {
+            if poll_once(log.read_at(AlignedBuf::zeroed(expected.len()), 0)).await.is_none() {
+                return;
+            }
+        }
+        panic!("no read stayed in flight");
     });
 }
 
