@@ -119,6 +119,7 @@ fn covers(now: &Value, then: &Value, is_exact: bool) -> bool {
 struct Aliases(Vec<[Vec<u8>; 2]>);
 
 impl Aliases {
+    /// A load's id has 53 bits. One in 32 is sent in fewer bytes, and must be recorded again.
     fn learn(&mut self, now: &Value, then: &Value) {
         let spell = |reply: &Value| match (reply["load"].as_u64(), reply["id"].as_str()) {
             (Some(load), _) => Some(load.to_le_bytes()[..7].to_vec()),
@@ -155,7 +156,8 @@ fn replay_frames(daemon: &Daemon, step: Step, aliases: &mut Aliases) {
             (Reply::Json(now), Reply::Json(then)) => {
                 let [now, then] = [now, then].map(|it| serde_json::from_slice(it).unwrap());
                 aliases.learn(&now, &then);
-                covers(&now, &then, false)
+                assert!(covers(&now, &then, false), "{}: {then} has become {now}", step.command);
+                true
             }
             _ if step.is_exact => now == then,
             _ => discriminant(&now) == discriminant(&then),

@@ -89,11 +89,13 @@ pub const REFUSALS: &[&str] = &[
     "count replaced --as-of 1",
 ];
 
-/// Their answers hold the time or a new id, so only their form must stay the same.
+/// Their answers hold the time or a new id, so only their form must stay the same. A status has
+/// another form during a rebuild, so a count waits for each.
 pub const ORDERS: &[&str] = &[
     r#"put c new {"n":1} --vector [1,0] --ttl 1h --if-version 0 --until-visible"#,
     r#"patch c 1 {"n":7} --must-exist"#,
     "delete c --range 2 4",
+    "count tagged",
     "delete c --where `n = 7`",
     "increment c counter",
     r#"put feed late 4 --commit-ts 30 --source {"partition":1,"epoch":1,"seq":2}"#,
@@ -106,6 +108,7 @@ pub const ORDERS: &[&str] = &[
     "pin drop c early",
     "view reconcile some",
     "view rebuild tagged --yes",
+    "count tagged",
     "view create other --source c --lag-budget 1h",
     "count other",
     "view drop other",
