@@ -11,23 +11,35 @@ use crate::documents::{Documents, span};
 /// Other clocks count in these. That leaves room for local writes, which step past them by ones.
 const TICK_NANOS: u64 = 1_000_000;
 
-/// Each with the latest clock that it has sent.
-pub struct Origins(Vec<(&'static str, Cell<Timestamp>)>);
+pub struct Origins(Vec<Origin>);
+
+struct Origin {
+    name: &'static str,
+    /// The latest clock that it has sent.
+    latest: Cell<Timestamp>,
+    /// It falls ever further behind, until compaction has forgotten the deletes that outrank it.
+    is_slow: bool,
+}
 
 impl Origins {
     pub fn new(rng: &mut Rng, documents: &Documents) -> Self {
         let count = if documents.sources.partitions == 0 { rng.usize(..3) } else { 0 };
-        Self(["north", "south"][..count].iter().map(|&name| (name, Cell::default())).collect())
+        let origin = |&name| Origin { name, latest: Cell::default(), is_slow: rng.u8(..4) == 0 };
+        Self(["north", "south"][..count].iter().map(origin).collect())
     }
 }
 
 /// One actor does this, so the commits of an origin come in order.
 pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> {
-    let Some((origin, latest)) = rng.choice(&subject.origins.0) else { return Ok(()) };
+    let Some(Origin { name: origin, latest, is_slow }) = rng.choice(&subject.origins.0) else {
+        return Ok(());
+    };
     let (collection, now) = (stage.open(subject).await?, stage.now());
     let is_repeat = latest.get() > Timestamp::ZERO && rng.u8(..5) == 0;
     if !is_repeat {
-        let skewed = if rng.u8(..8) == 0 {
+        let skewed = if *is_slow && latest.get() > Timestamp::ZERO {
+            latest.get()
+        } else if rng.u8(..8) == 0 {
             now.saturating_add(span(rng))
         } else {
             now.saturating_sub(span(rng))
