@@ -42,7 +42,9 @@ impl<E: Env> Past<'_, E> {
         // A view has snapshots that its source has given up.
         let read = exactly.map_or_else(|| read.clone(), reaching);
         let (source, present) = self.shard.snapshot(&placement, &read, None, deadline).await?;
-        let mut at = exactly.unwrap_or(present.at());
+        let (origin, mut at) = (present.origin(), exactly.unwrap_or(present.at()));
+        // It keeps flushed rows in memory, where a view may need the room to catch up.
+        drop(present);
 
         let hash = xxh3_64_with_seed(&query.key, range_hash("history", &query.within));
         let (first, last) = match token {
@@ -53,7 +55,6 @@ impl<E: Env> Past<'_, E> {
                 (VersionId::first_of(from), to)
             }
         };
-        let (origin, horizon) = (present.origin(), present.horizon());
         let mut page =
             HistoryPage { mode: source.catalog().history.mode, ..HistoryPage::default() };
         let asked = &self.placement.info.name;
@@ -66,9 +67,13 @@ impl<E: Env> Past<'_, E> {
             let wanted = exactly.unwrap_or(at.max(archive.base));
             (page.source, at) = (HistorySource::View, wanted.min(archive.through));
             source.read(move |access| archive.list(&query, first, last.min(at), access)).await?
-        } else if at < horizon {
-            return Err(too_old(at, horizon));
         } else {
+            let present = source.snapshot(&reaching(at), None, deadline).await?;
+            let horizon = present.horizon();
+            at = exactly.unwrap_or(at.max(horizon));
+            if at < horizon {
+                return Err(too_old(at, horizon));
+            }
             (page.source, page.earliest_available) = (HistorySource::LogWindow, horizon);
             page.truncated = horizon > Timestamp::ZERO;
             let (shape, clock) = (Shape::now(&source, query.preview_bytes).await?, source.clock());

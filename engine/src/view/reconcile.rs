@@ -23,39 +23,49 @@ pub async fn run<E: Env>(
     name: &CollectionName,
     deadline: Duration,
 ) -> Result<(CollectionId, Reconciliation)> {
-    let (env, definition) = (shard.env(), shard.views().find(name)?.definition);
     loop {
-        let source = shard.open_named(&definition.source, deadline).await?;
-        let truth = source.snapshot(&ReadOptions::default(), None, deadline).await?;
-        let at = truth.at();
-        let (view, through) =
-            shard.view_reader().reach(name, source.info().id, at, deadline).await?;
-        let report = if definition.history {
-            let rows = view.snapshot(&ReadOptions::default(), None, deadline).await?;
-            let base = source.retainer().view_pin(view.info().id).map_or(at, |pin| pin.base);
-            let archive = Archive { rows, through, base, preview_bytes: 0 };
-            let shape = Shape::now(&source, 0).await?;
-            let may_expire = source.catalog().history.has_been_bounded;
-            let compare = move |_| history(&truth, &archive, shape, may_expire);
-            env.offload(Lane::Query, move || on_helper(compare)).await?
-        } else {
-            let rows = match view.snapshot(&ReadOptions::as_of(at), None, deadline).await {
-                // A rebuild or a compaction has overtaken the snapshot.
-                Err(error) if error.code() == ErrorCode::SnapshotTooOld => {
-                    if env.uptime() < deadline {
-                        continue;
-                    }
+        match attempt(shard, name, deadline).await {
+            // A rebuild or a compaction has overtaken the snapshot.
+            Err(error) if error.code() == ErrorCode::SnapshotTooOld => {
+                if shard.env().uptime() >= deadline {
                     let why = format!("view {name} moved on before it could be compared");
                     return Err(ErrorCode::NotReady.with(why));
                 }
-                rows => rows?,
-            };
-            let by = Projection::Ordinary(Arc::new(Selection::new(&definition, source.fields())?));
-            let compare = move |_| ordinary(&truth, &rows, &by);
-            env.offload(Lane::Query, move || on_helper(compare)).await?
-        };
-        return Ok((view.info().id, Reconciliation { snapshot: at, ..report }));
+            }
+            outcome => return outcome,
+        }
     }
+}
+
+async fn attempt<E: Env>(
+    shard: &Rc<Shard<E>>,
+    name: &CollectionName,
+    deadline: Duration,
+) -> Result<(CollectionId, Reconciliation)> {
+    let (env, definition) = (shard.env(), shard.views().find(name)?.definition);
+    let (source, strict) =
+        (shard.open_named(&definition.source, deadline).await?, ReadOptions::default());
+    // A snapshot keeps flushed rows in memory, where the view may need the room to catch up. So
+    // the source's is taken last.
+    let at = source.snapshot(&strict, None, deadline).await?.at();
+    let (view, through) = shard.view_reader().reach(name, source.info().id, at, deadline).await?;
+    let as_of = ReadOptions::as_of(at);
+    let rows =
+        view.snapshot(if definition.history { &strict } else { &as_of }, None, deadline).await?;
+    let truth = source.snapshot(&as_of, None, deadline).await?;
+    let report = if definition.history {
+        let base = source.retainer().view_pin(view.info().id).map_or(at, |pin| pin.base);
+        let archive = Archive { rows, through, base, preview_bytes: 0 };
+        let shape = Shape::now(&source, 0).await?;
+        let may_expire = source.catalog().history.has_been_bounded;
+        let compare = move |_| history(&truth, &archive, shape, may_expire);
+        env.offload(Lane::Query, move || on_helper(compare)).await?
+    } else {
+        let by = Projection::Ordinary(Arc::new(Selection::new(&definition, source.fields())?));
+        let compare = move |_| ordinary(&truth, &rows, &by);
+        env.offload(Lane::Query, move || on_helper(compare)).await?
+    };
+    Ok((view.info().id, Reconciliation { snapshot: at, ..report }))
 }
 
 /// Both snapshots are at one timestamp.

@@ -8,7 +8,7 @@ use esker_model::{
     CollectionName, CollectionOptions, Consistency, ErrorCode, HistoryQuery, HistorySource,
     ReadOptions, Result, ViewDefinition,
 };
-use futures_lite::future::poll_once;
+use futures_lite::future::{poll_once, zip};
 
 use crate::rig::{BOOKS, Case, Rig, Row, code, numbered};
 
@@ -136,4 +136,26 @@ fn a_history_that_a_rebuild_overtakes_still_has_the_live_revision() {
     rig.run(views.rebuild(&name(HISTORY), node.deadline())).unwrap();
     let revisions = rig.run(page).unwrap().revisions;
     assert_eq!(Vec::from_iter(revisions.iter().map(|it| it.length)), [Some(5)]);
+}
+
+#[test]
+fn a_request_that_waits_for_a_view_keeps_none_of_the_memory_that_the_view_may_need() {
+    let rig = Rig::new(&[]);
+    let (node, definition) = (rig.node(), ViewDefinition::history_of(name(BOOKS)));
+    let (shard, history) = (node.shard_of(&name(BOOKS)), name(HISTORY));
+    let views = shard.views();
+    rig.run(views.create(&history, &definition, node.deadline())).unwrap();
+    rig.books().put("k00000", "old");
+    let placement = &node.host.locate(&name(BOOKS)).unwrap();
+    let (past, strict) = (Past { shard, placement, deadline: node.deadline() }, Default::default());
+    let mut page = pin!(past.history(HistoryQuery::new("k00000"), &strict));
+    let mut report = pin!(views.reconcile(&history, false, node.deadline()));
+    assert!(rig.run(poll_once(zip(&mut page, &mut report))).is_none());
+
+    rig.sleep(100);
+    [BOOKS, HISTORY].into_iter().for_each(|it| rig.client(it).flush().unwrap());
+    rig.sleep(100);
+    assert_eq!(node.host.delta_bytes(), 0);
+    assert_eq!(rig.run(page).unwrap().revisions.len(), 1);
+    assert!(rig.run(report).unwrap().is_clean());
 }
