@@ -172,12 +172,19 @@ impl Question for Search {
         let mut scores = scores.pop().unwrap_or_default();
         scores.retain(|key, _| matches.binary_search_by(|row| row.key.cmp(key)).is_ok());
         let ranking = Ranking { question: self, scores, given: &self.given };
-        ranking.check_scores(answer);
+        // A side is ranked one row deeper alone than in a fusion, and so may find other neighbours.
+        let may_differ =
+            !self.is_exact() && answer.sides.last().is_some_and(|it| it.token.is_some());
+        if !may_differ {
+            ranking.check_scores(answer);
+        }
 
         // A sort orders all the matches, but only one page of the nearest.
         if self.scan.vector.is_some() || self.scan.text.is_some() && self.scan.sort.is_none() {
             let is_stable = self.is_exact() && answer.sides.is_empty();
-            ranking.check_choice(answer, self.is_exact() || !answer.sides.is_empty(), tally);
+            if !may_differ {
+                ranking.check_choice(answer, self.is_exact() || !answer.sides.is_empty(), tally);
+            }
             match self.scan.sort {
                 None => ranking.check_order(answer, is_stable),
                 Some(_) => self.sort(&mut page),
