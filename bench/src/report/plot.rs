@@ -96,6 +96,10 @@ impl Plot {
             Axis::Percentile => (0.0..points.iter().map(|it| it.0).fold(2.0, f64::max), 5, "µs"),
         };
 
+        let micros = least / 1.5..most * 1.5;
+        let marks = (0..8).flat_map(|power| [1.0, 2.0, 5.0].map(|it| it * 10f64.powi(power)));
+        let marks = marks.filter(|mark| micros.contains(mark)).collect();
+
         let mut drawing = String::new();
         let area = SVGBackend::with_string(&mut drawing, SIZE).into_drawing_area();
         area.fill(&WHITE)?;
@@ -104,7 +108,7 @@ impl Plot {
             .margin(16)
             .x_label_area_size(44)
             .y_label_area_size(64)
-            .build_cartesian_2d(span, (least / 1.5..most * 1.5).log_scale())?;
+            .build_cartesian_2d(span, micros.log_scale().with_key_points(marks))?;
         (chart.configure_mesh().x_desc(self.by.name()).y_desc(measure).label_style(FONT))
             .x_labels(labels)
             .x_max_light_lines(0)
