@@ -121,6 +121,8 @@ impl View {
             Some(RebuildReason::RangeDelete) if self.key.is_some() => {
                 stage.note("view rebuilt after a range delete");
             }
+            // A drop of unknown outcome has released its hold, and a restart has brought it back.
+            Some(RebuildReason::BelowHorizon) if !self.is_registered.get() => {}
             Some(reason) => panic!("view {} was rebuilt: {reason}", self.name),
         }
         info
