@@ -13,6 +13,11 @@ pub trait Enveloped: Serialize + DeserializeOwned {
     const MAGIC: [u8; 8];
     const FORMAT: u32;
 
+    /// What the types alone do not ensure.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
     fn seal(&self) -> Vec<u8> {
         let json = serde_json::to_vec(self).expect("metadata has only string keys");
         let checksum = xxh3_64_with_seed(&json, Self::FORMAT.into());
@@ -33,8 +38,10 @@ pub trait Enveloped: Serialize + DeserializeOwned {
             return Err(Error::corruption(file, HEADER_BYTES as u64, "checksum mismatch"));
         }
         check_format(&file, format, Self::FORMAT)?;
-        serde_json::from_slice(json)
-            .map_err(|cause| Error::corruption(file, HEADER_BYTES as u64, cause))
+        let damaged = |cause: &dyn Display| Error::corruption(&file, HEADER_BYTES as u64, cause);
+        let value: Self = serde_json::from_slice(json).map_err(|cause| damaged(&cause))?;
+        value.check().map_err(|error| damaged(&error.message()))?;
+        Ok(value)
     }
 }
 

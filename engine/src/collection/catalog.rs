@@ -115,6 +115,10 @@ impl SetEntry {
 impl Enveloped for Catalog {
     const MAGIC: [u8; 8] = *b"ESKRCTLG";
     const FORMAT: u32 = 1;
+
+    fn check(&self) -> Result<()> {
+        self.schema.check()
+    }
 }
 
 impl Epochal for Catalog {

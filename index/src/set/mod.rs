@@ -94,6 +94,10 @@ impl ExtentSet {
             let entry = entries.iter().find(|entry| entry.tag == tag as u32);
             entry.map_or(0..0, SectionEntry::range)
         });
+        let bounds = entries.iter().map(SectionEntry::range).flat_map(|it| [it.start, it.end]);
+        if !bounds.chain([checked_bytes]).is_sorted() {
+            return Err(damaged("the footer's sections overlap, or lead past the end"));
+        }
         let window = Window {
             first: Timestamp(footer.first_ts.get()),
             last: Timestamp(footer.last_ts.get()),
@@ -210,7 +214,11 @@ impl ExtentSet {
         range: Range<usize>,
         access: Access,
     ) -> Read<&[T]> {
-        self.blocks.array(self.section(section).start, range, access)
+        let start = self.section(section).start;
+        if range.end > self.entry_count::<T>(section) {
+            return Err(self.blocks.damage(start, "a reference leads past the end of a section"));
+        }
+        self.blocks.array(start, range, access)
     }
 
     #[inline]

@@ -85,7 +85,8 @@ impl ExtentSet {
     }
 
     pub(super) fn past_span(&self, index: u32, access: Access) -> Read<(PastEntry, Range<usize>)> {
-        let with_next = index as usize..(index + 2).min(self.past_count()) as usize;
+        let has_next = index.saturating_add(1) < self.past_count();
+        let with_next = index as usize..index as usize + 1 + usize::from(has_next);
         let entries = self.entries::<PastEntry>(Section::PastIndex, with_next, access)?;
         let offset = |entry: &PastEntry| entry.offset.get() as usize;
         let end = entries.get(1).map_or(self.section(Section::PastRows).end, offset);
