@@ -45,6 +45,14 @@ pub trait Enveloped: Serialize + DeserializeOwned {
     }
 }
 
+/// Each must have room to go on rising.
+pub fn check_counters(counters: impl IntoIterator<Item = u64>) -> Result<()> {
+    match counters.into_iter().find(|&counter| counter > u64::MAX / 2) {
+        Some(counter) => Err(ErrorCode::Corruption.with(format!("no counter reaches {counter}"))),
+        None => Ok(()),
+    }
+}
+
 pub fn check_format(what: impl Display, found: u32, known: u32) -> Result<()> {
     if found != known {
         return Err(ErrorCode::UnsupportedFormat

@@ -6,7 +6,8 @@ use esker_index::ExtentSet;
 use esker_io::{Env, Lane, MappedFile, Store, wal::Position};
 use esker_model::{
     CollectionId, CollectionOptions, Error, ErrorCode, LoadStatus, Result, Retention, Schema,
-    Timestamp, envelope::Enveloped,
+    Timestamp,
+    envelope::{Enveloped, check_counters},
 };
 use serde::{Deserialize, Serialize};
 
@@ -117,6 +118,7 @@ impl Enveloped for Catalog {
     const FORMAT: u32 = 1;
 
     fn check(&self) -> Result<()> {
+        check_counters([self.epoch, self.version, self.anchor.sequence])?;
         self.schema.check()
     }
 }

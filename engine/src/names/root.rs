@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use esker_model::{
     AliasStatus, CollectionId, CollectionInfo, CollectionName, ErrorCode, Result, Timestamp,
-    envelope::Enveloped, limits,
+    envelope::{Enveloped, check_counters},
+    limits,
 };
 use serde::{Deserialize, Serialize};
 
@@ -75,6 +76,10 @@ impl Root {
 impl Enveloped for Root {
     const MAGIC: [u8; 8] = *b"ESKRROOT";
     const FORMAT: u32 = 1;
+
+    fn check(&self) -> Result<()> {
+        check_counters([self.epoch, self.version])
+    }
 }
 
 impl Epochal for Root {

@@ -9,7 +9,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use esker_model::{Error, ErrorCode, Result, envelope::Enveloped};
+use esker_model::{
+    Error, ErrorCode, Result,
+    envelope::{Enveloped, check_counters},
+};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
@@ -33,6 +36,14 @@ struct Manifest {
 impl Enveloped for Manifest {
     const MAGIC: [u8; 8] = *b"ESKRWALM";
     const FORMAT: u32 = 1;
+
+    fn check(&self) -> Result<()> {
+        let is_whole = |bytes: u32| bytes > 0 && bytes.is_multiple_of(BLOCK_BYTES as u32);
+        if !self.segments.iter().all(|segment| segment.bytes.try_into().is_ok_and(is_whole)) {
+            return Err(ErrorCode::Corruption.with("a segment has an impossible length"));
+        }
+        check_counters([self.first])
+    }
 }
 
 impl Manifest {
@@ -98,6 +109,9 @@ impl<E: Env> Segments<E> {
         manifest.drop_before(anchor.segment).for_each(drop);
         if anchor.offset >= manifest.segments.front().map_or(1, |segment| segment.bytes) {
             return Err(damaged("the anchor's segment ends before the anchor"));
+        }
+        if !anchor.offset.is_multiple_of(BLOCK_BYTES as u64) {
+            return Err(damaged("the catalog's anchor lies inside a block"));
         }
         Ok(Self::new(env, dir, manifest, anchor))
     }
