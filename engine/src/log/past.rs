@@ -176,6 +176,10 @@ impl<E: Env> Past<'_, E> {
         snapshot: &Snapshot,
         at: Timestamp,
     ) -> Result<()> {
+        // The log can no longer tell whose it is, and the feed refuses it as too old.
+        if at < snapshot.horizon() {
+            return Ok(());
+        }
         let (names, info) = (&self.shard.host().names, collection.info());
         let (name, id) = match names.view(&info.name).filter(|view| !view.definition.history) {
             Some(view) => (view.definition.source, view.generation.source),

@@ -56,13 +56,6 @@ impl Historian<'_> {
         rng.choice(recent).map_or(Timestamp::ZERO, |&at| at.min(ledger.promised))
     }
 
-    /// With the clock set back, an empty commit that follows a cutover can bear a time from before it.
-    fn may_seem_foreign(&self, at: Timestamp) -> bool {
-        self.subject.import.is_some()
-            && self.stage.machine().tally().count("clock set back") > 0
-            && self.subject.ledger.borrow().model.commits(Timestamp::ZERO..=at).len() <= 1
-    }
-
     /// `None` if it is refused because `oldest` is below the horizon.
     async fn settled<T>(&self, outcome: Result<T>, oldest: Timestamp) -> Result<Option<T>> {
         let horizon = self.stage.open(self.subject).await?.status().horizon;
@@ -113,12 +106,7 @@ impl Historian<'_> {
         if self.subject.ledger.borrow().shipment.is_lost(after, epoch) {
             return expect_loss(self.stage, self.past().changes(query).await);
         }
-        let outcome = self.past().changes(query).await;
-        let is_refused = outcome.as_ref().is_err_and(|it| it.code() == ErrorCode::SnapshotLost);
-        if is_refused && epoch.is_none() && self.may_seem_foreign(after) {
-            return Ok(());
-        }
-        let page = self.settled(outcome, after).await?;
+        let page = self.settled(self.past().changes(query).await, after).await?;
         let Some(mut page) = page else { return Ok(()) };
 
         let mut ledger = self.subject.ledger.borrow_mut();
