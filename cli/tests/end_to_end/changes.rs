@@ -167,16 +167,20 @@ fn a_feed_does_not_go_on_from_a_timestamp_of_another_collection() {
 }
 
 #[test]
-fn a_feed_below_the_horizon_is_too_old_wherever_the_name_pointed() {
+fn a_timestamp_of_another_collection_is_refused_wherever_the_horizon_is() {
     let daemon = Daemon::start("");
     let backup = format!("file://{}", daemon.path("backup").display());
     daemon.run("put c first 1").ok();
     daemon.run(&format!("backup c --to {backup}")).ok();
-    let unsaved = daemon.run("put c unsaved 1").commit_ts();
+    let [earlier, unsaved] = [(); 2].map(|()| daemon.run("put c unsaved 1").commit_ts());
     daemon.run(&format!("restore c --from {backup}")).ok();
     daemon.run("put c k 1").ok();
     let resume = format!("changes c --after {unsaved}");
     daemon.run(&resume).fails("snapshot-lost", "pointed to another collection");
+    for horizon in [earlier, unsaved] {
+        daemon.run(&format!("compact c --horizon {horizon} --yes")).ok();
+        daemon.run(&resume).fails("snapshot-lost", "pointed to another collection");
+    }
     daemon.run("compact c --horizon now --yes").ok();
     daemon.run(&resume).fails("snapshot-too-old", "horizon");
 }

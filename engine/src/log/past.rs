@@ -192,7 +192,7 @@ impl<E: Env> Past<'_, E> {
         // If the wall clock has gone back since, the collection has such timestamps itself.
         let (snapshot, after) = (snapshot.clone(), absence.after);
         let has_own = move |access| {
-            let mut has_own = absence.covers(snapshot.at()) || absence.covers(snapshot.horizon());
+            let mut has_own = absence.covers(snapshot.at());
             snapshot.log(access).walk(VersionId::after(after), |first| {
                 has_own |= absence.covers(first.id.commit_ts);
                 Ok(false)
