@@ -13,6 +13,7 @@ mod monitor;
 mod pipe;
 mod shared;
 mod supervisor;
+mod watched_file;
 
 use std::{
     io,

@@ -1,11 +1,8 @@
 //! The main thread, while the cores work: signals, reloads, and the service manager.
 
-use std::{
-    fs, net::SocketAddr, os::unix::fs::MetadataExt, path::Path, sync::atomic::Ordering::SeqCst,
-    thread, time::Duration,
-};
+use std::{net::SocketAddr, path::Path, sync::atomic::Ordering::SeqCst, thread, time::Duration};
 
-use esker_config::Config;
+use esker_config::{Config, TokenFile};
 use esker_io::system::System;
 use esker_model::Result;
 use signal_hook::{consts::SIGHUP, iterator::Signals};
@@ -15,13 +12,11 @@ use crate::{
     load_policy,
     monitor::systemd::Manager,
     shared::Shared,
+    watched_file::WatchedFile,
 };
 
 const TICK: Duration = Duration::from_millis(50);
 const STARTING_TICK: Duration = Duration::from_millis(1);
-
-/// Differs whenever a file has been replaced or changed.
-type Stamp = Option<(u64, u64, i64, i64)>;
 
 pub struct Supervisor<'a> {
     pub shared: &'a Shared<System>,
@@ -40,8 +35,8 @@ impl Supervisor<'_> {
         while !vitals.have_all_started() && !has_ended() {
             thread::sleep(STARTING_TICK);
         }
-        let (mut is_announced, mut tokens_read, mut tokens_failed) = (false, None, false);
-        let mut settings_failed = false;
+        let (mut is_announced, mut settings_failed, mut tokens_failed) = (false, false, false);
+        let mut tokens_file = WatchedFile::default();
         while !has_ended() {
             for signal in signals.pending() {
                 if signal != SIGHUP {
@@ -51,10 +46,12 @@ impl Supervisor<'_> {
                 settings_failed = !succeeds(self.reload());
                 is_announced = false;
             }
-            let tokens = self.shared.host.config().access.tokens.as_deref();
-            let stamp = Some(tokens.and_then(stamp_of));
-            if std::mem::replace(&mut tokens_read, stamp) != stamp {
-                tokens_failed = tokens.is_some_and(|path| !succeeds(self.reload_tokens(path)));
+            let path = self.shared.host.config().access.tokens.as_deref();
+            tokens_failed &= path.is_some();
+            if let Some(path) = path
+                && let Some(tokens) = tokens_file.poll(path, read_tokens)
+            {
+                tokens_failed = !succeeds(tokens.map(|tokens| self.take_tokens(path, tokens)));
             }
             vitals.reload_failed.store(settings_failed || tokens_failed, SeqCst);
             self.measure_disk();
@@ -81,14 +78,13 @@ impl Supervisor<'_> {
         Ok(())
     }
 
-    fn reload_tokens(&self, path: &Path) -> Result<()> {
-        let (tokens, mut policy) = (read_tokens(path)?, Policy::clone(&self.shared.guard.policy()));
+    fn take_tokens(&self, path: &Path, tokens: TokenFile) {
+        let mut policy = Policy::clone(&self.shared.guard.policy());
         if policy.tokens.as_ref() != Some(&tokens) {
             tracing::info!(tokens = tokens.tokens.len(), "reloaded {}", path.display());
             policy.tokens = Some(tokens);
             self.shared.guard.replace(policy);
         }
-        Ok(())
     }
 
     fn measure_disk(&self) {
@@ -110,10 +106,6 @@ impl Supervisor<'_> {
             format!("Collections: {} ({} open)", host.collection_count(), host.open_collections());
         troubles.into_iter().flatten().fold(serving, |text, trouble| format!("{text}; {trouble}"))
     }
-}
-
-fn stamp_of(path: &Path) -> Stamp {
-    fs::metadata(path).ok().map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()))
 }
 
 fn succeeds(reload: Result<()>) -> bool {
