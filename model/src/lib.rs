@@ -1,6 +1,7 @@
 //! Esker's vocabulary: timestamps, versions, keys, mutations, limits and errors.
 
 mod admin;
+mod calendar;
 mod changes;
 mod crdt;
 mod document;
@@ -36,6 +37,7 @@ pub use admin::{
     AliasStatus, Clock, CollectionInfo, CollectionOptions, CollectionStatus, DaemonStatus,
     LoadStatus, Pin, Retention, SetStatus, WriteTotals,
 };
+pub use calendar::Time;
 pub use changes::{Change, ChangePage, ChangeQuery, Commit, DiffPage, DiffQuery, Difference};
 pub use crdt::{Crdt, CrdtOp, ObservedSet};
 pub use document::FieldReader;

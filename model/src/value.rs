@@ -1,9 +1,8 @@
 //! The values of fields, as bytes that sort the way the values do.
 
-use jiff::{civil::Date, tz::Offset};
 use serde_json::{Number, Value};
 
-use crate::{FieldKind, Result, limits, schema::invalid};
+use crate::{FieldKind, Result, Time, limits, schema::invalid};
 
 /// Past this, a float no longer says which integer was meant.
 const MAX_EXACT_FLOAT: f64 = (1u64 << 53) as f64;
@@ -36,15 +35,10 @@ impl FieldKind {
                 take(&if bits & SIGN == 0 { bits | SIGN } else { !bits }.to_be_bytes())
             }),
             (Self::Bool, Scalar::Bool(truth)) => Some(take(&[u8::from(*truth)])),
-            (Self::Time, Scalar::String(text)) => time(text).map(|time| {
-                take(
-                    &(time.as_nanosecond() - jiff::Timestamp::MIN.as_nanosecond()).to_be_bytes()
-                        [6..],
-                )
-            }),
+            (Self::Time, Scalar::String(text)) => Time::parse(text).map(|time| time.encode(take)),
             _ => None,
         };
-        taken.ok_or_else(|| self.refuse(&scalar.describe()))
+        taken.ok_or_else(|| self.refuse(&scalar.describe(self)))
     }
 
     /// The value that has this sortable form.
@@ -59,10 +53,7 @@ impl FieldKind {
                 bits => f64::from_bits(bits ^ SIGN).into(),
             },
             Self::Bool => (number() != 0).into(),
-            Self::Time => {
-                let nanos = number() as i128 + jiff::Timestamp::MIN.as_nanosecond();
-                jiff::Timestamp::from_nanosecond(nanos).ok().map(|time| time.to_string()).into()
-            }
+            Self::Time => Time::decode(bytes).to_string().into(),
         }
     }
 
@@ -80,15 +71,33 @@ impl FieldKind {
 }
 
 impl Scalar<'_> {
-    fn describe(&self) -> String {
+    fn describe(&self, wanted: FieldKind) -> String {
         match self {
             Self::String(text) if text.len() > 60 => {
                 format!("the string {:?}...", &text[..text.floor_char_boundary(60)])
             }
             Self::String(text) => format!("the string {text:?}"),
-            Self::Number(number) => format!("the number {number}"),
+            Self::Number(number) => match number.as_f64().filter(|_| number.is_f64()) {
+                Some(float) => describe_float(float, wanted),
+                None => format!("the number {number}"),
+            },
             Self::Bool(truth) => truth.to_string(),
         }
+    }
+}
+
+/// The parser has rounded what was written, so its last digits cannot be quoted.
+fn describe_float(float: f64, wanted: FieldKind) -> String {
+    let digits = format!("{:e}", float.abs()).find('e').unwrap_or_default().saturating_sub(1);
+    if float.abs() >= MAX_EXACT_FLOAT {
+        let may_fit = wanted == FieldKind::Int && float.abs() <= SIGN as f64;
+        let advice =
+            if may_fit { " (one so large must have no point and no exponent)" } else { "" };
+        format!("a number of about {float:.2e}{advice}")
+    } else if digits > f64::DIGITS as usize {
+        format!("a number of about {float:?}")
+    } else {
+        format!("the number {float:?}")
     }
 }
 
@@ -96,14 +105,6 @@ impl Scalar<'_> {
 fn integer(number: &Number) -> Option<i64> {
     let is_whole = |float: &f64| float.fract() == 0.0 && float.abs() < MAX_EXACT_FLOAT;
     number.as_i64().or_else(|| number.as_f64().filter(is_whole).map(|float| float as i64))
-}
-
-/// A time of day with no offset is ambiguous, and so is refused.
-fn time(text: &str) -> Option<jiff::Timestamp> {
-    if text.len() == "2026-01-31".len() {
-        return Offset::UTC.to_timestamp(text.parse::<Date>().ok()?.into()).ok();
-    }
-    text.parse().ok()
 }
 
 #[cfg(test)]
@@ -129,7 +130,11 @@ mod tests {
             (FieldKind::Keyword, r#""" "B" "a" "ab" "é""#),
             (
                 FieldKind::Time,
-                r#""0001-01-01T00:00:00Z" "1969-12-31T23:59:59.999999999Z" "9999-01-01T00:00:00Z""#,
+                concat!(
+                    r#""-infinity" "-009999-01-02T01:59:59Z" "0001-01-01T00:00:00Z" "#,
+                    r#""1969-12-31T23:59:59.999999999Z" "9999-12-31T23:59:59.999999999Z" "#,
+                    r#""+010000-01-01T00:00:00Z" "+999999-12-31T00:00:00Z" "infinity""#,
+                ),
             ),
         ] {
             let encoded: Vec<_> =

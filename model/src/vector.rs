@@ -35,13 +35,22 @@ impl VectorSpace {
         if !length.is_finite() {
             let (index, number) =
                 numbers(bytes).enumerate().find(|(_, it)| !it.is_finite()).expect("one is not");
-            return Err(invalid(format!("the vector has {number} at position {index}")));
+            return Err(invalid(format!(
+                "the vector has {number} at position {index}, as a 32-bit float"
+            )));
         }
         if length > MAX_LENGTH {
             return Err(invalid(format!("the vector's length is over {MAX_LENGTH:e}")));
         }
         if self.metric == Metric::Cosine && length < MIN_COSINE_LENGTH {
-            return Err(invalid("the vector is zero, so it has no cosine with any other"));
+            return Err(invalid(match length {
+                0.0 => "the vector is zero as 32-bit floats, so it has no cosine with any other"
+                    .to_owned(),
+                _ => format!(
+                    "the vector's length is {length:.1e}, and a cosine needs at least \
+                     {MIN_COSINE_LENGTH:e}"
+                ),
+            }));
         }
         Ok(())
     }
@@ -61,6 +70,7 @@ mod tests {
             (&[f32::NEG_INFINITY, 0.0], "-inf at position 0"),
             (&[3e38, 3e38], "length is over"),
             (&[0.0, -0.0], "is zero"),
+            (&[1e-30, 1e-31], "length is 1.0e-30, and a cosine needs at least 1e-15"),
         ] {
             assert!(check(Metric::Cosine, vector).unwrap_err().message().contains(cause));
         }

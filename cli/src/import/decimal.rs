@@ -1,7 +1,7 @@
 //! Numbers and times that files store as scaled integers, written out exactly.
 
 use esker_client::Result;
-use jiff::{Timestamp, tz::Offset};
+use esker_model::Time;
 use num_bigint::{BigInt, Sign};
 
 use crate::failure::invalid;
@@ -42,15 +42,21 @@ pub enum Calendar {
 impl Calendar {
     /// A JSON string.
     pub fn spell(self, nanoseconds: i128) -> Result<String> {
-        let instant = Timestamp::from_nanosecond(nanoseconds)
-            .map_err(|_| invalid("the time is not between the years -9999 and 9999"))?;
-        let local = Offset::UTC.to_datetime(instant);
-        Ok(match self {
-            Self::Instant => format!("\"{instant}\""),
-            Self::Local => format!("\"{local}\""),
-            Self::Date => format!("\"{}\"", local.date()),
-            Self::TimeOfDay => format!("\"{}\"", local.time()),
-        })
+        let instant = Time(nanoseconds).to_string();
+        let local = instant.trim_end_matches('Z');
+        let (date, time) = local.split_once('T').unwrap_or((local, ""));
+        let text = match (self, nanoseconds) {
+            (Self::Instant, _) => &instant,
+            (Self::Local, _) => local,
+            (Self::Date, _) => date,
+            (Self::TimeOfDay, 0..DAY) => time,
+            // SQL lets a day end so.
+            (Self::TimeOfDay, DAY) => "24:00:00",
+            (Self::TimeOfDay, _) => {
+                return Err(invalid("the time of day is not between 00:00 and 24:00"));
+            }
+        };
+        Ok(format!("\"{text}\""))
     }
 }
 

@@ -191,9 +191,11 @@ fn kind_of(text: &str, is_cell: bool, shape: &Shape) -> FieldKind {
     let could_be =
         |kind| !matches!(shape.rules.spelling.json(kind, text), Err(Misread::Invalid(_)));
     let has_leading_zero = matches!(text.as_bytes(), [b'0' | b'+', b'0'..=b'9', ..]);
+    // PostgreSQL writes a time's infinity in lower case, and a number's with a capital.
+    let is_number = text.parse::<f64>().is_ok() && !text.ends_with("infinity");
     if is_cell && !has_leading_zero && text.parse::<i64>().is_ok() {
         FieldKind::Int
-    } else if text.parse::<f64>().is_err() && could_be(FieldKind::Time) {
+    } else if !is_number && could_be(FieldKind::Time) {
         FieldKind::Time
     } else if is_cell
         && !has_leading_zero

@@ -115,3 +115,51 @@ fn status_shows_the_schema_and_how_far_each_modality_is() {
     let page: Value = daemon.run("scan c --consistency best-effort").json();
     assert_eq!(text(&page["snapshot"]), at);
 }
+
+#[test]
+fn the_ends_of_time_are_compared_sorted_and_counted() {
+    let mut daemon = Daemon::with_schema("", "--field at:time");
+    let ascending = [
+        ("g", "-infinity", "-infinity"),
+        ("f", "0001-01-01", "0001-01-01T00:00:00Z"),
+        ("e", "2026-01-31", "2026-01-31T00:00:00Z"),
+        ("d", "9999-12-31", "9999-12-31T00:00:00Z"),
+        ("c", "9999-12-31T23:59:59Z", "9999-12-31T23:59:59Z"),
+        ("b", "9999-12-31T23:59:59-05:00", "+010000-01-01T04:59:59Z"),
+        ("a", "infinity", "infinity"),
+    ];
+    daemon.commit(ascending.map(|(key, at, _)| json!({"put": key, "value": {"at": at}})));
+    daemon.run("view create v --source c --key at").ok();
+    daemon.in_every_place(|daemon| {
+        let keys = |flags: &str| keys_of(&daemon.run(&format!("scan c {flags}")).json());
+        assert_eq!(keys("--sort at"), "g f e d c b a");
+        assert_eq!(keys("--sort at:desc"), "a b c d e f g");
+        assert_eq!(keys("--where at>='9999-12-31'"), "a b c d");
+        assert_eq!(keys("--where `at > '-infinity' AND at < 'infinity'`"), "b c d e f");
+        let facets = daemon.run("scan c --facet at").json()["facets"]["at"].clone();
+        for (key, _, shown) in ascending {
+            assert!(facets.as_array().unwrap().contains(&json!({"value": shown, "count": 1})));
+            assert_eq!(keys(&format!("--where at='{shown}'")), key);
+        }
+        let rekeyed = daemon.run("export v").ok().lines();
+        let sources = rekeyed.iter().map(|row| text(&row["key"]).pop().unwrap());
+        assert_eq!(String::from_iter(sources), "gfedcba");
+    });
+}
+
+#[test]
+fn a_refusal_says_nothing_false_about_a_number() {
+    let daemon = Daemon::with_schema("", "--field n:int --vector 2");
+    let inexact = "a number of about 9.01e15 (one so large must have no point and no exponent)";
+    for (line, cause) in [
+        (r#"put c k {"n":9007199254740993.0}"#, inexact),
+        ("scan c --where n=9007199254740993.0", inexact),
+        (r#"put c k {"n":18446744073709551617}"#, "a number of about 1.84e19"),
+        (r#"put c k {"n":1.5}"#, "the number 1.5"),
+        ("scan c --where n=1e999", "1e999 is too large"),
+        ("put c k {} --vector [1e-30,1e-31]", "length is 1.0e-30"),
+        ("put c k {} --vector [1e-60,0]", "zero as 32-bit floats"),
+    ] {
+        daemon.run(line).fails("invalid-argument", cause);
+    }
+}

@@ -139,3 +139,24 @@ fn rows_from_a_pipe_are_committed_as_they_arrive() {
     eventually("the row was stored", || daemon.documents() == r#"1 {"id":"1","n":"2"}"#);
     assert_eq!(import.end().json()["imported"], 1);
 }
+
+#[test]
+fn cells_may_hold_the_ends_of_time() {
+    let daemon = Daemon::with_schema("", "--field at:time");
+    let table = "id,at\n1,-infinity\n2,0001-01-01 00:00:00+00\n3,9999-12-31\n\
+                 4,31.12.9999 23:59:59\n5,infinity\n";
+    daemon.save("a.csv", table);
+    daemon.run("import c a.csv --timezone Europe/Oslo").ok();
+    let stored = daemon.run("scan c --sort at").json()["rows"].as_array().unwrap().clone();
+    assert_eq!(
+        Vec::from_iter(stored.iter().map(|row| row["value"]["at"].as_str().unwrap())),
+        [
+            "-infinity",
+            "0001-01-01T00:00:00Z",
+            "9999-12-31",
+            "9999-12-31T23:59:59+01:00",
+            "infinity"
+        ]
+    );
+    daemon.run("import new a.csv").fails("collection-not-found", "--field at:time");
+}

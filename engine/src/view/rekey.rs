@@ -48,11 +48,15 @@ fn number(decimal: &str) -> String {
 }
 
 fn time(rfc3339: &str) -> String {
-    let text = rfc3339.trim_end_matches('Z');
+    let Some(text) = rfc3339.strip_suffix('Z') else {
+        // A second minus sign puts `-infinity` before the negative years.
+        return rfc3339.replace('-', "--");
+    };
     let (seconds, fraction) = text.split_once('.').unwrap_or((text, ""));
     match seconds.strip_prefix('-').and_then(|it| it.split_once('-')) {
         Some((year, rest)) => format!("-{}-{rest}.{fraction:0<9}Z", complement(year)),
-        None => format!("{seconds}.{fraction:0<9}Z"),
+        // Unlike a plus sign, a colon sorts after the digits.
+        None => format!("{}.{fraction:0<9}Z", seconds.replace('+', ":")),
     }
 }
 
@@ -82,8 +86,9 @@ mod tests {
             "[-9223372036854775808, -10, -9, -1, 0, 9, 10, 9223372036854775807]",
             "[-1.7e308, -1e20, -1e19, -9e18, -10.0, -1.55, -1.5, -1.0, -5e-324, 0.0, 5e-324, 1.0, 1.5,
               1.55, 10.0, 9e18, 1e19, 1e20, 1.7e308]",
-            r#"["-009000-01-01T00:00:00Z", "-000001-01-01T00:00:00Z", "-000001-02-01T00:00:00Z",
-                "0000-01-01T00:00:00Z", "2026-01-31T09:30:00Z", "2026-01-31T09:30:00.5Z"]"#,
+            r#"["-infinity", "-009000-01-01T00:00:00Z", "-000001-01-01T00:00:00Z", "-000001-02-01T00:00:00Z",
+                "0000-01-01T00:00:00Z", "2026-01-31T09:30:00Z", "2026-01-31T09:30:00.5Z",
+                "9999-12-31T23:59:59Z", "+010000-01-01T00:00:00Z", "infinity"]"#,
         ] {
             let values: Vec<Value> = serde_json::from_str(ascending).unwrap();
             let keys: Vec<_> = values.into_iter().map(|value| spell(value) + "\t").collect();

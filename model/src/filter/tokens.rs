@@ -36,7 +36,10 @@ pub fn first(text: &str) -> Result<(Token<'_>, usize)> {
         Some('-' | '0'..='9') => {
             let digits = run(0, |next| matches!(next, '0'..='9' | '+' | '-' | '.' | 'e' | 'E'));
             let number =
-                digits.parse().map_err(|_| invalid(format!("{digits} is not a number")))?;
+                digits.parse().map_err(|_| match digits.parse().map(f64::is_infinite) {
+                    Ok(true) => invalid(format!("{digits} is too large for a 64-bit float")),
+                    _ => invalid(format!("{digits} is not a number as JSON writes them")),
+                })?;
             (Token::Number(number), digits.len())
         }
         Some(letter) if is_in_word(letter) => {

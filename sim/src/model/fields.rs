@@ -8,12 +8,15 @@ use serde_json::Value;
 use super::Row;
 
 /// The only times that the model knows, earliest first, each in all its spellings.
-pub const TIMES: [&[&str]; 5] = [
+pub const TIMES: [&[&str]; 8] = [
+    &["-infinity"],
     &["0001-01-01T00:00:00Z", "0001-01-01"],
     &["1969-12-31T23:59:59.999999999Z"],
     &["1970-01-01T00:00:00Z", "1969-12-31T19:00:00-05:00", "1970-01-01"],
     &["2026-01-31T00:00:00Z", "2026-01-31 05:30:00+05:30", "2026-01-31"],
     &["2026-01-31T00:00:00.001Z"],
+    &["9999-12-31T00:00:00Z", "9999-12-31"],
+    &["infinity"],
 ];
 
 #[derive(Clone, Debug, PartialEq, PartialOrd)]

@@ -3,10 +3,10 @@
 use std::{convert::Infallible, str::FromStr};
 
 use jiff::{
-    SignedDuration, Timestamp,
+    SignedDuration,
     civil::{Date, Time},
     fmt::strtime::BrokenDownTime,
-    tz::{Offset, TimeZone},
+    tz::{AmbiguousOffset, Offset, TimeZone},
 };
 
 use super::{Misread, Spelling};
@@ -78,6 +78,9 @@ struct Reading {
 impl Spelling {
     /// A JSON string that a time field takes.
     pub(super) fn time(&self, text: &str) -> Result<String, Misread> {
+        if let Some(sign) = infinity(text) {
+            return Ok(format!("\"{sign}infinity\""));
+        }
         let own = match &self.date_format {
             Some(DateFormat::Unix(zeros)) if let Some(json) = unix(text, *zeros) => {
                 return Ok(json);
@@ -88,7 +91,7 @@ impl Spelling {
         };
         let Reading { date, time, offset } = match own {
             Some(reading) => reading,
-            None if text.get(10..11) == Some("T") && text.parse::<Timestamp>().is_ok() => {
+            None if is_standard(text) => {
                 return Ok(crate::json::string(text));
             }
             // What contradicts the pattern that was given is not guessed at.
@@ -99,28 +102,41 @@ impl Spelling {
         let local = date.to_datetime(time);
         let offset = match (offset, &self.timezone) {
             (Some(offset), _) => offset,
-            (None, Some(zone)) => zone
-                .to_ambiguous_timestamp(local)
-                .unambiguous()
-                .map(|at| zone.to_offset(at))
-                .map_err(|_| {
-                    Misread::Ambiguous(
-                    "is skipped or repeated by a change of the clocks; write its offset, or give a \
-                     fixed --timezone such as +01:00".into(),
-                )
-                })?,
+            (None, Some(zone)) => match zone.to_ambiguous_timestamp(local).offset() {
+                AmbiguousOffset::Unambiguous { offset } => offset,
+                _ => {
+                    let why = "is skipped or repeated by a change of the clocks; write its offset, \
+                               or give a fixed --timezone such as +01:00";
+                    return Err(Misread::Ambiguous(why.into()));
+                }
+            },
             (None, None) => {
                 let why = "names no time zone; --timezone gives one, such as UTC or Europe/Oslo";
                 return Err(Misread::Ambiguous(why.into()));
             }
         };
-        let instant = offset.to_timestamp(local).map_err(|_| UNREADABLE)?;
+        let (sign, seconds) =
+            (if offset.is_negative() { '-' } else { '+' }, offset.seconds().abs());
+        if seconds != 0 && seconds % 60 == 0 {
+            return Ok(format!("\"{local}{sign}{:02}:{:02}\"", seconds / 3600, seconds / 60 % 60));
+        }
         // RFC 3339 has no room for an offset's seconds, which old local times have.
-        Ok(match offset.is_zero() || offset.seconds() % 60 != 0 {
-            true => format!("\"{instant}\""),
-            false => format!("\"{}\"", instant.display_with_offset(offset)),
-        })
+        let since = local.duration_since(Date::constant(1970, 1, 1).into());
+        let instant = since - offset.duration_since(Offset::UTC);
+        Calendar::Instant.spell(instant.as_nanos()).map_err(|_| UNREADABLE)
     }
+}
+
+/// Its sign, if `text` is one of PostgreSQL's infinities.
+fn infinity(text: &str) -> Option<&str> {
+    let (sign, word) = text.split_at(usize::from(text.starts_with(['-', '+'])));
+    word.eq_ignore_ascii_case("infinity").then(|| sign.trim_start_matches('+'))
+}
+
+/// Whether it is kept as it stands.
+fn is_standard(text: &str) -> bool {
+    let has_form = text.get(10..11) == Some("T") || text.starts_with(['-', '+']);
+    has_form && esker_model::Time::parse(text).is_some()
 }
 
 /// Spreadsheets take 1900 for a leap year, so the days before its March are not read. They keep
@@ -179,7 +195,9 @@ fn unix(text: &str, zeros: usize) -> Option<String> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
     let fraction = Some(fraction.trim_end_matches('0')).filter(|it| it.len() <= zeros)?;
     whole.parse::<i64>().ok()?;
-    Calendar::Instant.spell(format!("{whole}{fraction:0<zeros$}").parse().ok()?).ok()
+    // Milliseconds that are taken for seconds land tens of thousands of years away.
+    let json = Calendar::Instant.spell(format!("{whole}{fraction:0<zeros$}").parse().ok()?).ok()?;
+    Some(json).filter(|json| !json.starts_with("\"+"))
 }
 
 #[cfg(test)]
@@ -223,6 +241,11 @@ mod tests {
             ("", "2026-01-31T00:00", "2026-01-31T00:00:00+01:00"),
             ("%d/%m/%y", "01/02/26 09:30", "2026-02-01T09:30:00+01:00"),
             ("%Y%m%d%H%M", "202602010930", "2026-02-01T09:30:00+01:00"),
+            ("", "12/31/9999 23:59:59", "9999-12-31T23:59:59+01:00"),
+            ("", "9999-12-31 23:59:59.999999+00", "9999-12-31T23:59:59.999999Z"),
+            ("%d/%m/%y", "-Infinity", "-infinity"),
+            ("excel", "2958465", "9999-12-31"),
+            ("unix", "253402300799", "9999-12-31T23:59:59Z"),
             ("unix", "-1.5", "1969-12-31T23:59:58.5Z"),
             ("unix-ms", "1500", "1970-01-01T00:00:01.5Z"),
         ] {
@@ -239,5 +262,6 @@ mod tests {
             assert_eq!(time("", text), Err(UNREADABLE), "{text}");
         }
         assert_eq!(time("%d/%m/%Y", "01/31/2026"), Err(UNREADABLE));
+        assert_eq!(time("unix", "1769851800000"), Err(UNREADABLE));
     }
 }
