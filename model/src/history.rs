@@ -14,8 +14,8 @@ named! {
     /// Whether history has the bodies of revisions. It always has the deltas of CRDTs.
     #[derive(Default)]
     HistoryMode, "a history mode" {
-        #[default]
         Metadata = "metadata",
+        #[default]
         Full = "full",
         /// Only of those that are younger than the hybrid window.
         Hybrid = "hybrid",

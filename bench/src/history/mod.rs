@@ -5,7 +5,9 @@ mod pages;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use esker_client::{ViewDefinition, blocking::Collection};
+use esker_client::{
+    CollectionOptions, HistoryMode::Metadata, ViewDefinition, blocking::Collection,
+};
 
 use crate::{
     fill,
@@ -33,8 +35,9 @@ impl Cost {
     }
 }
 
-/// In the default mode, which keeps no bodies.
+/// In the mode that keeps no bodies.
 fn create_view(server: &Server, source: &str) -> Result<Collection> {
+    server.collection(source)?.alter(CollectionOptions::default().history_mode(Metadata))?;
     let mut view = view_of(server, source)?;
     view.create_view(ViewDefinition::history_of(source.parse()?))?;
     Ok(view)

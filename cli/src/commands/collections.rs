@@ -21,7 +21,7 @@ struct Settings {
     #[arg(long, value_name = "DURATION|forever", value_parser = parsed::<Retention>)]
     retention: Option<Retention>,
 
-    /// Which bodies history keeps: none, all, or the recent ones; a new collection has metadata
+    /// Which bodies history keeps: none, all, or the recent ones; a new collection keeps all
     #[arg(long, value_name = "metadata|full|hybrid", value_parser = parsed::<HistoryMode>)]
     history_mode: Option<HistoryMode>,
 

@@ -15,7 +15,7 @@ fn put_each(daemon: &Daemon, values: &str) -> Vec<String> {
 
 #[test]
 fn it_starts_from_all_that_the_source_holds_and_outlasts_the_horizon() {
-    let mut daemon = Daemon::with_schema("", "--history-mode full");
+    let mut daemon = Daemon::start("");
     daemon.run("put c gone v").ok();
     daemon.run("delete c gone").ok();
     let mut commits = put_each(&daemon, "1 2 3");
@@ -34,7 +34,7 @@ fn it_starts_from_all_that_the_source_holds_and_outlasts_the_horizon() {
 
 #[test]
 fn the_policy_in_force_shapes_a_revision_for_good_and_never_causes_a_rebuild() {
-    let mut daemon = Daemon::start("");
+    let mut daemon = Daemon::with_schema("", "--history-mode metadata");
     put_each(&daemon, "1");
     daemon.run("alter c --history-mode full").ok();
     daemon.run(CREATE).ok();
@@ -53,7 +53,7 @@ fn the_policy_in_force_shapes_a_revision_for_good_and_never_causes_a_rebuild() {
 
 #[test]
 fn an_age_bound_expires_the_revisions_that_were_taken_under_it() {
-    let daemon = Daemon::with_schema("", "--history-mode full");
+    let daemon = Daemon::start("");
     daemon.run(CREATE).ok();
     put_each(&daemon, "1");
     assert_eq!(daemon.run("alter c --history-window 200ms").json()["history_window"], "200ms");
@@ -69,7 +69,7 @@ fn an_age_bound_expires_the_revisions_that_were_taken_under_it() {
 
 #[test]
 fn what_would_collapse_it_says_so_and_needs_confirmation() {
-    let daemon = Daemon::with_schema("", "--history-mode full");
+    let daemon = Daemon::start("");
     let warned = daemon.run(&format!("{CREATE} --lag-budget 1h")).ok();
     assert!(warned.remarks()[0]["warning"].as_str().unwrap().contains("collapsed"));
     put_each(&daemon, "1 2");
@@ -117,7 +117,7 @@ fn no_revision_is_lost_or_doubled_by_crashes() {
 
 #[test]
 fn undoing_a_restore_collapses_nothing_and_so_asks_nothing() {
-    let daemon = Daemon::with_schema("", "--history-mode full");
+    let daemon = Daemon::start("");
     daemon.run(CREATE).ok();
     put_each(&daemon, "1 2");
     let url = format!("file://{}", daemon.path("backup").display());
@@ -131,7 +131,7 @@ fn undoing_a_restore_collapses_nothing_and_so_asks_nothing() {
 
 #[test]
 fn a_second_one_does_not_hide_what_the_first_has() {
-    let daemon = Daemon::with_schema("", "--history-mode full");
+    let daemon = Daemon::start("");
     daemon.run(CREATE).ok();
     put_each(&daemon, "1 2 3");
     daemon.run("compact c --horizon now --yes").ok();

@@ -19,7 +19,7 @@ fn from_both_sources(flags: &str, check: impl Fn(&mut Daemon)) {
 
 #[test]
 fn each_kind_of_change_is_one_revision() {
-    from_both_sources("--field n:int --history-mode full", |daemon| {
+    from_both_sources("--field n:int", |daemon| {
         let put = |n: u32| json!({"put": "k", "value": {"n": n}});
         let commits = [
             daemon.commit([put(0), put(1)]),
@@ -99,7 +99,7 @@ fn pages_list_each_revision_once_whatever_happens_between_them() {
 
 #[test]
 fn a_long_body_is_cut_and_never_passes_for_a_value() {
-    from_both_sources("--history-mode full", |daemon| {
+    from_both_sources("", |daemon| {
         daemon.pipe("put c k -", "1".repeat(5000)).ok();
         daemon.run("put c k aé").ok();
         daemon.run("set add c s member").ok();
@@ -113,8 +113,8 @@ fn a_long_body_is_cut_and_never_passes_for_a_value() {
 }
 
 #[test]
-fn the_default_mode_strips_bodies_and_keeps_deltas() {
-    from_both_sources("", |daemon| {
+fn the_metadata_mode_strips_bodies_and_keeps_deltas() {
+    from_both_sources("--history-mode metadata", |daemon| {
         daemon.run("put c k secret").ok();
         daemon.run("increment c n").ok();
         let page = daemon.run("history c k").ok();
@@ -136,7 +136,7 @@ fn a_source_clock_keeps_its_own_timestamps() {
 
 #[test]
 fn without_a_view_it_says_from_when_it_is_complete() {
-    let mut daemon = Daemon::with_schema("", "--history-mode full");
+    let mut daemon = Daemon::start("");
     let commits = ["1", "2", "3"].map(|it| daemon.run(&format!("put c k {it}")).commit_ts());
     daemon.run(&format!("compact c --horizon {} --yes", commits[1])).ok();
     daemon.in_every_place(|daemon| {
@@ -160,7 +160,7 @@ fn without_a_view_hybrid_goes_by_age_at_the_time_of_reading() {
 
 #[test]
 fn a_difference_is_against_the_last_revision_that_is_shown_whole() {
-    let daemon = Daemon::with_schema("", "--history-mode full");
+    let daemon = Daemon::start("");
     for line in [r#"put c k {"a":1,"b":1}"#, r#"put c k {"a":2,"b":1}"#, "delete c k", "put c k x"]
     {
         daemon.run(line).ok();

@@ -106,7 +106,7 @@ fn an_import_whose_records_replace_each_other_says_so() {
 
 #[test]
 fn a_history_is_a_timeline_that_says_how_to_get_bodies() {
-    let daemon = Daemon::start("");
+    let daemon = Daemon::with_schema("", "--history-mode metadata");
     for body in ["{\"n\":1,\"same\":0}", "{\"n\":2,\"same\":0}", "\x1b[2J"] {
         daemon.pipe("put c k -", body).ok();
     }

@@ -10,7 +10,7 @@ from esker import Batch, Difference, errors
 
 
 def test_history_has_every_kind_of_revision_across_pages(db: esker.Client) -> None:
-    docs = db.create("docs", history_mode="full")
+    docs = db.create("docs")
     docs.write_many(Batch().put("k", n) for n in range(250))
     long = docs.put("k", "x" * 5000).commit_ts
     docs.write_many([Batch().delete("k"), Batch().increment("k"), Batch().delete_range("a", "z")])
@@ -36,7 +36,7 @@ def test_a_history_view_outlasts_the_horizon(db: esker.Client) -> None:
     written = [docs.put("k", n).commit_ts for n in range(3)]
     assert docs.history("k").source == "view"
     docs.compact(docs.timestamp())
-    assert [(it.commit_ts, it.body) for it in docs.history("k")] == [(it, None) for it in written]
+    assert [(it.value, it.commit_ts) for it in docs.history("k")] == list(enumerate(written))
 
 
 def test_a_scan_and_the_changes_after_it_make_a_copy(db: esker.Client) -> None:
