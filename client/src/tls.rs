@@ -3,6 +3,7 @@
 use std::{fmt, path::Path, sync::Arc};
 
 use esker_model::{Error, ErrorCode, Result};
+use esker_proto::key_type;
 use rustls::{
     ClientConfig, ClientConnection, RootCertStore,
     crypto::CryptoProvider,
@@ -40,12 +41,21 @@ impl Tls {
 
     /// Presents a client certificate. Both are PEM files, and they may be the same.
     pub fn identity(mut self, cert: impl AsRef<Path>, key: impl AsRef<Path>) -> Result<Self> {
-        let (chain, key) = (certificates(cert.as_ref())?, key.as_ref());
+        let (cert, key) = (cert.as_ref(), key.as_ref());
+        let chain = certificates(cert)?;
         let pem = std::fs::read(key).map_err(|cause| invalid(key.display(), cause))?;
         let secret = PrivateKeyDer::from_pem_slice(&pem)
             .map_err(|_| invalid(key.display(), "it holds no unencrypted private key"))?;
+        if provider().key_provider.load_private_key(secret.clone_key()).is_err() {
+            return Err(invalid(key.display(), key_type::refused_key(secret.secret_der())));
+        }
         let config = builder(&self.roots).with_client_auth_cert(chain, secret);
-        self.config = Arc::new(config.map_err(|cause| invalid(key.display(), cause))?);
+        self.config = Arc::new(config.map_err(|cause| match cause {
+            rustls::Error::InconsistentKeys(_) => {
+                invalid(key.display(), format!("it does not go with {}", cert.display()))
+            }
+            cause => invalid(cert.display(), cause),
+        })?);
         Ok(self)
     }
 
@@ -59,6 +69,10 @@ impl Tls {
         let mut roots = RootCertStore::empty();
         if roots.add_parsable_certificates(all).0 == 0 {
             return Err(invalid(source, "it has no certificate to trust"));
+        }
+        let keys = roots.roots.iter().map(|root| &*root.subject_public_key_info);
+        if let Some(why) = key_type::refused_authorities(keys) {
+            return Err(invalid(source, why));
         }
         let roots = Arc::new(roots);
         let config = Arc::new(builder(&roots).with_no_client_auth());

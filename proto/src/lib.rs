@@ -7,6 +7,7 @@ mod batch;
 mod class;
 mod field;
 mod frame;
+pub mod key_type;
 mod numbers;
 mod past;
 mod read;

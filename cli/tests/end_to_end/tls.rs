@@ -1,6 +1,6 @@
 //! TLS on the protocol's port and on HTTP.
 
-use std::fs;
+use std::{fs, process::Command};
 
 use esker_client::{Batch, Tls, blocking::Client};
 
@@ -58,6 +58,33 @@ fn each_mistake_with_tls_is_named() {
     plain.socket = Socket::Tcp;
     plain.make_certificate("own");
     plain.run("list --tls-ca own.pem").fails("tls-failed", "does not use TLS");
+}
+
+#[test]
+fn a_key_of_a_type_that_cannot_be_used_is_named_as_such() {
+    let daemon = secured("");
+    let openssl = |line: &str| {
+        let mut openssl = Command::new("openssl");
+        Run::of(openssl.args(line.split(' ')).current_dir(daemon.path("")), "").ok()
+    };
+    let check = |flags: &str| Run::of(&mut daemon.serve(&format!("--check {SECURED} {flags}")), "");
+    for (new_key, kind) in [
+        ("ed448", "Ed448"),
+        ("rsa:1024", "RSA of another size"),
+        ("ec -pkeyopt ec_paramgen_curve:secp256k1", "secp256k1"),
+        ("ec -pkeyopt ec_paramgen_curve:P-521", "ECDSA P-521"),
+    ] {
+        openssl(&format!(
+            "req -x509 -newkey {new_key} -nodes -subj /CN=x -keyout x.key -out x.pem"
+        ));
+        check("--set tls.cert=x.pem --set tls.key=x.key").fails("invalid-argument", kind);
+        let list = "list --tls-ca own.pem --tls-cert x.pem --tls-key x.key";
+        daemon.run(list).fails("invalid-argument", kind);
+    }
+    openssl("ec -in x.key -out sec1.key");
+    check("--set tls.cert=x.pem --set tls.key=sec1.key").fails("invalid-argument", "P-521");
+    check("--set tls.client_ca=x.pem").fails("invalid-argument", "P-521");
+    daemon.run("list --tls-ca x.pem").fails("invalid-argument", "P-521");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::{fmt::Display, path::Path, sync::Arc};
 
 use esker_model::{Error, ErrorCode, Result};
+use esker_proto::key_type;
 use rustls::{
     RootCertStore, ServerConfig,
     crypto::CryptoProvider,
@@ -26,6 +27,9 @@ impl Tls {
             // The other errors quote the file.
             _ => invalid("tls.key", key, "it holds no unencrypted private key in PEM form"),
         })?;
+        if provider().key_provider.load_private_key(secret.clone_key()).is_err() {
+            return Err(invalid("tls.key", key, key_type::refused_key(secret.secret_der())));
+        }
         let server = |clients| {
             let config = ServerConfig::builder_with_provider(provider())
                 .with_safe_default_protocol_versions()
@@ -33,8 +37,12 @@ impl Tls {
                     let builder = builder.with_client_cert_verifier(clients);
                     builder.with_single_cert(chain.clone(), secret.clone_key())
                 });
-            let unfit = |cause| format!("it does not go with {}: {cause}", cert.display());
-            config.map(Arc::new).map_err(|cause| invalid("tls.key", key, unfit(cause)))
+            config.map(Arc::new).map_err(|cause| match cause {
+                rustls::Error::InconsistentKeys(_) => {
+                    invalid("tls.key", key, format!("it does not go with {}", cert.display()))
+                }
+                cause => invalid("tls.cert", cert, cause),
+            })
         };
         let anyone = WebPkiClientVerifier::no_client_auth;
         let clients = settings.client_ca.as_deref().map(signed_by).transpose()?;
@@ -48,6 +56,10 @@ fn signed_by(path: &Path) -> Result<Arc<dyn ClientCertVerifier>> {
     let mut roots = RootCertStore::empty();
     for certificate in certificates(SETTING, path)? {
         roots.add(certificate).map_err(|cause| invalid(SETTING, path, cause))?;
+    }
+    let keys = roots.roots.iter().map(|root| &*root.subject_public_key_info);
+    if let Some(why) = key_type::refused_authorities(keys) {
+        return Err(invalid(SETTING, path, why));
     }
     let builder = WebPkiClientVerifier::builder_with_provider(roots.into(), provider());
     builder.build().map_err(|cause| invalid(SETTING, path, cause))
