@@ -3,13 +3,17 @@
 use std::{
     fs::File,
     io::{self, BufReader},
+    ops::Range,
     path::Path,
 };
 
 use esker_client::{Result, VectorSpace};
-use npyz::{Deserialize, NpyFile, Order, half::f16};
+use npyz::{Deserialize, NpyFile, NpyReader, Order, half::f16};
 
 use crate::failure::invalid;
+
+/// How many numbers are turned from columns into rows at a time.
+const BLOCK_NUMBERS: u64 = 4 << 20;
 
 type Numbers = Box<dyn Iterator<Item = io::Result<f32>> + Send>;
 
@@ -76,9 +80,6 @@ fn open(path: &Path) -> Result<(Numbers, u64, usize)> {
             return Err(invalid(format!("the shape is {shape:?}, not [rows, dimensions]")));
         }
     };
-    if file.order() == Order::Fortran && rows > 1 {
-        return Err(invalid("it is stored by columns; save numpy.ascontiguousarray of it"));
-    }
     let numbers = numbers(file, |number: f32| number)
         .or_else(|file| numbers(*file, f16::to_f32))
         .or_else(|file| numbers(*file, |number: f64| number as f32))
@@ -91,5 +92,60 @@ fn numbers<T: Deserialize<TypeReader: Send> + 'static>(
     file: NpyFile<BufReader<File>>,
     convert: fn(T) -> f32,
 ) -> Result<Numbers, Box<NpyFile<BufReader<File>>>> {
-    Ok(Box::new(file.try_data()?.map(move |number| number.map(convert))))
+    let (order, shape) = (file.order(), file.shape().to_vec());
+    let mut reader = file.try_data()?;
+    let (Order::Fortran, &[rows @ 2..=u64::MAX, dimensions @ 1..=u64::MAX]) = (order, &shape[..])
+    else {
+        return Ok(Box::new(reader.map(move |number| number.map(convert))));
+    };
+    let block_rows = BLOCK_NUMBERS.div_ceil(dimensions);
+    Ok(Box::new((0..rows).step_by(block_rows as usize).flat_map(move |first| {
+        let block = first..rows.min(first + block_rows);
+        let (numbers, error) = match transpose(&mut reader, block, convert) {
+            Ok(numbers) => (numbers, None),
+            Err(error) => (Vec::new(), Some(Err(error))),
+        };
+        numbers.into_iter().map(Ok).chain(error)
+    })))
+}
+
+/// Some rows of an array that is stored by columns, as a data frame's is.
+fn transpose<T: Deserialize>(
+    reader: &mut NpyReader<T, BufReader<File>>,
+    block: Range<u64>,
+    convert: fn(T) -> f32,
+) -> io::Result<Vec<f32>> {
+    let (rows, dimensions) = (reader.shape()[0], reader.shape()[1] as usize);
+    let mut numbers = vec![0.0; (block.end - block.start) as usize * dimensions];
+    for column in 0..dimensions {
+        reader.seek_to(column as u64 * rows + block.start).map_err(|cause| {
+            io::Error::other(format!("a large array in Fortran order must be a file: {cause}"))
+        })?;
+        for (slot, number) in numbers[column..].iter_mut().step_by(dimensions).zip(&mut *reader) {
+            *slot = convert(number?);
+        }
+    }
+    Ok(numbers)
+}
+
+#[cfg(test)]
+mod tests {
+    use npyz::WriterBuilder;
+
+    use super::*;
+
+    #[test]
+    fn columns_become_rows_across_blocks() {
+        let (file, rows) = (tempfile::NamedTempFile::new().unwrap(), BLOCK_NUMBERS / 1024 + 3);
+        let options = npyz::WriteOptions::new().default_dtype().order(Order::Fortran);
+        let options = options.shape(&[rows, 1024]).writer(io::BufWriter::new(&file));
+        let mut writer = options.begin_nd().unwrap();
+        writer.extend((0..rows * 1024).map(|place| place as f32)).unwrap();
+        writer.finish().unwrap();
+        let mut vectors = Vectors::open(file.path()).unwrap();
+        for row in 0..rows {
+            let expected = (0..1024).map(|column| (column * rows + row) as f32);
+            assert!(vectors.next().unwrap().into_iter().eq(expected), "row {row}");
+        }
+    }
 }

@@ -4,6 +4,8 @@ from datetime import date
 from decimal import Decimal
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -45,6 +47,7 @@ def many() -> pa.Table:
 
 
 def main() -> None:
+    np.save(HERE / "fortran.npy", pd.DataFrame({"x": [1, 2, 3.0], "y": [0.5, 1.5, 2.5]}).to_numpy())
     pq.write_table(types(), HERE / "types.parquet", store_schema=False, write_statistics=False)
     pq.write_table(
         types().select(["ID", "at"]),

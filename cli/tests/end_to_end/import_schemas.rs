@@ -33,8 +33,6 @@ fn a_record_that_does_not_fit_is_skipped_with_its_vector() {
 fn an_array_that_does_not_match_the_file_stores_nothing() {
     let daemon = Daemon::with_schema("", "--vector 2");
     daemon.save("a.jsonl", "{\"id\":1}\n{\"id\":2}\n");
-    let by_columns = floats("(2, 2)", &[1.0; 4]);
-    let by_columns = [&by_columns[..44], b"True ", &by_columns[49..]].concat();
     for (array, cause) in [
         (floats("(1, 2)", &[1.0; 2]), "1 vectors for 2 records"),
         (floats("(3, 2)", &[1.0; 6]), "3 vectors for 2 records"),
@@ -42,7 +40,6 @@ fn an_array_that_does_not_match_the_file_stores_nothing() {
         (floats("(2, 1, 2)", &[1.0; 4]), "the shape is [2, 1, 2]"),
         (floats("(2, 2)", &[1.0]), "a.npy, vector 1"),
         (npy("<i4", "(2, 2)", [1; 16]), "not floats"),
-        (by_columns, "ascontiguousarray"),
         (b"[[1,2],[3,4]]".to_vec(), "numpy.save"),
     ] {
         daemon.save("a.npy", array);
@@ -157,4 +154,13 @@ fn quoted_numbers_and_serial_dates_are_read_only_when_that_is_asked_for() {
         r#"3 {"id":"3","at":"2026-01-31T18:00:00Z"}"#,
     ];
     assert_eq!(daemon.documents(), stored.join("\n"));
+}
+
+#[test]
+fn an_array_in_fortran_order_gives_each_record_its_row() {
+    let daemon = Daemon::with_schema("", "--vector 2");
+    daemon.save("a.npy", include_bytes!("../data/fortran.npy"));
+    daemon.pipe("import c - --vectors a.npy", "{\"id\":1}\n{\"id\":2}\n{\"id\":3}").ok();
+    let expected = json!([["1", [1.0, 0.5]], ["2", [2.0, 1.5]], ["3", [3.0, 2.5]]]);
+    assert_eq!(vectors(&daemon), expected);
 }
