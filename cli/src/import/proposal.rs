@@ -13,6 +13,7 @@ use super::{
     debezium::{Event, Events},
     reader::split,
     spelling::Misread,
+    table::is_floated,
 };
 use crate::{
     input::{Feed, Source, Vectors},
@@ -193,7 +194,10 @@ fn kind_of(text: &str, is_cell: bool, shape: &Shape) -> FieldKind {
     let has_leading_zero = matches!(text.as_bytes(), [b'0' | b'+', b'0'..=b'9', ..]);
     // PostgreSQL writes a time's infinity in lower case, and a number's with a capital.
     let is_number = text.parse::<f64>().is_ok() && !text.ends_with("infinity");
-    if is_cell && !has_leading_zero && text.parse::<i64>().is_ok() {
+    let is_only_key = shape.format == Format::Csv && !is_cell && shape.keys().len() == 1;
+    if is_only_key && is_floated(text)
+        || is_cell && !has_leading_zero && text.parse::<i64>().is_ok()
+    {
         FieldKind::Int
     } else if !is_number && could_be(FieldKind::Time) {
         FieldKind::Time

@@ -72,6 +72,7 @@ fn what_is_ambiguous_names_its_cause_and_the_flag_that_settles_it() {
         ("id,stock\n1,\"1,000\"", "three decimals", "--decimal point", ":1000}"),
         ("id,stock\n1,n/a", "not a number", "--null n/a", ":null}"),
         ("id,name\n1.23457E+15,x", "rounded", "--verbatim", "1.23457E+15 {"),
+        ("id,name\n1001.0,x", "saved as a float", "--verbatim", "1001.0 {"),
         ("id\tname\n1\t\"Hi\" he said", "closing quote", "--no-quotes", r#""\"Hi\" he said""#),
         ("id,name\n1,\"open\n2,x", "never closed", "--no-quotes", r#"2 {"id":"2""#),
     ] {
@@ -115,9 +116,23 @@ fn bad_rows_are_placed_by_their_lines_and_can_be_skipped() {
 }
 
 #[test]
-fn a_row_of_totals_is_pointed_out() {
-    let run = Daemon::start("").pipe("import c - --format csv", "id,n\na,1\nb,2\nTotal:,3\n,\n");
-    assert!(text(&run.ok().remarks()[0]["note"]).contains("line 4 looks like a row of totals"));
+fn a_last_row_of_totals_is_not_taken_for_a_record() {
+    let daemon = Daemon::start("");
+    let (line, table) = ("import c - --format csv", "id,n\nsum,1\nb,2\nTotal:,3\n,\n");
+    daemon.pipe(line, table).fails("invalid-argument", "line 4: the last row looks like totals");
+    daemon.pipe(&format!("{line} --skip-bad"), table).ok();
+    assert_eq!(daemon.keys(""), ["b", "sum"]);
+    daemon.pipe(&format!("{line} --verbatim"), table).ok();
+    assert_eq!(daemon.keys(""), ["Total:", "b", "sum"]);
+}
+
+#[test]
+fn keys_that_were_saved_as_floats_are_proposed_as_whole_numbers() {
+    let daemon = Daemon::with_schema("", "--field id:int");
+    daemon.save("a.csv", "id,n\n1001.0,1\n");
+    daemon.run("import new a.csv").fails("collection-not-found", "--field id:int");
+    daemon.run("import c a.csv").ok();
+    assert_eq!(daemon.keys(""), ["1001"]);
 }
 
 #[test]

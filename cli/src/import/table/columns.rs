@@ -23,6 +23,8 @@ struct Column {
     /// A column with no name is in a record only where it has a value.
     is_named: bool,
     is_key: bool,
+    /// False while a file is only sampled.
+    is_only_key: bool,
     kind: Option<FieldKind>,
     separator: Option<String>,
 }
@@ -38,6 +40,7 @@ impl<'a> Columns<'a> {
         let column = |(name, number): (String, usize)| Column {
             is_named: !name.is_empty(),
             is_key: shape.keys().contains(&name),
+            is_only_key: shape.schema().is_some() && shape.keys() == [name.as_str()],
             kind: shape.kind_of(&name),
             separator: dialect.lists.iter().find(|list| list.0 == name).map(|list| list.1.clone()),
             name: if name.is_empty() { format!("column_{number}") } else { name },
@@ -81,6 +84,11 @@ impl<'a> Columns<'a> {
                 "looks like a number that a spreadsheet has rounded (--verbatim takes it as it is)";
             return Err(invalid(format!("the key {cell:?} {why}")));
         }
+        if column.is_only_key && is_string && !self.is_verbatim && is_floated(cell) {
+            let why = "looks like a whole number that was saved as a float (an int field reads it \
+                       without the .0, and --verbatim takes it as it is)";
+            return Err(invalid(format!("the key {cell:?} {why}")));
+        }
         let scalar = |text: &str| {
             let kind = column.kind.unwrap_or(FieldKind::Keyword);
             self.spelling.json(kind, text).map_err(|misread| misread.about(text))
@@ -99,6 +107,11 @@ impl<'a> Columns<'a> {
         let elements = cell.split(separator).map(str::trim).filter(|it| !it.is_empty());
         Ok(format!("[{}]", elements.map(scalar).collect::<Result<Vec<_>>>()?.join(",")))
     }
+}
+
+/// As a data frame writes 1001 once its column has had a gap.
+pub fn is_floated(cell: &str) -> bool {
+    cell.strip_suffix(".0").is_some_and(|whole| whole.parse::<i64>().is_ok())
 }
 
 /// As 1.23457E+15 is.

@@ -9,6 +9,7 @@ use std::io::{BufRead, Cursor, Read};
 use clap::Args;
 use esker_client::Result;
 
+pub use self::columns::is_floated;
 use self::{
     columns::Columns,
     rows::{Row, Rows},
@@ -42,7 +43,7 @@ pub struct Dialect {
     #[arg(long)]
     no_quotes: bool,
 
-    /// Take keys and keywords exactly as they stand: not trimmed, and never as lists
+    /// Take keys and keywords as they stand, not trimmed and never as lists, and totals as a record
     #[arg(long)]
     verbatim: bool,
 }
@@ -93,22 +94,32 @@ pub fn split(mut input: impl BufRead, shape: &Shape, notes: &Notes, sink: &mut S
     let is_header = |cells: &[&str]| {
         header.len() > 1 && header.iter().map(String::as_str).eq(cells.iter().map(|it| trim(it)))
     };
-    let mut line_of_totals = None;
-    while rows.read(&mut row).map_err(|error| (row.line, error))? {
-        let record = match row.cells() {
-            Ok(cells) if cells.iter().all(|cell| cell.trim().is_empty()) => continue,
-            Ok(cells) if is_header(&cells) => continue,
-            cells => cells.and_then(|cells| {
-                line_of_totals = None;
-                let record = columns.record(&cells)?;
-                line_of_totals = is_total(cells[0]).then_some(row.line);
-                Ok(record)
-            }),
-        };
-        sink(row.line, record.as_deref().map_err(Clone::clone));
+    // A row that looks like totals waits here, since only the last row can be that.
+    let mut totals: Option<(u64, String)> = None;
+    loop {
+        let has_row = rows.read(&mut row);
+        if has_row == Ok(false) {
+            break;
+        }
+        let cells = has_row.clone().and_then(|_| row.cells());
+        let is_blank = |cells: &[&str]| cells.iter().all(|cell| cell.trim().is_empty());
+        if cells.as_ref().is_ok_and(|cells| is_blank(cells) || is_header(cells)) {
+            continue;
+        }
+        if let Some((line, record)) = totals.take() {
+            sink(line, Ok(&record));
+        }
+        has_row.map_err(|error| (row.line, error))?;
+        let may_be_totals = !dialect.verbatim && cells.as_ref().is_ok_and(|it| is_total(it[0]));
+        match cells.and_then(|cells| columns.record(&cells)) {
+            Ok(record) if may_be_totals => totals = Some((row.line, record)),
+            record => sink(row.line, record.as_deref().map_err(Clone::clone)),
+        }
     }
-    if let Some(line) = line_of_totals {
-        notes.note(format!("line {line} looks like a row of totals, and is read as a record"));
+    if let Some((line, _)) = totals {
+        let why = "the last row looks like totals (--skip-bad leaves it out, and --verbatim takes \
+                   it as a record)";
+        sink(line, Err(invalid(why)));
     }
     Ok(())
 }
