@@ -1,22 +1,26 @@
 //! `esker export`.
 
+use std::mem;
+
 use clap::Args;
-use esker_client::{Read, Timestamp, limits};
+use esker_client::{Error, Read, Row, Timestamp, limits};
 use indicatif::ProgressBar;
+use serde_json::json;
 
 use crate::{
     context::Context,
     failure::Outcome,
     flags::{Selection, SnapshotFlags, Target},
-    json::{CountJson, Style},
-    output::print_json_lines,
+    json::{CountJson, Part, Style},
+    output::{print_bytes, print_json_lines},
 };
 
 const BAR: &str = "{wide_bar} {human_pos}/{human_len} rows, {eta} left";
 
 /// Print every document of one snapshot, with its vector, as JSON lines, in key order
 ///
-/// The snapshot and the count go to standard error. `esker import --format rows` reads the output.
+/// The snapshot and the count go to standard error. `esker import --format rows` reads the output,
+/// and can tell whether it was cut short.
 #[derive(Args)]
 pub struct Export {
     #[command(flatten)]
@@ -45,15 +49,47 @@ impl Export {
 
         let scan = self.selection.scan().limit(limits::MAX_PAGE_ROWS);
         let mut exported = CountJson { snapshot: Timestamp::ZERO, count: 0 };
+        let mut printer = Printer { style, is_first: true };
+        // The latest row waits until it is known whether another follows.
+        let mut latest = None;
         for page in collection.pages(scan, read.with_vector(true).with_state(true)) {
-            let page = page?;
-            print_json_lines(page.rows.iter().map(|row| style.row(row)))?;
+            let mut page = page.inspect_err(|error| printer.fail(error))?;
             exported.snapshot = page.snapshot;
             exported.count += page.rows.len() as u64;
+            if let Some(row) = page.rows.pop() {
+                printer.print(latest.replace(row).iter().chain(&page.rows), false)?;
+            }
             bar.set_position(exported.count);
         }
+        printer.print(&latest, true)?;
         bar.finish_and_clear();
         output.remark(&exported);
         Ok(())
+    }
+}
+
+struct Printer {
+    style: Style,
+    is_first: bool,
+}
+
+impl Printer {
+    fn print<'a>(&mut self, rows: impl IntoIterator<Item = &'a Row>, is_last: bool) -> Outcome {
+        let mut lines = Vec::new();
+        for row in rows {
+            Part::new(mem::take(&mut self.is_first), is_last)
+                .write(&self.style.row(row), &mut lines);
+        }
+        print_bytes(&lines)
+    }
+
+    /// A program that rewrites the rows, such as jq, drops their marks. A line that is no row still
+    /// stops the import behind it.
+    fn fail(&self, error: &Error) {
+        if !self.is_first {
+            let line = json!({"error": error.code().name(), "message": error.message()});
+            // The export's own error is the one to report.
+            let _ = print_json_lines([line]);
+        }
     }
 }

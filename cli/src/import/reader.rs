@@ -14,7 +14,7 @@ use super::{
 use crate::{
     failure::invalid,
     input::{Ending, Feed, Sink, Source, Vectors, lines, values},
-    json::{self, Document},
+    json::{self, Document, Parts},
 };
 
 /// Hands `sink` the JSON text of each record.
@@ -38,6 +38,9 @@ pub struct Reader {
     events: Events,
     documents: u64,
     has_seen_vector: bool,
+    parts: Parts,
+    /// Whether an export that was cut short is an error.
+    pub needs_whole_export: bool,
 }
 
 impl Reader {
@@ -67,6 +70,8 @@ impl Reader {
             events: Events::default(),
             documents: 0,
             has_seen_vector: false,
+            parts: Parts::default(),
+            needs_whole_export: false,
         })
     }
 
@@ -76,6 +81,9 @@ impl Reader {
             let mut last_line = 0;
             split(source, &shape, &notes, &mut |line, record| {
                 last_line = line;
+                if shape.format == Format::Rows {
+                    self.parts.add(record.as_ref().ok().copied());
+                }
                 // A bad record uses up its vector and its place too.
                 let placed =
                     self.vectors.as_mut().map(Vectors::next).transpose().and_then(|vector| {
@@ -141,6 +149,14 @@ impl Reader {
     }
 
     fn finish(&self) -> Result<()> {
+        if self.parts.are_cut_short() {
+            let why = "the export is cut short: its last row is missing";
+            if self.needs_whole_export {
+                let advice = "--allow-partial replaces the collection all the same";
+                return Err(invalid(format!("{why} ({advice})")));
+            }
+            self.notes.note(why.to_owned());
+        }
         let has_space = self.shape.schema().is_some_and(|schema| schema.vector.is_some());
         if has_space && !self.shape.rules.patch && self.documents > 0 && !self.has_seen_vector {
             self.notes.note(match &self.shape.rules.vector_field {

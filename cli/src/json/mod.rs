@@ -6,6 +6,7 @@ mod commits;
 mod document;
 mod history;
 pub mod op;
+mod part;
 mod query;
 mod record;
 mod reply;
@@ -22,6 +23,7 @@ pub use self::{
     commits::CommitPrinter,
     document::{Document, parse_row},
     history::HistoryJson,
+    part::{Part, Parts},
     query::{Query, parse_query},
     record::{Members, find, members, object, rewrite, string, unquote},
     reply::{AckJson, CountJson, Dropped, ErrorJson},

@@ -44,8 +44,8 @@ fn every_way_to_save_two_records_stores_the_same_bytes() {
         let at = &summary["commit_ts"];
         assert_eq!(summary, json!({"imported": 2, "commit_ts": at}), "{name}");
         let expected = [
-            ("12345678901234567890123", r#"{"z":[],"id":12345678901234567890123}"#),
-            ("é", r#"{"id":"é","price":1.10,"note":"a  b"}"#),
+            ("12345678901234567890123", r#"{"z":[],"id":12345678901234567890123}   "#),
+            ("é", r#"{"id":"é","price":1.10,"note":"a  b"}    "#),
         ]
         .map(|(key, value)| {
             format!("{{\"key\":\"{key}\",\"commit_ts\":{at},\"value\":{value}}}\n")

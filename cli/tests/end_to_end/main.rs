@@ -11,6 +11,7 @@ mod changes;
 mod collections;
 mod compatibility;
 mod conditions;
+mod cut_exports;
 mod damage;
 mod doctor;
 mod eviction;

@@ -69,6 +69,10 @@ pub struct Import {
     #[arg(long)]
     skip_bad: bool,
 
+    /// Let an export that lacks its last row replace the collection
+    #[arg(long)]
+    allow_partial: bool,
+
     /// How long a batch may wait for the daemon to have room
     #[arg(long, value_name = "DURATION", value_parser = duration, default_value = "5m")]
     timeout: Duration,
@@ -156,7 +160,8 @@ impl Import {
         let notes = Notes::new(context.output, progress_of(&source, context));
         let schema = Some(Schema::from(&options));
         let shape = Arc::new(Shape::new(self.rules.clone(), format, schema));
-        let reader = Reader::new(Arc::clone(&shape), notes.clone(), &self.file, &source)?;
+        let mut reader = Reader::new(Arc::clone(&shape), notes.clone(), &self.file, &source)?;
+        reader.needs_whole_export = self.lane() == LaneName::Replace && !self.allow_partial;
 
         let continued = status.filter(|_| self.lane() != LaneName::Replace);
         let mut job = Job {
