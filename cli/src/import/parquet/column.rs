@@ -35,11 +35,11 @@ impl<'a> Column<'a> {
     pub fn new(
         reader: ColumnReader,
         description: ColumnDescPtr,
+        meaning: Meaning,
         spelling: &'a Spelling,
-    ) -> Result<Self> {
-        let meaning = Meaning::of(&description).map_err(|error| in_column(&description, error))?;
+    ) -> Self {
         let (levels, values) = (vec::IntoIter::default().peekable(), vec::IntoIter::default());
-        Ok(Self { reader, description, meaning, spelling, levels, values })
+        Self { reader, description, meaning, spelling, levels, values }
     }
 
     pub fn start_row(&mut self) -> Result<()> {
@@ -72,7 +72,7 @@ impl<'a> Column<'a> {
 
     pub fn take(&mut self) -> Result<String> {
         self.skip();
-        let json = self.meaning.json(self.values.next().ok_or_else(damaged)?);
+        let json = self.meaning.json(self.values.next().ok_or_else(damaged)?, self.spelling);
         let finite = json.and_then(|json| match json.as_str() {
             "NaN" | "inf" | "-inf" if self.spelling.is_null(&json) => Ok("null".to_owned()),
             "NaN" | "inf" | "-inf" => {
@@ -80,7 +80,7 @@ impl<'a> Column<'a> {
             }
             _ => Ok(json),
         });
-        finite.map_err(|error| in_column(&self.description, error))
+        finite.map_err(|error| error.context(format_args!("column {}", self.description.path())))
     }
 }
 
@@ -99,8 +99,4 @@ fn read<T: DataType>(
         repetition: level(&repetitions, index),
     });
     Ok((levels.collect(), values.into_iter().map(store).collect()))
-}
-
-fn in_column(description: &ColumnDescPtr, error: esker_client::Error) -> esker_client::Error {
-    error.context(format_args!("column {}", description.path()))
 }

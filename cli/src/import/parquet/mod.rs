@@ -3,23 +3,25 @@
 //! The crate's own row reader cuts INT96 times to milliseconds and gives nanosecond times as bare
 //! numbers, so rows are put together here from its column readers.
 
+mod arrow;
 mod column;
+mod file;
+mod hint;
+mod pandas;
 mod tree;
 mod values;
 
 use std::fs::File;
 
-use esker_client::{Error, Result};
-use parquet::{
-    errors::ParquetError,
-    file::reader::{FileReader, SerializedFileReader},
-};
+use esker_client::{Error, FieldKind, Result};
+use parquet::{basic::Type as Physical, errors::ParquetError};
 
-use self::{column::Column, tree::Node};
+use self::{column::Column, file::ParquetFile, hint::Hint, tree::Node, values::Meaning};
 use super::{Notes, Shape, names};
 use crate::{
     failure::{invalid, without_aborting},
     input::{Ending, Sink},
+    json::string,
 };
 
 pub fn split(file: File, shape: &Shape, notes: &Notes, sink: &mut Sink<'_>) -> Ending {
@@ -36,30 +38,102 @@ fn read(
     row: &mut u64,
     sink: &mut Sink<'_>,
 ) -> Result<()> {
-    let reader = SerializedFileReader::new(file).map_err(unreadable)?;
-    let schema = reader.metadata().file_metadata().schema_descr();
+    let file = ParquetFile::open(file)?;
+    let (schema, total_rows) = {
+        let footer = file.footer.file_metadata();
+        (footer.schema_descr(), footer.num_rows() as u64)
+    };
     let fields = schema.root_schema().get_fields();
     let mut names: Vec<_> = fields.iter().map(|field| field.name().to_owned()).collect();
+    let index = file.frame().range_index(total_rows).filter(|it| !names.contains(&it.name));
+    names.extend(index.iter().map(|index| index.name.clone()));
     names::adopt(&mut names, &shape.names())?;
     shape.check_columns(&names, notes)?;
-    let root = Node::root(fields, &names)?;
+    let index = index.map(|index| (string(&names[fields.len()]), index));
 
-    let total_rows = reader.metadata().file_metadata().num_rows().max(1) as f64;
+    let members = fields.iter().zip(&names).filter(|(_, name)| is_needed(name, shape));
+    let root = Node::root(members)?;
+    let leaves = leaves(&file, &names, shape, notes)?;
+
     let total_bytes = notes.bar.length().unwrap_or_default() as f64;
-    for index in 0..reader.num_row_groups() {
-        let group = reader.get_row_group(index).map_err(unreadable)?;
-        let open = |leaf| {
-            let reader = group.get_column_reader(leaf).map_err(unreadable)?;
-            Column::new(reader, schema.column(leaf), &shape.rules.spelling)
+    for group in file.footer.row_groups().iter().filter(|group| group.num_rows() > 0) {
+        let open = |&(leaf, meaning): &(usize, Meaning)| {
+            let reader = file.column(group, leaf)?;
+            Ok(Column::new(reader, schema.column(leaf), meaning, &shape.rules.spelling))
         };
-        let mut columns = (0..schema.num_columns()).map(open).collect::<Result<Vec<_>>>()?;
-        for _ in 0..group.metadata().num_rows() {
-            sink(*row, root.read_row(&mut columns)?.as_deref().map_err(Clone::clone));
-            notes.bar.set_position((*row as f64 / total_rows * total_bytes) as u64);
+        let mut columns = leaves.iter().map(open).collect::<Result<Vec<_>>>()?;
+        for _ in 0..group.num_rows() {
+            let mut record = root.read_row(&mut columns)?;
+            if let (Ok(json), Some((name, index))) = (&mut record, &index) {
+                let comma = if columns.is_empty() { "" } else { "," };
+                json.insert_str(json.len() - 1, &format!("{comma}{name}:{}", index.at(*row - 1)));
+            }
+            sink(*row, record.as_deref().map_err(Clone::clone));
+            notes.bar.set_position((*row as f64 / total_rows.max(1) as f64 * total_bytes) as u64);
             *row += 1;
         }
     }
     Ok(())
+}
+
+/// An omitted column is read only for a key or a vector.
+fn is_needed(column: &String, shape: &Shape) -> bool {
+    let leads_into = |path: &String| path == column || path.split('.').next() == Some(column);
+    !shape.rules.omitted.contains(column)
+        || shape.keys().iter().chain(&shape.rules.vector_field).any(leads_into)
+}
+
+/// The leaves to read, each with what it holds. `names` are those of the top-level columns.
+fn leaves(
+    file: &ParquetFile,
+    names: &[String],
+    shape: &Shape,
+    notes: &Notes,
+) -> Result<Vec<(usize, Meaning)>> {
+    let schema = file.footer.file_metadata().schema_descr();
+    let (hints, writer) = (file.hints()?, file.writer());
+    let root_of = |leaf: &usize| schema.get_column_root_idx(*leaf);
+    let (all, mut needed) = (Vec::from_iter(0..schema.num_columns()), Vec::new());
+    for leaves in all.chunk_by(|one, other| root_of(one) == root_of(other)) {
+        let name = &names[root_of(&leaves[0])];
+        if !is_needed(name, shape) {
+            continue;
+        }
+        let hints = hints.get(schema.get_column_root(leaves[0]).name());
+        let hints = hints.filter(|hints| hints.len() == leaves.len());
+        for (place, &leaf) in leaves.iter().enumerate() {
+            let column = schema.column(leaf);
+            let hint = match (hints.map_or(&Hint::None, |it| &it[place]), column.physical_type()) {
+                (Hint::None, Physical::INT96) => int96_hint(&writer.int96, name, shape, notes),
+                // Impala and Hive may not mark their strings, and nobody searches base64.
+                (Hint::None, _) if shape.kind_of(name) == Some(FieldKind::Text) => &Hint::Text,
+                (hint, _) => hint,
+            };
+            let meaning = Meaning::of(&column, hint, &writer);
+            needed.push((leaf, meaning.map_err(|error| cannot_read(name, &error))?));
+        }
+    }
+    Ok(needed)
+}
+
+/// INT96 has no mark for its zone. Most of its writers mean UTC, and some the local time.
+fn int96_hint<'a>(of_writer: &'a Hint, name: &str, shape: &Shape, notes: &Notes) -> &'a Hint {
+    match of_writer {
+        Hint::None if shape.rules.spelling.has_timezone() => &Hint::Local,
+        Hint::None => {
+            notes.note(format!(
+                "the file does not say which zone the times in {name:?} are in, so they are read \
+                 as UTC; --timezone names another"
+            ));
+            &Hint::Instant
+        }
+        known => known,
+    }
+}
+
+fn cannot_read(column: &str, error: &Error) -> Error {
+    let cause = error.message();
+    error.code().with(format!("column {column:?}: {cause}; save it as text, or --omit it"))
 }
 
 fn unreadable(cause: ParquetError) -> Error {

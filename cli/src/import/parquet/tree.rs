@@ -4,12 +4,13 @@ use std::ops::Range;
 
 use esker_client::{Error, Result, limits};
 use parquet::{
-    basic::{ConvertedType, Repetition},
+    basic::{ConvertedType, LogicalType, Repetition},
     schema::types::{Type, TypePtr},
 };
 
-use super::{column::Column, damaged};
+use super::{cannot_read, column::Column, damaged};
 use crate::{
+    failure::invalid,
     input::{MAX_RECORD_BYTES, too_long},
     json::string,
 };
@@ -47,23 +48,25 @@ struct Draft {
 }
 
 impl Node {
-    pub fn root(fields: &[TypePtr], names: &[String]) -> Result<Self> {
+    /// Its leaves are numbered as if the file had no other columns.
+    pub fn root<'a>(fields: impl Iterator<Item = (&'a TypePtr, &'a String)>) -> Result<Self> {
         let (levels, mut leaves) = (Levels::default(), 0);
         let member = |(field, name): (&TypePtr, &String)| {
-            Ok((string(name), Self::new(field, ConvertedType::NONE, levels, &mut leaves, 0)?))
+            let node = Self::new(field, None, levels, &mut leaves, 0);
+            Ok((string(name), node.map_err(|error| cannot_read(name, &error))?))
         };
-        let kind = Kind::Object(fields.iter().zip(names).map(member).collect::<Result<_>>()?);
+        let kind = Kind::Object(fields.map(member).collect::<Result<_>>()?);
         Ok(Self { repetition: Repetition::REQUIRED, levels, leaves: 0..leaves, kind })
     }
 
     fn new(
         field: &Type,
-        parent: ConvertedType,
+        parent: Option<&Type>,
         mut levels: Levels,
         leaves: &mut usize,
         depth: usize,
     ) -> Result<Self> {
-        use ConvertedType::{LIST, MAP, MAP_KEY_VALUE};
+        use ConvertedType::{LIST, MAP, MAP_KEY_VALUE, NONE};
         limits::check("levels of nesting", depth, limits::MAX_JSON_DEPTH)?;
         let (info, first) = (field.get_basic_info(), *leaves);
         let (repetition, own) = (info.repetition(), info.converted_type());
@@ -73,16 +76,24 @@ impl Node {
             *leaves += 1;
             Kind::Leaf
         } else {
-            let mut child = |field: &Type| Self::new(field, own, levels, leaves, depth + 1);
-            // Older writers let a list's repeated group be the element itself, and name it so.
-            let is_element = field.name() == "array" || field.name().ends_with("_tuple");
-            match (parent, own, field.get_fields()) {
-                (_, _, []) => return Err(damaged()),
+            let mut child = |inner: &Type| Self::new(inner, Some(field), levels, leaves, depth + 1);
+            // Older writers let a list's repeated group be the element itself.
+            let is_element = |only: &Type| {
+                only.get_basic_info().repetition() == Repetition::REPEATED
+                    || field.name() == "array"
+                    || field.name().strip_suffix("_tuple") == parent.map(Type::name)
+            };
+            let outer = parent.map_or(NONE, |parent| parent.get_basic_info().converted_type());
+            match (outer, own, field.get_fields()) {
+                (_, _, []) => return Err(invalid("a struct has no members")),
+                _ if matches!(info.logical_type_ref(), Some(LogicalType::Variant(_))) => {
+                    return Err(invalid("a variant cannot be read"));
+                }
                 (MAP | MAP_KEY_VALUE, _, [key, value]) if repetition == Repetition::REPEATED => {
                     Kind::Entry(Box::new([child(key)?, child(value)?]))
                 }
                 (_, LIST | MAP | MAP_KEY_VALUE, [only]) => Kind::Wrapper(Box::new(child(only)?)),
-                (LIST, _, [only]) if !is_element => Kind::Wrapper(Box::new(child(only)?)),
+                (LIST, _, [only]) if !is_element(only) => Kind::Wrapper(Box::new(child(only)?)),
                 (_, _, fields) => {
                     let members = fields.iter().map(|it| Ok((string(it.name()), child(it)?)));
                     Kind::Object(members.collect::<Result<_>>()?)

@@ -61,6 +61,10 @@ impl Spelling {
         self.nulls.iter().any(|null| null == text.trim())
     }
 
+    pub fn has_timezone(&self) -> bool {
+        self.timezone.is_some()
+    }
+
     pub fn json(&self, kind: FieldKind, text: &str) -> Result<String, Misread> {
         match kind {
             FieldKind::Int | FieldKind::Float => self.number(kind, text.trim()),
