@@ -90,6 +90,8 @@ table!(Store {
     #[serde(deserialize_with = "duration")]
     poll_interval: Duration = Duration::from_millis(200),
     #[serde(deserialize_with = "duration")]
+    lease: Duration = Duration::from_secs(5),
+    #[serde(deserialize_with = "duration")]
     timeout: Duration = Duration::from_secs(10),
 });
 

@@ -80,6 +80,10 @@ impl Store {
             (self.max_lag >= 100 * shortest, "store.max_lag must be at least 100ms"),
             (self.ship_interval < self.max_lag, "store.ship_interval must be below store.max_lag"),
             (self.poll_interval >= shortest, "store.poll_interval must be at least 1ms"),
+            (
+                (100 * shortest..=Duration::from_hours(1)).contains(&self.lease),
+                "store.lease must be from 100ms to 1h",
+            ),
             (self.timeout >= shortest, "store.timeout must be at least 1ms"),
         ];
         match rules.into_iter().find(|(holds, _)| !holds) {

@@ -5,15 +5,19 @@ use std::{
     path::Path,
     sync::{
         Arc,
-        atomic::{AtomicUsize, Ordering::Relaxed},
+        atomic::{
+            AtomicUsize,
+            Ordering::{AcqRel, Relaxed},
+        },
     },
+    time::Duration,
 };
 
 use esker_config::{Config, LiveConfig};
 use esker_io::{Env, wal::Segments};
 use esker_model::{
-    AliasStatus, CollectionInfo, CollectionName, Durability, Error, ErrorCode, Result, StoreStatus,
-    ViewInfo,
+    AliasStatus, CollectionId, CollectionInfo, CollectionName, CollectionOptions, Durability,
+    Error, ErrorCode, Result, StoreStatus, ViewInfo,
 };
 use esker_nrt::SpillArea;
 use tokio::sync::Mutex;
@@ -46,6 +50,7 @@ pub struct Host {
     pub(crate) backups: Mutex<()>,
     epoch: u64,
     cores: usize,
+    stopped_cores: AtomicUsize,
 }
 
 impl Host {
@@ -88,6 +93,7 @@ impl Host {
             backups: ().into(),
             sharing,
             cores,
+            stopped_cores: 0.into(),
         };
         if let Some(sharing) = &host.sharing {
             sharing.fence_all(env, &host, named).await?;
@@ -147,7 +153,7 @@ impl Host {
         self.names.locate(name)
     }
 
-    /// As [`locate`](Self::locate), but a follower asks the store before it says no.
+    /// As [`locate`](Self::locate), but with a shared store it makes sure before it says no.
     pub async fn find(&self, env: &impl Env, name: &CollectionName) -> Result<Placement> {
         if self.locate(name).is_err() {
             self.refresh(env).await?;
@@ -181,13 +187,70 @@ impl Host {
         self.sharing.as_ref().map_or(Ok(()), |sharing| sharing.check_writer())
     }
 
-    /// In a follower, brings the names up to what the store has now.
+    /// Whether no successor can have begun more than `slack` ago. False in a follower.
+    #[inline]
+    pub fn holds_lease(&self, env: &impl Env, slack: Duration) -> bool {
+        let at = || env.monotonic_clock().saturating_sub(slack);
+        self.sharing.as_ref().is_none_or(|sharing| sharing.holds_lease_at(at()))
+    }
+
+    /// Returns once it is certain that no successor had begun when it was called.
+    pub async fn confirm_lease(&self, env: &impl Env, deadline: Duration) -> Result<()> {
+        let Some(sharing) = &self.sharing else { return Ok(()) };
+        let silent = || Err(ErrorCode::StoreUnavailable.with("the store does not answer"));
+        let confirmed = env.until(deadline, sharing.confirm_lease(env)).await;
+        confirmed.unwrap_or_else(silent).map_err(|error| match error.code() {
+            ErrorCode::ReadOnly | ErrorCode::WriterSuperseded => error,
+            _ => error.context("cannot tell whether another writer has taken over"),
+        })
+    }
+
+    /// Returns when the names are no older than the call.
     pub async fn refresh(&self, env: &impl Env) -> Result<()> {
-        if let Some(sharing) = self.sharing.as_ref().filter(|it| it.follows) {
-            let found = read_root(env, &sharing.remote).await?;
-            Registrar::lock(self, env).await.adopt(found);
+        match &self.sharing {
+            Some(sharing) if sharing.follows => {
+                let found = read_root(env, &sharing.remote).await?;
+                Registrar::lock(self, env).await.adopt(found);
+                Ok(())
+            }
+            _ => self.confirm_lease(env, env.uptime() + self.config.net.default_timeout).await,
         }
-        Ok(())
+    }
+
+    /// What `options` ask a catalog to record. Without a shared store there is nothing to choose.
+    pub(crate) fn chosen_durability(
+        &self,
+        options: &CollectionOptions,
+    ) -> Result<Option<Durability>> {
+        match (&self.sharing, options.durability) {
+            (Some(_), chosen) => Ok(chosen),
+            (None, Some(Durability::Remote)) => Err(ErrorCode::InvalidArgument
+                .with("remote durability needs a daemon that was started with --store")),
+            (None, _) => Ok(None),
+        }
+    }
+
+    pub(crate) fn durability_of(&self, catalog: &Catalog) -> Durability {
+        self.sharing.as_ref().map_or(Durability::Local, |_| catalog.store.durability)
+    }
+
+    pub(crate) fn new_catalog(
+        &self,
+        id: CollectionId,
+        options: &CollectionOptions,
+    ) -> Result<Catalog> {
+        let mut catalog = Catalog::new(id, self.epoch, options);
+        catalog.store.durability = self.chosen_durability(options)?.unwrap_or_default();
+        Ok(catalog)
+    }
+
+    /// For each core, once it has closed its collections for good.
+    pub(crate) async fn note_stopped(&self, env: &impl Env) {
+        if self.stopped_cores.fetch_add(1, AcqRel) + 1 == self.cores
+            && let Some(sharing) = &self.sharing
+        {
+            sharing.give_up_lease(env).await;
+        }
     }
 
     pub(crate) fn heed(&self, error: &Error) {
@@ -198,10 +261,6 @@ impl Host {
         let mut catalog = catalog.clone();
         match &self.sharing {
             Some(sharing) => catalog.store.tenure = sharing.tenure(),
-            None if catalog.store.durability == Durability::Remote => {
-                let why = "remote durability needs a daemon that was started with --store";
-                return Err(ErrorCode::InvalidArgument.with(why));
-            }
             None => self.layout.local_collection(env, catalog.id).prepare().await?,
         }
         Segments::create(env, &self.layout.wal(catalog.id)).await?;

@@ -57,6 +57,10 @@ pub trait Env: Clone + 'static {
     /// Time since an arbitrary start. It never goes back, and may lag by one turn of the core.
     fn uptime(&self) -> Duration;
 
+    /// Time since an arbitrary start that all cores share, read at this very moment. It never goes
+    /// back, and goes on while the process is paused or the machine is suspended.
+    fn monotonic_clock(&self) -> Duration;
+
     fn sleep_until(&self, uptime: Duration) -> impl Future<Output = ()>;
 
     fn random(&self) -> u64;

@@ -84,7 +84,7 @@ pub struct CollectionOptions {
     /// Of a source clock; by default one. Only for `create`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub partitions: Option<u32>,
-    /// Only for `create`.
+    /// By default `remote`, if the daemon has a shared store.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub durability: Option<Durability>,
 }
@@ -110,13 +110,9 @@ impl CollectionOptions {
 
     /// For `alter`.
     pub fn check_alterable(&self) -> Result<()> {
-        if !Schema::from(self).is_empty()
-            || self.clock.is_some()
-            || self.partitions.is_some()
-            || self.durability.is_some()
-        {
+        if !Schema::from(self).is_empty() || self.clock.is_some() || self.partitions.is_some() {
             return Err(invalid(
-                "fields, the vector, the clock and the durability are fixed when a collection is created",
+                "fields, the vector and the clock are fixed when a collection is created",
             ));
         }
         self.check_windows()

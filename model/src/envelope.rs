@@ -11,7 +11,11 @@ const HEADER_BYTES: usize = 20;
 
 pub trait Enveloped: Serialize + DeserializeOwned {
     const MAGIC: [u8; 8];
+    /// The one that is written. Every earlier one is read too.
     const FORMAT: u32;
+
+    /// Gives what was read from an earlier format the meaning that it has in this one.
+    fn upgrade(&mut self) {}
 
     /// What the types alone do not ensure.
     fn check(&self) -> Result<()> {
@@ -37,9 +41,14 @@ pub trait Enveloped: Serialize + DeserializeOwned {
         if xxh3_64_with_seed(json, format.into()) != checksum {
             return Err(Error::corruption(file, HEADER_BYTES as u64, "checksum mismatch"));
         }
-        check_format(&file, format, Self::FORMAT)?;
+        if !(1..Self::FORMAT).contains(&format) {
+            check_format(&file, format, Self::FORMAT)?;
+        }
         let damaged = |cause: &dyn Display| Error::corruption(&file, HEADER_BYTES as u64, cause);
-        let value: Self = serde_json::from_slice(json).map_err(|cause| damaged(&cause))?;
+        let mut value: Self = serde_json::from_slice(json).map_err(|cause| damaged(&cause))?;
+        if format < Self::FORMAT {
+            value.upgrade();
+        }
         value.check().map_err(|error| damaged(&error.message()))?;
         Ok(value)
     }

@@ -13,10 +13,10 @@ use crate::{
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Durability {
-    /// A power cut.
-    #[default]
+    /// A power cut. It is all that a daemon without a shared store can give.
     Local,
     /// The loss of the machine: it is in the shared store.
+    #[default]
     Remote,
 }
 
@@ -74,8 +74,11 @@ pub struct StoreStatus {
     pub requests: u64,
     pub cache_bytes: u64,
     pub cache_budget: u64,
-    /// Of the open collections: sets that no catalog names, and that readers hold.
+    /// Sets that no catalog names, and that readers hold.
     pub retained_bytes: u64,
+    /// Closed collections of which the store may lack commits. The writer is recovering them.
+    #[serde(default)]
+    pub unrecovered_collections: usize,
     /// Why the root could not be reached, until it can again.
     pub error: Option<String>,
 }

@@ -108,7 +108,6 @@ const EVENTS: &[&str] = &[
     "acknowledged batch lost with its machine",
     "acknowledged batch in doubt again",
     "writer-superseded",
-    "write that only a superseded writer has",
 ];
 
 #[test]

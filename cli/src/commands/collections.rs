@@ -2,7 +2,7 @@
 
 use clap::Args;
 use esker_client::{
-    CollectionInfo, CollectionOptions, HistoryMode, HistoryWindow, Retention, Span,
+    CollectionInfo, CollectionOptions, Durability, HistoryMode, HistoryWindow, Retention, Span,
 };
 use serde::Serialize;
 
@@ -96,13 +96,19 @@ pub struct Alter {
     target: Target,
     #[command(flatten)]
     settings: Settings,
+
+    /// Acknowledge a write once it is on this machine's disk, or in the shared store
+    #[arg(long, value_name = "local|remote", value_parser = parsed::<Durability>)]
+    durability: Option<Durability>,
+
     #[command(flatten)]
     confirmation: Confirmation,
 }
 
 impl Alter {
     pub fn run(self, context: Context) -> Outcome {
-        let (name, options) = (&self.target.name, self.settings.options());
+        let (name, mut options) = (&self.target.name, self.settings.options());
+        options.durability = self.durability;
         if options == CollectionOptions::default() {
             return Err(Failure::usage("name a setting to change, such as --retention"));
         }

@@ -146,6 +146,9 @@ pub fn store_facts(store: &StoreStatus) -> Vec<(&'static str, String)> {
         ("reader id", store.reader.clone().unwrap_or_else(|| "unannounced".into())),
         ("cache", format!("{} of {}", size(store.cache_bytes), size(store.cache_budget))),
     ];
+    if store.unrecovered_collections > 0 {
+        facts.push(("recovering", plural(store.unrecovered_collections as u64, "collection")));
+    }
     facts.extend(store.error.iter().map(|error| ("store failing", printable(error.as_bytes()))));
     facts
 }

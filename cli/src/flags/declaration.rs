@@ -23,7 +23,7 @@ pub struct Declaration {
     #[arg(long, value_name = "N")]
     partitions: Option<u32>,
 
-    /// Acknowledge a write once it is on this machine's disk (the default), or in the shared store
+    /// Acknowledge a write once it is on this machine's disk, or in the shared store [default: remote, if there is one]
     #[arg(long, value_name = "local|remote", value_parser = parsed::<Durability>)]
     durability: Option<Durability>,
 }

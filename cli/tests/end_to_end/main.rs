@@ -56,6 +56,7 @@ mod source_clock;
 mod stopping;
 mod strangers;
 mod streams;
+mod takeovers;
 mod terminal;
 mod tls;
 mod usage;

@@ -1,76 +1,11 @@
 //! Writers, followers and direct reads on a directory, and on real S3 and Azure servers.
 
-use std::{env, fs, net::TcpListener, process::Command};
+use std::{fs, net::TcpListener};
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 
-use crate::harness::{Daemon, Run, esker, eventually, keys_of, noise, text};
-
-struct Store {
-    url: String,
-    /// What its clients have in their environment.
-    variables: Vec<(String, String)>,
-    dir: TempDir,
-}
-
-impl Store {
-    fn directory() -> Self {
-        let dir = tempfile::tempdir().unwrap();
-        Self { url: format!("file://{}/store", dir.path().display()), variables: Vec::new(), dir }
-    }
-
-    /// Under a new prefix of the bucket that `.ci/with-stores` names in `variable`.
-    fn real(variable: &str, prefix: &str) -> Self {
-        let url = format!("{}/{prefix}", env::var(variable).unwrap());
-        let variables =
-            env::vars().filter(|it| it.0.starts_with("AWS_") || it.0.starts_with("AZURE_"));
-        Self { url, variables: variables.collect(), ..Self::directory() }
-    }
-
-    fn signed_in_as(&self, user: &str) -> Self {
-        let keys = [
-            ("AWS_ACCESS_KEY_ID", user.to_owned()),
-            ("AWS_SECRET_ACCESS_KEY", format!("{user}-secret")),
-        ];
-        let variables = self.variables.iter().cloned().chain(keys.map(|it| (it.0.into(), it.1)));
-        Self { url: self.url.clone(), variables: variables.collect(), ..Self::directory() }
-    }
-
-    fn reach(&self, mut command: Command) -> Command {
-        command.args(["--store", &self.url]).envs(self.variables.clone());
-        command
-    }
-
-    fn resume(&self, daemon: &mut Daemon, flags: &str) {
-        daemon.launch(self.reach(daemon.serve(flags)), daemon.path("socket"));
-    }
-
-    fn serve(&self, flags: &str) -> Daemon {
-        let mut daemon = Daemon::stopped();
-        self.resume(&mut daemon, flags);
-        daemon
-    }
-
-    /// A command that needs no daemon.
-    fn run(&self, line: &str) -> Run {
-        Run::of(&mut self.reach(esker(line)), "")
-    }
-
-    fn readers(&self) -> Vec<String> {
-        self.run("storage readers list c")
-            .ok()
-            .lines()
-            .iter()
-            .map(|it| text(&it["reader"]))
-            .collect()
-    }
-
-    fn storage(&self) -> Value {
-        self.run("storage c").json()
-    }
-}
+use crate::harness::{Daemon, Run, Store, esker, eventually, keys_of, noise, text};
 
 /// Two flushed sets, each longer than a cold reader fetches at once, that `compact` merges.
 fn fill(writer: &Daemon) {
@@ -85,7 +20,7 @@ const MERGING: &str = "--set merge.enabled=false --set merge.fan_out=2";
 /// A follower across a merge and its deletions, direct reads, a takeover, a backup and a restore.
 fn tour(store: &Store) {
     let mut first = store.serve(&format!("--reader-id first --http 127.0.0.1:0 {MERGING}"));
-    first.run("create c --durability remote").ok();
+    first.run("create c").ok();
     fill(&first);
     let mut follower = store.serve("--follow --reader-id f");
     let before = text(&follower.run("count c").json()["snapshot"]);
@@ -158,7 +93,7 @@ fn azure_serves_as_a_store() {
 fn a_follower_needs_to_write_under_readers_alone() {
     let store = Store::real("ESKER_TEST_S3", "restricted");
     let writer = store.serve("--take-over");
-    writer.run("create c --durability remote").ok();
+    writer.run("create c").ok();
     writer.run("put c k 1").ok();
     let (follower, reader) = (store.signed_in_as("follower"), store.signed_in_as("reader"));
     assert_eq!(follower.serve("--follow").keys(""), ["k"]);
@@ -171,8 +106,8 @@ fn a_follower_needs_to_write_under_readers_alone() {
 #[test]
 fn a_history_outlasts_a_takeover_a_restore_and_its_undoing() {
     let store = Store::directory();
-    let mut first = store.serve("");
-    first.run("create c --durability remote --history-mode full").ok();
+    let mut first = store.serve("--set store.lease=1s");
+    first.run("create c --history-mode full").ok();
     first.run("view create h --source c --history").ok();
     first.run("put c k 1").ok();
     let follower = store.serve("--follow");
@@ -201,7 +136,8 @@ fn a_history_outlasts_a_takeover_a_restore_and_its_undoing() {
 #[test]
 fn a_killed_followers_record_stays_until_it_is_reclaimed_or_forgotten() {
     let store = Store::directory();
-    let writer = store.serve(&format!("--reader-id w {MERGING}"));
+    let flags = format!("--reader-id w {MERGING}");
+    let mut writer = store.serve(&flags);
     writer.run("create c").ok();
     fill(&writer);
     let mut follower = store.serve("--follow --reader-id f");
@@ -222,8 +158,17 @@ fn a_killed_followers_record_stays_until_it_is_reclaimed_or_forgotten() {
     };
     forget(0).fails("version-conflict", "nothing was forgotten");
     assert_eq!(store.storage()["unnamed_sets"].as_array().unwrap().len(), 2);
+
+    // Nothing opens the collection again.
+    writer.stop(Signal::TERM);
+    store.resume(&mut writer, &flags);
+    let retained = || writer.run("status").json()["store"]["retained_bytes"].clone();
+    eventually("it counted them", || retained() == store.storage()["retained_bytes"]);
+    assert!(retained().as_u64() > Some(1400 << 10));
     forget(seen["newest"].as_u64().unwrap()).ok();
     eventually("the merged sets were deleted", || store.storage()["unnamed_sets"] == json!([]));
+    eventually("it counted none", || retained() == 0);
+    assert_eq!(writer.run("status").json()["open_collections"], 0);
 }
 
 #[test]
@@ -243,7 +188,7 @@ fn a_direct_read_that_is_interrupted_leaves_no_record() {
 fn a_store_that_goes_away_gives_clear_errors_and_heals() {
     let store = Store::directory();
     let writer = store.serve("--set net.default_timeout=300ms");
-    writer.run("create c --durability remote").ok();
+    writer.run("create c").ok();
     writer.run("put c a 1").ok();
     let id = writer.status("c").id;
     let (log, away) = (
@@ -293,7 +238,7 @@ fn mistakes_are_named() {
 fn the_past_is_read_from_a_store_as_from_its_writer() {
     let store = Store::directory();
     let mut writer = store.serve("");
-    writer.run("create c --durability remote --history-mode full").ok();
+    writer.run("create c --history-mode full").ok();
     let first = writer.run("put c k 1").commit_ts();
     writer.run("flush c").ok();
     writer.run("put c other 2").ok();

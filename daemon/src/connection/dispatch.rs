@@ -202,7 +202,10 @@ impl<'a, N: Net> Dispatcher<'a, N> {
                 let status = self.greeting.caller.redact(self.core.shard.status(collection));
                 outbox.report(id, &status);
             }
-            Command::ListPins => outbox.report(id, &collection.pins()),
+            Command::ListPins => {
+                self.core.shared.host.refresh(&self.core.env).await?;
+                outbox.report(id, &collection.pins())
+            }
             Command::Alter(options) => {
                 self.core.shard.views().settle(collection).await;
                 collection.alter(&options).await?;

@@ -180,6 +180,12 @@ impl Families<'_> {
                 "1 while the store cannot be read.",
                 store.error.is_some().into(),
             ),
+            (
+                "store_unrecovered_collections",
+                "Closed collections of which the store may lack commits.",
+                store.unrecovered_collections as u64,
+            ),
+            ("store_retained_bytes", "Unnamed sets that readers hold.", store.retained_bytes),
             ("cache_used_bytes", "Local copies of the store's sets.", store.cache_bytes),
             ("cache_budget_bytes", "The limit on those.", store.cache_budget),
         ]

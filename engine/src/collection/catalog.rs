@@ -115,7 +115,11 @@ impl SetEntry {
 
 impl Enveloped for Catalog {
     const MAGIC: [u8; 8] = *b"ESKRCTLG";
-    const FORMAT: u32 = 1;
+    const FORMAT: u32 = 2;
+
+    fn upgrade(&mut self) {
+        self.store.upgrade();
+    }
 
     fn check(&self) -> Result<()> {
         check_counters([self.epoch, self.version, self.anchor.sequence])?;
@@ -152,10 +156,7 @@ impl Catalog {
             ledger: Ledger::new(options),
             reaped: Timestamp::ZERO,
             import: None,
-            store: StoreState {
-                durability: options.durability.unwrap_or_default(),
-                ..StoreState::default()
-            },
+            store: StoreState::default(),
         }
     }
 

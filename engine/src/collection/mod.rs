@@ -18,8 +18,8 @@ use std::{cell::Cell, rc::Rc, sync::Arc, time::Duration};
 use esker_index::{Access, Read};
 use esker_io::Env;
 use esker_model::{
-    Clock, CollectionGauges, CollectionInfo, CollectionOptions, CollectionStatus, Error, ErrorCode,
-    FieldReader, Moment, Pin, ReadOptions, Result, Timestamp, Write,
+    Clock, CollectionGauges, CollectionInfo, CollectionOptions, CollectionStatus, Consistency,
+    Error, ErrorCode, FieldReader, Moment, Pin, ReadOptions, Result, Timestamp, Write,
 };
 
 pub(crate) use self::{
@@ -35,7 +35,7 @@ pub(crate) use self::{
     watch::Watch,
 };
 use self::{parts::Parts, report::Reporter};
-use crate::{Loads, Snapshot, Ticket, read, store::Follower, upkeep::Retainer, view};
+use crate::{Loads, Snapshot, Ticket, read, upkeep::Retainer, view};
 
 /// Deadlines are in the uptime of the core's [`Env`], and bound only the wait for admission.
 pub struct Collection<E: Env> {
@@ -72,6 +72,10 @@ impl<E: Env> Collection<E> {
     pub fn try_write<'a>(&self, batch: impl Into<Write<'a>>) -> Result<Option<Ticket>> {
         self.touch();
         self.parts.storage.catalog.check_writable()?;
+        // Even a refusal tells of what is stored.
+        if !self.context().host.holds_lease(&self.context().env, Duration::ZERO) {
+            return Ok(None);
+        }
         self.parts.writes.admission.try_admit(batch.into())
     }
 
@@ -83,6 +87,7 @@ impl<E: Env> Collection<E> {
     ) -> Result<Ticket> {
         self.touch();
         self.parts.storage.catalog.check_writable()?;
+        self.context().host.confirm_lease(&self.context().env, deadline).await?;
         self.parts.writes.admission.admit(batch.into(), deadline).await
     }
 
@@ -121,9 +126,8 @@ impl<E: Env> Collection<E> {
         continuation: Option<&[u8]>,
     ) -> Result<Option<Snapshot>> {
         self.touch();
-        let is_behind = |it: &Rc<Follower<E>>| it.is_behind_for(options, continuation.is_some());
         // How fresh a view is depends on its source.
-        if self.is_view || self.parts.follower.as_ref().is_some_and(is_behind) {
+        if self.is_view || self.must_ask_store(options, continuation.is_some()) {
             return Ok(None);
         }
         self.parts.reader.try_snapshot(options, continuation)
@@ -136,12 +140,33 @@ impl<E: Env> Collection<E> {
         deadline: Duration,
     ) -> Result<Snapshot> {
         self.touch();
-        if let Some(follower) = &self.parts.follower
-            && follower.is_behind_for(options, continuation.is_some())
-        {
-            follower.catch_up(deadline).await?;
+        if self.must_ask_store(options, continuation.is_some()) {
+            match &self.parts.follower {
+                Some(follower) => follower.catch_up(deadline).await?,
+                None => self.context().host.confirm_lease(&self.context().env, deadline).await?,
+            }
         }
         self.parts.reader.snapshot(options, continuation, deadline).await
+    }
+
+    /// Whether another daemon may have committed something that the read has to see.
+    #[inline]
+    fn must_ask_store(&self, options: &ReadOptions, has_token: bool) -> bool {
+        let Context { host, env, .. } = &**self.context();
+        if let Some(follower) = &self.parts.follower {
+            return follower.is_behind_for(options, has_token);
+        }
+        let is_fixed = match options.as_of {
+            Some(Moment::Timestamp(_)) => true,
+            Some(Moment::ServerTime(_)) => self.clock() == Clock::Server,
+            Some(Moment::Pin(_)) | None => false,
+        };
+        match options.consistency {
+            _ if has_token || is_fixed => false,
+            Consistency::Strict => !host.holds_lease(env, Duration::ZERO),
+            Consistency::Bounded(lag) => !host.holds_lease(env, lag),
+            Consistency::BestEffort => false,
+        }
     }
 
     /// Runs `read` on the core and, if it stops for a helper, again on a helper thread.
@@ -188,8 +213,10 @@ impl<E: Env> Collection<E> {
         self.touch();
         let _running = self.context().enter()?;
         options.check_alterable()?;
+        let durability = self.context().host.chosen_durability(options)?;
         let edit = |catalog: &mut Catalog| {
             catalog.retention = options.retention.unwrap_or(catalog.retention);
+            catalog.store.durability = durability.unwrap_or(catalog.store.durability);
             let history = catalog.history.altered(options);
             if catalog.is_view && history != catalog.history {
                 return Err(ErrorCode::InvalidArgument

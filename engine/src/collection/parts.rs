@@ -50,7 +50,7 @@ impl<E: Env> Parts<E> {
         let catalog = Rc::new(CatalogKeeper::open(Rc::clone(&context)).await?);
         let opened = Self::hydrate(context, Rc::clone(&catalog)).await;
         if let (Err(_), Some(attachment)) = (&opened, catalog.attachment()) {
-            attachment.withdraw().await;
+            attachment.withdraw(catalog.current().store.phase).await;
         }
         opened
     }
@@ -72,6 +72,9 @@ impl<E: Env> Parts<E> {
         let replay = Replay { context, layers, spiller: &spiller, flusher: &flusher };
         let recovered = async {
             let recovered = replay.run(&stored, segments).await?;
+            if let Some(attachment) = catalog.attachment().filter(|_| !host.follows()) {
+                attachment.note_recovered(catalog).await?;
+            }
             let next_expiry =
                 Expirer::first_after(context, layers, recovered.sequencer.clock()).await;
             Ok((recovered, next_expiry))

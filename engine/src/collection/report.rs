@@ -63,7 +63,7 @@ impl Reporter {
             spill_bytes: parts.spiller.bytes(),
             retained_bytes: parts.merger.retained_bytes(),
             backlog_bytes: segments.backlog_bytes(),
-            durability: catalog.store.durability,
+            durability: context.host.durability_of(&catalog),
             replication: replication(parts),
             written: context.written(),
             maintenance_error: context.any_trouble().map(|error| error.to_string()),

@@ -36,7 +36,7 @@ impl<'a, E: Env> Registrar<'a, E> {
         if alias.current.is_some() {
             return Err(ErrorCode::AlreadyExists.with(format!("collection {name} exists")));
         }
-        let catalog = Catalog::new(new_id(self.env), self.host.epoch(), options);
+        let catalog = self.host.new_catalog(new_id(self.env), options)?;
         self.add(&name, &catalog, alias.pointing_to(catalog.id)).await?;
         Ok(CollectionInfo { name, id: catalog.id })
     }
@@ -95,7 +95,7 @@ impl<'a, E: Env> Registrar<'a, E> {
             }
             None => {
                 alias.check_room()?;
-                let mut catalog = Catalog::new(new_id(env), self.host.epoch(), options);
+                let mut catalog = self.host.new_catalog(new_id(env), options)?;
                 (catalog.import, alias.import) = (Some(Import::default()), pending(catalog.id));
                 self.add(name, &catalog, alias).await.map(|()| Ok(catalog.id))
             }

@@ -75,7 +75,7 @@ impl Root {
 
 impl Enveloped for Root {
     const MAGIC: [u8; 8] = *b"ESKRROOT";
-    const FORMAT: u32 = 1;
+    const FORMAT: u32 = 2;
 
     fn check(&self) -> Result<()> {
         check_counters([self.epoch, self.version])

@@ -1,5 +1,6 @@
 //! The requests that one core answers for the collections placed on it.
 
+mod recovery;
 mod slots;
 mod ticker;
 
@@ -49,6 +50,9 @@ impl<E: Env> Shard<E> {
             Self { env, host, disk, core, slots, maintainers: Maintainers::default() }
         });
         shard.env.spawn(ticker::run(Rc::clone(&shard)));
+        if shard.host.sharing.is_some() {
+            shard.env.spawn(recovery::run(Rc::clone(&shard)));
+        }
         if core == 0 {
             store::watch(&shard.env, &shard.host);
         }
@@ -275,11 +279,15 @@ impl<E: Env> Shard<E> {
         }
     }
 
-    /// Commits what was admitted, then flushes and closes every collection.
+    /// Commits what was admitted, then ships, flushes and closes every collection.
     pub async fn stop(self: &Rc<Self>) {
+        if let Err(error) = recovery::recover_all(self).await {
+            tracing::warn!(%error, "stopping with commits that the store may lack");
+        }
         self.host.sharing.iter().for_each(|sharing| sharing.is_stopping.store(true, Relaxed));
         self.slots.stop().await;
         self.maintainers.stop().await;
+        self.host.note_stopped(&self.env).await;
     }
 
     pub(crate) fn env(&self) -> &E {

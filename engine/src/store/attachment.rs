@@ -8,7 +8,7 @@ use std::{
 };
 
 use esker_io::{Env, Lane};
-use esker_model::{ErrorCode, Replication, Result};
+use esker_model::{Durability, ErrorCode, Replication, Result};
 use tokio::sync::Mutex;
 
 use super::{
@@ -84,7 +84,7 @@ impl<E: Env> Attachment<E> {
             }
             Err(error) => {
                 sharing.heed(&error);
-                attachment.withdraw().await;
+                attachment.withdraw(Phase::Open).await;
                 Err(error)
             }
         }
@@ -134,14 +134,30 @@ impl<E: Env> Attachment<E> {
         trouble.map_or(Ok(()), |cause| Err(ErrorCode::StoreUnavailable.with(cause.message())))
     }
 
-    /// Followers act on any version that they see, so one that may be in the store is never
-    /// replaced by a rival: it is sent again until it is there, or the instance ends.
+    /// Commits wait for the store from before a catalog says `remote`, until after one says `local`.
     pub async fn swap(
         &self,
         fence: &mut Fence,
         previous: &Catalog,
         next: &mut Catalog,
     ) -> Result<()> {
+        let set_durability = |durability| {
+            self.context.shipper.get().inspect(|shipper| shipper.set_durability(durability));
+        };
+        if next.store.durability == Durability::Remote {
+            set_durability(Durability::Remote);
+        }
+        let swapped = self.send(fence, previous, next).await;
+        if !fence.is_in_doubt() {
+            set_durability(if swapped.is_ok() { &*next } else { previous }.store.durability);
+            self.context.changed.notify();
+        }
+        swapped
+    }
+
+    /// Followers act on any version that they see, so one that may be in the store is never
+    /// replaced by a rival: it is sent again until it is there, or the instance ends.
+    async fn send(&self, fence: &mut Fence, previous: &Catalog, next: &mut Catalog) -> Result<()> {
         let context = &*self.context;
         if !context.is_sound() {
             return context.check_open();
@@ -170,6 +186,17 @@ impl<E: Env> Attachment<E> {
         self.is_swap_in_doubt.set(false);
         self.holdings.note(next);
         self.is_sweep_due.set(true);
+        Ok(())
+    }
+
+    /// For a writer that has shipped all of its WAL.
+    pub async fn note_recovered(&self, keeper: &CatalogKeeper<E>) -> Result<()> {
+        let edit = |catalog: &mut Catalog| {
+            catalog.store.has_local_tail = false;
+            Ok(())
+        };
+        keeper.update(edit).await?;
+        lock(&self.sharing.unrecovered).remove(&self.place.id);
         Ok(())
     }
 
@@ -280,12 +307,22 @@ impl<E: Env> Attachment<E> {
             } else if self.sweep(keeper).await != Ok(true) {
                 lock(&self.sharing.unswept).insert(id);
             }
+        } else if let Some(shipper) = context.shipper.get()
+            && self.sharing.check_writer().is_err()
+        {
+            // A successor that is still waiting out the lease has not fenced the log yet.
+            let _ = shipper.ship(context).await;
         }
         self.holdings.release(&keeper.current()).await;
-        self.withdraw().await;
+        self.withdraw(keeper.current().store.phase).await;
     }
 
-    pub async fn withdraw(&self) {
+    /// `phase` is what the catalog in the store may say.
+    pub async fn withdraw(&self, phase: Phase) {
+        if phase == Phase::Open && !self.sharing.follows && !self.is_dropped() {
+            let info = &self.context.info;
+            lock(&self.sharing.unrecovered).insert(info.id, info.name.clone());
+        }
         if let Some(announcer) = &mut *self.announcer.lock().await {
             announcer.withdraw(self.is_dropped() || self.is_stopping()).await;
         }

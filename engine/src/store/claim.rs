@@ -10,7 +10,7 @@ use esker_io::{
     Env,
     wal::{CommitRecord, Position, Segments, WalReader},
 };
-use esker_model::{Clock, Durability, ErrorCode, LostInterval, Result, Timestamp};
+use esker_model::{Clock, ErrorCode, LostInterval, Result, Timestamp};
 use futures_util::{StreamExt, stream};
 
 use super::{
@@ -48,9 +48,9 @@ impl<E: Env> Claim<'_, E> {
             if catalog.store.phase == Phase::Open && catalog.epoch < self.host.epoch() {
                 standing.needs_fence.store(true, Relaxed);
             }
-            let lease = now.max(catalog.flushed_ts).saturating_add(max_lag);
+            let ceiling = now.max(catalog.flushed_ts).saturating_add(max_lag);
             (catalog.store.phase, catalog.store.ceiling) =
-                (Phase::Open, catalog.store.ceiling.max(lease));
+                (Phase::Open, catalog.store.ceiling.max(ceiling));
         };
         let (fence, catalog) = self.swap(found, edit).await?;
         let mut tip = self.find_tip(&catalog).await?;
@@ -93,7 +93,7 @@ impl<E: Env> Claim<'_, E> {
         let (fence, catalog) = self.swap(found, |_| ()).await?;
         let tip = self.fence(self.find_tip(&catalog).await?, false).await?;
         let mut lost = catalog.store.lost.clone();
-        if catalog.store.phase == Phase::Open && catalog.store.durability == Durability::Local {
+        if catalog.store.may_lack_commits() {
             let through = match catalog.ledger.clock() {
                 Clock::Server => tip.ceiling.max(tip.frontier),
                 Clock::Source => tip.frontier,
@@ -114,6 +114,7 @@ impl<E: Env> Claim<'_, E> {
             let store = &mut catalog.store;
             (store.tenure, store.phase) = (self.sharing.tenure(), Phase::Closed);
             (store.adopted_frames, store.lost) = (adopted_frames, lost.clone());
+            store.has_local_tail = false;
             store.ceiling = restart.unwrap_or_default().max(tip.ceiling);
         };
         self.swap((fence, catalog), edit).await

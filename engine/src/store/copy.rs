@@ -5,8 +5,8 @@ use std::{io::Write, rc::Rc, sync::Arc};
 use esker_index::{Build, Chain, ExtentSet, Garbage, Input, SetSummary, Source, on_helper};
 use esker_io::{Env, Lane, Remote, wal::Position};
 use esker_model::{
-    CollectionId, CollectionInfo, CollectionName, Durability, ErrorCode, FieldReader, LostInterval,
-    Result, Timestamp,
+    CollectionId, CollectionInfo, CollectionName, ErrorCode, FieldReader, LostInterval, Result,
+    Timestamp,
 };
 
 use super::{Place, StoreState, bury, holdings::download, record::Announcer};
@@ -83,8 +83,7 @@ impl<'a, E: Env> Copier<'a, E> {
     /// The catalog of a new collection that is what `saved` was at `end`, but has no sets yet.
     pub fn plan(&self, saved: &Catalog, end: Timestamp) -> Catalog {
         let host = self.shard.host();
-        let durability =
-            if host.sharing.is_some() { saved.store.durability } else { Durability::Local };
+        let durability = host.sharing.as_ref().map(|_| saved.store.durability).unwrap_or_default();
         let lost = saved.store.lost.iter().filter(|it| it.after < it.through && it.through < end);
         // Epochs count anew here.
         let lost = lost.map(|it| LostInterval { epoch: 0, ..*it }).collect();

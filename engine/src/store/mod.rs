@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! root
+//! released                                the last writer that is known to have stopped
 //! collections/ID/catalog
 //! collections/ID/sets/EPOCH-SEQUENCE.set
 //! collections/ID/log/NUMBER               chunks and fences, without gaps
@@ -20,6 +21,7 @@ mod follower;
 mod holdings;
 mod identity;
 mod inspect;
+mod lease;
 mod place;
 mod record;
 mod restore;
@@ -42,7 +44,7 @@ pub use self::{
     shipper::Shipper,
     state::{StoreState, Tenure, parse_set_name, set_name},
     verify::verify_data,
-    watch::{bury, watch},
+    watch::{bury, needs_recovery, watch},
 };
 
 /// How many requests one step has in flight.

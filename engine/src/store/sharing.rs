@@ -7,17 +7,19 @@ use std::{
         Arc, Mutex, OnceLock,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use esker_config::Config;
 use esker_io::{Cache, Env, Remote, Store};
-use esker_model::{CollectionId, Error, ErrorCode, Result, Role, StoreStatus};
+use esker_model::{CollectionId, CollectionName, Error, ErrorCode, Result, Role, StoreStatus};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{
     Identity, MAX_ROUNDS, PARALLEL_REQUESTS, Tenure,
     claim::Claim,
     holdings::clear_strays,
+    lease::Lease,
     place::{COLLECTIONS, Place, READERS, read_root},
     record::Announcer,
 };
@@ -61,6 +63,10 @@ pub struct Sharing {
     identity: Identity,
     is_announced: bool,
     tenure: u64,
+    /// A follower has none.
+    lease: Option<Lease>,
+    /// The lease of the writer before this one.
+    earlier_lease: Duration,
     superseded: OnceLock<Error>,
     pub is_stopping: AtomicBool,
     /// Why the root could not be read, until it can again.
@@ -68,6 +74,8 @@ pub struct Sharing {
     standings: Mutex<BTreeMap<CollectionId, Arc<Standing>>>,
     /// Closed collections that have left something to delete.
     pub unswept: Mutex<BTreeSet<CollectionId>>,
+    /// Closed collections whose WALs may hold commits that the store lacks.
+    pub unrecovered: Mutex<BTreeMap<CollectionId, CollectionName>>,
     /// Collections that are being restored. Until they are named, the root has them as dropped.
     pub unfinished: Mutex<BTreeSet<CollectionId>>,
 }
@@ -99,17 +107,24 @@ impl Sharing {
             identity: Identity::read_or_make(env, data).await?,
             is_announced: !settings.unannounced,
             tenure: 0,
+            lease: None,
+            earlier_lease: Duration::ZERO,
             superseded: OnceLock::new(),
             is_stopping: false.into(),
             trouble: Mutex::default(),
             standings: Mutex::default(),
             unswept: Mutex::default(),
+            unrecovered: Mutex::default(),
             unfinished: Mutex::default(),
         };
         let (fence, root) = match settings.follow {
             true => (Fence::default(), read_root(env, &sharing.remote).await?),
-            false => sharing.claim_root(env, settings.take_over).await?,
+            false => sharing.claim_root(env, settings).await?,
         };
+        if !settings.follow {
+            sharing.lease = Some(Lease::new(&sharing.remote, root.epoch, settings.lease));
+            lock(&sharing.unrecovered).extend(root.collections().map(|it| (it.id, it.name)));
+        }
         clear_strays(env, &sharing.cache, &root).await;
         if sharing.is_announced {
             sharing.reclaim_records(env).await?;
@@ -123,16 +138,18 @@ impl Sharing {
         Ok(Some((sharing, fence, root)))
     }
 
-    /// Completes a takeover: once it returns, no earlier writer can commit to any collection.
+    /// Completes a takeover: once it returns, no earlier writer can commit to any collection, or
+    /// answer a strict read. The wait comes first, so that one that still runs can ship its log.
     pub async fn fence_all(
         &self,
         env: &impl Env,
         host: &Host,
         ids: BTreeSet<CollectionId>,
     ) -> Result<()> {
-        if self.follows || self.identity.fenced_tenure == self.tenure {
+        let Some(lease) = self.lease.as_ref().filter(|_| !self.has_fenced(self.tenure)) else {
             return Ok(());
-        }
+        };
+        lease.await_predecessor(env, self.earlier_lease).await?;
         let take_over = async |id| {
             match (Claim { env, host, sharing: self, place: &self.place(env, id) })
                 .take_over()
@@ -189,6 +206,32 @@ impl Sharing {
         self.superseded.get().map_or(Ok(()), |reason| Err(reason.clone()))
     }
 
+    #[inline]
+    pub fn holds_lease_at(&self, moment: Duration) -> bool {
+        self.superseded.get().is_none() && self.lease.as_ref().is_some_and(|it| it.covers(moment))
+    }
+
+    pub async fn confirm_lease(&self, env: &impl Env) -> Result<()> {
+        self.own_lease()?.confirm(env).await.inspect_err(|error| self.heed(error))
+    }
+
+    pub async fn renew_lease(&self, env: &impl Env) -> Result<()> {
+        self.own_lease()?.renew(env).await.inspect_err(|error| self.heed(error))
+    }
+
+    /// For a writer that opens no collection again.
+    pub async fn give_up_lease(&self, env: &impl Env) {
+        let Some(lease) = &self.lease else { return };
+        self.superseded.get_or_init(|| ErrorCode::Unavailable.with("the daemon is stopping"));
+        if let Err(error) = lease.release(env).await {
+            tracing::warn!(%error, "the next writer will have to wait out the lease");
+        }
+    }
+
+    pub fn has_instances(&self) -> bool {
+        lock(&self.standings).values().any(|standing| standing.has_instance.load(Relaxed))
+    }
+
     /// If `error` tells of a successor, this daemon changes nothing in the store from now on.
     pub fn heed(&self, error: &Error) {
         if error.code() == ErrorCode::WriterSuperseded && self.superseded.set(error.clone()).is_ok()
@@ -211,8 +254,17 @@ impl Sharing {
             cache_bytes: self.cache.used_bytes(),
             cache_budget: self.cache.limit_bytes(),
             retained_bytes: lock(&self.standings).values().map(retained).sum(),
+            unrecovered_collections: lock(&self.unrecovered).len(),
             error: lock(&self.trouble).as_ref().map(ToString::to_string),
         }
+    }
+
+    fn own_lease(&self) -> Result<&Lease> {
+        self.check_writer().map(|()| self.lease.as_ref().expect("a writer has one"))
+    }
+
+    fn has_fenced(&self, tenure: u64) -> bool {
+        self.identity.fenced_tenure == tenure
     }
 
     fn record_name(&self) -> Option<String> {
@@ -221,7 +273,11 @@ impl Sharing {
     }
 
     /// Raises the epoch. A data directory that is not the last writer's begins a new tenure.
-    async fn claim_root(&mut self, env: &impl Env, take_over: bool) -> Result<(Fence, Root)> {
+    async fn claim_root(
+        &mut self,
+        env: &impl Env,
+        settings: &esker_config::Store,
+    ) -> Result<(Fence, Root)> {
         let (store, url) = (Store::Shared(self.remote.on(env)), self.remote.url().clone());
         let invalid = |why: String| Err(ErrorCode::InvalidArgument.with(why));
         let mut first_seen = None;
@@ -250,7 +306,7 @@ impl Sharing {
                         "{url} is a backup: `esker restore` it to a store of its own"
                     ));
                 }
-                _ if !is_new && (!take_over || is_outrun) => {
+                _ if !is_new && (!settings.take_over || is_outrun) => {
                     return Err(ErrorCode::WriterSuperseded.with(format!(
                         "{url} has another writer, of epoch {}: add --follow to read it, or \
                          --take-over to replace that writer",
@@ -270,7 +326,12 @@ impl Sharing {
             claims.push(claim);
             self.identity.write(env, &self.data).await?;
             (self.tenure, root.epoch) = (tenure.since, root.epoch + 1);
-            root.tenure = Some(Tenure { claim, ..tenure });
+            self.earlier_lease = match tenure.since == 1 || self.has_fenced(tenure.since) {
+                true => Duration::ZERO,
+                false => tenure.lease.unwrap_or(settings.lease),
+            };
+            let lease = Some(settings.lease.max(self.earlier_lease));
+            root.tenure = Some(Tenure { claim, lease, ..tenure });
             match fence.swap(&store, &root).await {
                 Ok(()) => {
                     (self.identity.store, self.identity.claims) = (Some(url), vec![claim]);

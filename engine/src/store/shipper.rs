@@ -1,7 +1,7 @@
 //! Copies the groups of a WAL to the store's log, in order, one chunk at a time.
 //!
-//! With `local` durability each chunk is also a lease: it names a ceiling, `store.max_lag` above its
-//! last commit, and no timestamp beyond that is acknowledged before another chunk is in the store.
+//! With `local` durability each chunk also names a ceiling, `store.max_lag` above its last commit,
+//! and no timestamp beyond that is acknowledged before another chunk is in the store.
 //! So a successor knows all that this writer can have issued, whatever their wall clocks say.
 
 use std::{
@@ -47,7 +47,7 @@ struct Parcel {
 pub struct Shipper<E> {
     log: Log<E>,
     standing: Arc<Standing>,
-    durability: Durability,
+    durability: Cell<Durability>,
     clock: Clock,
     /// Oldest first.
     parcels: RefCell<VecDeque<Parcel>>,
@@ -64,7 +64,7 @@ impl<E: Env> Shipper<E> {
         Self {
             log,
             standing,
-            durability: catalog.store.durability,
+            durability: catalog.store.durability.into(),
             clock: catalog.ledger.clock(),
             parcels: RefCell::default(),
             turn: Mutex::new(()),
@@ -76,6 +76,11 @@ impl<E: Env> Shipper<E> {
 
     pub fn tip(&self) -> Tip {
         self.tip.get()
+    }
+
+    /// It must be `remote` whenever the catalog in the store may say so.
+    pub fn set_durability(&self, durability: Durability) {
+        self.durability.set(durability);
     }
 
     /// Whether a commit is waiting for a store that has failed it.
@@ -102,7 +107,7 @@ impl<E: Env> Shipper<E> {
             return;
         }
         let mut parcels = self.parcels.borrow_mut();
-        if parcels.is_empty() && self.durability == Durability::Local {
+        if parcels.is_empty() && self.is_local() {
             context.changed.notify();
         }
         if parcels.back().is_none_or(|it| it.sealed.is_some() || it.draft.bytes() >= CHUNK_BYTES) {
@@ -160,12 +165,9 @@ impl<E: Env> Shipper<E> {
 
     /// Ships what no commit waits for.
     pub async fn run(context: Rc<Context<E>>) {
-        let Some(shipper) = context.shipper.get().filter(|it| it.durability == Durability::Local)
-        else {
-            return;
-        };
+        let Some(shipper) = context.shipper.get() else { return };
         let (mut failures, mut last) = (0, Duration::ZERO);
-        while context.wait_until(|| !shipper.parcels.borrow().is_empty()).await {
+        while context.wait_until(|| shipper.has_unawaited_parcels()).await {
             if shipper.parcels.borrow().len() == 1 {
                 let due = last + context.config().store.ship_interval;
                 context.pause(due.saturating_sub(context.env.uptime()), || false).await;
@@ -190,15 +192,23 @@ impl<E: Env> Shipper<E> {
         catalog.store.ceiling = catalog.store.ceiling.max(self.tip().ceiling);
     }
 
+    fn is_local(&self) -> bool {
+        self.durability.get() == Durability::Local
+    }
+
+    fn has_unawaited_parcels(&self) -> bool {
+        self.is_local() && !self.parcels.borrow().is_empty()
+    }
+
     fn is_covered(&self, context: &Context<E>) -> bool {
         let Some(frontier) = self.parcels.borrow().back().map(|parcel| parcel.frontier) else {
             return true;
         };
-        self.durability == Durability::Local
+        self.is_local()
             && (self.clock == Clock::Source || frontier <= self.tip().ceiling)
             && self.lag(context.env.uptime()) <= context.config().store.max_lag
             && self.unshipped_bytes() < MAX_UNSHIPPED_BYTES
-            && context.host.check_writer().is_ok()
+            && context.host.holds_lease(&context.env, Duration::ZERO)
     }
 
     async fn send_oldest(&self, context: &Context<E>) -> Result<()> {

@@ -1,6 +1,6 @@
 //! What the root and a catalog record for the sake of a shared store.
 
-use std::{collections::BTreeSet, ops::Range};
+use std::{collections::BTreeSet, ops::Range, time::Duration};
 
 use esker_model::{CollectionId, Durability, ErrorCode, LostInterval, Result, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,8 @@ pub struct Tenure {
     pub since: u64,
     /// Drawn at each start, and kept in the data directory before it is put here.
     pub claim: u64,
+    /// How long a successor must wait for this writer, and for any that it has not yet waited out.
+    pub lease: Option<Duration>,
     /// Collections that no name has, and whose objects are not all deleted yet.
     pub dropped: BTreeSet<CollectionId>,
 }
@@ -23,7 +25,10 @@ pub struct Tenure {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StoreState {
+    /// Without a shared store it stays `remote`, which is what a restore into one then has.
     pub durability: Durability,
+    /// Although the durability is `remote`, the WAL may hold acknowledged commits that the store lacks.
+    pub has_local_tail: bool,
     /// The tenure whose WAL the anchor is in.
     pub tenure: u64,
     pub phase: Phase,
@@ -69,6 +74,17 @@ pub enum Objects {
 impl StoreState {
     pub fn is_blank(&self) -> bool {
         *self == Self::default()
+    }
+
+    /// In format 1, `local` was the default and so tells of no choice.
+    pub fn upgrade(&mut self) {
+        self.has_local_tail = self.may_lack_commits();
+        self.durability = Durability::Remote;
+    }
+
+    /// Whether its writer may have acknowledged what is not in the store.
+    pub fn may_lack_commits(&self) -> bool {
+        self.phase == Phase::Open && (self.durability == Durability::Local || self.has_local_tail)
     }
 
     /// `at`, or else the snapshot before the lost intervals that it is in, which shows the same.

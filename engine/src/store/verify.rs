@@ -15,6 +15,7 @@ use futures_util::{StreamExt, stream};
 use super::{
     Identity, PARALLEL_REQUESTS, Place,
     holdings::download,
+    lease::check_release,
     record::{self, Announcer},
 };
 use crate::{
@@ -119,6 +120,7 @@ pub async fn verify_store(
     is_announced: bool,
 ) -> Result<VerifyReport> {
     let mut findings = Findings::default();
+    findings.note(check_release(env, remote).await)?;
     let reader = format!("{:016x}-verify", env.random());
     for info in chosen(root, name)? {
         let place = Place::new(env, remote, info.id);

@@ -1,4 +1,4 @@
-//! A daemon's own tasks: watching the root, bounding the cache, and deleting for the collections
+//! A daemon's own tasks: renewing its lease or following the root, bounding the cache, and deleting for the collections
 //! that are not open.
 
 use std::{
@@ -10,24 +10,14 @@ use esker_io::Env;
 use esker_model::{CollectionId, Result};
 
 use super::{
-    Sharing,
-    claim::Claim,
-    holdings::clear_copies,
-    parse_set_name,
-    place::{Place, read_root},
-    state::Phase,
+    Sharing, claim::Claim, holdings::clear_copies, parse_set_name, place::Place, state::Phase,
     survey::Survey,
 };
-use crate::{
-    Host,
-    collection::Catalog,
-    fenced::{Epochal, superseded},
-    lock,
-    names::{Registrar, Root},
-};
+use crate::{Host, collection::Catalog, lock, names::Registrar};
 
-/// How often a writer looks whether it has a successor.
+/// A writer renews its lease at least this often, and so soon learns of a successor.
 const ROOT_CHECK: Duration = Duration::from_secs(1);
+const CLOSING_CHECK: Duration = Duration::from_millis(50);
 const CACHE_CHECK: Duration = Duration::from_millis(100);
 const SWEEP_CHECK: Duration = Duration::from_secs(2);
 
@@ -53,6 +43,25 @@ pub async fn bury(env: &impl Env, host: &Host, id: CollectionId) -> Result<bool>
     clear_copies(env, &sharing.cache, id, None).await;
     let catalog = (Claim { env, host, sharing, place }).bury().await?;
     sweep(host, sharing, place, &catalog).await
+}
+
+/// Whether a collection that has no instance was left open. If not, it deletes what readers have
+/// let go of meanwhile.
+pub async fn needs_recovery(env: &impl Env, host: &Host, id: CollectionId) -> Result<bool> {
+    let Some(sharing) = &host.sharing else { return Ok(false) };
+    let (place, standing) = (sharing.place(env, id), sharing.standing(id));
+    let sequence = standing.last_sequence();
+    let (_, catalog) = place.read_catalog().await?;
+    // An instance that came meanwhile has swapped the catalog since.
+    if catalog.store.phase == Phase::Open || standing.last_sequence() != sequence {
+        return Ok(true);
+    }
+    lock(&sharing.unrecovered).remove(&id);
+    if !catalog.store.retired.is_empty() && sweep(host, sharing, &place, &catalog).await != Ok(true)
+    {
+        lock(&sharing.unswept).insert(id);
+    }
+    Ok(false)
 }
 
 /// `catalog` is closed or dropped, so no set that is older than it can still be named.
@@ -88,25 +97,33 @@ impl<E: Env> Watcher<E> {
 
     async fn watch_root(&self) {
         let Self { env, host, sharing } = self;
-        let period = || if sharing.follows { host.config.store.poll_interval } else { ROOT_CHECK };
-        while self.rest(period()).await && (sharing.follows || sharing.check_writer().is_ok()) {
+        let period = || match sharing.follows {
+            true => host.config.store.poll_interval,
+            false => ROOT_CHECK.min(host.config.store.lease / 4),
+        };
+        while self.rest(period()).await {
             let outcome = match sharing.follows {
                 true => host.refresh(env).await,
-                false => read_root(env, &sharing.remote).await.map(|root| {
-                    if root.epoch > host.epoch() {
-                        sharing.heed(&superseded(
-                            &sharing.remote.locate(Root::NAME),
-                            root.epoch,
-                            host.epoch(),
-                        ));
-                    }
-                }),
+                false => sharing.renew_lease(env).await,
             };
+            if !sharing.follows && sharing.check_writer().is_err() {
+                return self.make_way().await;
+            }
             match (std::mem::replace(&mut *lock(&sharing.trouble), outcome.clone().err()), outcome)
             {
                 (None, Err(error)) => tracing::warn!(%error, "cannot read the store; will retry"),
                 (Some(_), Ok(())) => tracing::info!("the store answers again"),
                 _ => {}
+            }
+        }
+    }
+
+    /// Lets a successor begin as soon as every collection has shipped what it could.
+    async fn make_way(&self) {
+        lock(&self.sharing.trouble).take();
+        while self.rest(CLOSING_CHECK).await {
+            if !self.sharing.has_instances() {
+                return self.sharing.give_up_lease(&self.env).await;
             }
         }
     }

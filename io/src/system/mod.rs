@@ -123,6 +123,11 @@ impl Env for System {
         self.0.timers.now()
     }
 
+    #[inline]
+    fn monotonic_clock(&self) -> Duration {
+        timers::since_boot()
+    }
+
     fn sleep_until(&self, uptime: Duration) -> impl Future<Output = ()> {
         self.0.timers.sleep_until(uptime)
     }

@@ -11,6 +11,16 @@ use std::{
 /// A deadline, and a serial number that tells equal ones apart.
 type Key = (Duration, u64);
 
+/// Unlike [`Instant`], it counts the time for which the machine was suspended.
+#[inline]
+pub fn since_boot() -> Duration {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it writes only to `now`.
+    let status = unsafe { libc::clock_gettime(libc::CLOCK_BOOTTIME, &mut now) };
+    assert_eq!(status, 0, "every supported kernel has this clock");
+    Duration::new(now.tv_sec as u64, now.tv_nsec as u32)
+}
+
 pub struct Timers {
     start: Instant,
     now: Cell<Duration>,

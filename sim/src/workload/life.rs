@@ -18,7 +18,7 @@ use super::{
     subject::Subject,
     views, writer, zombie,
 };
-use crate::{Call, Faults, Machine, World};
+use crate::{Call, Faults, Machine, Process, World, documents::pick};
 
 const FOLLOWERS: [&str; 2] = ["east", "west"];
 
@@ -131,7 +131,8 @@ impl Life<'_> {
         if succession == Succession::Coup {
             old.has_rival.set(true);
             // It then learns of its successor late, with requests on their way.
-            old.node.env.pause_store(rng.u8(..4) > 0);
+            let delay = pick(rng, &[Process::pause_store as fn(&_, _), Process::hide_root]);
+            delay(&old.node.env, rng.u8(..4) > 0);
             let new = self.start_writer(site, rng).await?;
             self.machine.end(&old.clients);
             site.subjects.iter().for_each(Subject::expect_takeover);

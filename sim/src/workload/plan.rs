@@ -37,6 +37,7 @@ pub fn config(rng: &mut Rng, mut config: Config) -> Config {
     config.store.ship_interval = Duration::from_millis(pick(rng, &[5, 100, 400]));
     config.store.max_lag = Duration::from_millis(pick(rng, &[500, 10_000]));
     config.store.poll_interval = Duration::from_millis(pick(rng, &[50, 500]));
+    config.store.lease = Duration::from_millis(pick(rng, &[400, 5000]));
     config
 }
 
@@ -100,7 +101,8 @@ impl Weather {
     pub fn excuses(self, code: ErrorCode) -> bool {
         match code {
             ErrorCode::Io | ErrorCode::OutcomeUnknown => self.brings_errors(),
-            ErrorCode::StoreUnavailable => self.troubles_store(),
+            // A request that stalls may be the one that was to renew the lease.
+            ErrorCode::StoreUnavailable => self.troubles_store() || self.faults.stalls > 0.0,
             // What had been spilled before a crash cannot be replayed without room to spill it.
             ErrorCode::Unavailable => self.brings_errors() || self.fills_disk,
             ErrorCode::DiskFull => self.fills_disk,

@@ -26,7 +26,7 @@ pub struct Report {
 pub enum Claim {
     Answer(Arc<dyn Question>, Answer),
     RowsOfView(CollectionName, Vec<Row>),
-    /// A read got `snapshot-lost`, or a superseded writer acknowledged a write.
+    /// A read got `snapshot-lost`.
     Lost,
 }
 

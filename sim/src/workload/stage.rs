@@ -99,7 +99,9 @@ impl Stage {
         let is_excused = self.weather.excuses(error.code())
             || match error.code() {
                 ErrorCode::Unavailable => self.is_stopping.get() || self.has_rival.get(),
-                ErrorCode::WriterSuperseded | ErrorCode::OutcomeUnknown => self.has_rival.get(),
+                ErrorCode::WriterSuperseded
+                | ErrorCode::OutcomeUnknown
+                | ErrorCode::StoreUnavailable => self.has_rival.get(),
                 // A follower may have to wait for the writer's next flush.
                 ErrorCode::NotReady => {
                     let is_crowded = host.config().collections.max_open.is_some();

@@ -69,7 +69,8 @@ impl Subject {
     pub fn new(name: &'static str, rng: &mut Rng, now: Timestamp, has_store: bool) -> Self {
         let documents = Documents::new(rng);
         let mut options = documents.options(rng);
-        options.durability = (has_store && rng.bool()).then_some(Durability::Remote);
+        options.durability =
+            Some(if has_store && rng.bool() { Durability::Remote } else { Durability::Local });
         let clock = options.clock.unwrap_or_default();
         Self {
             horizon: HorizonRules::new(options.retention.unwrap_or_default(), clock).into(),

@@ -10,7 +10,6 @@ use fastrand::Rng;
 
 use super::{
     follower,
-    reports::{Claim, Report},
     stage::{Opened, Stage},
     subject::Subject,
 };
@@ -53,6 +52,7 @@ pub fn haunt(old: &Stage, rng: &mut Rng) {
     stage.clients.spawn(async move {
         env.sleep(Duration::from_millis(delay)).await;
         env.pause_store(false);
+        env.hide_root(false);
     });
 }
 
@@ -73,12 +73,9 @@ async fn act(stage: &Stage, subject: &Subject, past: &Past, rng: &mut Rng) -> Re
         0..3 => {
             let write = Write { ops: &ops, provenance: Some(&provenance) };
             let written = async { collection.write(write, node.deadline()).await?.wait().await };
-            let Ok(at) = written.await else { return Ok(()) };
-            assert!(!subject.is_remote(), "a superseded writer acknowledged a remote write");
-            stage.note("write that only a superseded writer has");
-            if !subject.has_source_clock() {
-                subject.reports.borrow_mut().push(Report { at, epoch: None, claim: Claim::Lost });
-            }
+            assert!(written.await.is_err(), "a superseded writer acknowledged a write");
+            let strict = collection.snapshot(&ReadOptions::default(), None, node.deadline()).await;
+            assert!(strict.is_err(), "a superseded writer answered a strict read");
             return Ok(());
         }
         3..6 => {

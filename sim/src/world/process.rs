@@ -70,6 +70,10 @@ impl Env for Process {
         self.machine.scheduler.now()
     }
 
+    fn monotonic_clock(&self) -> Duration {
+        self.uptime()
+    }
+
     fn sleep_until(&self, uptime: Duration) -> impl Future<Output = ()> {
         self.machine.scheduler.sleep_until(uptime)
     }

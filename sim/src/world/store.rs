@@ -42,6 +42,7 @@ impl Default for Objects {
 pub struct Link {
     is_cut: AtomicBool,
     is_paused: AtomicBool,
+    is_root_hidden: AtomicBool,
     is_read_only: AtomicBool,
 }
 
@@ -54,6 +55,13 @@ impl Process {
     /// While it is paused, its requests wait on their way.
     pub fn pause_store(&self, is_paused: bool) {
         self.link.is_paused.store(is_paused, Relaxed);
+        self.machine().released.notify();
+    }
+
+    /// While it is hidden, only reads of the root wait. So a writer goes on past its lease, and
+    /// hears nothing of a successor.
+    pub fn hide_root(&self, is_hidden: bool) {
+        self.link.is_root_hidden.store(is_hidden, Relaxed);
         self.machine().released.notify();
     }
 
@@ -71,13 +79,15 @@ impl Process {
         (lane, verb, name): (Lane, Verb, &str),
         request: impl FnOnce() -> Result<T> + 'static,
     ) -> Result<T> {
-        let link = Arc::clone(&self.link);
+        let (link, reads_root) = (Arc::clone(&self.link), verb == Verb::Get && name == "root");
         let send = async move |machine: &Machine, _: &Path, fault: std::io::Result<()>| {
             if let Err(error) = fault {
                 machine.deliver_late(verb, request);
                 return Err(error);
             }
-            machine.released.wait_until(|| !link.is_paused.load(Relaxed)).await;
+            let waits =
+                || link.is_paused.load(Relaxed) || reads_root && link.is_root_hidden.load(Relaxed);
+            machine.released.wait_until(|| !waits()).await;
             Ok(machine.run_job(lane, request).await)
         };
         let outcome = self.operate(Call::Store(verb), Path::new(name), 0..0, send).await;

@@ -75,7 +75,7 @@ fn replace(world: &World, file: &str, bytes: Option<Vec<u8>>) {
 fn kind_of(file: &str) -> &'static str {
     let kinds =
         ["root", "catalog", "manifest", ".seg", ".copy", ".set", "identity", "/log/", "/readers/"];
-    kinds.into_iter().find(|kind| file.contains(kind)).expect(file)
+    kinds.into_iter().chain(["released"]).find(|kind| file.contains(kind)).expect(file)
 }
 
 /// Checks all that a machine with one damaged file does. Gives whether it met the damage.

@@ -28,8 +28,13 @@ const SEEDS: std::ops::Range<u64> = 0..64;
 const STEPS: usize = 10;
 const KEYS: u64 = 8;
 const PARTITIONS: u32 = 2;
-const SETTINGS: &[&str] =
-    &["merge.fan_out=2", "store.max_lag=1s", "store.poll_interval=50ms", "net.default_timeout=2s"];
+const SETTINGS: &[&str] = &[
+    "merge.fan_out=2",
+    "store.lease=200ms",
+    "store.max_lag=1s",
+    "store.poll_interval=50ms",
+    "net.default_timeout=2s",
+];
 const EVENTS: &[&str] = &[
     "acknowledgement",
     "bulk commit",
@@ -324,13 +329,21 @@ fn disturb(cluster: &Cluster, schedule: &Rc<Schedule>, take_over: impl Fn(&str))
             // A merge that has begun by then ends under the next writer.
             cluster.world.stall(Lane::Merge);
             cluster.sleep(schedule.pick(600));
+            if !config.store.follow {
+                process.hide_root(true);
+                let schedule = schedule.clone();
+                cluster.env.spawn(async move {
+                    schedule.nap(3000).await;
+                    process.hide_root(false);
+                });
+            }
             take_over("a");
             if schedule.pick(2) == 0 {
                 schedule.note("overlapping takeovers");
                 cluster.sleep(schedule.pick(12));
                 take_over("b");
             }
-            cluster.sleep(schedule.pick(200));
+            cluster.sleep(schedule.pick(600));
             cluster.world.release();
         }
         2 | 3 => {

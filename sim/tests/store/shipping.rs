@@ -8,7 +8,7 @@ use esker_model::{
 };
 use esker_sim::{Call, Failure};
 
-use crate::cluster::{BOOKS, Cluster, STORE, code, rows};
+use crate::cluster::{BOOKS, Cluster, STORE, best_effort, code, rows};
 
 #[test]
 fn a_remote_write_is_neither_acknowledged_nor_seen_before_the_store_has_it() {
@@ -22,7 +22,7 @@ fn a_remote_write_is_neither_acknowledged_nor_seen_before_the_store_has_it() {
         (refusal.code(), refusal.message().contains(STORE)),
         (ErrorCode::Backpressure, true)
     );
-    assert_eq!(writer.rows(), rows([("a", "1")]));
+    assert_eq!(writer.read(&best_effort()), Ok(rows([("a", "1")])));
 
     writer.node.env.cut_off_from_store(false);
     writer.put("d", "4");
@@ -91,9 +91,14 @@ fn a_cold_start_asks_no_more_of_the_store_after_many_commits_than_after_few() {
         writer.kill();
         assert!(cluster.world.object_urls("/log/").len() > commits);
         [&["store.follow=true"], &["take-over"]].map(|role| {
+            cluster.world.take_journal();
             let daemon = cluster.start(&role[0][..4], role).unwrap();
+            cluster.sleep(100);
             assert_eq!(daemon.rows().len(), commits + 1);
-            let requests = daemon.node.host.store_status().unwrap().requests;
+            // How often a successor polls depends on how long each request happens to take.
+            let journal = cluster.world.take_journal();
+            let polls = journal.iter().filter(|it| it.is(Call::Store(Verb::Get), "released"));
+            let requests = daemon.node.host.store_status().unwrap().requests - polls.count() as u64;
             daemon.kill();
             requests
         })

@@ -83,14 +83,14 @@ fn a_local_tail_is_recorded_as_lost_and_no_timestamp_of_it_is_issued_again() {
     first.node.env.cut_off_from_store(true);
     let lost = first.put("c", "3");
     let late_token = first.token();
-
-    let (second, follower) = (cluster.take_over("second"), cluster.follow("follower"));
-    let next = second.put("d", "4");
     let mut last = lost;
     while let Ok(commit_ts) = first.try_put("e", "5") {
         last = commit_ts;
         cluster.sleep(700);
     }
+
+    let (second, follower) = (cluster.take_over("second"), cluster.follow("follower"));
+    let next = second.put("d", "4");
     assert!(lost < last && last < next);
     for daemon in [&second, &follower] {
         assert_eq!(daemon.rows(), rows([("a", "1"), ("b", "2"), ("d", "4")]));
@@ -100,6 +100,50 @@ fn a_local_tail_is_recorded_as_lost_and_no_timestamp_of_it_is_issued_again() {
             assert_eq!(code(daemon.read(&options)), ErrorCode::SnapshotLost);
         }
     }
+}
+
+#[test]
+fn a_writer_that_hears_nothing_of_its_successor_has_stopped_answering_when_that_begins() {
+    for durability in [Local, Remote] {
+        let (cluster, first) = Cluster::new(durability, &[]);
+        let at = first.put("a", "1");
+        first.node.env.cut_off_from_store(true);
+        // Its own lease is shorter, and it is the other's that counts.
+        let second = cluster.start("second", &["take-over", "store.lease=100ms"]).unwrap();
+        second.put("a", "2");
+        assert_eq!(code(first.read(&ReadOptions::default())), ErrorCode::StoreUnavailable);
+        assert_eq!(code(first.try_put("a", "3")), ErrorCode::StoreUnavailable);
+        assert_eq!(first.read(&ReadOptions::as_of(at)), Ok(rows([("a", "1")])));
+    }
+}
+
+#[test]
+fn a_successor_that_is_replaced_while_it_waits_passes_the_wait_on() {
+    let (cluster, first) = Cluster::new(Remote, &["store.lease=30s"]);
+    first.put("a", "1");
+    first.node.env.cut_off_from_store(true);
+    let hasty = ["take-over", "store.lease=100ms"];
+    let (env, config) = (cluster.world.start_process(), cluster.config("second", &hasty));
+    let second = begin(&env.clone(), async move { Node::start(&env, &config, 1).await.map(drop) });
+    cluster.sleep(1000);
+
+    cluster.start("third", &hasty).unwrap().put("a", "2");
+    assert_eq!(code(first.read(&ReadOptions::default())), ErrorCode::StoreUnavailable);
+    assert_eq!(code(second.take().unwrap()), ErrorCode::WriterSuperseded);
+}
+
+#[test]
+fn a_store_that_is_slower_than_the_lease_still_serves_strict_reads() {
+    let (cluster, writer) = Cluster::new(Remote, &["store.lease=100ms"]);
+    writer.put("a", "1");
+    writer.node.env.pause_store(true);
+    cluster.sleep(1000);
+    let env = writer.node.env.clone();
+    cluster.env.spawn(async move {
+        env.sleep(std::time::Duration::from_secs(1)).await;
+        env.pause_store(false);
+    });
+    assert_eq!(writer.rows(), rows([("a", "1")]));
 }
 
 #[test]
@@ -116,7 +160,8 @@ fn nothing_is_lost_after_a_clean_stop() {
 
 #[test]
 fn on_a_source_clock_the_tail_is_sent_again_and_only_old_tokens_are_refused() {
-    let (cluster, first) = Cluster::with(&CollectionOptions::default().source_clock(1), &[]);
+    let options = CollectionOptions::default().durability(Local).source_clock(1);
+    let (cluster, first) = Cluster::with(&options, &[]);
     let send = |daemon: &Daemon, at: u64, key: &str| -> Result<_> {
         let provenance = Provenance { commit_ts: Some(Timestamp(at)), ..Provenance::default() };
         let write = Write { ops: &[Op::put(key.as_bytes(), b"x")], provenance: Some(&provenance) };
@@ -137,21 +182,28 @@ fn on_a_source_clock_the_tail_is_sent_again_and_only_old_tokens_are_refused() {
 
 #[test]
 fn a_fence_in_the_place_of_a_deleted_chunk_gives_its_writer_nothing() {
-    let (cluster, first) = Cluster::new(Remote, &[]);
+    let (cluster, first) = Cluster::new(Remote, &["store.lease=1s"]);
     first.put("a", "1");
+    first.node.env.hide_root(true);
     let (slow, config) = (cluster.world.start_process(), cluster.config("slow", &["take-over"]));
-    let (pause, mut is_armed) = (slow.clone(), true);
+    let (pause, mut puts) = (slow.clone(), 0);
     cluster.world.hold(move |request| {
-        if request.is(Call::Store(Verb::Put), "/log/") && std::mem::take(&mut is_armed) {
+        puts += u32::from(request.is(Call::Store(Verb::Put), "/log/"));
+        if request.is(Call::Store(Verb::Put), "/log/") && puts == 2 {
             pause.pause_store(true);
         }
         false
     });
+    // This is on its way meanwhile, and takes the number that the slow one is about to fence.
+    first.node.env.pause_store(true);
+    let node = first.node.clone();
+    let late = begin(&first.node.env, async move { write(&node, &[Op::put(b"b", b"2")]).await });
     let env = slow.clone();
     let started = begin(&slow, async move { Node::start(&env, &config, 1).await.map(drop) });
+    cluster.sleep(1500);
+    first.node.env.pause_store(false);
     cluster.sleep(100);
-    // This takes the number that the slow one is about to fence.
-    first.put("b", "2");
+    late.take().unwrap().unwrap();
     first.kill();
 
     let third = cluster.take_over("third");

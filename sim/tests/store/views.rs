@@ -3,8 +3,8 @@
 use esker_engine::Past;
 use esker_io::Verb;
 use esker_model::{
-    ChangeQuery, CollectionName, CollectionOptions, ErrorCode, HistoryMode, HistoryQuery,
-    HistorySource, ReadOptions, Result, Timestamp, ViewDefinition,
+    ChangeQuery, CollectionName, CollectionOptions, Durability::Local, ErrorCode, HistoryMode,
+    HistoryQuery, HistorySource, ReadOptions, Result, Timestamp, ViewDefinition,
 };
 use esker_sim::Call;
 
@@ -22,7 +22,8 @@ fn name(text: &str) -> CollectionName {
 
 /// With a history view, and a view of the rows whose `odd` is set.
 fn with_views(settings: &[&str]) -> (Cluster, Daemon) {
-    let mut options = CollectionOptions::default().field("odd:bool".parse().unwrap());
+    let mut options =
+        CollectionOptions::default().durability(Local).field("odd:bool".parse().unwrap());
     options.history_mode = Some(HistoryMode::Full);
     let (cluster, writer) = Cluster::with(&options, settings);
     add_view(&writer, PAST, r#"{"source":"books","history":true}"#);
@@ -228,7 +229,7 @@ fn a_view_that_is_younger_than_the_restored_moment_is_filled_anew() {
 
 #[test]
 fn the_horizon_never_rests_in_a_lost_interval() {
-    let (cluster, first) = Cluster::with(&CollectionOptions::default(), &[]);
+    let (cluster, first) = Cluster::new(Local, &[]);
     let last = first.put("k", "1");
     cluster.sleep(200);
     first.kill();

@@ -16,6 +16,7 @@ use std::{
     sync::Once,
 };
 
+use esker_client::Durability;
 use esker_proto::{Frame, Reply};
 use serde_json::Value;
 
@@ -193,6 +194,20 @@ fn a_store_can_be_followed() {
 #[test]
 fn a_store_can_be_taken_over() {
     check_frames(Role::Successor);
+}
+
+#[test]
+fn the_collections_of_a_store_of_format_1_become_remote_until_they_are_altered() {
+    let mut daemon = Role::Writer.start(&recordings().join("0.1.0"));
+    let durabilities = |daemon: &Daemon| {
+        let names = daemon.run("list").ok().lines();
+        let of = |it: &Value| daemon.status(it["name"].as_str().unwrap()).durability;
+        names.iter().map(of).collect::<Vec<_>>()
+    };
+    assert!(durabilities(&daemon).iter().all(|&it| it == Durability::Remote));
+    daemon.run("alter c --durability local").ok();
+    daemon.crash_and_resume(&Role::Writer.flags());
+    assert_eq!(daemon.status("c").durability, Durability::Local);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod daemon;
 mod http;
 mod run;
 mod secrets;
+mod store;
 mod wire;
 
 use std::{
@@ -16,6 +17,7 @@ use std::{
 pub use self::{
     daemon::{Daemon, Socket},
     run::{Conversation, Run, esker, keys_of, scores_of, text},
+    store::Store,
     wire::{Wire, frame, frame_for, read_frame},
 };
 
