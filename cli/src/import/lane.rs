@@ -3,23 +3,42 @@
 use std::collections::VecDeque;
 
 use esker_client::{
-    Ack, Batch, Error, ErrorCode, Result, Source,
+    Ack, Batch, Error, ErrorCode, Follows, Result, Source,
     blocking::{Collection, Load, Stream},
 };
 
-use super::Stored;
+use super::{
+    Stored,
+    transaction::{Documents, Transaction},
+};
 use crate::{flags::Provenance, pipeline::Pipeline};
 
-const BATCHES_IN_FLIGHT: usize = 16;
+/// Records of one key make a batch each, and those in flight together share a sync of the log.
+const BATCHES_IN_FLIGHT: usize = 256;
+/// Larger batches get a smaller window, down to 16 of them.
+const BYTES_IN_FLIGHT: usize = 4 << 20;
+/// Of a transaction's load, which a restart of the daemon loses.
+const LOAD_ATTEMPTS: usize = 3;
 
 /// The records that one batch holds.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Span {
     pub first_line: u64,
     pub records: u64,
     pub bytes: usize,
     /// With `--stream`, what storing them reaches.
     pub seq: u64,
+}
+
+impl Span {
+    pub fn extend(&mut self, next: Self) {
+        if self.records == 0 {
+            self.first_line = next.first_line;
+        }
+        self.records += next.records;
+        self.bytes += next.bytes;
+        self.seq = next.seq;
+    }
 }
 
 /// The first line that is not known to be stored, and why.
@@ -51,9 +70,18 @@ pub trait Lane {
     /// Returns when all that was sent can be read, if this lane lets it be.
     fn settle(&mut self, stored: &mut Stored) -> Result<(), Stop>;
 
-    /// Whether it can store counters and sets.
-    fn takes_states(&self) -> bool {
-        true
+    /// Sends a transaction of any size, as a bulk load. The lane must be settled.
+    fn load(
+        &mut self,
+        span: Span,
+        transaction: &mut Transaction,
+        documents: &mut Documents,
+        stored: &mut Stored,
+    ) -> Result<(), Stop>;
+
+    /// Whether it fills a new collection.
+    fn replaces(&self) -> bool {
+        false
     }
 
     /// How far it has got, for a progress bar.
@@ -69,15 +97,25 @@ pub trait Lane {
 }
 
 /// Each batch commits only if the one before it does, so what is stored is the start of the file.
-pub struct Chain(Pipeline<Span, Ack>);
+pub struct Chain {
+    pipeline: Pipeline<Span, Ack>,
+    bytes_in_flight: usize,
+}
 
 impl Chain {
     pub fn new(collection: Collection) -> Self {
-        Self(Pipeline::new(collection, BATCHES_IN_FLIGHT))
+        Self { pipeline: Pipeline::new(collection, BATCHES_IN_FLIGHT), bytes_in_flight: 0 }
+    }
+
+    fn charge(span: &Span) -> usize {
+        span.bytes.min(BYTES_IN_FLIGHT / 16)
     }
 
     fn take_answers(&mut self, waits: bool, stored: &mut Stored) -> Result<(), Stop> {
-        while let Some((span, answer)) = self.0.pop_due(waits) {
+        while let Some((span, answer)) =
+            self.pipeline.pop_due(waits || self.bytes_in_flight >= BYTES_IN_FLIGHT)
+        {
+            self.bytes_in_flight -= Self::charge(&span);
             let ack = answer.map_err(|error| Stop::in_lane(span.first_line, error))?;
             stored.imported += span.records;
             stored.commit_ts = ack.commit_ts;
@@ -88,25 +126,44 @@ impl Chain {
 
 impl Lane for Chain {
     fn send(&mut self, span: Span, batch: Batch, stored: &mut Stored) -> Result<(), Stop> {
+        self.bytes_in_flight += Self::charge(&span);
         // A failure to start comes back in its turn, after the answers before it.
-        let _ = self.0.push(span, |to| to.start_chained(&batch));
+        let _ = self.pipeline.push(span, |to| to.start_chained(&batch));
         self.take_answers(false, stored)
     }
 
     fn settle(&mut self, stored: &mut Stored) -> Result<(), Stop> {
         self.take_answers(true, stored)
     }
+
+    fn load(
+        &mut self,
+        span: Span,
+        transaction: &mut Transaction,
+        documents: &mut Documents,
+        stored: &mut Stored,
+    ) -> Result<(), Stop> {
+        let outcome = publish(transaction, documents, None);
+        stored.commit_ts =
+            outcome.map_err(|error| Stop::in_lane(span.first_line, error))?.commit_ts;
+        stored.imported += span.records;
+        Ok(())
+    }
 }
 
 /// As [`Chain`], but each batch has its place in a stream, so it is sent again after a failure.
 pub struct Resumable<'a> {
     stream: Stream<'a>,
+    name: &'a str,
+    /// The last that was stored or has been sent.
+    seq: Option<u64>,
     unanswered: VecDeque<Span>,
 }
 
 impl<'a> Resumable<'a> {
-    pub fn new(stream: Stream<'a>) -> Self {
-        Self { stream, unanswered: VecDeque::new() }
+    pub fn new(stream: Stream<'a>, name: &'a str) -> Self {
+        let seq = stream.position().map(|at| at.seq);
+        Self { stream, name, seq, unanswered: VecDeque::new() }
     }
 
     fn tally<T>(&mut self, outcome: Result<T>, stored: &mut Stored) -> Result<(), Stop> {
@@ -122,9 +179,9 @@ impl Lane for Resumable<'_> {
     const RETRIES: bool = true;
 
     fn send(&mut self, span: Span, batch: Batch, stored: &mut Stored) -> Result<(), Stop> {
-        let seq = span.seq;
+        self.seq = Some(span.seq);
         self.unanswered.push_back(span);
-        let outcome = self.stream.send(seq, batch);
+        let outcome = self.stream.send(span.seq, batch);
         self.tally(outcome, stored)
     }
 
@@ -132,6 +189,46 @@ impl Lane for Resumable<'_> {
         let outcome = self.stream.sync();
         self.tally(outcome, stored)
     }
+
+    fn load(
+        &mut self,
+        span: Span,
+        transaction: &mut Transaction,
+        documents: &mut Documents,
+        stored: &mut Stored,
+    ) -> Result<(), Stop> {
+        let follows = self.seq.map_or(Follows::Nothing, Follows::Seq);
+        let place = Source::new(self.name, 0, 0, span.seq).follows(follows);
+        let is_lost = |error: &Error| may_pass(error) || error.code() == ErrorCode::NotFound;
+        let mut outcome = publish(transaction, documents, Some(place.clone()));
+        for _ in 1..LOAD_ATTEMPTS {
+            if outcome.as_ref().is_err_and(is_lost) {
+                outcome = publish(transaction, documents, Some(place.clone()));
+            }
+        }
+        outcome.map_err(|error| Stop::in_lane(span.first_line, error))?;
+        // To the daemon this repeats the load. The stream learns what its next batch follows.
+        self.send(span, Batch::new(), stored)
+    }
+}
+
+/// Commits a transaction as a load of its own.
+fn publish(
+    transaction: &mut Transaction,
+    documents: &mut Documents,
+    place: Option<Source>,
+) -> Result<Ack> {
+    let mut load = documents.collection.begin_load()?;
+    let staged = transaction.stage(documents, &mut |chunk| load.add(chunk));
+    let outcome = staged.and_then(|()| load.publish_as(place, None));
+    if outcome.is_err() {
+        Bulk::new(load).abort();
+    }
+    outcome
+}
+
+fn may_pass(error: &Error) -> bool {
+    error.code().is_retryable() || error.code() == ErrorCode::OutcomeUnknown
 }
 
 /// Nothing shows until all of it is published.
@@ -166,26 +263,38 @@ impl Bulk {
     pub fn abort(self) {
         let _ = self.load.abort();
     }
+
+    fn add(&mut self, chunk: Batch) -> Result<()> {
+        self.chunks += 1;
+        if self.chunks <= self.load.chunks() { Ok(()) } else { self.load.add(chunk) }
+    }
 }
 
 impl Lane for Bulk {
     const IS_BULK: bool = true;
 
     fn send(&mut self, span: Span, chunk: Batch, _: &mut Stored) -> Result<(), Stop> {
-        self.chunks += 1;
         (self.records, self.seq) = (self.records + span.records, span.seq);
-        if self.chunks <= self.load.chunks() {
-            return Ok(());
-        }
-        self.load.add(chunk).map_err(|error| Stop::in_lane(span.first_line, error))
+        self.add(chunk).map_err(|error| Stop::in_lane(span.first_line, error))
     }
 
     fn settle(&mut self, _: &mut Stored) -> Result<(), Stop> {
         Ok(())
     }
 
-    /// A load cannot join a state with what is stored, and only a new collection has nothing stored.
-    fn takes_states(&self) -> bool {
+    fn load(
+        &mut self,
+        span: Span,
+        transaction: &mut Transaction,
+        documents: &mut Documents,
+        _: &mut Stored,
+    ) -> Result<(), Stop> {
+        (self.records, self.seq) = (self.records + span.records, span.seq);
+        let staged = transaction.stage(documents, &mut |chunk| self.add(chunk));
+        staged.map_err(|error| Stop::in_lane(span.first_line, error))
+    }
+
+    fn replaces(&self) -> bool {
         self.load.is_import()
     }
 
@@ -195,8 +304,7 @@ impl Lane for Bulk {
 
     /// After a failure that may pass, a snapshot import is left to be resumed.
     fn give_up(self, cause: &Error) {
-        let may_pass = cause.code().is_retryable() || cause.code() == ErrorCode::OutcomeUnknown;
-        if !(self.load.is_import() && may_pass) {
+        if !(self.load.is_import() && may_pass(cause)) {
             self.abort();
         }
     }

@@ -1,14 +1,16 @@
-//! Gathers the changes of records in batches, and deals with the records that are bad.
+//! Takes the records of a feed to their batches, and deals with the ones that are bad.
 
-use std::{collections::HashSet, mem, sync::Arc};
+use std::{mem, sync::Arc};
 
-use esker_client::{Batch, ErrorCode, KeyRange, Read, Result, Row, blocking::Collection};
+use esker_client::{Error, ErrorCode, Result, blocking::Collection};
 use serde::Serialize;
 
 use super::{
-    Format, Lane, Notes, Shape, Stored,
-    debezium::Partial,
+    Lane, Notes, Shape, Stored,
+    batcher::Batcher,
+    debezium::{Change, Effect, Event, Resolver},
     lane::{Span, Stop},
+    transaction::{Documents, Transaction, Write},
 };
 use crate::{
     failure::{Details, Failure, invalid},
@@ -17,25 +19,15 @@ use crate::{
     output::{Show, text},
 };
 
-/// A load's chunks are cut by this alone, so that they are the same when it is resumed. In a stream
-/// the feed bounds a batch too, but not what completing its rows adds.
-const MAX_BATCH_BYTES: usize = 1 << 20;
-/// Charged for each change, which bounds their number.
-const CHANGE_BYTES: usize = 32;
-const MAX_UNSETTLED_KEYS: usize = 50_000;
-
 pub struct Record {
-    pub changes: Vec<Change>,
+    pub content: Content,
     /// See [`Progress`](super::Progress).
     pub seq: u64,
 }
 
-pub enum Change {
-    Put(Document),
-    /// A put that needs values from the stored document.
-    Complete(Partial),
-    Delete(Vec<u8>),
-    Truncate,
+pub enum Content {
+    Document(Document),
+    Event(Box<Event>),
 }
 
 #[derive(Serialize)]
@@ -53,166 +45,164 @@ impl Show for Skipped<'_> {
     }
 }
 
-pub struct Loader<L> {
-    lane: L,
-    job: Job,
-    open: (Span, Batch),
-    /// Of change events, the keys whose latest write may not be readable yet.
-    unsettled: HashSet<Vec<u8>>,
-}
-
 /// What an import is, whichever lane it takes.
 pub struct Job {
     pub shape: Arc<Shape>,
     pub notes: Notes,
     pub stored: Stored,
-    /// Where the documents that change events leave in part unchanged are read.
+    /// Where the documents that change events replace are read.
     pub collection: Collection,
     pub until_visible: bool,
     pub source_name: String,
 }
 
+pub struct Loader<L> {
+    batcher: Batcher<L>,
+    shape: Arc<Shape>,
+    notes: Notes,
+    resolver: Resolver,
+    documents: Documents,
+    /// The change events whose transaction has not ended. In a bulk lane they all make one.
+    open: (Span, Transaction),
+    /// Whether the source has promised an `END` for it.
+    awaits_end: bool,
+}
+
 impl<L: Lane> Loader<L> {
     /// A bulk lane is given back unpublished.
     pub fn load(lane: L, job: Job, feed: &Feed<Record>) -> Result<(Stored, L), Failure> {
-        let mut loader = Self { lane, job, open: Default::default(), unsettled: HashSet::new() };
+        let Job { shape, notes, stored, collection, until_visible, source_name } = job;
+        let mut loader = Self {
+            documents: Documents::new(collection, lane.replaces()),
+            batcher: Batcher::new(lane, stored, notes.bar.clone(), until_visible),
+            resolver: Resolver::new(Arc::clone(&shape), notes.clone()),
+            shape,
+            notes,
+            open: Default::default(),
+            awaits_end: false,
+        };
         let taken = loader.take_all(feed);
         // What came before a bad record is stored, and a failure to store it is the earlier one.
         let settled = match &taken {
             Err(stop) if L::IS_BULK || stop.is_of_the_lane => Ok(()),
-            _ => loader.settle(),
+            _ => loader.batcher.settle(&mut loader.documents),
         };
-        loader.job.notes.bar.finish_and_clear();
+        loader.notes.bar.finish_and_clear();
         match settled.and(taken) {
-            Ok(()) => Ok((loader.job.stored, loader.lane)),
-            Err(stop) => Err(loader.explain(stop)),
+            Ok(()) => Ok((loader.batcher.stored, loader.batcher.lane)),
+            Err(stop) => Err(loader.explain(stop, &source_name)),
         }
     }
 
     fn take_all(&mut self, feed: &Feed<Record>) -> Result<(), Stop> {
         while let Some(entries) = feed.take() {
+            let changes = entries.iter().filter_map(|entry| entry.parsed.as_ref().ok()?.change());
+            let patches = self.shape.rules.patch;
+            self.documents.prefetch(changes.flat_map(|it| it.reads(patches)).flatten());
             entries.into_iter().try_for_each(|entry| self.take(entry))?;
-            match feed.is_dry() {
-                _ if L::IS_BULK => {}
-                true => self.settle()?,
-                false => self.send()?,
+            if self.documents.is_full() || !L::IS_BULK && feed.is_dry() {
+                self.batcher.settle(&mut self.documents)?;
+            } else if !L::IS_BULK {
+                self.batcher.send()?;
+            }
+            if let waiting @ 1.. = self.open.0.records {
+                self.batcher.show_progress(&format!(", {waiting} in a transaction that is open"));
             }
         }
+        let Span { first_line, records, .. } = self.open.0;
+        if !self.awaits_end || records == 0 {
+            return self.commit();
+        }
+        let why = "the input ends before its last transaction does";
+        if !L::RETRIES {
+            return Err(Stop::at_record(first_line, invalid(why)));
+        }
+        self.notes.note(format!("{why}, so the next run starts at line {first_line}"));
         Ok(())
     }
 
     fn take(&mut self, Entry { line, parsed, is_fatal }: Entry<Record>) -> Result<(), Stop> {
-        let first = parsed.as_ref().ok().and_then(|record| record.changes.first());
-        let truncates = matches!(first, Some(Change::Truncate));
-        let earlier = match first {
-            Some(Change::Complete(partial)) => self.stored_row(line, &partial.key)?,
-            _ => None,
+        let Record { content, seq } = match parsed {
+            Ok(record) => record,
+            Err(error) => return self.refuse(line, error, is_fatal),
         };
-        let added = parsed.and_then(|record| self.add(line, record, earlier));
-        match (added, &mut self.job.stored.skipped) {
-            (Ok(()), _) if truncates || self.unsettled.len() >= MAX_UNSETTLED_KEYS => self.settle(),
-            (Ok(()), _) if self.open.0.bytes >= MAX_BATCH_BYTES => self.send(),
-            (Ok(()), _) => Ok(()),
-            (Err(error), Some(count)) if !is_fatal => {
-                *count += 1;
-                let (skipped, unit) = (error.code().name(), self.job.shape.format.unit());
-                self.job.notes.remark(&Skipped { skipped, message: error.message(), line, unit });
-                Ok(())
+        let span = Span { first_line: line, records: 1, bytes: 0, seq };
+        match content {
+            // A load cannot join a state with what is stored, and only a new collection has nothing.
+            Content::Document(Document { state: Some(_), .. })
+                if L::IS_BULK && !self.batcher.lane.replaces() =>
+            {
+                let why = "a counter or a set needs --lane stream or replace; --omit state makes \
+                           it a document";
+                self.refuse(line, invalid(why), false)
             }
-            (Err(error), _) => Err(Stop::at_record(line, error)),
+            Content::Document(document) => self.batcher.add(span, document, self.shape.rules.patch),
+            Content::Event(event) => self.take_event(span, *event),
         }
     }
 
-    /// Only a record's first change can fail, so it is added whole or not at all.
-    fn add(&mut self, line: u64, record: Record, earlier: Option<Row>) -> Result<()> {
-        if record.changes.is_empty() {
-            *self.job.stored.ignored.get_or_insert(0) += 1;
+    fn take_event(&mut self, span: Span, event: Event) -> Result<(), Stop> {
+        let Event { bounds, change, is_fatal } = event;
+        self.awaits_end = bounds.awaits_end;
+        if bounds.ends_before && !L::IS_BULK {
+            self.commit()?;
+        }
+        match change {
+            Ok(Some(change)) => self.apply(span, change)?,
+            Ok(None) => *self.batcher.stored.ignored.get_or_insert(0) += 1,
+            Err(error) => self.refuse(span.first_line, error, is_fatal)?,
+        }
+        if bounds.ends_after && !L::IS_BULK { self.commit() } else { Ok(()) }
+    }
+
+    /// Adds all of the change to the open transaction, or none.
+    fn apply(&mut self, span: Span, change: Change) -> Result<(), Stop> {
+        let (line, patches) = (span.first_line, self.shape.rules.patch);
+        let stop = |error| Stop::at_record(line, error);
+        let (open_span, transaction) = &mut self.open;
+        let [own, former] = change.reads(patches).map(|key| {
+            key.map_or(Ok(None), |key| transaction.get(key, &mut self.documents)).map_err(stop)
+        });
+        let own = own?;
+        let resolved = self.resolver.resolve(change, own.as_ref(), former?).and_then(|effect| {
+            let Effect { truncates, delete, put } = effect;
+            let put =
+                put.map(|it| if patches { Write::patch(it, own) } else { Ok(Write::Put(it)) });
+            Ok((truncates, [put.transpose()?, delete.map(Write::Delete)]))
+        });
+        let (truncates, writes) = match resolved {
+            Ok(resolved) => resolved,
+            Err(error) => return self.refuse(line, error, false),
+        };
+        if truncates {
+            transaction.truncate();
+        }
+        writes.into_iter().flatten().try_for_each(|write| transaction.push(write)).map_err(stop)?;
+        open_span.extend(span);
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<(), Stop> {
+        if self.open.0.records == 0 {
             return Ok(());
         }
-        for change in record.changes {
-            if L::IS_BULK {
-                check_suits_a_load(&change, self.lane.takes_states())?;
-            }
-            self.add_change(change, earlier.as_ref())?;
-        }
-        let span = &mut self.open.0;
-        if span.records == 0 {
-            span.first_line = line;
-        }
-        (span.records, span.seq) = (span.records + 1, record.seq);
-        Ok(())
+        let (span, transaction) = mem::take(&mut self.open);
+        self.batcher.add_transaction(span, transaction, &mut self.documents)
     }
 
-    fn add_change(&mut self, change: Change, earlier: Option<&Row>) -> Result<()> {
-        let may_be_read = self.job.shape.format == Format::Debezium && !L::IS_BULK;
-        let (span, batch) = &mut self.open;
-        span.bytes += CHANGE_BYTES;
-        let (document, version) = match change {
-            Change::Put(document) => (document, None),
-            Change::Complete(partial) => {
-                let document = partial.complete(earlier, &self.job.shape)?;
-                let same = earlier.filter(|row| row.key == document.key);
-                (document, same.map(|row| row.commit_ts))
-            }
-            Change::Delete(key) => {
-                self.unsettled.extend(may_be_read.then(|| key.clone()));
-                span.bytes += key.len();
-                batch.delete(key);
-                return Ok(());
-            }
-            Change::Truncate => {
-                batch.delete_range(KeyRange::all());
-                return Ok(());
-            }
+    fn refuse(&mut self, line: u64, error: Error, is_fatal: bool) -> Result<(), Stop> {
+        let Some(count) = self.batcher.stored.skipped.as_mut().filter(|_| !is_fatal) else {
+            return Err(Stop::at_record(line, error));
         };
-        self.unsettled.extend(may_be_read.then(|| document.key.clone()));
-        span.bytes += document.key.len() + document.body.len();
-        span.bytes += document.vector.as_deref().map_or(0, size_of_val);
-        let mut put = document.add_to(batch, self.job.shape.rules.patch);
-        if let Some(version) = version {
-            put.if_version(version);
-        }
+        *count += 1;
+        let (skipped, unit) = (error.code().name(), self.shape.format.unit());
+        self.notes.remark(&Skipped { skipped, message: error.message(), line, unit });
         Ok(())
     }
 
-    /// The document as the records so far leave it.
-    fn stored_row(&mut self, line: u64, key: &[u8]) -> Result<Option<Row>, Stop> {
-        if L::IS_BULK {
-            return Ok(None);
-        }
-        if self.unsettled.contains(key) {
-            self.settle()?;
-        }
-        let stored = self.job.collection.get_at(key, Read::latest().with_vector(true));
-        stored.map_err(|error| Stop::at_record(line, error))
-    }
-
-    fn settle(&mut self) -> Result<(), Stop> {
-        self.unsettled.clear();
-        self.send()?;
-        self.lane.settle(&mut self.job.stored)?;
-        self.show_progress();
-        Ok(())
-    }
-
-    fn send(&mut self) -> Result<(), Stop> {
-        let (span, mut batch) = mem::take(&mut self.open);
-        if span.records > 0 {
-            batch.until_visible(self.job.until_visible);
-            self.lane.send(span, batch, &mut self.job.stored)?;
-            self.show_progress();
-        }
-        Ok(())
-    }
-
-    fn show_progress(&self) {
-        let (records, state) = self.lane.progress(&self.job.stored);
-        self.job.notes.bar.set_message(format!("({} {state})", text::plural(records, "record")));
-    }
-
-    fn explain(self, Stop { line, error, .. }: Stop) -> Failure {
-        let Job { shape, stored, source_name, .. } = self.job;
-        self.lane.give_up(&error);
+    fn explain(self, Stop { line, error, is_of_the_lane }: Stop, source_name: &str) -> Failure {
+        let (Batcher { lane, stored, .. }, (open, _)) = (self.batcher, self.open);
+        lane.give_up(&error);
         let records = text::plural(stored.imported, "record");
         let outcome = match error.code() {
             _ if L::IS_BULK => "stored nothing".to_owned(),
@@ -222,26 +212,25 @@ impl<L: Lane> Loader<L> {
             ErrorCode::OutcomeUnknown | ErrorCode::NotYetVisible => {
                 format!("stored {records} before it, and perhaps some from it on")
             }
+            _ if open.records > 0 && !is_of_the_lane => format!(
+                "stored {records} before the transaction that begins at line {}, and none from \
+                 there on",
+                open.first_line
+            ),
             _ => format!("stored {records} before it, and none from it on"),
         };
-        let (unit, cause) = (shape.format.unit(), error.message());
+        let (unit, cause) = (self.shape.format.unit(), error.message());
         let message = format!("{source_name}, {unit} {line}: {cause}; {outcome}");
         let stored = Stored { line: Some(line), ..stored };
         Failure::Detailed(error.code().with(message), Box::new(Details::Stored(stored)))
     }
 }
 
-/// A load cannot be read until it is published.
-fn check_suits_a_load(change: &Change, takes_states: bool) -> Result<()> {
-    let what = match change {
-        Change::Put(Document { state: Some(_), .. }) if !takes_states => {
-            return Err(invalid(
-                "a counter or a set needs --lane stream or replace; --omit state makes it a document",
-            ));
+impl Record {
+    fn change(&self) -> Option<&Change> {
+        match &self.content {
+            Content::Event(event) => event.change.as_ref().ok()?.as_ref(),
+            Content::Document(_) => None,
         }
-        Change::Complete(_) => "an event with an unchanged value",
-        Change::Truncate => "a truncation",
-        Change::Put(_) | Change::Delete(_) => return Ok(()),
-    };
-    Err(invalid(format!("{what} needs --lane stream")))
+    }
 }

@@ -1,10 +1,12 @@
 //! The parts of `esker import`.
 //!
-//! Every [`Format`] is first read as the JSON text of its records. A [`Shape`] then makes changes of
-//! a record, checked against the schema, so that the daemon never refuses a batch for one bad
-//! record. The [`Loader`] gathers them in batches, which a lane sends. A change feed holds
-//! batches already, and goes to a [`Replica`].
+//! Every [`Format`] is first read as the JSON text of its records. A [`Shape`] then makes a document
+//! of a record, checked against the schema, so that the daemon never refuses a batch for one bad
+//! record. The [`Loader`] gathers them in batches, which a lane sends. Change events are first
+//! gathered in their source's transactions. A change feed holds batches already, and goes to a
+//! [`Replica`].
 
+mod batcher;
 mod commits;
 mod debezium;
 mod decimal;
@@ -22,6 +24,7 @@ mod shape;
 mod spelling;
 mod stored;
 mod table;
+mod transaction;
 
 use std::path::PathBuf;
 

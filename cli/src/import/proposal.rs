@@ -9,11 +9,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    Format, Notes, Shape,
-    debezium::{Event, Events},
-    reader::split,
-    spelling::Misread,
-    table::is_floated,
+    Format, Notes, Shape, debezium::Events, reader::split, spelling::Misread, table::is_floated,
 };
 use crate::{
     input::{Feed, Source, Vectors},
@@ -95,10 +91,9 @@ fn bodies(source: Source, shape: Arc<Shape>) -> Feed<(Value, Option<usize>)> {
         let mut body = |record: &str| -> Result<_> {
             let (body, vector) = match shape.format {
                 Format::Rows => json::parse_row(record).map(|row| (row.body, row.vector))?,
-                Format::Debezium => match events.read(record, &shape)? {
-                    Event::Write { after, .. } => (after.into_bytes(), None),
-                    _ => (b"{}".into(), None),
-                },
+                Format::Debezium => {
+                    (events.sample(record, &shape)?.unwrap_or("{}".into()).into_bytes(), None)
+                }
                 _ => json::members(record).map(|_| (record.into(), None))?,
             };
             Ok((in_order(&body), vector.map(|it| it.len())))

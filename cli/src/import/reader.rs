@@ -6,8 +6,8 @@ use esker_client::{Error, Result};
 
 use super::{
     Format, Notes, Progress, Shape,
-    debezium::Events,
-    loader::{Change, Record},
+    debezium::{Change, Event, Events},
+    loader::{Content, Record},
     names::is_like,
     parquet, table,
 };
@@ -95,10 +95,14 @@ impl Reader {
                     Ok((Some(seq), vector)) => {
                         let more_bytes = vector.as_deref().map_or(0, size_of_val);
                         outlet.push(line, record, more_bytes, |record| {
-                            Ok(Record { changes: self.changes(line, record, vector)?, seq })
+                            Ok(Record { content: self.content(line, record, vector)?, seq })
                         });
                     }
-                    Ok((None, _)) => {}
+                    Ok((None, _)) => {
+                        if let (Format::Debezium, Ok(record)) = (shape.format, record) {
+                            self.events.pass_over(record, &shape);
+                        }
+                    }
                     Err(error) => outlet.fail(line, error),
                 }
             })?;
@@ -108,15 +112,10 @@ impl Reader {
         })
     }
 
-    fn changes(
-        &mut self,
-        line: u64,
-        record: &str,
-        vector: Option<Vec<f32>>,
-    ) -> Result<Vec<Change>> {
+    fn content(&mut self, line: u64, record: &str, vector: Option<Vec<f32>>) -> Result<Content> {
         let shape = &*self.shape;
         let document = match shape.format {
-            Format::Debezium => return self.events.read(record, shape)?.changes(shape),
+            Format::Debezium => return Ok(Content::Event(self.event(line, record)?.into())),
             Format::Rows => shape.row(record)?,
             Format::Jsonl => {
                 shape.document(record).map_err(|error| suggest_format(record, error))?
@@ -132,7 +131,26 @@ impl Reader {
         if self.documents == 1 && matches!(shape.format, Format::Json | Format::Jsonl) {
             self.note_near_names(line, record)?;
         }
-        Ok(vec![Change::Put(document)])
+        Ok(Content::Document(document))
+    }
+
+    fn event(&mut self, line: u64, record: &str) -> Result<Event> {
+        let event = self.events.read(record, &self.shape)?;
+        match &event.change {
+            Ok(Some(Change::Put(document))) => {
+                self.documents += 1;
+                self.has_seen_vector |= document.vector.is_some();
+                if self.documents == 1 {
+                    self.note_near_names(line, &String::from_utf8_lossy(&document.body))?;
+                }
+            }
+            // It may keep a vector that is stored.
+            Ok(Some(Change::Update(_))) => {
+                self.has_seen_vector |= self.shape.rules.vector_field.is_some();
+            }
+            _ => {}
+        }
+        Ok(event)
     }
 
     /// A member's name is data, so it is not changed as a column's is.
@@ -149,6 +167,7 @@ impl Reader {
     }
 
     fn finish(&self) -> Result<()> {
+        self.events.finish(&self.shape)?;
         if self.parts.are_cut_short() {
             let why = "the export is cut short: its last row is missing";
             if self.needs_whole_export {

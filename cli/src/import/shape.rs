@@ -40,6 +40,27 @@ impl Shape {
         self.declared().find(|field| field.0 == name).map(|field| field.1)
     }
 
+    pub fn is_key(&self, member: &str) -> bool {
+        self.keys().iter().any(|path| rest_of(path, member).is_some())
+    }
+
+    pub fn holds_vector(&self, member: &str) -> bool {
+        self.rules.vector_field.as_ref().is_some_and(|path| rest_of(path, member).is_some())
+    }
+
+    /// Whether a document takes anything from this member of a record.
+    pub fn uses(&self, member: &str) -> bool {
+        let is_omitted = self.rules.omitted.iter().any(|name| name == member);
+        !is_omitted || self.is_key(member) || self.holds_vector(member)
+    }
+
+    /// Whether a field, the key or the vector lies within this member.
+    pub fn leads_into(&self, member: &str) -> bool {
+        let flagged = self.keys().iter().chain(&self.rules.vector_field).map(String::as_str);
+        let mut paths = flagged.chain(self.declared().map(|field| field.0));
+        paths.any(|path| rest_of(path, member).is_some_and(|rest| !rest.is_empty()))
+    }
+
     /// Those that the flags and the schema use.
     pub fn names(&self) -> Vec<&str> {
         let Rules { keys, vector_field, omitted, .. } = &self.rules;
@@ -147,6 +168,11 @@ impl Shape {
         let vector = json.map(|json| json::parse_vector(&json::unquote(json)?)).transpose();
         vector.map_err(|error| error.context(format_args!("field {name:?}")))
     }
+}
+
+/// What is left of a path that starts at `member`.
+fn rest_of<'a>(path: &'a str, member: &str) -> Option<&'a str> {
+    path.strip_prefix(member).filter(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 /// A number keeps its digits as they were written, but 7.0 is 7: data frames write whole numbers so.

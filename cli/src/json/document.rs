@@ -11,6 +11,7 @@ use super::{
 };
 use crate::failure::invalid;
 
+#[derive(Clone)]
 pub struct Document {
     pub key: Vec<u8>,
     pub body: Vec<u8>,

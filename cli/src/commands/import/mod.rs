@@ -191,7 +191,7 @@ impl Import {
             (LaneName::Stream, Some(name)) => {
                 let stream = collection.stream(name, 0, 0)?;
                 let feed = start(&mut job, stream.position().map(|at| at.seq));
-                return Ok(Loader::load(Resumable::new(stream), job, &feed)?.0);
+                return Ok(Loader::load(Resumable::new(stream, name), job, &feed)?.0);
             }
             (LaneName::Batch, _) => (None, collection.begin_load()?),
             (LaneName::Replace, _) => {

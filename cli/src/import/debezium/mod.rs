@@ -1,16 +1,40 @@
 //! Debezium's change events, as Kafka Connect's JSON converter writes them.
+//!
+//! [`Events`] reads each line as a [`Change`], with its place among the source's transactions. A
+//! [`Resolver`] then completes the change from the documents that it replaces.
 
+mod bounds;
+mod change;
 mod columns;
+mod envelope;
+mod former;
+mod tables;
+mod types;
 mod unchanged;
 
 use clap::Args;
-use esker_client::Result;
-use serde::Deserialize;
+use esker_client::{Result, limits};
 use serde_json::value::RawValue;
 
-pub use self::unchanged::Partial;
-use super::{Shape, loader::Change};
-use crate::{failure::invalid, json};
+pub use self::{
+    bounds::Bounds,
+    change::{Change, Effect, Resolver},
+};
+use self::{
+    bounds::Transactions,
+    change::Update,
+    columns::{Columns, compact},
+    envelope::{Envelope, Message},
+    former::Former,
+    tables::Tables,
+    types::Types,
+    unchanged::{Doubt, is_placeholder},
+};
+use super::Shape;
+use crate::{
+    failure::invalid,
+    json::{self, Members},
+};
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Debezium")]
@@ -22,6 +46,10 @@ pub struct Flags {
     /// In events with no schema, read this column as a base64 decimal with N places; repeats
     #[arg(long = "scale", value_name = "FIELD=N", value_parser = scale)]
     scales: Vec<(String, i32)>,
+
+    /// Say that --key is the table's replica identity, so that events always give the old key
+    #[arg(long)]
+    trust_key: bool,
 }
 
 fn scale(text: &str) -> Result<(String, i32), &'static str> {
@@ -30,144 +58,155 @@ fn scale(text: &str) -> Result<(String, i32), &'static str> {
     parsed.ok_or("expected a column and its decimal places, as in price=2")
 }
 
-#[derive(Deserialize)]
-struct Envelope<'a> {
-    op: Option<String>,
-    #[serde(borrow)]
-    before: Option<&'a RawValue>,
-    after: Option<&'a RawValue>,
-    source: Option<Origin>,
-    schema: Option<&'a RawValue>,
-    #[serde(default, deserialize_with = "json::present")]
-    payload: Option<&'a RawValue>,
-    // A heartbeat has the first alone, a transaction's bound the second, and a change of schema the third.
-    ts_ms: Option<&'a RawValue>,
-    status: Option<&'a RawValue>,
-    ddl: Option<&'a RawValue>,
-}
-
-#[derive(Deserialize)]
-struct Origin {
-    db: Option<String>,
-    schema: Option<String>,
-    table: Option<String>,
-}
-
-/// The rows are JSON objects, with their columns decoded.
-pub enum Event {
-    Write {
-        before: Option<String>,
-        after: String,
-    },
-    Delete {
-        before: String,
-    },
-    Truncate,
-    /// It changes no row of the table.
-    Other,
+pub struct Event {
+    /// They hold for a bad event too, so that the transaction before it can be stored.
+    pub bounds: Bounds,
+    /// `None` if it changes no row of the table.
+    pub change: Result<Option<Change>>,
+    /// Whether its error is the import's, and so not to be skipped.
+    pub is_fatal: bool,
 }
 
 #[derive(Default)]
 pub struct Events {
-    /// The first table seen, by its full name.
-    table: Option<String>,
+    tables: Tables,
+    transactions: Transactions,
+    types: Types,
+    /// If the table's latest event was a delete.
+    last_delete: Option<Delete>,
+}
+
+struct Delete {
+    transaction: Option<String>,
+    lsn: Option<String>,
+    before: String,
 }
 
 impl Events {
     pub fn read(&mut self, line: &str, shape: &Shape) -> Result<Event> {
-        let Some(outer) = envelope(line)? else { return Ok(Event::Other) };
-        let schema = outer.schema;
-        let event = outer.payload.map_or(Ok(Some(outer)), |payload| envelope(payload.get()))?;
-        let Some(event) = event else { return Ok(Event::Other) };
-        let Some(op) = event.op else {
-            let is_heartbeat = event.ts_ms.is_some() && event.after.is_none();
-            if is_heartbeat
-                || event.ddl.is_some()
-                || matches!(event.status.map(RawValue::get), Some("\"BEGIN\"" | "\"END\""))
-            {
-                return Ok(Event::Other);
+        let ignored = |bounds| Ok(Event { bounds, change: Ok(None), is_fatal: false });
+        let envelope = match Message::parse(line)? {
+            Message::Change(envelope) => envelope,
+            Message::Bound(bound) => {
+                return ignored(self.transactions.bound(bound, self.tables.chosen.as_deref()));
             }
-            return Err(invalid(
-                "it has no `op`, so it is not a change event (--format jsonl reads plain records)",
-            ));
+            Message::Other => return ignored(self.transactions.other()),
         };
-        if op == "m" || !self.is_chosen(event.source, shape)? {
-            return Ok(Event::Other);
-        }
-        let types = columns::Types::new(schema, shape)?;
-        let row = |row: Option<&RawValue>, name| match row {
-            Some(row) => types.decode(row.get()),
-            None => Err(invalid(format!("an event with op {op:?} needs `{name}`"))),
+        let table = envelope.origin.table();
+        let is_named = table.is_some();
+        let (change, is_fatal) = match self.tables.takes(table, wanted_table(shape)) {
+            Ok(true) => (self.change(&envelope, shape).map(Some), false),
+            Ok(false) => return ignored(self.transactions.other()),
+            Err(error) => (Err(error), is_named),
         };
-        Ok(match op.as_str() {
-            "c" | "r" | "u" => Event::Write {
-                // Only its key matters, and what a database does not log is filled with anything.
-                before: event.before.and_then(|row| types.decode_key(row.get()).ok()),
-                after: row(event.after, "after")?,
-            },
-            "d" => match event.before {
-                Some(before) => Event::Delete { before: types.decode_key(before.get())? },
-                None => {
-                    return Err(invalid(
-                        "a delete needs `before`; check the table's REPLICA IDENTITY",
-                    ));
-                }
-            },
-            "t" => Event::Truncate,
-            _ => return Err(invalid(format!("op {op:?} is none of c, r, u, d, t and m"))),
-        })
+        Ok(Event { bounds: self.transactions.event(envelope.transaction), change, is_fatal })
     }
 
-    /// Two tables' keys would collide, and a truncation of one would empty both.
-    fn is_chosen(&mut self, origin: Option<Origin>, shape: &Shape) -> Result<bool> {
-        let wanted = &shape.rules.debezium.table;
-        let Some(Origin { db, schema, table: table @ Some(_) }) = origin else {
-            return match wanted {
-                Some(_) => Err(invalid("the event has no `source.table` for --table to go by")),
-                None => Ok(true),
-            };
-        };
-        let name = [db, schema, table].into_iter().flatten().collect::<Vec<_>>().join(".");
-        match wanted {
-            Some(wanted) => Ok(format!(".{name}").ends_with(&format!(".{wanted}"))),
-            None if *self.table.get_or_insert_with(|| name.clone()) == name => Ok(true),
-            None => {
-                let first = self.table.as_deref().unwrap_or_default();
-                Err(invalid(format!(
-                    "the events are of {first} and of {name}; --table chooses one"
-                )))
-            }
+    /// For a line that an earlier run has stored: which table that run took still counts.
+    pub fn pass_over(&mut self, line: &str, shape: &Shape) {
+        if self.tables.chosen.is_none()
+            && let Ok(Message::Change(envelope)) = Message::parse(line)
+        {
+            let _ = self.tables.takes(envelope.origin.table(), wanted_table(shape));
         }
     }
-}
 
-/// `None` for a tombstone, which only tells Kafka to forget a key.
-fn envelope(json: &str) -> Result<Option<Envelope<'_>>> {
-    if json == "null" { Ok(None) } else { json::parse_object(json).map(Some) }
-}
+    pub fn finish(&self, shape: &Shape) -> Result<()> {
+        self.tables.finish(wanted_table(shape))
+    }
 
-impl Event {
-    pub fn changes(self, shape: &Shape) -> Result<Vec<Change>> {
-        let key_of = |row: &str| {
-            let key = shape.key(&json::members(row)?)?;
-            esker_client::limits::check_key(&key).map(|()| key)
-        };
-        Ok(match self {
-            Self::Write { before, after } => {
-                let key = key_of(&after)?;
-                let former =
-                    before.and_then(|row| key_of(&row).ok()).filter(|former| *former != key);
-                let write = match unchanged::is_in(&after)? {
-                    true => {
-                        Change::Complete(Partial { key: former.clone().unwrap_or(key), row: after })
-                    }
-                    false => Change::Put(shape.check(shape.document(&after)?)?),
+    /// The values that a line gives for a row of the table, as a JSON object.
+    pub fn sample(&mut self, line: &str, shape: &Shape) -> Result<Option<String>> {
+        let Message::Change(envelope) = Message::parse(line)? else { return Ok(None) };
+        let is_taken = self.tables.takes(envelope.origin.table(), wanted_table(shape))?;
+        let Some(after) = envelope.after.filter(|_| is_taken) else { return Ok(None) };
+        self.types.update(envelope.schema)?;
+        let (after, columns) = (compact(after)?, Columns { types: &self.types, shape });
+        let after = json::members(&after)?;
+        columns.decode_where(&after, |name| !is_placeholder(after[name].get())).map(Some)
+    }
+
+    fn change(&mut self, envelope: &Envelope<'_>, shape: &Shape) -> Result<Change> {
+        let last_delete = self.last_delete.take();
+        self.types.update(envelope.schema)?;
+        let columns = Columns { types: &self.types, shape };
+        let lsn = envelope.origin.lsn.map(RawValue::get);
+        match &*envelope.op {
+            "c" | "r" | "u" => {
+                // Both halves of a change of the primary key come from one record of the log.
+                let is_other_half = |it: &Delete| {
+                    envelope.op == "c"
+                        && it.transaction == envelope.transaction
+                        && it.lsn.as_deref() == lsn
                 };
-                [write].into_iter().chain(former.map(Change::Delete)).collect()
+                write(envelope, last_delete.filter(is_other_half), columns)
             }
-            Self::Delete { before } => vec![Change::Delete(key_of(&before)?)],
-            Self::Truncate => vec![Change::Truncate],
-            Self::Other => Vec::new(),
-        })
+            "d" => {
+                let why = "a delete needs `before`; check the table's REPLICA IDENTITY";
+                let before = compact(envelope.before.ok_or_else(|| invalid(why))?)?;
+                let may_be_filled = may_be_filled(envelope, shape);
+                let former = Former::new(&json::members(&before)?, columns, may_be_filled)?;
+                let (transaction, lsn) = (envelope.transaction.clone(), lsn.map(str::to_owned));
+                self.last_delete = Some(Delete { transaction, lsn, before });
+                Ok(Change::Delete(former))
+            }
+            "t" => Ok(Change::Truncate),
+            op => Err(invalid(format!("op {op:?} is none of c, r, u, d, t and m"))),
+        }
     }
+}
+
+/// `delete` came just before, and may be of the same row.
+fn write(envelope: &Envelope<'_>, delete: Option<Delete>, columns: Columns<'_>) -> Result<Change> {
+    let (op, shape) = (&envelope.op, columns.shape);
+    let missing = || invalid(format!("an event with op {op:?} needs `after`"));
+    let after = compact(envelope.after.ok_or_else(missing)?)?;
+    let after = json::members(&after)?;
+    let row = columns.decode_where(&after, |_| true)?;
+    let decoded = json::members(&row)?;
+    let key = shape.key(&decoded)?;
+    limits::check_key(&key)?;
+
+    let is_partial = decoded.values().any(|value| is_placeholder(value.get()));
+    let delete = delete.filter(|it| it.lsn.is_some() || is_partial);
+    let before = envelope.before.map(compact).transpose()?;
+    let before = before.as_deref().or(delete.as_ref().map(|it| &*it.before));
+    let before = before.map(json::members).transpose()?.unwrap_or_default();
+    let nulls = match (op == "u" || delete.is_some()) && envelope.origin.may_be_postgres() {
+        true => unproven_nulls(&before, &after, columns),
+        false => Vec::new(),
+    };
+
+    let may_be_filled = may_be_filled(envelope, shape);
+    let former = envelope.before.and_then(|_| Former::new(&before, columns, may_be_filled).ok());
+    let keeps_key = former.as_ref().is_some_and(|it| it.key == key);
+    let has_other_id = !shape.is_key("id") && after.get("id").is_some_and(|it| it.get() != "null");
+    let must_exist = op == "u" && may_be_filled && has_other_id && !keeps_key;
+    let former = former.filter(|_| !keeps_key);
+    if nulls.is_empty() && former.is_none() && !is_partial && !must_exist {
+        return Ok(Change::Put(shape.check(shape.document(&row)?)?));
+    }
+    let moves_deleted = delete.is_some();
+    Ok(Change::Update(Update { key, row, nulls, former, moves_deleted, must_exist }))
+}
+
+/// Where `before` has a column's value, Debezium copies it to `after` if it did not change.
+fn unproven_nulls(
+    before: &Members<'_>,
+    after: &Members<'_>,
+    columns: Columns<'_>,
+) -> Vec<(String, Doubt)> {
+    let is_sent = |json: &&RawValue| json.get() != "null" && !is_placeholder(json.get());
+    let nulls = after.iter().filter(|(_, value)| value.get() == "null").map(|(name, _)| name);
+    let unproven = nulls.filter(|name| !before.get(*name).is_some_and(is_sent));
+    unproven.filter_map(|name| Some((name.clone(), Doubt::of(columns.types.of(name))?))).collect()
+}
+
+/// Whether the key's columns may be outside the replica identity.
+fn may_be_filled(envelope: &Envelope<'_>, shape: &Shape) -> bool {
+    envelope.origin.may_be_postgres() && !shape.rules.debezium.trust_key
+}
+
+fn wanted_table(shape: &Shape) -> Option<&str> {
+    shape.rules.debezium.table.as_deref()
 }

@@ -1,5 +1,7 @@
 //! Change events.
 
+mod connector;
+
 use serde_json::{Value, json};
 
 use crate::harness::{Daemon, Run};
@@ -117,4 +119,109 @@ fn the_events_of_two_tables_are_not_mixed() {
         );
     }
     assert_eq!(daemon.keys(""), ["1"]);
+}
+
+#[test]
+fn only_an_event_that_proves_a_null_removes_a_vector() {
+    let daemon = Daemon::with_schema("", "--vector 2");
+    let (whole, null) = (json!({"id": 1, "emb": [1, 0.5]}), json!({"id": 1, "emb": null}));
+    let mut of_mysql = write("u", null.clone());
+    of_mysql["source"]["connector"] = "mysql".into();
+    for (next, stays) in [
+        (write("u", null.clone()), true),
+        (event("u", null.clone(), null.clone()), true),
+        (event("u", whole.clone(), null.clone()), false),
+        (write("c", null.clone()), false),
+        (write("r", null.clone()), false),
+        (of_mysql, false),
+    ] {
+        for events in [vec![write("c", whole.clone())], vec![next.clone()]] {
+            import(&daemon, "--vector-field emb", events).ok();
+        }
+        let row = daemon.run("export c").json();
+        assert_eq!(&row["value"], if stays { &whole } else { &null }, "{next}");
+        assert_eq!(row["vector"].is_array(), stays, "{next}");
+    }
+}
+
+#[test]
+fn a_create_takes_values_only_from_the_delete_that_is_its_other_half() {
+    let daemon = Daemon::start("");
+    let events = |lsns: [Value; 2], text: Value| {
+        let mut halves = [
+            event("d", json!({"id": 1}), Value::Null),
+            write("c", json!({"id": 2, "text": text, "list": null})),
+        ];
+        halves.iter_mut().zip(lsns).for_each(|(half, lsn)| half["source"]["lsn"] = lsn);
+        let [delete, create] = halves;
+        [write("c", json!({"id": 1, "text": "long", "list": [0.5]})), delete, Value::Null, create]
+    };
+    for (lsns, text, expected) in [
+        ([json!(7), json!(7)], json!("new"), r#"2 {"id":2,"list":[0.5],"text":"new"}"#),
+        ([json!(7), json!(8)], json!("new"), r#"2 {"id":2,"list":null,"text":"new"}"#),
+        (
+            [json!(null), json!(null)],
+            json!(UNAVAILABLE),
+            r#"2 {"id":2,"list":[0.5],"text":"long"}"#,
+        ),
+    ] {
+        import(&daemon, "", events(lsns, text)).ok();
+        assert_eq!(daemon.documents(), expected);
+        daemon.clear();
+    }
+    import(&daemon, "", events([json!(7), json!(8)], json!(UNAVAILABLE)))
+        .fails("not-found", UNAVAILABLE);
+}
+
+#[test]
+fn a_key_of_zero_is_believed_only_where_it_is_no_filler() {
+    let daemon = Daemon::start("");
+    let row = |id: u32, sku: u32| json!({"id": id, "sku": sku});
+    let rows = || [write("c", row(1, 0)), write("c", row(2, 5))];
+    import(&daemon, "--key sku", rows()).ok();
+    import(&daemon, "--key sku", [event("u", row(2, 0), row(2, 5))]).ok();
+    for id in [0, 2] {
+        import(&daemon, "--key sku", [event("d", row(id, 0), Value::Null)])
+            .fails("invalid-argument", "--trust-key");
+    }
+    assert_eq!(daemon.keys(""), ["0", "5"]);
+    for (flags, before) in [("", row(1, 0)), ("", json!({"sku": 0})), ("--trust-key", row(2, 0))] {
+        let events = rows().into_iter().chain([event("d", before, Value::Null)]);
+        import(&daemon, &format!("--key sku {flags}"), events).ok();
+        assert_eq!(daemon.keys(""), ["5"]);
+    }
+}
+
+#[test]
+fn columns_with_no_schema_are_read_as_meant_or_refused() {
+    let fields = "--field price:float --field ok:bool --field day:time --field doc.color:keyword";
+    let daemon = Daemon::with_schema("", fields);
+    let row = json!({"id": 1, "ok": 1, "day": "2018-06-20Z", "doc": "{\"color\": \"red\"}"});
+    import(&daemon, "", [write("c", row), write("c", json!({"id": 2, "ok": 0}))]).ok();
+    let first = r#"1 {"day":"2018-06-20","doc":{"color":"red"},"id":1,"ok":true}"#;
+    assert_eq!(daemon.documents(), format!("{first}\n2 {{\"id\":2,\"ok\":false}}"));
+    import(&daemon, "", [write("c", json!({"id": 2, "ok": 2}))]).fails("invalid-argument", "ok");
+
+    let digits = || [write("c", json!({"id": 1, "price": "1234"}))];
+    import(&daemon, "", digits()).fails("invalid-argument", "ambiguous");
+    for (flags, price) in [("--unquote", json!(1234)), ("--scale price=2", json!(-26588.24))] {
+        import(&daemon, flags, digits()).ok();
+        assert_eq!(daemon.run("get c 1").json()["value"]["price"], price);
+    }
+}
+
+#[test]
+fn no_column_makes_a_plain_row_pass_for_a_message() {
+    let daemon = Daemon::start("");
+    for row in [
+        json!({"id": 1, "ts_ms": 1}),
+        json!({"id": "a", "status": "END", "name": "x"}),
+        json!({"id": 1, "ddl": "x"}),
+        json!({"id": 1, "payload": null}),
+        json!({"id": 1, "op": "m"}),
+        json!({"id": 1, "op": "t", "source": "web"}),
+        json!({"schema": null, "payload": {"id": 1, "ts_ms": 1}}),
+    ] {
+        import(&daemon, "", [row]).fails("invalid-argument", "not a change event");
+    }
 }

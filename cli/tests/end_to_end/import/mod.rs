@@ -1,5 +1,7 @@
 //! Files as people save them.
 
+mod commits;
+
 use std::{fs, io::Write};
 
 use flate2::{Compression, write::GzEncoder};

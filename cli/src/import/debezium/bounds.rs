@@ -1,0 +1,55 @@
+//! Finds where the source's transactions begin and end, from the events alone and never from their
+//! timing.
+//!
+//! A transaction ends at the table's next event that is not of it, or at its `END`. Heartbeats and
+//! other tables' events prove nothing, since they travel in other topics and may overtake it. So
+//! may an `END`, which is why it counts only if all the events that it tells of have come.
+
+use super::{
+    envelope::{Bound, Status},
+    tables::is_called,
+};
+
+/// How a message stands to the transaction that is open.
+#[derive(Clone, Copy, Default)]
+pub struct Bounds {
+    pub ends_before: bool,
+    pub ends_after: bool,
+    /// What is open after it has had a `BEGIN` and no `END`, so more of it is due.
+    pub awaits_end: bool,
+}
+
+#[derive(Default)]
+pub struct Transactions {
+    open: Option<String>,
+    events: u64,
+    /// The one whose `BEGIN` has come, and whose `END` has not.
+    begun: Option<String>,
+}
+
+impl Transactions {
+    /// An event that names no transaction is one by itself.
+    pub fn event(&mut self, id: Option<String>) -> Bounds {
+        let ends_before = id.is_none() || id != self.open;
+        self.events = if ends_before { 1 } else { self.events + 1 };
+        self.open = id;
+        Bounds { ends_before, ends_after: self.open.is_none(), ..self.other() }
+    }
+
+    pub fn bound(&mut self, bound: Bound, table: Option<&str>) -> Bounds {
+        if bound.status == Status::Begin {
+            self.begun = Some(bound.id);
+            return self.other();
+        }
+        let mut tallies = bound.data_collections.iter().flatten();
+        let own = tallies.find(|it| table.is_some_and(|name| is_called(name, &it.data_collection)));
+        let has_all = own.is_none_or(|it| it.event_count <= self.events);
+        self.begun.take_if(|id| *id == bound.id);
+        let ends_after = self.open.take_if(|id| *id == bound.id && has_all).is_some();
+        Bounds { ends_after, ..self.other() }
+    }
+
+    pub fn other(&self) -> Bounds {
+        Bounds { awaits_end: self.open.is_some() && self.open == self.begun, ..Bounds::default() }
+    }
+}

@@ -1,0 +1,162 @@
+//! What an event does to the collection, which may depend on the documents that are there.
+//!
+//! A patch would not do for an event that lacks values: it would merge nested objects, drop nulls
+//! and create a missing row. So the earlier document is read, and the values are taken from it.
+
+use std::{collections::HashSet, sync::Arc};
+
+use esker_client::{ErrorCode, Result};
+
+use super::{
+    former::{Former, cannot_know},
+    unchanged::{Doubt, PLACEHOLDER, is_placeholder},
+};
+use crate::{
+    import::{Notes, Shape},
+    json::{self, Document},
+};
+
+pub enum Change {
+    Put(Document),
+    Update(Update),
+    Delete(Former),
+    Truncate,
+}
+
+/// A put that cannot be made from its event alone.
+pub struct Update {
+    pub key: Vec<u8>,
+    /// Decoded, and with any placeholders.
+    pub row: String,
+    /// The columns whose nulls the event does not prove.
+    pub nulls: Vec<(String, Doubt)>,
+    /// The key in `before`, if it is another.
+    pub former: Option<Former>,
+    /// A change of the primary key comes as a delete and a create, and this is the create.
+    pub moves_deleted: bool,
+    /// The key may have changed with no word of the old one, if no document has the new one.
+    pub must_exist: bool,
+}
+
+impl Change {
+    /// The key that it writes, and the one that it may delete, if it needs their documents.
+    pub fn reads(&self, patches: bool) -> [Option<&[u8]>; 2] {
+        match self {
+            Self::Put(document) => [patches.then_some(&*document.key), None],
+            Self::Update(Update { key, former, .. }) => {
+                [Some(&**key), former.as_ref().map(|it| &*it.key)]
+            }
+            // A create may follow that moves the row.
+            Self::Delete(former) => [None, Some(&*former.key)],
+            Self::Truncate => [None, None],
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Effect {
+    pub truncates: bool,
+    pub delete: Option<Vec<u8>>,
+    pub put: Option<Document>,
+}
+
+pub struct Resolver {
+    shape: Arc<Shape>,
+    notes: Notes,
+    /// What the latest delete has removed.
+    deleted: Option<Document>,
+    /// The columns that have had a note.
+    noted: HashSet<String>,
+}
+
+impl Resolver {
+    pub fn new(shape: Arc<Shape>, notes: Notes) -> Self {
+        Self { shape, notes, deleted: None, noted: HashSet::new() }
+    }
+
+    /// `own` and `former` are the documents of the keys that the change [reads](Change::reads).
+    pub fn resolve(
+        &mut self,
+        change: Change,
+        own: Option<&Document>,
+        former: Option<Document>,
+    ) -> Result<Effect> {
+        let deleted = self.deleted.take();
+        Ok(match change {
+            Change::Put(document) => Effect { put: Some(document), ..Effect::default() },
+            Change::Truncate => Effect { truncates: true, ..Effect::default() },
+            Change::Delete(before) => {
+                before.confirm(former.as_ref())?;
+                self.deleted = former;
+                Effect { delete: Some(before.key), ..Effect::default() }
+            }
+            Change::Update(mut update) => {
+                let left = update.former.take_if(|it| it.confirm(former.as_ref()).is_ok());
+                if update.must_exist && left.is_none() && own.is_none() {
+                    let key = String::from_utf8_lossy(&update.key);
+                    return Err(cannot_know(&format!(
+                        "it updates {key:?}, which is not stored, so the row may have had another key"
+                    )));
+                }
+                let moved = former.filter(|_| left.is_some());
+                let moved = moved.or(deleted.filter(|_| update.moves_deleted));
+                let put = Some(self.complete(&update, moved.as_ref().or(own))?);
+                Effect { put, delete: left.map(|it| it.key), truncates: false }
+            }
+        })
+    }
+
+    fn complete(&mut self, update: &Update, earlier: Option<&Document>) -> Result<Document> {
+        let shape = Arc::clone(&self.shape);
+        let row = json::members(&update.row)?;
+        let body = earlier.map(|it| String::from_utf8_lossy(&it.body)).unwrap_or_default();
+        let stored = json::members(&body).unwrap_or_default();
+        let has_vector = earlier.is_some_and(|it| it.vector.is_some());
+        let (mut filled, mut keeps_vector) = (Vec::with_capacity(row.len()), false);
+        for (name, value) in row.iter().filter(|(name, _)| shape.uses(name)) {
+            let (kept, is_vector) = (stored.get(name).map(|it| it.get()), shape.holds_vector(name));
+            let is_unchanged = if is_placeholder(value.get()) {
+                if earlier.is_none() {
+                    let key = String::from_utf8_lossy(&update.key);
+                    return Err(ErrorCode::NotFound.with(format!(
+                        "{name:?} is {PLACEHOLDER}, and there is no document {key:?} to take its \
+                         value from"
+                    )));
+                }
+                if kept.is_none() && !is_vector {
+                    self.note(name, "did not change, and the stored document lacks it");
+                }
+                keeps_vector |= shape.rules.vector_field.is_none();
+                true
+            } else if let Some((_, doubt)) = update.nulls.iter().find(|it| it.0 == *name) {
+                let is_json = shape.leads_into(name);
+                let may_hide = is_vector && has_vector && !is_json
+                    || kept.is_some_and(|it| doubt.may_hide(it, is_json));
+                if may_hide {
+                    self.note(
+                        name,
+                        "came as null, as a large value that did not change does, so its stored \
+                         value stays; under REPLICA IDENTITY FULL a null removes it",
+                    );
+                }
+                may_hide
+            } else {
+                false
+            };
+            keeps_vector |= is_unchanged && is_vector;
+            filled.extend(if is_unchanged { kept } else { Some(value.get()) }.map(|it| (name, it)));
+        }
+        let mut document = shape.document(&json::object(filled))?;
+        if keeps_vector {
+            document.vector = earlier.and_then(|it| it.vector.clone()).or(document.vector);
+        }
+        shape.check(document)
+    }
+
+    fn note(&mut self, column: &str, what: &str) {
+        if !self.noted.contains(column) {
+            self.noted.insert(column.to_owned());
+            self.notes.note(format!("column {column:?} {what}"));
+        }
+    }
+}
