@@ -289,7 +289,7 @@ mod tests {
     }
 
     fn ack(commit_ts: u64) -> Reply<'static> {
-        Reply::Ack(esker_proto::Ack { commit_ts: Timestamp(commit_ts), duplicate: false })
+        Reply::Ack(esker_proto::Ack::new(Timestamp(commit_ts)))
     }
 
     fn lost() -> Error {

@@ -13,14 +13,19 @@ use esker_client::{Address, Batch, ErrorCode, Options, Read, Timestamp, asynchro
 use esker_proto::{Ack, CONNECTION_ID, Command, Frame, Reply, Request, Row};
 use tempfile::TempDir;
 
-const ACK: Reply<'static> = Reply::Ack(Ack { commit_ts: Timestamp(7), duplicate: false });
+const ACK: Reply<'static> = Reply::Ack(Ack::new(Timestamp(7)));
 
 struct Peer(UnixStream);
 
 impl Peer {
     fn accept(listener: &UnixListener) -> Self {
         let mut peer = Self(listener.accept().unwrap().0);
-        peer.answer(Reply::Hello { version: esker_proto::VERSION, server: "scripted" });
+        peer.answer(Reply::Hello {
+            version: esker_proto::VERSION,
+            server: "scripted",
+            time: Timestamp(1),
+            collection: None,
+        });
         peer
     }
 

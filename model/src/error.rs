@@ -59,6 +59,8 @@ registry! {
     VersionConflict = "version-conflict", retry: false;
     /// The write was to follow another, which did not commit.
     PredecessorFailed = "predecessor-failed", retry: false;
+    /// The write is not stored, and a later one of its partition or client is.
+    OutOfOrder = "out-of-order", retry: false;
     /// The key holds another kind of value than the operation works on.
     WrongKind = "wrong-kind", retry: false;
     /// The batch's partition has stored one of a higher epoch.

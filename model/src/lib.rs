@@ -51,7 +51,9 @@ pub use name::{CollectionId, CollectionName, check_pin_name};
 pub use note::{Annotation, CrdtNote, Loser, MARGIN_KEY, Margin, Note};
 pub use pages::Pages;
 pub use patch::merge_patch;
-pub use provenance::{Ack, Author, Follows, Provenance, Source, SourcePosition, Write};
+pub use provenance::{
+    Ack, Author, Follows, Provenance, Retry, Source, SourcePosition, Write, WriteId,
+};
 pub use range::KeyRange;
 pub use read::{Consistency, Moment, ReadOptions, Scan};
 pub use report::{Activity, CollectionGauges, Latencies, Report};

@@ -36,6 +36,11 @@ pub const MAX_MATCHED_KEYS: usize = 1_000_000;
 pub const MAX_PARTITIONS: usize = 1024;
 /// Of a collection: the partitions of all its streams, and the origins that it has copied from.
 pub const MAX_SOURCES: usize = 4096;
+/// The clients whose writes a collection can recognise when they are sent again, those writes, and
+/// how many of them one client may have unanswered.
+pub const MAX_REMEMBERED_CLIENTS: usize = 4096;
+pub const MAX_REMEMBERED_WRITES: usize = 32_768;
+pub const MAX_AWAITED_WRITES: usize = 8192;
 /// That a source or an author gives.
 pub const MAX_TIMESTAMP: u64 = u64::MAX - (1 << 60);
 /// Bulk loads that are open on a collection.

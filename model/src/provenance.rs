@@ -1,8 +1,8 @@
-//! Where a batch comes from: its place in a stream, its source's clock, its author.
+//! Where a batch comes from: its client, its place in a stream, its source's clock, its author.
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Op, Result, Timestamp, limits, name::check_name};
+use crate::{CollectionId, Op, Result, Timestamp, limits, name::check_name};
 
 /// A batch. Any list of operations converts into one.
 #[derive(Clone, Copy, Debug)]
@@ -24,6 +24,18 @@ pub struct Ack {
     pub commit_ts: Timestamp,
     /// Whether the batch repeated one that was already stored.
     pub duplicate: bool,
+    /// How many documents its deletes by filter removed, if it has any.
+    pub deleted: Option<u64>,
+}
+
+impl Ack {
+    pub const fn new(commit_ts: Timestamp) -> Self {
+        Self { commit_ts, duplicate: false, deleted: None }
+    }
+
+    pub const fn duplicate(commit_ts: Timestamp) -> Self {
+        Self { duplicate: true, ..Self::new(commit_ts) }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -35,6 +47,30 @@ pub struct Provenance {
     pub more: bool,
     /// Makes the batch a copy of a commit that was made elsewhere.
     pub author: Option<Author>,
+    pub id: Option<WriteId>,
+}
+
+/// What a client calls a write, so that a second try gets the answer of the first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct WriteId {
+    /// Drawn at random.
+    pub client: u64,
+    /// Rises with each write of the client.
+    pub number: u64,
+    /// The client will not ask again for the answers below this number.
+    pub awaited_from: u64,
+    /// When it was first sent, by the client's estimate of the daemon's clock. The same in each try.
+    pub sent_at: Timestamp,
+    /// Present if an earlier try may have been stored.
+    pub retry: Option<Retry>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Retry {
+    /// How many tries came before.
+    pub count: u64,
+    /// What the name pointed to when the connection of the first try was made.
+    pub collection: Option<CollectionId>,
 }
 
 /// A batch's place in a stream, by which a repeat is known.
@@ -90,6 +126,13 @@ impl Source {
 }
 
 impl Provenance {
+    /// Whether it has more than an id, and so concerns all the keys of its collection.
+    #[inline]
+    pub fn is_shared(&self) -> bool {
+        let Self { source, commit_ts, more, author, id: _ } = self;
+        source.is_some() || commit_ts.is_some() || *more || author.is_some()
+    }
+
     pub fn check(&self) -> Result<()> {
         self.source.iter().try_for_each(|source| check_name("stream name", &source.stream))?;
         self.author.iter().try_for_each(|author| check_name("origin", &author.origin))?;

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use esker_model::{
-    Action, Author, Expiry, Follows, Op, Provenance, Result, Source, Timestamp, limits,
+    Action, Author, Expiry, Follows, Op, Provenance, Result, Retry, Source, Timestamp, WriteId,
+    limits,
 };
 use smallvec::SmallVec;
 
@@ -97,7 +98,7 @@ fn take_part<'a>(op: &mut Op<'a>, field: Field<'a>) -> Result<()> {
 }
 
 pub fn put_provenance(out: &mut Vec<u8>, provenance: &Option<Box<Provenance>>) {
-    let Some(Provenance { source, commit_ts, more, author }) = provenance.as_deref() else {
+    let Some(Provenance { source, commit_ts, more, author, id }) = provenance.as_deref() else {
         return;
     };
     if let Some(source) = source {
@@ -117,12 +118,33 @@ pub fn put_provenance(out: &mut Vec<u8>, provenance: &Option<Box<Provenance>>) {
         out.put_bytes(tag::ORIGIN, origin.as_bytes());
         out.put_uint(tag::AUTHOR_CLOCK, clock.0);
     }
+    if let &Some(WriteId { client, number, awaited_from, sent_at, retry }) = id {
+        let words = [client, number, awaited_from, sent_at.0].map(u64::to_le_bytes);
+        out.put_bytes(tag::WRITE_ID, words.as_flattened());
+        if let Some(Retry { count, collection }) = retry {
+            out.put_uint(tag::RETRY, count);
+            collection
+                .iter()
+                .for_each(|id| out.put_bytes(tag::FIRST_SENT_TO, id.to_string().as_bytes()));
+        }
+    }
 }
 
-/// For the tags from `STREAM` to `AUTHOR_CLOCK`.
+/// For the tags from `STREAM` to `AUTHOR_CLOCK`, and from `WRITE_ID` to `FIRST_SENT_TO`.
+#[inline]
 pub fn take_provenance(provenance: &mut Option<Box<Provenance>>, field: Field<'_>) -> Result<()> {
-    let Provenance { source, commit_ts, more, author } = &mut **provenance.get_or_insert_default();
+    let Provenance { source, commit_ts, more, author, id } =
+        &mut **provenance.get_or_insert_default();
     match field.tag {
+        tag::WRITE_ID => *id = Some(take_write_id(field)?),
+        tag::RETRY => {
+            let retry = Retry { count: field.uint()?, collection: None };
+            required(id.as_mut(), "write_id")?.retry = Some(retry);
+        }
+        tag::FIRST_SENT_TO => {
+            let retry = required(id.as_mut().and_then(|id| id.retry.as_mut()), "retry")?;
+            retry.collection = Some(field.name()?.parse()?);
+        }
         tag::STREAM => *source = Some(Source::new(field.name()?, 0, 0, 0)),
         tag::COMMIT_TS => *commit_ts = Some(Timestamp(field.uint()?)),
         tag::MORE => *more = field.uint()? != 0,
@@ -141,4 +163,14 @@ pub fn take_provenance(provenance: &mut Option<Box<Provenance>>, field: Field<'_
         }
     }
     Ok(())
+}
+
+#[inline]
+fn take_write_id(field: Field<'_>) -> Result<WriteId> {
+    let (&[client, number, awaited_from, sent_at], []) = field.bytes.as_chunks() else {
+        return Err(malformed("a write_id has 32 bytes"));
+    };
+    let [client, number, awaited_from, sent_at] =
+        [client, number, awaited_from, sent_at].map(u64::from_le_bytes);
+    Ok(WriteId { client, number, awaited_from, sent_at: Timestamp(sent_at), retry: None })
 }

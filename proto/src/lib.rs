@@ -1,7 +1,7 @@
 //! Esker's wire protocol: frames in, frames out, no I/O. docs/protocol.md is its specification.
 //!
-//! Decoding borrows from the frame, and encoding appends to the caller's buffer, so a get or a
-//! put is handled without allocating.
+//! Decoding borrows from the frame, and encoding appends to the caller's buffer, so no key or
+//! body is copied on the way.
 
 mod batch;
 mod class;

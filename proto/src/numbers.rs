@@ -62,6 +62,9 @@ pub mod tag {
     pub const DELETE_RANGE: u8 = 0x14;
     pub const DELETE_WHERE: u8 = 0x15;
     pub const CRDT: u8 = 0x16;
+    pub const WRITE_ID: u8 = 0x17;
+    pub const RETRY: u8 = 0x18;
+    pub const FIRST_SENT_TO: u8 = 0x19;
     pub const UNTIL_VISIBLE: u8 = 0x1F;
     // These belong to the operation before them.
     pub const BODY: u8 = 0x20;

@@ -1,6 +1,8 @@
 //! Replies, and their spelling on the wire. A client skips reply fields that it does not know.
 
-use esker_model::{Ack, ChangePage, DiffPage, Error, ErrorCode, HistoryPage, Result, Timestamp};
+use esker_model::{
+    Ack, ChangePage, CollectionId, DiffPage, Error, ErrorCode, HistoryPage, Result, Timestamp,
+};
 use serde::Serialize;
 use smallvec::SmallVec;
 
@@ -16,6 +18,10 @@ pub enum Reply<'a> {
     Hello {
         version: u64,
         server: &'a str,
+        /// The daemon's wall clock.
+        time: Timestamp,
+        /// What the handshake's name points to.
+        collection: Option<CollectionId>,
     },
     Done,
     Ack(Ack),
@@ -76,6 +82,8 @@ mod tag {
     pub const JSON: u8 = 0x09;
     pub const DUPLICATE: u8 = 0x0A;
     pub const FACETS: u8 = 0x0B;
+    pub const TIME: u8 = 0x0C;
+    pub const COLLECTION: u8 = 0x0D;
 
     pub const ROW: u8 = 0x10;
     pub const ABSENT: u8 = 0x11;
@@ -110,10 +118,14 @@ impl<'a> Reply<'a> {
                 frame.out.put_bytes(tag::MESSAGE, error.message().as_bytes());
                 frame.out.put_uint(tag::RETRYABLE, error.code().is_retryable().into());
             }
-            Self::Hello { version, server } => {
+            Self::Hello { version, server, time, collection } => {
                 frame = OpenFrame::begin(out, id, kind::HELLO);
                 frame.out.put_uint(tag::VERSION, *version);
                 frame.out.put_bytes(tag::SERVER, server.as_bytes());
+                frame.out.put_uint(tag::TIME, time.0);
+                if let Some(id) = collection {
+                    frame.out.put_bytes(tag::COLLECTION, id.to_string().as_bytes());
+                }
             }
             Self::Done => frame = OpenFrame::begin(out, id, kind::DONE),
             Self::Ack(ack) => {
@@ -122,6 +134,7 @@ impl<'a> Reply<'a> {
                 if ack.duplicate {
                     frame.out.put_uint(tag::DUPLICATE, 1);
                 }
+                ack.deleted.iter().for_each(|&count| frame.out.put_uint(tag::COUNT, count));
             }
             Self::Rows { snapshot, rows, continuation, facets } => {
                 let mut writer = RowsWriter::begin(out, id, *snapshot);
@@ -169,6 +182,7 @@ impl<'a> Reply<'a> {
             kind::ACK => Self::Ack(Ack {
                 commit_ts: Timestamp(field(tag::COMMIT_TS, "commit_ts")?.uint()?),
                 duplicate: find(frame, tag::DUPLICATE)?.map_or(Ok(0), Field::uint)? != 0,
+                deleted: find(frame, tag::COUNT)?.map(Field::uint).transpose()?,
             }),
             kind::ERROR => {
                 let name = field(tag::CODE, "code")?.text()?;
@@ -181,6 +195,10 @@ impl<'a> Reply<'a> {
             kind::HELLO => Self::Hello {
                 version: field(tag::VERSION, "version")?.uint()?,
                 server: field(tag::SERVER, "server")?.text()?,
+                time: Timestamp(find(frame, tag::TIME)?.map_or(Ok(0), Field::uint)?),
+                collection: find(frame, tag::COLLECTION)?
+                    .map(|id| id.text()?.parse())
+                    .transpose()?,
             },
             kind::DONE => Self::Done,
             kind::COUNT => Self::Count {

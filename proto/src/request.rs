@@ -395,7 +395,7 @@ impl<'a> Command<'a> {
             }
             (
                 Self::Write { provenance, .. } | Self::PublishLoad { provenance, .. },
-                tag::STREAM..=tag::AUTHOR_CLOCK,
+                tag::STREAM..=tag::AUTHOR_CLOCK | tag::WRITE_ID..=tag::FIRST_SENT_TO,
             ) => take_provenance(provenance, field)?,
             (
                 Self::LoadStatus { load }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use esker_model::{
     Action, Author, CollectionId, CollectionOptions, Consistency, ErrorCode, Expiry, Filter,
-    Follows, KeyRange, Moment, Op, Provenance, ReadOptions, Retention, Scan, Sort, Source,
-    TextQuery, Timestamp, VectorQuery, limits,
+    Follows, KeyRange, Moment, Op, Provenance, ReadOptions, Retention, Retry, Scan, Sort, Source,
+    TextQuery, Timestamp, VectorQuery, WriteId, limits,
 };
 use esker_proto::{Ack, Command, Frame, Reply, Request, Row, RowsWriter};
 use proptest::{collection::vec, option, prelude::*, sample::select};
@@ -158,12 +158,22 @@ fn provenance() -> impl Strategy<Value = Option<Box<Provenance>>> {
     );
     let author =
         (timestamp(), name()).prop_map(|(clock, origin)| Author { clock, origin: origin.into() });
-    (option::of(source), option::of(timestamp()), any::<bool>(), option::of(author)).prop_map(
-        |(source, commit_ts, more, author)| {
-            Some(Box::new(Provenance { source, commit_ts, more, author }))
-                .filter(|it| **it != Provenance::default())
+    let retry = (number(), any::<Option<u128>>())
+        .prop_map(|(count, id)| Retry { count, collection: id.map(CollectionId) });
+    let id = (number(), number(), number(), timestamp(), option::of(retry)).prop_map(
+        |(client, number, awaited_from, sent_at, retry)| WriteId {
+            client,
+            number,
+            awaited_from,
+            sent_at,
+            retry,
         },
-    )
+    );
+    (option::of(source), option::of(timestamp()), any::<bool>(), option::of(author), option::of(id))
+        .prop_map(|(source, commit_ts, more, author, id)| {
+            Some(Box::new(Provenance { source, commit_ts, more, author, id }))
+                .filter(|it| **it != Provenance::default())
+        })
 }
 
 fn options() -> impl Strategy<Value = CollectionOptions> {
@@ -235,9 +245,17 @@ fn reply() -> impl Strategy<Value = Reply<'static>> {
     prop_oneof![
         Just(Reply::Done),
         (select(ErrorCode::ALL), ".*").prop_map(|(code, text)| Reply::Error(code.with(text))),
-        (number(), name()).prop_map(|(version, server)| Reply::Hello { version, server }),
-        (timestamp(), any::<bool>())
-            .prop_map(|(commit_ts, duplicate)| Reply::Ack(Ack { commit_ts, duplicate })),
+        (number(), name(), timestamp(), any::<Option<u128>>()).prop_map(
+            |(version, server, time, id)| Reply::Hello {
+                version,
+                server,
+                time,
+                collection: id.map(CollectionId)
+            }
+        ),
+        (timestamp(), any::<bool>(), option::of(number())).prop_map(
+            |(commit_ts, duplicate, deleted)| Reply::Ack(Ack { commit_ts, duplicate, deleted })
+        ),
         (timestamp(), vec(option::of(row), 0..5), option::of(bytes()), option::of(bytes()))
             .prop_map(|(snapshot, rows, continuation, facets)| Reply::Rows {
                 snapshot,

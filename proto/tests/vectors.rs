@@ -149,9 +149,11 @@ fn reply<'a>(name: &str) -> Reply<'a> {
     let (at_60, at_70) = (Timestamp(60), Timestamp(70));
     let author = Author { clock: Timestamp(50), origin: "b".into() };
     match name {
-        "hello reply" => Reply::Hello { version: 1, server: "esker" },
-        "ack" => Reply::Ack(Ack { commit_ts: Timestamp(1000), duplicate: false }),
-        "duplicate" => Reply::Ack(Ack { commit_ts: Timestamp(70), duplicate: true }),
+        "hello reply" => {
+            Reply::Hello { version: 1, server: "esker", time: Timestamp(1000), collection: None }
+        }
+        "ack" => Reply::Ack(Ack::new(Timestamp(1000))),
+        "duplicate" => Reply::Ack(Ack::duplicate(Timestamp(70))),
         "rows" => Reply::Rows {
             snapshot: Timestamp(1000),
             rows: smallvec![row(b"a", 1000, b"one", Some(Timestamp(5_000_001_000))), None],

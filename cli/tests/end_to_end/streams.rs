@@ -20,7 +20,8 @@ fn a_repeat_changes_nothing_wherever_its_original_is() {
     daemon.run("delete c k").ok();
     daemon.run("compact c --horizon now --yes").ok();
     daemon.in_every_place(|daemon| {
-        assert_eq!(daemon.answers([put(1, 9, "d"), put(1, 2, "e")]), "duplicate duplicate");
+        assert_eq!(daemon.answers([put(1, 9, "d"), put(1, 5, "e")]), "duplicate duplicate");
+        assert_eq!(daemon.answers([put(1, 7, "f"), put(1, 2, "g")]), "out-of-order out-of-order");
         assert_eq!(daemon.documents(), "");
         let source = &daemon.run("status c").json()["sources"][0];
         let position = ["stream", "partition", "epoch", "seq"].map(|name| source[name].clone());

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use esker_config::Level::Monitor;
-use esker_model::{CollectionStatus, Result, WriteTotals};
+use esker_model::{CollectionName, CollectionStatus, Result, WriteTotals};
 
 use super::{Credentials, Guard, rights::Rights};
 
@@ -20,6 +20,10 @@ impl Caller {
 
     pub(super) fn rights(&self) -> Result<Rights> {
         self.guard.policy().rights(&self.credentials)
+    }
+
+    pub fn may_know_of(&self, name: &CollectionName) -> bool {
+        self.rights().is_ok_and(|rights| rights.on(name.clone()).need_any_part(Monitor).is_ok())
     }
 
     /// The holder of a key prefix needs the schema, but must not learn how much others store.

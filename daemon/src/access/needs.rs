@@ -66,7 +66,7 @@ pub fn judge<'r>(
             let on = on()?;
             on.need_any_part(Write)?;
             // Positions, closed timestamps and authors' clocks are shared by all keys.
-            if provenance.is_some() {
+            if provenance.as_ref().is_some_and(|it| it.is_shared()) {
                 on.need_whole(Write)?;
             }
             for Op { key, action, if_version: _ } in ops {

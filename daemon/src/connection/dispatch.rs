@@ -7,7 +7,7 @@ use esker_engine::{Access, Collection, Stop, Ticket};
 use esker_io::Net;
 use esker_model::{CollectionId, CollectionName, ErrorCode, Restore, Result, Timestamp, Write};
 use esker_nrt::Charge;
-use esker_proto::{Ack, Command, Frame, Reply, Request};
+use esker_proto::{Command, Frame, Reply, Request};
 use futures_lite::future::yield_now;
 
 use super::{
@@ -128,7 +128,7 @@ impl<'a, N: Net> Dispatcher<'a, N> {
             if *until_visible {
                 self.acknowledge_when(
                     frame.id(),
-                    ticket.is_duplicate(),
+                    ticket.clone(),
                     collection.visible(ticket, deadline),
                 );
             } else {
@@ -175,14 +175,14 @@ impl<'a, N: Net> Dispatcher<'a, N> {
     fn acknowledge_when(
         &self,
         id: u32,
-        duplicate: bool,
+        ticket: Ticket,
         commit: impl Future<Output = Result<Timestamp>> + 'static,
     ) {
         let promise = self.outbox.promise(id);
         self.core.env.spawn(async move {
             promise.keep(commit.await.map(|commit_ts| {
                 let mut reply = Vec::new();
-                Reply::Ack(Ack { commit_ts, duplicate }).encode(id, &mut reply);
+                Reply::Ack(ticket.ack(commit_ts)).encode(id, &mut reply);
                 reply
             }));
         });

@@ -59,8 +59,11 @@ impl Greeting {
         Ok(Self { id: frame.id(), collection: collection.map(str::parse).transpose()?, caller })
     }
 
-    pub(super) fn answer(&self, outbox: &Outbox) {
-        outbox.reply(self.id, &Reply::Hello { version: VERSION, server: SERVER });
+    pub(super) fn answer<N: Net>(&self, core: &Core<N>, outbox: &Outbox) {
+        let visible = self.collection.as_ref().filter(|name| self.caller.may_know_of(name));
+        let placement = visible.and_then(|name| core.shared.host.locate(name).ok());
+        let (time, collection) = (core.env.wall_clock(), placement.map(|it| it.info.id));
+        outbox.reply(self.id, &Reply::Hello { version: VERSION, server: SERVER, time, collection });
     }
 }
 

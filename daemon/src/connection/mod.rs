@@ -49,7 +49,7 @@ pub async fn serve_client<N: Net>(
     permit: Arc<Charge>,
 ) {
     let outbox = Rc::new(Outbox::default());
-    greeting.answer(&outbox);
+    greeting.answer(&core, &outbox);
     let intake = Intake::new(input, Peer::Client, core.env.uptime());
     let stream = Metered::new(channel, Rc::clone(&core.traffic));
     let gate = Gate::new(Arc::clone(&greeting.caller), greeting.collection.clone());

@@ -9,7 +9,7 @@ use std::{
 use esker_engine::Ticket;
 use esker_io::{Signal, Stream};
 use esker_model::Result;
-use esker_proto::{Ack, Reply};
+use esker_proto::Reply;
 
 const MAX_UNSENT_BYTES: usize = 128 << 10;
 const MAX_ACKS: usize = 8192;
@@ -86,9 +86,7 @@ impl Outbox {
         let out = &mut *self.bytes();
         self.acks.borrow_mut().retain(|(id, ticket)| {
             match ticket.outcome() {
-                Some(Ok(commit_ts)) => {
-                    Reply::Ack(Ack { commit_ts, duplicate: ticket.is_duplicate() }).encode(*id, out)
-                }
+                Some(Ok(commit_ts)) => Reply::Ack(ticket.ack(commit_ts)).encode(*id, out),
                 Some(Err(error)) => Reply::Error(error).encode(*id, out),
                 None => {
                     ticket.register(cx);

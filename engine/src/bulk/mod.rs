@@ -30,7 +30,7 @@ use self::{publish::Publication, stage::Stage};
 use crate::{
     collection::{CatalogKeeper, Context, Layers, Storage, WritePath},
     upkeep::Flusher,
-    write::{Admission, Committer},
+    write::{Admission, Committer, Recall},
 };
 
 /// The load that fills a collection which a snapshot import has made.
@@ -127,9 +127,15 @@ impl<E: Env> Loads<E> {
         provenance: Provenance,
         deadline: Duration,
     ) -> Result<Ack> {
-        let (_running, load) = (self.context.enter()?, self.find(id)?);
+        let (_running, now) = (self.context.enter()?, self.context.env.wall_clock());
+        // A load does not outlive its process, but the answer to its publication does.
+        let load = match provenance.id.map(|it| self.admission.recall(&it, now)) {
+            Some(Ok(Recall::Stored(ack))) => return Ok(ack),
+            Some(Err(doubt)) => self.find(id).map_err(|_| doubt)?,
+            _ => self.find(id)?,
+        };
         if let Some(commit_ts) = load.status.get().commit_ts {
-            return Ok(Ack { commit_ts, duplicate: true });
+            return Ok(Ack::duplicate(commit_ts));
         }
         let attempt = self.attempt(id, provenance)?;
         let (changed, outcome) = (&self.context.changed, || attempt.outcome.get().cloned());

@@ -149,7 +149,7 @@ impl<E: Env> Publication<'_, E> {
         });
         let ticket = admission.admit_barrier(&bulk, context.env.uptime() + ADMISSION).await?;
         let Some(commit_ts) = ticket.tentative_ts() else {
-            return ticket.wait().await.map(|commit_ts| Ack { commit_ts, duplicate: true });
+            return ticket.wait().await.map(Ack::duplicate);
         };
         self.attempt.barrier.get_or_init(|| ticket);
         context.changed.notify();
@@ -170,7 +170,7 @@ impl<E: Env> Publication<'_, E> {
         }
         self.attempt.fate.get_or_init(|| outcome.clone());
         layers.lower_barrier(commit_ts);
-        outcome.map(|()| Ack { commit_ts, duplicate: false })
+        outcome.map(|()| Ack::new(commit_ts))
     }
 
     fn check_wanted(&self) -> Result<()> {

@@ -131,6 +131,11 @@ impl<'a, E: Env> Sink<'a, E> {
         let clock = self.view.clock();
         let commit_ts = (clock == Clock::Source).then_some(last.commit_ts);
         let more = commit_ts.is_some_and(|at| last != VersionId::after(at));
-        Provenance { source: Some(Checkpoint::place(last, clock)), commit_ts, more, author: None }
+        Provenance {
+            source: Some(Checkpoint::place(last, clock)),
+            commit_ts,
+            more,
+            ..Provenance::default()
+        }
     }
 }

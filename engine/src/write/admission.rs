@@ -3,20 +3,23 @@
 //! An attempt never waits, so nothing comes between its checks and that place. Whatever takes time
 //! happens between attempts.
 
-use std::{rc::Rc, sync::Arc, time::Duration};
+use std::{cell::RefCell, rc::Rc, sync::Arc, time::Duration};
 
 use esker_index::{Stop, on_helper};
 use esker_io::{Env, Lane};
 use esker_model::{
-    Action, Author, Clock, Error, ErrorCode, FieldReader, Op, Provenance, Result, Timestamp, Write,
+    Action, Author, Clock, Error, ErrorCode, FieldReader, Follows, Op, Provenance, Result,
+    Timestamp, Write, WriteId,
 };
 
 use super::{
     Batch, Committer, Receipt, Ticket,
+    answers::{ANSWER_BYTES, Answer, Recall, Tries},
     batch::RECEIPT_BYTES,
     committer::Rows,
     draft::Draft,
     findings::{Findings, Inquiry},
+    gaps::Skips,
     ledger::Closes,
     resolve::{Copied, Resolver},
     room::{Room, Shortage},
@@ -56,6 +59,7 @@ pub struct Admission<E: Env> {
     modalities: Rc<Modalities<E>>,
     room: Room<E>,
     reader: Arc<FieldReader>,
+    tries: RefCell<Tries>,
 }
 
 impl<E: Env> Admission<E> {
@@ -67,7 +71,8 @@ impl<E: Env> Admission<E> {
         let Storage { context, catalog, layers, segments } = storage.clone();
         let (room, reader) = (Room::new(&context, &layers, &segments, committer), layers.reader());
         let (committer, modalities) = (Rc::clone(committer), Rc::clone(modalities));
-        Rc::new(Self { context, catalog, layers, committer, modalities, room, reader })
+        let tries = RefCell::default();
+        Rc::new(Self { context, catalog, layers, committer, modalities, room, reader, tries })
     }
 
     #[inline]
@@ -92,7 +97,15 @@ impl<E: Env> Admission<E> {
     /// Admits the empty commit at which `bulk` is to appear, and raises its barrier.
     pub async fn admit_barrier(&self, bulk: &Rc<Bulk>, deadline: Duration) -> Result<Ticket> {
         let write = Write { ops: &[], provenance: Some(&bulk.provenance) };
-        self.persist(&Batch::new(write, &self.reader)?, Some(bulk), deadline).await
+        // Its id counts only once the load is in the catalog.
+        let batch = Batch { id: None, ..Batch::new(write, &self.reader)? };
+        self.persist(&batch, Some(bulk), deadline).await
+    }
+
+    /// What has become of earlier tries of a write, among all that has been admitted.
+    #[inline]
+    pub fn recall(&self, id: &WriteId, now: Timestamp) -> Result<Recall> {
+        self.committer.ledger().answers.recall(id, self.context.info.id, now)
     }
 
     /// Moves the frontier up to the wall clock with an empty commit. False if it could not.
@@ -107,9 +120,15 @@ impl<E: Env> Admission<E> {
     /// Refuses what would be refused whatever is stored.
     #[inline]
     fn checked<'a>(&self, write: Write<'a>) -> Result<Batch<'a>> {
+        // The collection that an earlier try went to may have had another schema.
+        if let Some(id) = write.provenance.and_then(|it| it.id.as_ref())
+            && id.retry.is_some()
+        {
+            self.recall(id, self.context.env.wall_clock())?;
+        }
         let batch = Batch::new(write, &self.reader)?;
         let is_source_clock = self.layers.clock() == Clock::Source;
-        if write.provenance.is_none() && !is_source_clock {
+        if batch.provenance.is_none() && !is_source_clock {
             return Ok(batch);
         }
         self.committer.check_form(write.provenance.unwrap_or(&Provenance::default()))?;
@@ -187,15 +206,31 @@ impl<E: Env> Admission<E> {
         findings: Option<&Findings>,
         bulk: Option<&Rc<Bulk>>,
     ) -> Result<Ticket, Halt> {
-        let given_ts = batch.provenance.and_then(|provenance| provenance.commit_ts);
-        let commit_ts =
-            given_ts.unwrap_or_else(|| self.committer.clock().next(self.context.env.wall_clock()));
-        let is_outrun = self.committer.ledger().author_clock() >= commit_ts;
-        if batch.is_plain && batch.provenance.is_none() && !is_outrun {
-            self.take_room(batch, batch.row_bytes)?;
-            return Ok(self.committer.enqueue(commit_ts, None, Rows::Plain(batch)));
+        let (now, mut is_overtaken) = (self.context.env.wall_clock(), false);
+        if let Some(id) = batch.id {
+            self.tries.borrow_mut().check_latest(id)?;
+            match self.recall(id, now)? {
+                Recall::Stored(ack) => {
+                    let ticket = self.committer.settle(Verdict::Retries(ack.commit_ts));
+                    return Ok(ticket.having_deleted(ack.deleted));
+                }
+                recall => is_overtaken = recall == Recall::Overtaken,
+            }
         }
-        self.attempt_in_full(batch, commit_ts, findings, bulk)
+        let given_ts = batch.provenance.and_then(|provenance| provenance.commit_ts);
+        let commit_ts = given_ts.unwrap_or_else(|| self.committer.clock().next(now));
+        let is_outrun = self.committer.ledger().author_clock() >= commit_ts;
+        if batch.is_plain
+            && batch.provenance.is_none()
+            && !is_outrun
+            && !is_overtaken
+            && bulk.is_none()
+        {
+            let answer = batch.id.map(|id| Answer::new(id, commit_ts, None, now));
+            self.take_room(batch, batch.row_bytes)?;
+            return Ok(self.committer.enqueue(commit_ts, None, answer, Rows::Plain(batch)));
+        }
+        self.attempt_in_full(batch, commit_ts, findings, bulk, is_overtaken)
     }
 
     fn attempt_in_full(
@@ -204,10 +239,15 @@ impl<E: Env> Admission<E> {
         commit_ts: Timestamp,
         findings: Option<&Findings>,
         bulk: Option<&Rc<Bulk>>,
+        is_overtaken: bool,
     ) -> Result<Ticket, Halt> {
         let local = Provenance::default();
         let provenance = batch.provenance.unwrap_or(&local);
         let mut receipt = Receipt::new(commit_ts, provenance);
+        if let Some(source) = provenance.source.as_ref().filter(|_| !batch.is_projected) {
+            let is_blind = source.follows == Follows::Anything;
+            receipt.skips = if is_blind { Skips::Blindly } else { Skips::Knowingly };
+        }
         if let Some(bulk) = bulk {
             // Its position counts only once the load is in the catalog.
             (receipt.source, receipt.is_barrier) = (None, true);
@@ -240,6 +280,11 @@ impl<E: Env> Admission<E> {
                 receipt.author = Some(author);
             }
         }
+        // Judged last, since whatever refused its first try most likely still does.
+        if is_overtaken {
+            let why = "this write is not stored, and a later one of its client is";
+            return Err(ErrorCode::OutOfOrder.with(why).into());
+        }
         self.take_room(
             batch,
             RECEIPT_BYTES + draft.as_ref().map_or(batch.row_bytes, Draft::row_bytes),
@@ -247,9 +292,13 @@ impl<E: Env> Admission<E> {
         if let Some(bulk) = bulk {
             self.layers.barriers.raise(commit_ts, bulk)?;
         }
-        let has_news = batch.provenance.is_some() || receipt.author.is_some();
+        let has_news = batch.provenance.is_some() || bulk.is_some() || receipt.author.is_some();
         let rows = draft.as_ref().map_or(Rows::Plain(batch), |draft| Rows::Drafted(batch, draft));
-        Ok(self.committer.enqueue(commit_ts, has_news.then_some(&receipt), rows))
+        let (deleted, now) =
+            (draft.as_ref().and_then(|it| it.matched), self.context.env.wall_clock());
+        let answer = batch.id.map(|id| Answer::new(id, commit_ts, deleted, now));
+        let ticket = self.committer.enqueue(commit_ts, has_news.then_some(&receipt), answer, rows);
+        Ok(ticket.having_deleted(deleted))
     }
 
     fn resolve(
@@ -291,6 +340,7 @@ impl<E: Env> Admission<E> {
 
     #[inline]
     fn take_room(&self, batch: &Batch<'_>, row_bytes: usize) -> Result<(), Halt> {
+        let row_bytes = row_bytes + batch.id.map_or(0, |_| ANSWER_BYTES);
         self.room
             .shortage(batch, row_bytes)
             .map_or(Ok(()), |shortage| Err(Halt::Short(shortage)))?;

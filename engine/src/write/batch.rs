@@ -3,7 +3,7 @@
 use esker_index::row;
 use esker_model::{
     Action, Error, ErrorCode, Expiry, FieldReader, Op, Provenance, Result, Timestamp, Version,
-    VersionId, Write, limits,
+    VersionId, Write, WriteId, limits,
 };
 use esker_nrt::Delta;
 use foldhash::HashMap;
@@ -17,7 +17,9 @@ pub const RECEIPT_BYTES: usize = 2 * limits::MAX_NAME_BYTES + 64;
 
 pub struct Batch<'a> {
     pub ops: &'a [Op<'a>],
+    /// `None` if it has nothing but an id.
     pub provenance: Option<&'a Provenance>,
+    pub id: Option<&'a WriteId>,
     /// Keys, bodies and vectors.
     pub user_bytes: usize,
     /// The most that its rows take, if it is plain.
@@ -25,6 +27,8 @@ pub struct Batch<'a> {
     pub has_puts: bool,
     /// Only puts and deletes, with no condition.
     pub is_plain: bool,
+    /// Whether it holds the rows of a view.
+    pub is_projected: bool,
 }
 
 impl<'a> Batch<'a> {
@@ -50,19 +54,29 @@ impl<'a> Batch<'a> {
                 limits::MAX_RANGE_DELETES,
             )?;
         }
-        provenance.map_or(Ok(()), Provenance::check).map(|()| batch)
+        batch.provenance.map_or(Ok(()), Provenance::check).map(|()| batch)
     }
 
     /// The rows of a view. Its source has checked the documents, and their keys may be longer.
     pub fn projected(Write { ops, provenance }: Write<'a>) -> Self {
-        let mut batch = Self::empty(ops, provenance);
+        let mut batch = Self { is_projected: true, ..Self::empty(ops, provenance) };
         ops.iter().for_each(|op| batch.count(op));
         batch
     }
 
     #[inline]
     fn empty(ops: &'a [Op<'a>], provenance: Option<&'a Provenance>) -> Self {
-        Self { ops, provenance, user_bytes: 0, row_bytes: 0, has_puts: false, is_plain: true }
+        let id = provenance.and_then(|it| it.id.as_ref());
+        Self {
+            ops,
+            provenance: provenance.filter(|it| it.is_shared()),
+            id,
+            user_bytes: 0,
+            row_bytes: 0,
+            has_puts: false,
+            is_plain: true,
+            is_projected: false,
+        }
     }
 
     #[inline]

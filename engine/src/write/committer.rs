@@ -26,6 +26,7 @@ use esker_nrt::Pressure;
 
 use super::{
     Batch, Ledger, Receipt, Sequencer,
+    answers::Answer,
     draft::Draft,
     ledger::Closes,
     ticket::{Progress, Ticket, Verdict},
@@ -84,6 +85,7 @@ pub struct Committer<E: Env> {
     group: RefCell<Vec<u8>>,
     /// Those receipts alone, and the ledger that they join once they are durable.
     receipts: RefCell<Vec<u8>>,
+    /// Its answers are not kept up, since only admission asks for those.
     durable: RefCell<Ledger>,
     /// Where the WAL ended after the last write.
     position: Cell<Position>,
@@ -188,9 +190,8 @@ impl<E: Env> Committer<E> {
 
     /// The catalog has taken a bulk commit, and its source's position with it.
     pub fn record_bulk(&self, commit_ts: Timestamp, provenance: &Provenance) {
-        let receipt = Receipt::new(commit_ts, provenance);
-        self.sequencer.borrow_mut().ledger.apply(&receipt);
-        self.durable.borrow_mut().apply(&receipt);
+        self.sequencer.borrow_mut().ledger.apply_load(commit_ts, provenance);
+        self.durable.borrow_mut().apply_load(commit_ts, provenance);
         // Any of its rows may be about to expire.
         self.soonest_expiry.set(commit_ts);
     }
@@ -246,6 +247,7 @@ impl<E: Env> Committer<E> {
         &self,
         commit_ts: Timestamp,
         receipt: Option<&Receipt<'_>>,
+        answer: Option<Answer>,
         rows: Rows<'_>,
     ) -> Ticket {
         let (sequencer, group) = (&mut *self.sequencer.borrow_mut(), &mut *self.group.borrow_mut());
@@ -257,6 +259,10 @@ impl<E: Env> Committer<E> {
             receipt.encode(group);
             self.receipts.borrow_mut().extend_from_slice(&group[start..]);
             sequencer.ledger.apply(receipt);
+        }
+        if let Some(answer) = answer {
+            answer.encode(group);
+            sequencer.ledger.answers.record(&answer);
         }
         match receipt {
             Some(receipt) if self.layers.clock() == Clock::Source => {

@@ -50,6 +50,8 @@ impl Change {
 pub struct Draft {
     changes: BTreeMap<Vec<u8>, Change>,
     pub margin: Margin,
+    /// How many documents its deletes by filter have matched, if it has any.
+    pub matched: Option<u64>,
 }
 
 impl Draft {

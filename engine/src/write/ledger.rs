@@ -3,7 +3,7 @@
 //! Everything here only grows, so a receipt may be applied any number of times. That lets replay
 //! start before the point at which the catalog's ledger was taken.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, mem};
 
 use esker_model::{
     Author, Clock, CollectionOptions, Error, ErrorCode, Follows, Provenance, Result, Source,
@@ -11,7 +11,12 @@ use esker_model::{
 };
 use serde::{Deserialize, Serialize};
 
-/// Starts a receipt in the WAL. No row starts so.
+use super::{
+    answers::{Answer, Answers},
+    gaps::{Gaps, Skips},
+};
+
+/// Starts a receipt in the WAL, with its [`Skips`] added. No row starts so.
 const RECEIPT_MARK: u8 = 0x80;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -27,13 +32,23 @@ pub struct Ledger {
     /// The most by which an author's clock has been ahead of its commit here.
     #[serde(default)]
     author_lead: u64,
+    #[serde(default, skip_serializing_if = "Answers::is_empty")]
+    pub answers: Answers,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Position {
     epoch: u64,
     seq: u64,
     commit_ts: Timestamp,
+    #[serde(default, skip_serializing_if = "Gaps::is_empty")]
+    gaps: Gaps,
+}
+
+impl Position {
+    fn rank(&self) -> (u64, u64, Timestamp) {
+        (self.epoch, self.seq, self.commit_ts)
+    }
 }
 
 /// What a batch adds to the ledger. In the WAL it comes before the batch's rows.
@@ -48,6 +63,8 @@ pub struct Receipt<'a> {
     pub author: Option<Author>,
     /// A bulk commit may follow at this timestamp. Only a catalog that has flushed it says whether.
     pub is_barrier: bool,
+    #[serde(skip)]
+    pub skips: Skips,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
@@ -74,16 +91,19 @@ impl<'a> Receipt<'a> {
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {
-        out.push(RECEIPT_MARK);
+        out.push(RECEIPT_MARK + self.skips as u8);
         postcard::to_io(self, out).expect("a vector grows");
     }
 
     /// Takes a receipt off `bytes`, if they start with one.
     pub fn split_off(bytes: &mut &'a [u8]) -> Option<Self> {
-        let (receipt, rest) =
-            postcard::take_from_bytes(bytes.strip_prefix(&[RECEIPT_MARK])?).ok()?;
+        let (&mark, rest) = bytes.split_first()?;
+        let skips = [Skips::Nothing, Skips::Knowingly, Skips::Blindly]
+            .into_iter()
+            .find(|&skips| mark == RECEIPT_MARK + skips as u8)?;
+        let (receipt, rest) = postcard::take_from_bytes(rest).ok()?;
         *bytes = rest;
-        Some(receipt)
+        Some(Self { skips, ..receipt })
     }
 }
 
@@ -119,7 +139,7 @@ impl Ledger {
 
     pub fn positions(&self) -> impl Iterator<Item = SourcePosition> {
         self.positions.iter().flat_map(|(stream, partitions)| {
-            partitions.iter().map(|(&partition, &Position { epoch, seq, commit_ts })| {
+            partitions.iter().map(|(&partition, &Position { epoch, seq, commit_ts, .. })| {
                 SourcePosition { stream: stream.clone(), partition, epoch, seq, commit_ts }
             })
         })
@@ -143,7 +163,8 @@ impl Ledger {
     pub fn apply(&mut self, receipt: &Receipt<'_>) {
         let Receipt { commit_ts, partition, .. } = *receipt;
         if let Some((stream, epoch, seq)) = receipt.source {
-            self.advance(stream, partition, Position { epoch, seq, commit_ts });
+            let position = Position { epoch, seq, commit_ts, gaps: Gaps::default() };
+            self.advance(stream, partition, position, receipt.skips);
         }
         let (partitions, through) = match receipt.closes {
             Closes::Commit => (partition as usize..=partition as usize, commit_ts),
@@ -159,10 +180,26 @@ impl Ledger {
         }
     }
 
+    /// A bulk load has been published.
+    pub fn apply_load(&mut self, commit_ts: Timestamp, provenance: &Provenance) {
+        self.apply(&Receipt::new(commit_ts, provenance));
+        // On a source clock, the timestamp says nothing of the time.
+        let now = if self.clock() == Clock::Server { commit_ts } else { Timestamp::MAX };
+        if let Some(id) = &provenance.id {
+            self.answers.record(&Answer::new(id, commit_ts, None, now));
+        }
+    }
+
     pub fn absorb(&mut self, other: &Self) {
         for (stream, partitions) in &other.positions {
-            partitions.iter().for_each(|(&partition, &at)| self.advance(stream, partition, at));
+            let ours = self.positions.entry(stream.clone()).or_default();
+            for (&partition, theirs) in partitions {
+                if ours.get(&partition).is_none_or(|it| it.rank() < theirs.rank()) {
+                    ours.insert(partition, theirs.clone());
+                }
+            }
         }
+        self.answers.absorb(&other.answers);
         self.closed
             .iter_mut()
             .zip(&other.closed)
@@ -174,6 +211,7 @@ impl Ledger {
     /// Forgets the batches above `end`, so that their sources can send them again.
     pub fn rewind(&mut self, end: Timestamp) {
         self.closed.fill(end);
+        self.answers = Answers::default();
         self.positions.retain(|_, partitions| {
             partitions.retain(|_, position| position.commit_ts <= end);
             !partitions.is_empty()
@@ -183,7 +221,7 @@ impl Ledger {
 
     /// Refuses a provenance that does not suit the collection's clock.
     pub fn check_form(&self, provenance: &Provenance) -> Result<()> {
-        let Provenance { source, commit_ts, more, author } = provenance;
+        let Provenance { source, commit_ts, more, author, .. } = provenance;
         let partitions = self.closed.len();
         let stream = self.positions.keys().next();
         let problem = match (self.clock(), source) {
@@ -231,7 +269,20 @@ impl Ledger {
                 format!("is at epoch {}, and the batch has {}", at.epoch, source.epoch),
             )),
             (Some(at), _) if source.epoch == at.epoch && source.seq <= at.seq => {
-                Ok(Some(at.commit_ts))
+                let (seq, last) = (source.seq, at.seq);
+                match at.gaps.contains(seq) {
+                    Some(false) => Ok(Some(at.commit_ts)),
+                    Some(true) => Err(refuse(
+                        ErrorCode::OutOfOrder,
+                        format!("has gone on to seq {last} without seq {seq}, which is not stored"),
+                    )),
+                    None => Err(refuse(
+                        ErrorCode::OutcomeUnknown,
+                        format!(
+                            "is at seq {last}, and has too many gaps to know if it has seq {seq}"
+                        ),
+                    )),
+                }
             }
             (Some(at), Follows::Seq(seq)) if at.seq == seq => Ok(None),
             (Some(_), Follows::Anything) => self.check_room(provenance).map(|()| None),
@@ -282,17 +333,32 @@ impl Ledger {
         {
             return Ok(());
         }
-        let known = self.positions.values().map(BTreeMap::len).sum::<usize>() + self.authors.len();
+        let known = self.partitions() + self.authors.len();
         limits::check("sources of a collection", known + 1, limits::MAX_SOURCES)
     }
 
-    fn advance(&mut self, stream: &str, partition: u32, position: Position) {
-        let partitions = match self.positions.get_mut(stream) {
-            Some(partitions) => partitions,
-            None => self.positions.entry(stream.to_owned()).or_default(),
+    fn partitions(&self) -> usize {
+        self.positions.values().map(BTreeMap::len).sum()
+    }
+
+    fn advance(&mut self, stream: &str, partition: u32, mut next: Position, skips: Skips) {
+        let last = self.positions.get_mut(stream).and_then(|it| it.get_mut(&partition));
+        let mut skipped = 0..next.seq;
+        match last {
+            Some(last) if last.rank() >= next.rank() => return,
+            Some(last) if last.epoch == next.epoch => {
+                (skipped.start, next.gaps) =
+                    (last.seq.saturating_add(1), mem::take(&mut last.gaps));
+            }
+            _ => {}
+        }
+        if skips != Skips::Nothing && !skipped.is_empty() {
+            next.gaps.add(skipped, skips, self.partitions().max(1));
+        }
+        match self.positions.get_mut(stream) {
+            Some(partitions) => partitions.insert(partition, next),
+            None => self.positions.entry(stream.to_owned()).or_default().insert(partition, next),
         };
-        let kept = partitions.entry(partition).or_insert(position);
-        *kept = position.max(*kept);
     }
 
     fn hear(&mut self, origin: &str, clock: Timestamp) {

@@ -1,10 +1,12 @@
 //! Writes: admission, the order of commits, and the wait for durability.
 
 mod admission;
+mod answers;
 mod batch;
 mod committer;
 mod draft;
 mod findings;
+mod gaps;
 mod ledger;
 mod resolve;
 mod room;
@@ -16,6 +18,7 @@ mod waiting;
 
 pub use self::{
     admission::Admission,
+    answers::Recall,
     batch::Batch,
     committer::Committer,
     ledger::{Ledger, Receipt},

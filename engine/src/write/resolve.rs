@@ -264,6 +264,9 @@ impl Resolver<'_> {
                 doomed.push(key);
             }
         }
+        if self.copied.is_none() {
+            *self.draft.matched.get_or_insert(0) += doomed.len() as u64;
+        }
         doomed.into_iter().for_each(|key| self.draft.put(key, Change::delete()));
         Ok(())
     }

@@ -12,7 +12,7 @@ use esker_model::{
 };
 use futures_lite::future::yield_now;
 
-use super::{Ledger, Receipt, waiting::Waiting};
+use super::{Ledger, Receipt, answers::Answer, waiting::Waiting};
 use crate::collection::{Catalog, Context, Layers};
 
 /// Other collections of the core get a turn after this many rows.
@@ -95,6 +95,10 @@ impl<E: Env> Sequencer<E> {
                 self.ledger.apply(&receipt);
                 partition = receipt.partition;
                 barriers.extend(receipt.is_barrier.then_some(receipt.commit_ts));
+                continue;
+            }
+            if let Some(answer) = Answer::split_off(&mut payload) {
+                self.ledger.answers.record(&answer);
                 continue;
             }
             let Some(row) = Row::split_off(&mut payload) else {

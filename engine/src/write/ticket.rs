@@ -7,7 +7,7 @@ use std::{
 };
 
 use esker_io::Signal;
-use esker_model::{Error, ErrorCode, Result, Timestamp};
+use esker_model::{Ack, Error, ErrorCode, Result, Timestamp};
 
 /// How far one instance of a collection has made its batches durable. Batches are numbered as they
 /// are admitted, from one: on a source clock their timestamps are in no order.
@@ -70,6 +70,8 @@ pub(super) enum Verdict {
     Commits(Timestamp),
     /// It changes nothing, since its original had come by this commit.
     Repeats(Timestamp),
+    /// It changes nothing, since an earlier try of it was stored by this commit.
+    Retries(Timestamp),
     Refused(Error),
 }
 
@@ -80,12 +82,30 @@ pub struct Ticket {
     /// The verdict may tell of any batch up to this one, so it is told only once that is durable.
     awaits: u64,
     verdict: Verdict,
+    deleted: Option<u64>,
 }
 
 impl Ticket {
     #[inline]
     pub(super) fn new(progress: &Rc<Progress>, awaits: u64, verdict: Verdict) -> Self {
-        Self { progress: Rc::clone(progress), awaits, verdict }
+        Self { progress: Rc::clone(progress), awaits, verdict, deleted: None }
+    }
+
+    /// With how many documents the batch's filters have deleted.
+    #[inline]
+    pub(super) fn having_deleted(self, deleted: Option<u64>) -> Self {
+        Self { deleted, ..self }
+    }
+
+    /// What to tell the writer, given the ticket's outcome.
+    #[inline]
+    pub fn ack(&self, commit_ts: Timestamp) -> Ack {
+        Ack { commit_ts, duplicate: self.is_duplicate(), deleted: self.deleted }
+    }
+
+    /// Whether it stands for an earlier try of the same write.
+    pub fn is_retry(&self) -> bool {
+        matches!(self.verdict, Verdict::Retries(_))
     }
 
     /// Whether the batch is known not to commit, or may not have.
@@ -120,7 +140,7 @@ impl Ticket {
     pub fn outcome(&self) -> Option<Result<Timestamp>> {
         if self.awaits <= self.progress.durable() {
             return Some(match &self.verdict {
-                Verdict::Commits(commit_ts) | Verdict::Repeats(commit_ts) => Ok(*commit_ts),
+                Verdict::Commits(at) | Verdict::Repeats(at) | Verdict::Retries(at) => Ok(*at),
                 Verdict::Refused(error) => Err(error.clone()),
             });
         }

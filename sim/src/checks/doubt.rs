@@ -25,7 +25,8 @@ impl Entry {
     }
 
     pub fn load(commit: Commit, provenance: &Provenance) -> Self {
-        Self { advance: Advance::new(commit.place.commit_ts, provenance), commit, is_load: true }
+        let advance = Advance::new(commit.place.commit_ts, provenance).without_gap();
+        Self { advance, commit, is_load: true }
     }
 
     pub fn commit_ts(&self) -> Timestamp {

@@ -46,7 +46,10 @@ pub struct Ledger {
     /// The loads that have appeared, or may have.
     loaded: Vec<u64>,
     doubts: Doubts,
-    arrivals: u64,
+    /// How many batches have been admitted.
+    pub arrivals: u64,
+    /// The numbers of those that are known to be durable. A lost one's timestamp may be used again.
+    pub stored: BTreeSet<u64>,
 }
 
 enum Expected {
@@ -89,6 +92,7 @@ impl Ledger {
             loaded: Vec::new(),
             doubts: Doubts::default(),
             arrivals: 0,
+            stored: BTreeSet::new(),
         }
     }
 
@@ -113,6 +117,11 @@ impl Ledger {
     pub fn settled_through(&mut self) -> Option<Timestamp> {
         self.collect_outcomes();
         (self.is_attached && self.doubts.is_empty()).then(|| self.promised.min(self.open_through()))
+    }
+
+    /// Whether no read has shown what became of the commit.
+    pub fn may_have_committed(&self, at: Timestamp) -> bool {
+        self.unsure.contains(&at) || self.doubts.batches.iter().any(|it| it.commit_ts() == at)
     }
 
     pub fn is_blurred(&self, snapshot: Timestamp) -> bool {
@@ -364,6 +373,7 @@ impl Ledger {
         self.streams.apply(&entry.advance);
         self.shipment.add(entry);
         self.commits.push(entry.commit_ts());
+        self.stored.insert(entry.commit.place.arrival);
         self.promised = self.promised.max(self.streams.frontier().unwrap_or(entry.commit_ts()));
     }
 }

@@ -51,7 +51,7 @@ impl Sources {
             Timestamp(near.max(closed.0 + u64::from(rng.u8(..20) > 0)))
         });
         let more = commit_ts.is_some() && rng.u8(..3) == 0;
-        Provenance { source, commit_ts, more, author: None }
+        Provenance { source, commit_ts, more, ..Provenance::default() }
     }
 
     /// Takes long enough for others to write meanwhile, so it mostly leaves them room.

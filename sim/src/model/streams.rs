@@ -1,12 +1,14 @@
 //! How far each source has come, and what that means for its next batch.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use esker_model::{ErrorCode, Follows, Provenance, Source, SourcePosition, Timestamp};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Streams {
     positions: BTreeMap<(String, u32), SourcePosition>,
+    /// The seqs that each partition has skipped in its present epoch.
+    gaps: BTreeMap<(String, u32), Vec<Range<u64>>>,
     /// By partition. Empty on the server clock.
     pub closed: Vec<Timestamp>,
 }
@@ -23,6 +25,7 @@ pub enum Standing {
 pub struct Advance {
     position: Option<SourcePosition>,
     closes: Option<(u32, Timestamp)>,
+    leaves_gap: bool,
 }
 
 impl Advance {
@@ -32,7 +35,13 @@ impl Advance {
                 SourcePosition { stream, partition, epoch, seq, commit_ts }
             });
         let closed = Timestamp(commit_ts.0 - u64::from(provenance.more));
-        Self { position, closes: provenance.commit_ts.map(|_| (partition(provenance), closed)) }
+        let closes = provenance.commit_ts.map(|_| (partition(provenance), closed));
+        Self { position, closes, leaves_gap: true }
+    }
+
+    /// A load stands for the seqs before its own.
+    pub fn without_gap(self) -> Self {
+        Self { leaves_gap: false, ..self }
     }
 
     /// A load closes its timestamp first, and takes its position only if it is published.
@@ -43,7 +52,8 @@ impl Advance {
 
 impl Streams {
     pub fn new(partitions: u32) -> Self {
-        Self { positions: BTreeMap::new(), closed: vec![Timestamp::ZERO; partitions as usize] }
+        let closed = vec![Timestamp::ZERO; partitions as usize];
+        Self { positions: BTreeMap::new(), gaps: BTreeMap::new(), closed }
     }
 
     /// `None` on the server clock.
@@ -76,7 +86,11 @@ impl Streams {
                 return Standing::Refused(ErrorCode::StaleSourceEpoch);
             }
             if stored.is_some_and(|it| (*epoch, *seq) <= (it.epoch, it.seq)) {
-                return Standing::Duplicate;
+                let gaps = &self.gaps[&(stream.clone(), *partition)];
+                return match gaps.iter().any(|gap| gap.contains(seq)) {
+                    true => Standing::Refused(ErrorCode::OutOfOrder),
+                    false => Standing::Duplicate,
+                };
             }
             let actual = stored.map_or(Follows::Nothing, |it| Follows::Seq(it.seq));
             if ![Follows::Anything, actual].contains(follows) {
@@ -91,10 +105,16 @@ impl Streams {
         }
     }
 
-    pub fn apply(&mut self, Advance { position, closes }: &Advance) {
+    pub fn apply(&mut self, Advance { position, closes, leaves_gap }: &Advance) {
         if let Some(new) = position {
             let stored = self.position(&new.stream, new.partition);
             if stored.is_none_or(|it| (it.epoch, it.seq) < (new.epoch, new.seq)) {
+                let last = stored.filter(|it| it.epoch == new.epoch).map(|it| it.seq);
+                let gaps = self.gaps.entry((new.stream.clone(), new.partition)).or_default();
+                if last.is_none() {
+                    gaps.clear();
+                }
+                gaps.extend(leaves_gap.then(|| last.map_or(0, |seq| seq + 1)..new.seq));
                 self.positions.insert((new.stream.clone(), new.partition), new.clone());
             }
         }

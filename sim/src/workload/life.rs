@@ -12,7 +12,7 @@ use super::{
     audit::{self, HEALING_TIME},
     copier, follower, historian, loader, operator,
     plan::{self, Ending, Succession, Weather},
-    reader, saboteur,
+    reader, retrier, saboteur,
     site::Site,
     stage::Stage,
     subject::Subject,
@@ -185,6 +185,7 @@ fn spawn_actors(stage: &Rc<Stage>, rng: &mut Rng) {
     (0..rng.usize(1..3)).for_each(|_| stage.spawn_actor(30, reader::act));
     (0..rng.usize(..3)).for_each(|_| stage.spawn_actor(3, loader::act));
     stage.spawn_actor(15, copier::act);
+    stage.spawn_actor(10, retrier::act);
     stage.spawn_actor(rng.usize(1..8), operator::act);
     stage.spawn_actor(rng.usize(1..8), views::administer);
     stage.spawn_actor(8, views::read);

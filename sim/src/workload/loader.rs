@@ -97,7 +97,9 @@ impl Load<'_> {
                 });
             }
             Err(ErrorCode::NotFound) if choice == 0 => {}
-            Err(ErrorCode::StaleSourceEpoch | ErrorCode::CommitTsTooOld) => {
+            Err(
+                ErrorCode::StaleSourceEpoch | ErrorCode::CommitTsTooOld | ErrorCode::OutOfOrder,
+            ) => {
                 assert_ne!(standing, Standing::New, "{outcome:?}");
             }
             Err(ErrorCode::PredecessorFailed) if follows != Follows::Anything => {}

@@ -12,6 +12,7 @@ mod operator;
 mod plan;
 mod reader;
 mod reports;
+mod retrier;
 mod saboteur;
 mod site;
 mod stage;

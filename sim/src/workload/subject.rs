@@ -17,6 +17,7 @@ use super::{
     historian::Bookmark,
     importer::Import,
     reports::Report,
+    retrier::Sent,
     stage::Opened,
     views::{self, View},
 };
@@ -52,6 +53,8 @@ pub struct Subject {
     pub ledger: RefCell<Ledger>,
     pub horizon: RefCell<HorizonRules>,
     pub next_pages: RefCell<Vec<NextPage>>,
+    /// The writes that may be sent again.
+    pub sent: RefCell<Vec<Sent>>,
     pub feed: Cell<Option<Bookmark>>,
     pub origins: Origins,
     /// What others than the writer have been told, until the model can judge it.
@@ -77,6 +80,7 @@ impl Subject {
             ledger: Ledger::new(documents.sources.partitions).into(),
             import: (rng.u8(..5) == 0).then(|| Import::new(rng, &documents, now)),
             views: views::plan(rng, name, &documents),
+            sent: RefCell::default(),
             feed: Cell::default(),
             origins: Origins::new(rng, &documents),
             reports: RefCell::default(),

@@ -1,10 +1,11 @@
 //! Sends batches, one at a time or pipelined.
 
 use esker_engine::Ticket;
-use esker_model::{ErrorCode, Provenance, Result, Timestamp, Write};
+use esker_model::{ErrorCode, Provenance, Result, Timestamp, Write, WriteId};
 use fastrand::Rng;
 
 use super::{
+    retrier::Sent,
     stage::{Opened, Stage},
     subject::Subject,
 };
@@ -20,7 +21,9 @@ pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> 
     for _ in 0..pick(rng, &[1, 1, 1, 2, 6]) {
         let (mut batch, provenance) = {
             let (ledger, documents) = (subject.ledger.borrow(), &subject.documents);
-            let provenance = documents.sources.provenance(rng, &ledger.admitted_streams());
+            let mut provenance = documents.sources.provenance(rng, &ledger.admitted_streams());
+            let id = WriteId { client: rng.u64(..), sent_at: stage.now(), ..WriteId::default() };
+            provenance.id = rng.bool().then_some(id);
             let at = provenance.commit_ts.unwrap_or(stage.now());
             (documents.batch(rng, &ledger.model, at), provenance)
         };
@@ -77,7 +80,7 @@ pub async fn admit(
     provenance: &Provenance,
 ) -> Result<Option<Ticket>> {
     let ops: Vec<_> = batch.iter().map(Change::to_op).collect();
-    let write = Write { ops: &ops, provenance: provenance.source.as_ref().and(Some(provenance)) };
+    let write = Write { ops: &ops, provenance: Some(provenance) };
     let admitted = match collection.try_write(write)? {
         Some(ticket) => Ok(ticket),
         None => collection.write(write, stage.node.deadline()).await,
@@ -93,6 +96,17 @@ pub async fn admit(
         admitted => admitted?,
     };
     stage.log(subject, (ticket.tentative_ts(), provenance, batch));
+    if ticket.is_retry() {
+        return Ok(Some(ticket));
+    }
+    // On a source clock, a timestamp does not tell one write from another.
+    if let Some(commit_ts) = ticket.tentative_ts().filter(|_| !subject.has_source_clock())
+        && provenance.id.is_some()
+    {
+        let (batch, provenance) = (batch.to_vec(), provenance.clone());
+        let arrival = ledger.arrivals + 1;
+        subject.sent.borrow_mut().push(Sent { batch, provenance, commit_ts, arrival });
+    }
     let now = stage.now();
     ledger.admit(batch, provenance, &ticket, Readings { now, ceiling: subject.clock_ceiling(now) });
     if ticket.tentative_ts().is_some() {

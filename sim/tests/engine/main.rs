@@ -24,6 +24,7 @@ mod opening;
 mod operations;
 mod places;
 mod rankings;
+mod retries;
 mod rig;
 mod rotation;
 mod set_names;

@@ -33,7 +33,7 @@ impl Client<'_> {
         self.rig.request(async {
             let write = Write { ops, provenance: Some(provenance) };
             let ticket = collection.write(write, deadline).await?;
-            Ok(Ack { commit_ts: ticket.wait().await?, duplicate: ticket.is_duplicate() })
+            Ok(ticket.ack(ticket.wait().await?))
         })
     }
 
