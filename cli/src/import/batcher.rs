@@ -3,9 +3,10 @@
 //! A commit keeps one revision of a key. So outside a bulk lane a batch ends before a key comes
 //! again, and history has every record however the input was timed.
 
-use std::{collections::HashSet, mem};
+use std::mem;
 
 use esker_client::Batch;
+use foldhash::HashSet;
 use indicatif::ProgressBar;
 use xxhash_rust::xxh3::xxh3_64;
 

@@ -33,7 +33,8 @@ const INFINITIES: [[&str; 2]; 6] = [
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct VariableScale {
-    scale: i32,
+    /// A program that has written the JSON anew may have made it 3.0.
+    scale: f64,
     value: String,
 }
 
@@ -79,8 +80,10 @@ impl Column<'_> {
         match (json.as_bytes()[0], self.kind) {
             (b'[', _) => self.list(json),
             (b'{', _) => match json::parse_object(json) {
-                Ok(VariableScale { scale, value }) => from_base64(&value, scale),
-                Err(_) => Ok(json.to_owned()),
+                Ok(VariableScale { scale, value }) if scale.fract() == 0.0 => {
+                    from_base64(&value, scale as i32)
+                }
+                _ => Ok(json.to_owned()),
             },
             (b'"', _) if let Some(scale) = self.scale() => {
                 from_base64(&json::unquote(json)?, scale)

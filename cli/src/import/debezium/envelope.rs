@@ -12,6 +12,9 @@ use crate::{
 
 const CLOCKS: [&str; 3] = ["ts_ms", "ts_us", "ts_ns"];
 const BOUND: [&str; 4] = ["status", "id", "event_count", "data_collections"];
+/// Other databases' connectors are built on PostgreSQL's, so one that is not known may be like it.
+const UNLIKE_POSTGRES: [&str; 7] =
+    ["mysql", "mariadb", "vitess", "sqlserver", "oracle", "db2", "informix"];
 
 pub enum Message<'a> {
     Change(Box<Envelope<'a>>),
@@ -137,7 +140,7 @@ impl Origin<'_> {
     }
 
     pub fn may_be_postgres(&self) -> bool {
-        self.connector.as_deref().is_none_or(|it| it == "postgresql")
+        self.connector.as_deref().is_none_or(|it| !UNLIKE_POSTGRES.contains(&it))
     }
 }
 

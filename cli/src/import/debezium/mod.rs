@@ -196,7 +196,8 @@ fn unproven_nulls(
     after: &Members<'_>,
     columns: Columns<'_>,
 ) -> Vec<(String, Doubt)> {
-    let is_sent = |json: &&RawValue| json.get() != "null" && !is_placeholder(json.get());
+    let is_sent =
+        |json: &&RawValue| !matches!(json.get(), "null" | "[]") && !is_placeholder(json.get());
     let nulls = after.iter().filter(|(_, value)| value.get() == "null").map(|(name, _)| name);
     let unproven = nulls.filter(|name| !before.get(*name).is_some_and(is_sent));
     unproven.filter_map(|name| Some((name.clone(), Doubt::of(columns.types.of(name))?))).collect()

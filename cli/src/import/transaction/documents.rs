@@ -1,8 +1,7 @@
 //! The collection's documents as the import's commits leave them, acknowledged yet or not.
 
-use std::collections::HashMap;
-
 use esker_client::{Read, Result, Row, blocking::Collection};
+use foldhash::HashMap;
 
 use super::write::{Write, bytes_of};
 use crate::json::Document;
@@ -22,7 +21,7 @@ pub struct Documents {
 
 impl Documents {
     pub fn new(collection: Collection, are_replaced: bool) -> Self {
-        Self { collection, are_replaced, known: HashMap::new(), bytes: 0 }
+        Self { collection, are_replaced, known: HashMap::default(), bytes: 0 }
     }
 
     /// Saves a round trip for each key. If it fails, as when the documents are too large for one

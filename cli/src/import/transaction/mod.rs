@@ -7,9 +7,10 @@ mod documents;
 mod spill;
 mod write;
 
-use std::{collections::HashMap, io, mem};
+use std::{io, mem};
 
 use esker_client::{Batch, Error, KeyRange, Read, Result, Scan, limits};
+use foldhash::HashMap;
 
 use self::spill::Spill;
 pub use self::{

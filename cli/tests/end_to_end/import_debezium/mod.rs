@@ -127,7 +127,11 @@ fn only_an_event_that_proves_a_null_removes_a_vector() {
     let (whole, null) = (json!({"id": 1, "emb": [1, 0.5]}), json!({"id": 1, "emb": null}));
     let mut of_mysql = write("u", null.clone());
     of_mysql["source"]["connector"] = "mysql".into();
+    let mut of_a_relative = of_mysql.clone();
+    of_a_relative["source"]["connector"] = "yugabytedb".into();
     for (next, stays) in [
+        (of_a_relative, true),
+        (event("u", json!({"id": 1, "emb": []}), null.clone()), true),
         (write("u", null.clone()), true),
         (event("u", null.clone(), null.clone()), true),
         (event("u", whole.clone(), null.clone()), false),
@@ -201,6 +205,10 @@ fn columns_with_no_schema_are_read_as_meant_or_refused() {
     let first = r#"1 {"day":"2018-06-20","doc":{"color":"red"},"id":1,"ok":true}"#;
     assert_eq!(daemon.documents(), format!("{first}\n2 {{\"id\":2,\"ok\":false}}"));
     import(&daemon, "", [write("c", json!({"id": 2, "ok": 2}))]).fails("invalid-argument", "ok");
+
+    import(&daemon, "", [write("c", json!({"id": 1, "rate": {"scale": 3.0, "value": "AQ=="}}))])
+        .ok();
+    assert_eq!(daemon.run("get c 1").json()["value"]["rate"], 0.001);
 
     let digits = || [write("c", json!({"id": 1, "price": "1234"}))];
     import(&daemon, "", digits()).fails("invalid-argument", "ambiguous");
