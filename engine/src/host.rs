@@ -76,10 +76,6 @@ impl Host {
             layout.delete(env, id).await;
         }
 
-        for (view, _) in config.views.iter().filter(|(_, it)| it.history && it.lag_budget.is_some())
-        {
-            tracing::warn!(%view, "if it passes its lag budget, its history is collapsed");
-        }
         let host = Self {
             names: Directory::new(&root, cores),
             budgets: Budgets::new(&config),

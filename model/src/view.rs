@@ -28,6 +28,7 @@ pub struct ViewDefinition {
     #[serde(default)]
     pub version: u32,
     /// A view that trails its source for longer is rebuilt, so that it stops holding the horizon.
+    /// A history then skips the commits that are older than the source's retention.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lag_budget: Option<Span>,
 }
@@ -91,10 +92,10 @@ pub struct ViewInfo {
     pub lag_budget: Option<Span>,
     /// The daemon's settings name it, so it cannot be dropped.
     pub declared: bool,
-    /// Its newest generation has not been swapped in yet.
+    /// Its newest generation has not been swapped in yet, or a history has earlier eras to record.
     pub rebuilding: bool,
-    /// The former collections of its source for which a restore has kept its rows. Pointing the
-    /// name at one of them rebuilds nothing.
+    /// The former collections of its source for which a restore has kept an ordinary view's rows.
+    /// Pointing the name at one of them rebuilds nothing.
     pub kept_for: Vec<CollectionId>,
     pub last_rebuild: Option<Rebuild>,
 }

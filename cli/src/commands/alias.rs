@@ -3,7 +3,6 @@
 use clap::Subcommand;
 use esker_client::{AliasStatus, CollectionId};
 
-use super::view::confirm_repointing;
 use crate::{
     context::Context,
     failure::Outcome,
@@ -30,12 +29,12 @@ pub enum Alias {
         #[arg(value_parser = parsed::<CollectionId>)]
         id: CollectionId,
         #[command(flatten)]
-        confirmation: Confirmation,
+        _confirmation: Confirmation,
     },
     /// Point the name at the collection that it last left
     Undo {
         #[command(flatten)]
-        confirmation: Confirmation,
+        _confirmation: Confirmation,
         #[command(flatten)]
         target: Target,
     },
@@ -45,31 +44,10 @@ impl Alias {
     pub fn run(self, context: Context) -> Outcome {
         context.output.print(&match self {
             Self::Show { target } => context.collection(&target.name)?.alias()?,
-            Self::Set { target, id, confirmation } => {
-                repoint(&context, target, Some(id), confirmation)?
-            }
-            Self::Undo { target, confirmation } => repoint(&context, target, None, confirmation)?,
+            Self::Set { target, id, .. } => context.collection(&target.name)?.set_alias(id)?,
+            Self::Undo { target, .. } => context.collection(&target.name)?.undo_alias()?,
         })
     }
-}
-
-/// `None` goes back.
-fn repoint(
-    context: &Context,
-    Target { name }: Target,
-    to: Option<CollectionId>,
-    confirmation: Confirmation,
-) -> Outcome<AliasStatus> {
-    let mut collection = context.collection(&name)?;
-    let AliasStatus { former, importing, .. } = collection.alias()?;
-    let to = to.or(former.last().copied());
-    if to.is_some_and(|id| former.contains(&id) || importing == to) {
-        confirm_repointing(context, &name, to, &confirmation)?;
-    }
-    Ok(match to {
-        Some(id) => collection.set_alias(id)?,
-        None => collection.undo_alias()?,
-    })
 }
 
 impl Show for AliasStatus {

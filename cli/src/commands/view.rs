@@ -2,7 +2,7 @@
 
 use clap::{Args, Subcommand};
 use esker_client::{
-    CollectionId, CollectionName, Reconciliation, Span, ViewDefinition, ViewInfo, ViewStatus,
+    CollectionName, Reconciliation, Span, ViewDefinition, ViewInfo, ViewStatus,
     blocking::Collection,
 };
 use serde::Serialize;
@@ -15,8 +15,6 @@ use crate::{
     output::{Show, text},
 };
 
-const COLLAPSE: &str = "to one revision for each live key";
-
 /// Keep a filtered or re-keyed copy of a collection, or the history of its keys
 ///
 /// A view is a read-only collection that follows its source. `esker status NAME` says how far it is.
@@ -27,7 +25,7 @@ pub enum View {
     List,
     /// Delete a view, which then no longer holds its source's horizon back
     Drop(Subject),
-    /// Fill a view anew from the present, which collapses a history
+    /// Fill a view anew from the present; a history keeps its revisions, and gains any that it lacks
     Rebuild(Subject),
     /// Compare a view with its source, and rebuild it if they differ
     Reconcile {
@@ -107,23 +105,13 @@ impl View {
                 output.print(&Dropped { dropped: info.name.to_string() })
             }
             Self::Rebuild(subject) => {
-                let (mut view, info) = subject.open(&context)?;
-                subject.confirm_rebuild(&info, "")?;
-                output.print(&Registered(view.rebuild_view()?))
+                output.print(&Registered(subject.open(&context)?.0.rebuild_view()?))
             }
             Self::Reconcile { subject, dry_run } => {
-                let (mut view, info) = subject.open(&context)?;
-                let mut compare = |repair| {
-                    let _spinner = output.progress("{spinner} comparing, {elapsed}");
-                    view.reconcile_view(repair)
-                };
-                // A history is asked about only if there is something to repair.
-                let mut report = compare(!dry_run && !info.history)?;
-                if info.history && !dry_run && !report.is_clean() {
-                    subject
-                        .confirm_rebuild(&info, &format!(", since it has {}", faults(&report)))?;
-                    report = compare(true)?;
-                }
+                let (mut view, _) = subject.open(&context)?;
+                let spinner = output.progress("{spinner} comparing, {elapsed}");
+                let report = view.reconcile_view(!dry_run)?;
+                drop(spinner);
                 output.print(&report)
             }
         }
@@ -137,12 +125,6 @@ impl Create {
         (definition.history, definition.key) = (self.history, self.key);
         definition.lag_budget = self.lag_budget;
         let info = context.collection(&self.name)?.create_view(definition)?;
-        if let Some(budget) = info.lag_budget.filter(|_| info.history) {
-            context.output.warn(format!(
-                "if {} ever trails its source by more than {budget}, its history is collapsed {COLLAPSE}",
-                info.name
-            ));
-        }
         context.output.print(&Registered(info))
     }
 }
@@ -159,44 +141,6 @@ impl Subject {
             }
         }
     }
-
-    fn confirm_rebuild(&self, view: &ViewInfo, reason: &str) -> Outcome {
-        match view.history {
-            true => self
-                .confirmation
-                .require(&format!("{}{reason}", collapsing(std::slice::from_ref(&view.name)))),
-            false => Ok(()),
-        }
-    }
-}
-
-/// Before `name` is pointed at another collection, which rebuilds its views. `to` is `None` for a new
-/// one.
-pub fn confirm_repointing(
-    context: &Context,
-    name: &CollectionName,
-    to: Option<CollectionId>,
-    confirmation: &Confirmation,
-) -> Outcome {
-    let collapses = |view: &ViewInfo| {
-        view.history
-            && view.source == name.alias()
-            && !to.is_some_and(|id| view.kept_for.contains(&id))
-    };
-    let listed = context.client().views()?;
-    let mut names: Vec<_> =
-        listed.iter().filter(|it| collapses(it)).map(|it| it.name.clone()).collect();
-    // Those that the caller's grants hide may be histories too. A damaged collection has no status,
-    // and must still be replaceable.
-    let pins =
-        context.collection(&name.alias())?.status().map(|it| it.view_pins).unwrap_or_default();
-    names.extend(pins.into_keys().filter(|view| listed.iter().all(|it| it.name != *view)));
-    if names.is_empty() { Ok(()) } else { confirmation.require(&collapsing(&names)) }
-}
-
-fn collapsing(views: &[CollectionName]) -> String {
-    let names: Vec<_> = views.iter().map(CollectionName::as_str).collect();
-    format!("collapse the history in {} {COLLAPSE}", names.join(" and "))
 }
 
 /// For `esker status`.
@@ -239,14 +183,16 @@ impl Show for Registered {
     }
 }
 
-fn faults(Reconciliation { missing, different, unexpected, .. }: &Reconciliation) -> String {
-    format!("{missing} missing, {different} different and {unexpected} unexpected rows")
-}
-
 impl Show for Reconciliation {
     fn show(&self) -> String {
         let (rows, at) = (text::plural(self.checked, "row"), text::moment(self.snapshot));
-        let found = if self.is_clean() { "no difference".to_owned() } else { faults(self) };
+        let Self { missing, different, unexpected, .. } = self;
+        let found = match self.is_clean() {
+            true => "no difference".to_owned(),
+            false => {
+                format!("{missing} missing, {different} different and {unexpected} unexpected rows")
+            }
+        };
         let sequel = if self.rebuilt { "\nIt is being rebuilt" } else { "" };
         format!("Checked {rows} at snapshot {at}: {found}{sequel}")
     }

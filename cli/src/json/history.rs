@@ -92,6 +92,10 @@ impl<'a> HistoryJson<'a> {
         let revisions = text::plural(self.revisions.len() as u64, "revision");
         match self.source {
             HistorySource::None => "No history: this token may not read the key".to_owned(),
+            HistorySource::View if self.truncated => format!(
+                "{revisions}, from the history view, which is complete only after {}",
+                text::moment(self.earliest_available)
+            ),
             HistorySource::View => format!("{revisions}, from the history view"),
             _ if self.truncated => format!(
                 "{revisions}, complete only after {}\n\

@@ -63,19 +63,6 @@ impl Output {
         let _ = io::stderr().write_all(&self.line(item));
     }
 
-    pub fn warn(self, warning: String) {
-        #[derive(Serialize)]
-        struct Warning {
-            warning: String,
-        }
-        impl Show for Warning {
-            fn show(&self) -> String {
-                format!("warning: {}", self.warning)
-            }
-        }
-        self.remark(&Warning { warning });
-    }
-
     /// A bar on standard error, if that is a terminal and `--json` was not given. It clears itself
     /// when dropped.
     pub fn progress(self, template: &str) -> ProgressBar {

@@ -185,9 +185,11 @@ fn a_prefix_reaches_nothing_that_all_keys_share() {
 }
 
 #[test]
-fn a_history_that_the_caller_cannot_see_is_still_not_collapsed_unasked() {
+fn a_history_that_the_caller_cannot_see_outlasts_a_replacement() {
     let (daemon, [admin, owner]) = guarded(["admin:*", "admin:c"]);
     run_as(&daemon, &admin, "view create h --source c --history").ok();
-    let replace = run_as(&daemon, &owner, "import c - --lane replace --allow-empty");
-    replace.exits(2, "invalid-argument", "collapse the history");
+    run_as(&daemon, &owner, "put c k {}").ok();
+    run_as(&daemon, &owner, "import c - --lane replace --allow-empty").ok();
+    let revisions = run_as(&daemon, &admin, "history h k").json()["revisions"].take();
+    assert!(revisions[0]["kind"] == "set" && revisions[1]["kind"] == "delete", "{revisions}");
 }

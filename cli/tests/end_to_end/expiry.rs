@@ -1,6 +1,6 @@
 //! Documents with a time to live.
 
-use std::{thread, time::Duration};
+use std::{process::Command, thread, time::Duration};
 
 use crate::harness::{Daemon, eventually, text};
 
@@ -40,4 +40,19 @@ fn a_document_expires_while_the_daemon_is_down() {
     thread::sleep(Duration::from_millis(1100));
     daemon.resume("");
     assert_eq!(daemon.run("count c").json()["count"], 0);
+}
+
+#[test]
+fn what_has_expired_leaves_the_disk_while_its_collection_stays_closed() {
+    const CLOSES_SOON: &str = "--set collections.idle_timeout=100ms";
+    let mut daemon = Daemon::with_schema(CLOSES_SOON, "--retention 1s --history-window 1s");
+    daemon.run("view create h --source c --history").ok();
+    daemon.run("put c k q7Zx9Lk2 --ttl 2s").ok();
+    assert_eq!(daemon.revisions("k", "text"), "q7Zx9Lk2");
+    daemon.stop(rustix::process::Signal::TERM);
+    let mut grep = Command::new("grep");
+    grep.args(["-rq", "q7Zx9Lk2"]).arg(daemon.path("data"));
+    assert!(grep.status().unwrap().success());
+    daemon.resume(CLOSES_SOON);
+    eventually("no file had it", || grep.status().unwrap().code() == Some(1));
 }

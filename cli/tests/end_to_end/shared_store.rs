@@ -125,9 +125,9 @@ fn a_history_outlasts_a_takeover_a_restore_and_its_undoing() {
     let backup = format!("{}-backup", store.url);
     assert_eq!(store.run(&format!("backup c --to {backup}")).json()["views"], json!(["default/h"]));
     second.run(&format!("restore c --from {backup} --at {second_put}")).ok();
-    assert_eq!(follower.revisions("k", "value"), "1 2");
+    assert_eq!(follower.revisions("k", "value"), "1 2 3 2");
     second.run("alias undo c").ok();
-    assert_eq!(follower.revisions("k", "value"), "1 2 3");
+    assert_eq!(follower.revisions("k", "value"), "1 2 3 2 3");
     let copy = second.run(&format!("restore d --original c --from {backup}")).json();
     assert_eq!(copy["views"], json!(["default/d.h"]));
     assert_eq!(follower.run("history d k").json()["revisions"].as_array().unwrap().len(), 3);

@@ -123,8 +123,8 @@ fn a_history_is_a_timeline_that_says_how_to_get_bodies() {
     }
 
     daemon.run("view create h --source c --history").ok();
-    let (status, shown) = at_terminal(&daemon, "view rebuild h", "n");
-    assert!(status == 1 && shown.contains("collapse the history"), "{shown}");
+    let (status, shown) = at_terminal(&daemon, "view drop h", "n");
+    assert!(status == 1 && shown.contains("delete the history"), "{shown}");
     assert_eq!(daemon.revisions("k", "kind"), "set set set delete");
 }
 

@@ -24,7 +24,7 @@ pub fn last_rebuild(daemon: &Daemon, view: &str) -> String {
 }
 
 /// Stops the daemon, replaces the directories `to` by copies of `from`, and starts it again.
-fn copy_while_stopped(daemon: &mut Daemon, pairs: impl IntoIterator<Item = (String, String)>) {
+pub fn copy_while_stopped(daemon: &mut Daemon, pairs: impl IntoIterator<Item = (String, String)>) {
     daemon.stop(Signal::TERM);
     for (from, to) in pairs {
         let _ = std::fs::remove_dir_all(daemon.path(&to));
@@ -35,13 +35,13 @@ fn copy_while_stopped(daemon: &mut Daemon, pairs: impl IntoIterator<Item = (Stri
     daemon.resume("");
 }
 
-fn whole(from: &str, to: &str) -> [(String, String); 1] {
+pub fn whole(from: &str, to: &str) -> [(String, String); 1] {
     [(from.to_owned(), to.to_owned())]
 }
 
-/// Puts the files of view `v` back as they are in the copy `saved` of the data directory.
-fn put_back_view(daemon: &mut Daemon, saved: &str) {
-    let id = daemon.status("v").id;
+/// Puts the files of a collection back as they are in the copy `saved` of the data directory.
+pub fn put_back(daemon: &mut Daemon, name: &str, saved: &str) {
+    let id = daemon.status(name).id;
     let pair = |part| (format!("{saved}/{part}/{id}"), format!("data/{part}/{id}"));
     copy_while_stopped(daemon, ["store/collections", "wal"].map(pair));
 }
@@ -157,7 +157,7 @@ fn a_view_that_is_older_than_its_sources_horizon_is_rebuilt() {
         copy_while_stopped(&mut daemon, whole("data", "early"));
         daemon.commit([put("b", 2)]);
         daemon.run("compact c --horizon now --yes").ok();
-        put_back_view(&mut daemon, "early");
+        put_back(&mut daemon, "v", "early");
         assert_eq!(daemon.run("count v").json()["count"], 2);
         assert_eq!(last_rebuild(&daemon, "v"), "fell_below_horizon");
     }
@@ -174,7 +174,7 @@ fn reconcile_finds_rows_of_another_past_and_rebuilds() {
     copy_while_stopped(&mut daemon, whole("data", "fork"));
     copy_while_stopped(&mut daemon, whole("early", "data"));
     daemon.commit([put("later", 3)]);
-    put_back_view(&mut daemon, "fork");
+    put_back(&mut daemon, "v", "fork");
 
     let reconcile = |flags| {
         let report = daemon.run(&format!("view reconcile v {flags}")).lines().remove(0);
@@ -227,7 +227,6 @@ fn declared_views_stay_and_a_new_version_rebuilds_all_but_a_history() {
     let mut daemon = Daemon::stopped();
     daemon.save("settings", settings(1, "n > 1"));
     daemon.resume("--config settings");
-    assert!(daemon.log().contains("its history is collapsed view=default/h"));
     daemon.run("create c --field n:int").ok();
     daemon.commit([put("a", 0), put("b", 2)]);
     daemon.commit([put("a", 1)]);

@@ -16,6 +16,7 @@ use crate::{
     fenced::{Epochal, Fence},
     log::HistoryPolicy,
     store::StoreState,
+    upkeep::Revisit,
     view::ViewPin,
     write::Ledger,
 };
@@ -49,6 +50,9 @@ pub struct Catalog {
     pub ledger: Ledger,
     /// The latest author's clock among the deletes that compaction has forgotten.
     pub reaped: Timestamp,
+    /// When it next has something to drop, if it stays closed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revisit: Option<Revisit>,
     /// In a collection that a snapshot import has made.
     pub import: Option<Import>,
     #[serde(default, skip_serializing_if = "StoreState::is_blank")]
@@ -155,6 +159,7 @@ impl Catalog {
             base: Timestamp::ZERO,
             ledger: Ledger::new(options),
             reaped: Timestamp::ZERO,
+            revisit: None,
             import: None,
             store: StoreState::default(),
         }

@@ -78,6 +78,7 @@ impl<E: Env> CatalogKeeper<E> {
     #[inline]
     pub fn check_writable(&self) -> Result<()> {
         self.context.host.check_writer()?;
+        self.context.host.names.check_settled(&self.context.info.name)?;
         self.current.borrow().check_writable()
     }
 

@@ -35,7 +35,11 @@ pub(crate) use self::{
     watch::Watch,
 };
 use self::{parts::Parts, report::Reporter};
-use crate::{Loads, Snapshot, Ticket, read, upkeep::Retainer, view};
+use crate::{
+    Loads, Snapshot, Ticket, read,
+    upkeep::{Expirer, Retainer},
+    view,
+};
 
 /// Deadlines are in the uptime of the core's [`Env`], and bound only the wait for admission.
 pub struct Collection<E: Env> {
@@ -318,6 +322,10 @@ impl<E: Env> Collection<E> {
 
     pub(crate) fn retainer(&self) -> &Retainer<E> {
         &self.parts.retainer
+    }
+
+    pub(crate) fn expirer(&self) -> &Expirer<E> {
+        &self.parts.expirer
     }
 
     pub(crate) fn watch(&self) -> Watch<E> {

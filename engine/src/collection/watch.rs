@@ -19,6 +19,11 @@ impl<E: Env> Watch<E> {
         self.committer.frontier()
     }
 
+    /// Ends when all that has been admitted is durable.
+    pub async fn settles(&self) {
+        self.committer.reached(self.committer.clock()).await;
+    }
+
     /// Ends when the frontier is above `moment`, or the collection has been closed.
     pub async fn passes(&self, moment: Timestamp) {
         let next = Timestamp(moment.0.saturating_add(1));

@@ -1,9 +1,11 @@
 //! One page of a key's history, from a view or from the retained log.
 
+use std::ops::RangeInclusive;
+
 use esker_index::{Access, Read};
 use esker_model::{Clock, HistoryQuery, MARGIN_KEY, Revision, Timestamp, VersionId};
 
-use super::{Log, Shape, Subject};
+use super::{Cursor, Log, Place, Shape, Subject};
 
 /// A page ends with the revision that takes it past this.
 const PAGE_BYTES: usize = 4 << 20;
@@ -22,21 +24,22 @@ pub trait Timeline {
     fn list(
         &self,
         query: &HistoryQuery,
-        first: VersionId,
-        last: Timestamp,
+        cursor: &Cursor,
+        snapshot: Timestamp,
         access: Access,
-    ) -> Read<(Vec<Revision>, Option<VersionId>)> {
-        let mut own = Listing::new(query, first, last, access);
+    ) -> Read<(Vec<Revision>, Option<Place>)> {
+        let end = cursor.end(snapshot);
+        let mut own = Listing::new(query, cursor, end, access);
         self.list_own(&query.key, &mut own)?;
-        let mut apart =
-            Listing::new(query, first, own.next.map_or(last, |it| it.commit_ts), access);
+        let rest_of_commit = |it: Place| Place { id: VersionId::after(it.id.commit_ts), ..it };
+        let mut apart = Listing::new(query, cursor, own.next.map_or(end, rest_of_commit), access);
         self.list_apart(&query.key, &mut apart)?;
 
         let (mut all, next) = (own.revisions, own.next.into_iter().chain(apart.next).min());
         all.append(&mut apart.revisions);
-        all.sort_by_key(|&(id, _)| id);
-        all.retain(|&(id, _)| next.is_none_or(|next| id < next));
-        let next = all.get(query.limit).map(|&(id, _)| id).or(next);
+        all.sort_by_key(|&(place, _)| place);
+        all.retain(|&(place, _)| next.is_none_or(|next| place < next));
+        let next = all.get(query.limit).map(|&(place, _)| place).or(next);
         let within = |(_, it): (_, Revision)| Revision {
             range: it.range.map(|range| range.intersection(query.within.clone())),
             ..it
@@ -47,21 +50,24 @@ pub trait Timeline {
 
 /// Gathers at most a page.
 pub struct Listing {
-    pub first: VersionId,
-    pub last: Timestamp,
+    pub first: Place,
+    /// Above the last.
+    pub end: Place,
+    pub times: RangeInclusive<Timestamp>,
     pub access: Access,
     limit: usize,
-    revisions: Vec<(VersionId, Revision)>,
+    revisions: Vec<(Place, Revision)>,
     /// The first that did not fit.
-    next: Option<VersionId>,
+    next: Option<Place>,
     bytes: usize,
     examined: (usize, u64),
 }
 
 impl Listing {
-    fn new(query: &HistoryQuery, first: VersionId, last: Timestamp, access: Access) -> Self {
+    fn new(query: &HistoryQuery, cursor: &Cursor, end: Place, access: Access) -> Self {
         let (revisions, next, bytes, examined) = Default::default();
-        Self { first, last, access, limit: query.limit, revisions, next, bytes, examined }
+        let (first, times) = (cursor.next, cursor.times.clone());
+        Self { first, end, times, access, limit: query.limit, revisions, next, bytes, examined }
     }
 
     /// Counts a stored row that has been read, whatever came of it.
@@ -72,20 +78,20 @@ impl Listing {
 
     /// False once no more are wanted. A commit shows only the first of its markers, and the last
     /// of its losers.
-    pub fn offer(&mut self, mut id: VersionId, revision: Revision) -> bool {
+    pub fn offer(&mut self, mut place: Place, revision: Revision) -> bool {
         if revision.range.is_some() {
-            id = VersionId::first_of(id.commit_ts);
+            place.id = VersionId::first_of(place.id.commit_ts);
         }
         let is_full = self.revisions.len() == self.limit || self.bytes >= PAGE_BYTES;
         match self.revisions.last_mut() {
-            _ if id.commit_ts > self.last || self.next.is_some() => return false,
-            _ if id < self.first => {}
-            Some((last, kept)) if *last == id && revision.is_loser => *kept = revision,
-            Some((last, _)) if *last == id => {}
-            _ if is_full => self.next = Some(id),
+            _ if place >= self.end || self.next.is_some() => return false,
+            _ if place < self.first => {}
+            Some((last, kept)) if *last == place && revision.is_loser => *kept = revision,
+            Some((last, _)) if *last == place => {}
+            _ if is_full => self.next = Some(place),
             _ => {
                 self.bytes += revision.content.as_ref().map_or(0, Vec::len);
-                self.revisions.push((id, revision));
+                self.revisions.push((place, revision));
             }
         }
         self.next.is_none()
@@ -102,22 +108,22 @@ pub struct LogWindow<'a> {
 
 impl LogWindow<'_> {
     fn start(&self, listing: &Listing) -> VersionId {
-        listing.first.max(VersionId::after(self.log.state.horizon))
+        listing.first.id.max(VersionId::after(self.log.state.horizon))
     }
 }
 
 impl Timeline for LogWindow<'_> {
     fn list_own(&self, key: &[u8], listing: &mut Listing) -> Read<()> {
         let horizon = self.log.state.horizon;
-        if listing.first.commit_ts <= horizon
+        if listing.first.id.commit_ts <= horizon
             && let Some(live) = self.log.visible(key, horizon)?
         {
             listing.examine(live.content_bytes())?;
-            listing.offer(live.id, self.shape.revision(&live)?);
+            listing.offer(Place::in_log(0, live.id), self.shape.revision(&live)?);
         }
         self.log.walk_key(key, self.start(listing), |version| {
             listing.examine(version.content_bytes())?;
-            Ok(listing.offer(version.id, self.shape.revision(&version)?))
+            Ok(listing.offer(Place::in_log(0, version.id), self.shape.revision(&version)?))
         })
     }
 
@@ -127,7 +133,7 @@ impl Timeline for LogWindow<'_> {
         if self.clock == Clock::Source {
             for erasure in self.log.erasures_over(key, start.whole_before()) {
                 listing.offer(
-                    VersionId::first_of(erasure.at),
+                    Place::in_log(0, VersionId::first_of(erasure.at)),
                     Shape::marker(erasure.at, erasure.range),
                 );
             }
@@ -142,10 +148,10 @@ impl Timeline for LogWindow<'_> {
                     Subject::Range => revision.range.iter().any(|range| range.contains(key)),
                 };
                 if is_ours {
-                    listing.offer(id, revision);
+                    listing.offer(Place::in_log(0, id), revision);
                 }
             })?;
-            Ok(listing.next.is_none() && margin.id.commit_ts < listing.last)
+            Ok(listing.next.is_none() && margin.id.commit_ts < listing.end.id.commit_ts)
         })
     }
 }

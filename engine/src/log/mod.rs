@@ -7,6 +7,7 @@ mod changes;
 mod diff;
 mod history;
 mod past;
+mod place;
 mod revision;
 
 use esker_index::{Access, Erasure, HashedKey, Read, Source};
@@ -15,6 +16,7 @@ use esker_model::{Timestamp, Version, VersionId};
 pub use self::{
     history::{Listing, Timeline},
     past::Past,
+    place::{Cursor, Place},
     revision::{HistoryPolicy, Shape, Subject},
 };
 use crate::read::ReadState;

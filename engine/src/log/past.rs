@@ -10,7 +10,7 @@ use esker_model::{
 };
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Shape, Timeline, changes, diff, history::LogWindow};
+use super::{Cursor, Place, Shape, Timeline, changes, diff, history::LogWindow};
 use crate::{
     Collection, Placement, Shard, Snapshot,
     read::{Token, range_hash, too_old},
@@ -47,26 +47,31 @@ impl<E: Env> Past<'_, E> {
         drop(present);
 
         let hash = xxh3_64_with_seed(&query.key, range_hash("history", &query.within));
-        let (first, last) = match token {
-            Some(token) => token.position_as(hash, decode_span)?,
-            None => {
-                let from = resolve(&source, &query.from).await?.unwrap_or_default();
-                let to = resolve(&source, &query.to).await?.unwrap_or(Timestamp::MAX);
-                (VersionId::first_of(from), to)
-            }
+        let resumed = token.map(|token| token.position_as(hash, Cursor::decode)).transpose()?;
+        let (from, to) = match &resumed {
+            Some(cursor) => cursor.times.clone().into_inner(),
+            None => (
+                resolve(&source, &query.from).await?.unwrap_or_default(),
+                resolve(&source, &query.to).await?.unwrap_or(Timestamp::MAX),
+            ),
         };
         let mut page =
             HistoryPage { mode: source.catalog().history.mode, ..HistoryPage::default() };
         let asked = &self.placement.info.name;
         let find =
-            async || views.archive(&source, asked, at, &read, query.preview_bytes, deadline).await;
-        let archive = views.across_renames(find).await?;
-        let next;
-        (page.revisions, next) = if let Some(archive) = archive {
+            async || views.history(&source, asked, at, &read, query.preview_bytes, deadline).await;
+        let history = views.across_renames(find).await?;
+        let (cursor, next);
+        (page.revisions, next) = if let Some(history) = history {
+            // Earlier eras are not bound by the snapshot, which is of the present collection.
+            let to = exactly.filter(|_| history.era > 0).map_or(to, |as_of| as_of.min(to));
+            cursor = resumed.unwrap_or(Cursor::new(history.era, from..=to));
             // A rebuild may have overtaken the present, and has nothing of it.
-            let wanted = exactly.unwrap_or(at.max(archive.base));
-            (page.source, at) = (HistorySource::View, wanted.min(archive.through));
-            source.read(move |access| archive.list(&query, first, last.min(at), access)).await?
+            let wanted = exactly.unwrap_or(at.max(history.base));
+            (page.source, at) = (HistorySource::View, wanted.min(history.through));
+            let (archive, cursor) = (history.archive, cursor.clone());
+            page.earliest_available = history.coverage.complete_after(&source, archive.now).await?;
+            source.read(move |access| archive.list(&query, &cursor, at, access)).await?
         } else {
             let present = source.snapshot(&reaching(at), None, deadline).await?;
             let horizon = present.horizon();
@@ -75,16 +80,19 @@ impl<E: Env> Past<'_, E> {
                 return Err(too_old(at, horizon));
             }
             (page.source, page.earliest_available) = (HistorySource::LogWindow, horizon);
-            page.truncated = horizon > Timestamp::ZERO;
+            let first = resumed.map_or(VersionId::first_of(from), |it| it.next.id);
+            cursor = Cursor { next: Place::in_log(0, first), era: 0, times: from..=to };
+            let cursor = cursor.clone();
             let (shape, clock) = (Shape::now(&source, query.preview_bytes).await?, source.clock());
             let list = move |access| {
                 let window = LogWindow { log: present.log(access), shape, clock };
-                window.list(&query, first, last.min(at), access)
+                window.list(&query, &cursor, at, access)
             };
             source.read(list).await?
         };
-        let token = |next: VersionId| {
-            let position = &[&next.to_bytes()[..], &last.0.to_be_bytes()].concat();
+        page.truncated = page.earliest_available > Timestamp::ZERO;
+        let token = |next| {
+            let position = &Cursor { next, ..cursor }.encode();
             Token { snapshot: at, query: hash, position }.encode(origin)
         };
         Ok(HistoryPage { snapshot: at, continuation: next.map(token), ..page })
@@ -228,10 +236,4 @@ async fn resolve<E: Env>(on: &Collection<E>, moment: &Option<Moment>) -> Result<
         Some(moment) => on.resolve(moment).await.map(Some),
         None => Ok(None),
     }
-}
-
-/// The next revision, and the last commit to show.
-fn decode_span(position: &[u8]) -> Option<(VersionId, Timestamp)> {
-    let (next, last) = position.split_last_chunk()?;
-    Some((VersionId::from_bytes(next)?, Timestamp(u64::from_be_bytes(*last))))
 }

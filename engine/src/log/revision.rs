@@ -22,7 +22,7 @@ pub struct HistoryPolicy {
     /// Zero if there is no age bound.
     pub window: Span,
     pub hybrid_window: Span,
-    /// Once there has been an age bound, a revision that a view lacks may just have expired.
+    /// Whether there has been one. It is all that a view of format 1 knows of its windows.
     pub has_been_bounded: bool,
 }
 
@@ -117,6 +117,12 @@ impl Shape {
         let (commit_ts, body) = (version.id.commit_ts, version.body.as_deref());
         let change = self.change(commit_ts, body, crdt, version.expires_at);
         Ok(Revision { author: self.foreign(author), ..change })
+    }
+
+    /// A document as a whole, which has become its key's `at` that moment.
+    pub fn state(self, live: &Version<'_>, at: Timestamp) -> Result<Revision> {
+        let author = self.foreign(Note::decode(live.note.as_deref())?.author);
+        Ok(Revision { author, ..self.change(at, live.body.as_deref(), None, live.expires_at) })
     }
 
     pub fn marker(commit_ts: Timestamp, range: KeyRange) -> Revision {

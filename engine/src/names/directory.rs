@@ -4,11 +4,11 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     sync::{
         Mutex,
-        atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
 };
 
-use esker_model::{CollectionInfo, CollectionName, Result, Timestamp};
+use esker_model::{CollectionId, CollectionInfo, CollectionName, ErrorCode, Result, Timestamp};
 
 use super::{Alias, Root, not_found};
 use crate::{lock, view::Registration};
@@ -25,14 +25,29 @@ pub struct Directory {
     placements: Mutex<BTreeMap<CollectionName, (Alias, usize)>>,
     /// By source.
     views: Mutex<BTreeMap<CollectionName, BTreeSet<CollectionName>>>,
+    /// Those that the root on disk may have repointed, and whether there are any.
+    unsettled: Mutex<BTreeSet<CollectionName>>,
+    has_unsettled: AtomicBool,
+    /// Those whose views have work, of which their core does not know yet.
+    unattended: Mutex<BTreeSet<CollectionName>>,
     placed: AtomicUsize,
     renames: AtomicU64,
 }
 
 impl Directory {
     pub fn new(root: &Root, cores: usize) -> Self {
-        let (placements, views, placed, renames) = Default::default();
-        let directory = Self { cores, placements, views, placed, renames };
+        let (placements, views, unsettled, has_unsettled, unattended, placed, renames) =
+            Default::default();
+        let directory = Self {
+            cores,
+            placements,
+            views,
+            unsettled,
+            has_unsettled,
+            unattended,
+            placed,
+            renames,
+        };
         directory.place_all(root);
         directory
     }
@@ -87,6 +102,51 @@ impl Directory {
     #[inline]
     pub fn generation(&self) -> u64 {
         self.renames.load(Relaxed)
+    }
+
+    #[inline]
+    pub fn has_unsettled(&self) -> bool {
+        self.has_unsettled.load(Relaxed)
+    }
+
+    /// Refuses a write that a crash could leave in a collection which the name has left.
+    #[inline]
+    pub fn check_settled(&self, name: &CollectionName) -> Result<()> {
+        if self.has_unsettled() && lock(&self.unsettled).contains(name) {
+            let why = format!("{name} takes writes again once its failed repoint has been undone");
+            return Err(ErrorCode::Unavailable.with(why));
+        }
+        Ok(())
+    }
+
+    pub(super) fn unsettle(&self, name: &CollectionName) {
+        lock(&self.unsettled).insert(name.clone());
+        self.has_unsettled.store(true, Relaxed);
+    }
+
+    /// The root on disk is as the directory has it.
+    pub(super) fn settle(&self) {
+        lock(&self.unsettled).clear();
+        self.has_unsettled.store(false, Relaxed);
+    }
+
+    pub fn note_unattended(&self, name: &CollectionName) {
+        lock(&self.unattended).insert(name.clone());
+    }
+
+    pub fn take_unattended(&self, core: usize) -> Vec<CollectionName> {
+        let is_ours = |name: &CollectionName| self.core_of(name).is_none_or(|it| it == core);
+        lock(&self.unattended)
+            .extract_if(.., is_ours)
+            .filter(|it| self.locate(it).is_ok())
+            .collect()
+    }
+
+    /// Every collection on `core`, with the name that has it.
+    pub fn collections_on(&self, core: usize) -> BTreeMap<CollectionId, CollectionName> {
+        let placements = lock(&self.placements);
+        let here = placements.iter().filter(|(_, (_, place))| *place == core);
+        here.flat_map(|(name, (alias, _))| alias.ids().map(|id| (id, name.clone()))).collect()
     }
 
     /// The imports on `core` that were last begun or resumed before `limit`.

@@ -2,7 +2,8 @@
 
 use esker_io::Env;
 use esker_model::{
-    CollectionId, CollectionInfo, CollectionName, CollectionOptions, ErrorCode, Result, Timestamp,
+    Clock, CollectionId, CollectionInfo, CollectionName, CollectionOptions, ErrorCode,
+    RebuildReason, Result, Timestamp,
 };
 use tokio::sync::MutexGuard;
 use xxhash_rust::xxh3::xxh3_64;
@@ -13,6 +14,7 @@ use crate::{
     collection::{Catalog, Import},
     fenced::Fence,
     lock,
+    view::{Cutover, Registration},
 };
 
 /// While it lives, nobody else changes the root or the directory.
@@ -41,19 +43,31 @@ impl<'a, E: Env> Registrar<'a, E> {
         Ok(CollectionInfo { name, id: catalog.id })
     }
 
-    /// Points `name` at collection `id`, and makes the `others` changes in the same swap. `frontier` is
-    /// that of the collection, if it has the server's clock.
+    /// Points `name` at collection `id`, which has reached `frontier` on its `clock`. The same swap
+    /// makes the `others` changes, and gives each history that is not among them a new era.
+    ///
+    /// After `outcome-unknown` the name stays where it was, and takes no writes until the disk agrees.
     pub async fn repoint(
         &mut self,
         name: &CollectionName,
         id: CollectionId,
-        frontier: Option<Timestamp>,
+        (frontier, clock): (Timestamp, Clock),
         mut others: Vec<(CollectionName, Alias)>,
     ) -> Result<()> {
-        let (env, alias) = (self.env, self.host.names.alias(name).unwrap_or_default());
+        let (env, names) = (self.env, &self.host.names);
+        let alias = names.alias(name).unwrap_or_default();
         alias.refuse_view(name)?;
-        let frontier =
-            frontier.filter(|_| alias.ids().any(|it| it != id) && alias.current != Some(id));
+        for (view, mut history) in names.views_of(name) {
+            let is_behind = history.definition.history && history.generation.source != id;
+            if is_behind && others.iter().all(|(other, _)| *other != view) {
+                history.turn_to(id, Cutover::new(frontier, clock, env.wall_clock()))?;
+                history.note_rebuild(&view, RebuildReason::SourceRepointed, env.wall_clock());
+                let alias = names.alias(&view).unwrap_or_default();
+                others.push((view, Alias { view: Some(history), ..alias }));
+            }
+        }
+        let has_been_away = alias.ids().any(|it| it != id) && alias.current != Some(id);
+        let frontier = (has_been_away && clock == Clock::Server).then_some(frontier);
         let next = || {
             let mut next = alias.pointing_to(id);
             frontier.inspect(|&after| next.note_absence(id, after, env.wall_clock()));
@@ -61,9 +75,12 @@ impl<'a, E: Env> Registrar<'a, E> {
         };
         others.insert(0, (name.clone(), next()));
         self.change_all(others).await.map_err(|error| match error.code() {
-            ErrorCode::OutcomeUnknown => error.context(format_args!(
-                "{name} may point to nothing until `esker alias set {name} ID` succeeds"
-            )),
+            ErrorCode::OutcomeUnknown => {
+                names.unsettle(name);
+                error.context(format_args!(
+                    "{name} stays where it was, unless the daemon ends before it has recorded that"
+                ))
+            }
             _ => error,
         })?;
         if frontier.is_some() {
@@ -213,6 +230,11 @@ impl<'a, E: Env> Registrar<'a, E> {
         dropped.filter(|id| !is_unfinished(id)).copied().collect()
     }
 
+    /// Replaces a root in which a name may have been repointed by one in which it has not.
+    pub async fn settle(mut self) -> Result<()> {
+        if self.host.names.has_unsettled() { self.swap().await } else { Ok(()) }
+    }
+
     /// Nothing is left of a dropped collection. The next swap records that.
     pub fn buried(mut self, id: CollectionId) {
         if let Some(tenure) = &mut self.stored.1.tenure {
@@ -222,6 +244,14 @@ impl<'a, E: Env> Registrar<'a, E> {
 
     fn check_droppable(&self, name: &CollectionName, alias: &Alias, next: &Alias) -> Result<()> {
         let views = self.host.names.views_of(&name.alias());
+        let is_needed = |view: &Registration| {
+            next.current.is_some()
+                && name.physical_id().is_some_and(|id| view.has_yet_to_record(id))
+        };
+        if let Some((history, _)) = views.iter().find(|(_, view)| is_needed(view)) {
+            let why = format!("view {history} has yet to record the last revisions of {name}");
+            return Err(ErrorCode::NotReady.with(why));
+        }
         let views: Vec<_> = views.iter().map(|(view, _)| view.as_str()).collect();
         let problem = match &alias.view {
             Some(_) if name.physical_id().is_some() => return alias.refuse_view(name),
@@ -241,7 +271,8 @@ impl<'a, E: Env> Registrar<'a, E> {
     async fn swap(&mut self) -> Result<()> {
         let (host, (fence, root)) = (self.host, &mut *self.stored);
         root.version += 1;
-        fence.swap(&host.layout.store(self.env), root).await.inspect_err(|error| host.heed(error))
+        let swapped = fence.swap(&host.layout.store(self.env), root).await;
+        swapped.inspect(|()| host.names.settle()).inspect_err(|error| host.heed(error))
     }
 }
 

@@ -96,8 +96,6 @@ pub struct Alias {
     /// The latest last.
     pub former: Vec<CollectionId>,
     pub import: Option<PendingImport>,
-    /// Whether it has ever left one collection for another.
-    pub is_repointed: bool,
     /// Of the collections that it has, the latest last.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub absences: Vec<Absence>,
@@ -131,7 +129,7 @@ pub struct PendingImport {
 impl Alias {
     pub fn ids(&self) -> impl Iterator<Item = CollectionId> {
         let importing = self.import.iter().map(|import| import.id);
-        let newest = self.view.iter().flat_map(Registration::generations).map(|it| it.id);
+        let newest = self.view.iter().flat_map(Registration::ids);
         let others = importing.chain(newest.filter(|&id| Some(id) != self.current));
         self.current.into_iter().chain(self.former.iter().copied()).chain(others)
     }
@@ -145,7 +143,6 @@ impl Alias {
             current: self.current.filter(|&it| it != id),
             former: self.former.iter().copied().filter(|&it| it != id).collect(),
             import: self.import.clone().filter(|import| import.id != id),
-            is_repointed: self.is_repointed,
             absences: self.absences.iter().copied().filter(|it| it.id != id).collect(),
             view: self.view.clone().filter(|view| view.generation.id != id),
         }
@@ -153,7 +150,6 @@ impl Alias {
 
     pub fn pointing_to(&self, id: CollectionId) -> Self {
         let mut next = Self { absences: self.absences.clone(), ..self.without(id) };
-        next.is_repointed |= next.current.is_some();
         next.former.extend(next.current.replace(id));
         next
     }
@@ -166,18 +162,13 @@ impl Alias {
     }
 
     /// What is safe to go by while the root on disk may hold either this or `next`. A write to a
-    /// collection that one of them drops or turns away from could be acknowledged and then missed.
+    /// collection that `next` drops could be acknowledged and then lost.
     pub fn in_doubt_with(&self, next: &Self) -> Self {
         // Either generation of a view can be brought up to date, and both have their files.
         if self.view.is_some() && next.view.is_some() {
             return self.clone();
         }
-        let mut common =
-            self.ids().filter(|&id| !next.holds(id)).fold(self.clone(), |it, id| it.without(id));
-        if common.current != next.current {
-            common.former.extend(common.current.take());
-        }
-        common
+        self.ids().filter(|&id| !next.holds(id)).fold(self.clone(), |it, id| it.without(id))
     }
 
     pub fn refuse_view(&self, name: &CollectionName) -> Result<()> {

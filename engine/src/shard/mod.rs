@@ -1,5 +1,7 @@
 //! The requests that one core answers for the collections placed on it.
 
+mod agenda;
+mod reaper;
 mod recovery;
 mod slots;
 mod ticker;
@@ -13,7 +15,7 @@ use std::{
 
 use esker_io::Env;
 use esker_model::{
-    Activity, AliasStatus, BackupReport, Clock, CollectionGauges, CollectionId, CollectionInfo,
+    Activity, AliasStatus, BackupReport, CollectionGauges, CollectionId, CollectionInfo,
     CollectionName, CollectionOptions, CollectionStatus, ErrorCode, ReadOptions, Restore,
     RestoreReport, Result, StoreUrl,
 };
@@ -201,7 +203,7 @@ impl<E: Env> Shard<E> {
             let target = self.open_named(&name.with_id(id), Duration::ZERO).await?;
             let writable = target.catalog().check_writable();
             writable.map_err(|it| ErrorCode::InvalidArgument.with(it.message()))?;
-            (target.clock() == Clock::Server).then(|| target.watch().frontier())
+            (target.watch().frontier(), target.clock())
         };
         let repointed = async {
             let mut registrar = self.registrar().await;
@@ -230,6 +232,7 @@ impl<E: Env> Shard<E> {
     pub async fn drop_collection(self: &Rc<Self>, placement: &Placement) -> Result<()> {
         assert_eq!(placement.core, self.core, "a collection is dropped on its own core");
         let (info, mut unnamed) = (&placement.info, Vec::new());
+        self.views().release(info).await;
         let registrar = self.registrar().await;
         // A rebuild may have replaced the collection behind a view's name meanwhile.
         let view = self.host.names.view(&info.name).and(self.locate_here(&info.name).ok());

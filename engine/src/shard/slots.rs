@@ -14,6 +14,7 @@ use std::{
 use esker_io::{Env, Signal};
 use esker_model::{CollectionId, CollectionInfo, CollectionName, Error, ErrorCode, Result};
 
+use super::agenda::Agenda;
 use crate::{Collection, Host, collection::Context, disk::Disk};
 
 const DEFAULT_MAX_OPEN: usize = 4096;
@@ -38,6 +39,7 @@ pub struct Slots<E: Env> {
     queued: Cell<usize>,
     is_stopping: Cell<bool>,
     changed: Signal,
+    pub agenda: Agenda,
 }
 
 impl<E: Env> Slots<E> {
@@ -56,6 +58,7 @@ impl<E: Env> Slots<E> {
             queued: 0.into(),
             is_stopping: false.into(),
             changed: Signal::default(),
+            agenda: Agenda::default(),
             env,
             host,
             disk,
@@ -110,6 +113,16 @@ impl<E: Env> Slots<E> {
             !self.has(id)
         };
         self.changed.wait_until(is_gone).await;
+    }
+
+    /// Closes a collection that nobody is using.
+    pub async fn evict(self: &Rc<Self>, id: CollectionId) {
+        let is_unused = |it: &Rc<Collection<E>>| Rc::strong_count(it) == 1 && !it.is_busy();
+        if self.open_ids(is_unused).contains(&id) {
+            self.close(id, evicted());
+            let is_closing = || matches!(self.slots.borrow().get(&id), Some(Slot::Closing));
+            self.changed.wait_until(|| !is_closing()).await;
+        }
     }
 
     /// Closes every collection, and opens no more.
@@ -239,6 +252,7 @@ impl<E: Env> Slots<E> {
         collection.end(reason);
         self.env.spawn(async move {
             collection.close().await;
+            this.agenda.note_closed(&collection);
             this.host.open_collections.fetch_sub(1, Relaxed);
             this.slots.borrow_mut().remove(&id);
             this.changed.notify();

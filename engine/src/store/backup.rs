@@ -44,6 +44,7 @@ pub async fn back_up<E: Env>(
     let nonce = Identity::read_or_make(env, host.layout.data()).await?.nonce;
     let backup = Backup { env, remote, nonce, repair };
     let info = collection.info();
+    shard.views().settle(&collection).await;
     let mut views = host.names.views_of(&info.name);
     views.retain(|(_, view)| view.generation.source == info.id);
     register(&mut backup.read_root().await?.1, info, &views)?;
@@ -51,7 +52,6 @@ pub async fn back_up<E: Env>(
 
     // A restore can cut a view back to its source, and not the other way. So the views are taken
     // after the source, and saved before it.
-    shard.views().settle(&collection).await;
     let deadline = || env.uptime() + patience;
     let (image, mut parts) = (collection.image(deadline()).await?, Vec::new());
     for (name, view) in &views {

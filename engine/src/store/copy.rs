@@ -15,7 +15,7 @@ use crate::{
     collection::{Catalog, CatalogKeeper, Context, SetEntry},
     lock,
     names::new_id,
-    view::revision_of,
+    view::Cutoff,
 };
 
 /// What a copy leaves out.
@@ -23,8 +23,8 @@ use crate::{
 pub enum Cut {
     Nothing,
     CommitsAbove(Timestamp),
-    /// In a history view, the rows for the source's commits above this.
-    RevisionsAbove(Timestamp),
+    /// Of a history view.
+    Revisions(Cutoff),
 }
 
 impl Cut {
@@ -33,9 +33,7 @@ impl Cut {
         on_helper(|_| match self {
             Self::Nothing => Ok(Garbage::default()),
             Self::CommitsAbove(end) => Garbage::above(set, end),
-            Self::RevisionsAbove(end) => {
-                Garbage::of_keys(set, |key| revision_of(key).is_some_and(|id| id.commit_ts > end))
-            }
+            Self::Revisions(cutoff) => Garbage::of_keys(set, |key| cutoff.excludes(key)),
         })
     }
 

@@ -1,12 +1,13 @@
 //! Restores. The collection and its views are built apart, and then named by one swap of the root.
-//! What the names pointed to is kept, the views' generations included, so that it can be undone.
+//! What the names pointed to is kept, the views' generations included, so that it can be undone. A
+//! history goes on instead, and takes over what the backup has of it.
 
 use std::{collections::BTreeMap, rc::Rc};
 
 use esker_io::{Env, Remote};
 use esker_model::{
-    Clock, CollectionId, CollectionName, Error, ErrorCode, Moment, Restore, RestoreReport, Result,
-    Timestamp, ViewDefinition, limits,
+    Clock, CollectionId, CollectionName, Error, ErrorCode, Moment, RebuildReason, Restore,
+    RestoreReport, Result, Timestamp, ViewDefinition, limits,
 };
 
 use super::{
@@ -20,14 +21,21 @@ use crate::{
     names::{Alias, Root},
     read::too_old,
     upkeep::no_such_pin,
-    view::{Checkpoint, Generation, Registration, ViewPin},
+    view::{Checkpoint, Cutover, Generation, Registration, SavedHistory, ViewPin},
 };
 
 /// A view that the restored collection is to have.
 struct WantedView {
     definition: ViewDefinition,
-    /// Its generation in the backup, if that has one.
-    saved: Option<Generation>,
+    /// As the backup has it, if it does.
+    saved: Option<Registration>,
+}
+
+struct RestoredView {
+    name: CollectionName,
+    registration: Registration,
+    /// The generation in the backup.
+    original: Option<CollectionId>,
 }
 
 pub struct Restoration<'a, E: Env> {
@@ -90,23 +98,22 @@ impl<E: Env> Restoration<'_, E> {
         id: CollectionId,
     ) -> Result<BTreeMap<CollectionName, WantedView>> {
         let (host, name, mut wanted) = (self.shard.host(), self.name, BTreeMap::new());
-        for (mut view, Registration { mut definition, generation, .. }) in backup.views_of(original)
-        {
+        for (mut view, saved) in backup.views_of(original) {
             if original.alias() != *name {
                 view = format!("{name}.{}", view.as_str().rsplit('/').next().unwrap_or_default())
                     .parse()?;
             }
+            let mut definition = saved.definition.clone();
             definition.source = name.clone();
-            let saved = Some(generation);
-            wanted.extend(
-                (generation.source == id).then_some((view, WantedView { definition, saved })),
-            );
+            if saved.generation.source == id {
+                wanted.insert(view, WantedView { definition, saved: Some(saved) });
+            }
         }
         for (view, Registration { definition, generation, .. }) in host.names.views_of(name) {
             let saved = wanted
                 .remove(&view)
                 .and_then(|it| it.saved)
-                .filter(|it| it.stamp == generation.stamp);
+                .filter(|it| it.generation.stamp == generation.stamp);
             wanted.insert(view, WantedView { definition, saved });
         }
         limits::check("views of a collection", wanted.len(), limits::MAX_VIEWS)?;
@@ -129,46 +136,57 @@ impl<E: Env> Restoration<'_, E> {
         original: CollectionId,
         at: Option<&Moment>,
         wanted: BTreeMap<CollectionName, WantedView>,
-    ) -> Result<(Catalog, Vec<(CollectionName, Registration)>)> {
+    ) -> Result<(Catalog, Vec<RestoredView>)> {
         let saved = copier.attach(original).await?;
         let end = choose_end(&saved, at)?;
         let (mut new, mut views) = (copier.plan(&saved, end), Vec::new());
-        for (view, WantedView { definition, saved: generation }) in wanted {
-            let copied = match generation {
-                Some(generation) => copy_view(copier, &view, generation, &saved, &mut new).await?,
+        for (name, WantedView { definition, saved: view }) in wanted {
+            let copied = match &view {
+                Some(view) if definition.history => {
+                    let now = self.shard.env().wall_clock();
+                    copy_history(copier, &name, view, &saved, &mut new, now).await?
+                }
+                Some(view) => copy_view(copier, &name, view, &saved, &mut new).await?,
                 None => None,
             };
-            let generation = match copied {
-                Some(generation) => generation,
+            let registration = match copied {
+                Some(copied) => Registration { definition, ..copied },
                 None => {
-                    let registry = self.shard.registry();
-                    let (empty, generation) = registry
-                        .plan_on(new.clone(), &definition, definition.history)
-                        .map_err(|it| it.context(&view))?;
-                    copier.create(&empty).await.map(|()| generation)?
+                    let planned = self.shard.registry().plan_on(new.clone(), &definition);
+                    let (empty, generation) = planned.map_err(|it| it.context(&name))?;
+                    copier.create(&empty).await?;
+                    Registration::new(definition, generation)
                 }
             };
-            views.push((
-                view,
-                Registration { definition, generation, last_rebuild: None, kept: Vec::new() },
-            ));
+            views.push(RestoredView {
+                name,
+                registration,
+                original: view.map(|it| it.generation.id),
+            });
         }
         let cut = if end < saved.flushed_ts { Cut::CommitsAbove(end) } else { Cut::Nothing };
         copier.copy(self.name, &saved, &new, cut).await.map(|()| (new, views))
     }
 
-    async fn name_all(
-        &self,
-        new: &Catalog,
-        views: Vec<(CollectionName, Registration)>,
-    ) -> Result<RestoreReport> {
+    async fn name_all(&self, new: &Catalog, views: Vec<RestoredView>) -> Result<RestoreReport> {
         let (host, name, mut registrar) =
             (self.shard.host(), self.name, self.shard.registrar().await);
         let former = host.names.alias(name).and_then(|alias| alias.current);
         let (mut changes, mut unnamed) = (Vec::new(), Vec::new());
-        for (view, mut registration) in views {
+        let (clock, now) = (new.ledger.clock(), self.shard.env().wall_clock());
+        for RestoredView { name: view, mut registration, original } in views {
             self.check_view_name(&view)?;
             let old = host.names.alias(&view).unwrap_or_default();
+            if let Some(mut history) = old.view.clone().filter(|it| it.definition.history) {
+                history.take_over(
+                    registration,
+                    original,
+                    Cutover::new(new.flushed_ts, clock, now),
+                )?;
+                history.note_rebuild(&view, RebuildReason::SourceRepointed, now);
+                changes.push((view, Alias { view: Some(history), ..old }));
+                continue;
+            }
             registration.kept.extend(old.view.iter().flat_map(Registration::generations));
             let next = Alias {
                 current: Some(registration.generation.id),
@@ -180,8 +198,7 @@ impl<E: Env> Restoration<'_, E> {
             changes.push((view, next));
         }
         let views = changes.iter().map(|(view, _)| view.clone()).collect();
-        let frontier = (new.ledger.clock() == Clock::Server).then_some(new.flushed_ts);
-        registrar.repoint(name, new.id, frontier, changes).await?;
+        registrar.repoint(name, new.id, (new.flushed_ts, clock), changes).await?;
         drop(registrar);
         self.shard.discard(name, unnamed, true).await;
         Ok(RestoreReport {
@@ -194,40 +211,52 @@ impl<E: Env> Restoration<'_, E> {
     }
 }
 
-/// Cuts a generation back to the end of `source`, and pins it there. `None` if it did not reach back
-/// that far, so that it has to be filled anew.
+/// Cuts an ordinary view back to the end of `source`, and pins it there. `None` if it did not reach
+/// back that far, so that it has to be filled anew.
 async fn copy_view<E: Env>(
     copier: &mut Copier<'_, E>,
     name: &CollectionName,
-    generation: Generation,
+    Registration { definition, generation, .. }: &Registration,
     saved_source: &Catalog,
     source: &mut Catalog,
-) -> Result<Option<Generation>> {
+) -> Result<Option<Registration>> {
     let saved = copier.attach(generation.id).await?;
-    let (checkpoint, clock) = (Checkpoint::of(&saved.ledger), saved.ledger.clock());
     let (Some(whole), Some(&ViewPin { base, .. })) =
-        (checkpoint.whole, saved_source.view_pins.get(&generation.id))
+        (Checkpoint::of(&saved.ledger).whole, saved_source.view_pins.get(&generation.id))
     else {
         return Ok(None);
     };
-    let mut at = whole.min(source.flushed_ts);
-    let (end, cut) = match clock {
-        Clock::Server if at == whole && checkpoint.piece.is_none() => {
-            (saved.flushed_ts, Cut::Nothing)
-        }
-        Clock::Server => (saved.flushed_ts, Cut::RevisionsAbove(at)),
-        Clock::Source => {
-            at = at.min(saved.flushed_ts);
-            (at, if at < saved.flushed_ts { Cut::CommitsAbove(at) } else { Cut::Nothing })
-        }
-    };
-    if at < base.max(source.horizon) || end < saved.horizon {
+    let at = whole.min(source.flushed_ts).min(saved.flushed_ts);
+    if at < base.max(source.horizon).max(saved.horizon) {
         return Ok(None);
     }
-    let new = Catalog { ledger: Checkpoint::ledger(at, end, clock), ..copier.plan(&saved, end) };
+    let cut = if at < saved.flushed_ts { Cut::CommitsAbove(at) } else { Cut::Nothing };
+    let new = Catalog { ledger: Checkpoint::ledger(at), ..copier.plan(&saved, at) };
     copier.copy(name, &saved, &new, cut).await?;
     source.view_pins.insert(new.id, ViewPin { base, at });
-    Ok(Some(Generation { id: new.id, source: source.id, ..generation }))
+    let generation = Generation { id: new.id, source: source.id, ..*generation };
+    Ok(Some(Registration::new(definition.clone(), generation)))
+}
+
+/// The same for a history, which goes on with `source` in a new era.
+async fn copy_history<E: Env>(
+    copier: &mut Copier<'_, E>,
+    name: &CollectionName,
+    registration: &Registration,
+    saved_source: &Catalog,
+    source: &mut Catalog,
+    now: Timestamp,
+) -> Result<Option<Registration>> {
+    let rows = &copier.attach(registration.generation.id).await?;
+    let saved = SavedHistory { registration, rows, source: saved_source };
+    let Some((cutoff, lineage)) = saved.resume(source, now) else { return Ok(None) };
+    let new = copier.plan(rows, rows.flushed_ts);
+    copier.copy(name, rows, &new, Cut::Revisions(cutoff)).await?;
+    let pin = lineage.first().cutover().map(|Cutover { base, .. }| ViewPin { base, at: base });
+    source.view_pins.extend(pin.map(|pin| (new.id, pin)));
+    let generation = Generation { id: new.id, source: source.id, ..registration.generation };
+    let restored = Registration::new(registration.definition.clone(), generation);
+    Ok(Some(Registration { lineage: Some(lineage), ..restored }))
 }
 
 fn invalid(why: String) -> Error {

@@ -6,10 +6,11 @@
 use std::{cell::Cell, rc::Rc, time::Duration};
 
 use esker_io::Env;
-use esker_model::{Clock, Timestamp};
+use esker_model::{Clock, Result, Timestamp};
 
+use super::Revisit;
 use crate::{
-    collection::{Context, Layers, Storage, WritePath},
+    collection::{Catalog, CatalogKeeper, Context, Layers, Storage, WritePath},
     read,
     write::{Admission, Committer},
 };
@@ -21,6 +22,7 @@ const UNASKED_LAG: Duration = Duration::from_secs(1);
 
 pub struct Expirer<E: Env> {
     context: Rc<Context<E>>,
+    catalog: Rc<CatalogKeeper<E>>,
     layers: Rc<Layers<E>>,
     committer: Rc<Committer<E>>,
     admission: Rc<Admission<E>>,
@@ -30,9 +32,10 @@ pub struct Expirer<E: Env> {
 
 impl<E: Env> Expirer<E> {
     pub fn start(storage: &Storage<E>, writes: &WritePath<E>, first: Timestamp) -> Rc<Self> {
-        let Storage { context, layers, .. } = storage.clone();
+        let Storage { context, catalog, layers, .. } = storage.clone();
         let WritePath { committer, admission, .. } = writes.clone();
-        let expirer = Rc::new(Self { context, layers, committer, admission, found: first.into() });
+        let expirer =
+            Rc::new(Self { context, catalog, layers, committer, admission, found: first.into() });
         // A source moves its own clock.
         if storage.layers.clock() == Clock::Server {
             storage.context.spawn(Rc::clone(&expirer).run());
@@ -74,9 +77,25 @@ impl<E: Env> Expirer<E> {
         }
     }
 
+    /// Records when the collection, which has just been compacted, will next have something to drop.
+    pub async fn plan_revisit(&self, rest: Duration) -> Result<()> {
+        let _running = self.context.enter()?;
+        let flushed_ts = self.catalog.current().flushed_ts;
+        let next = Self::first_after(&self.context, &self.layers, self.committer.frontier()).await;
+        let edit = |catalog: &mut Catalog| {
+            // A later flush may have brought a sooner expiry.
+            if catalog.flushed_ts == flushed_ts {
+                let now = self.context.env.wall_clock();
+                catalog.revisit = Some(Revisit::plan(catalog, next, now, rest));
+            }
+            Ok(())
+        };
+        self.catalog.update(edit).await
+    }
+
     /// No expiry above the frontier is sooner than this.
     #[inline]
-    fn soonest(&self) -> Timestamp {
+    pub fn soonest(&self) -> Timestamp {
         self.found.get().min(self.committer.soonest_expiry().get())
     }
 

@@ -6,6 +6,7 @@ mod flush_policy;
 mod merge;
 mod modalities;
 mod retention;
+mod revisit;
 mod spill;
 
 use std::time::Duration;
@@ -17,6 +18,7 @@ pub use self::{
     merge::{Merger, merge_policy},
     modalities::Modalities,
     retention::{Retainer, no_such_pin},
+    revisit::Revisit,
     spill::Spiller,
 };
 

@@ -155,9 +155,7 @@ impl<E: Env> Retainer<E> {
     /// The views that follow this collection, each with the generation that does.
     fn generations(&self) -> Vec<(CollectionName, CollectionId)> {
         let Context { host, info, .. } = &*self.context;
-        let ours = |(name, view): (_, Registration)| {
-            Some((name, view.generations().find(|it| it.source == info.id)?.id))
-        };
+        let ours = |(name, view): (_, Registration)| Some((name, view.follower_of(info.id)?));
         host.names.views_of(&info.name).into_iter().filter_map(ours).collect()
     }
 

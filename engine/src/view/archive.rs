@@ -1,18 +1,25 @@
 //! The rows of a history view, one for each revision.
 //!
-//! A row's key is the length of the source's key, that key, and the version's id. So no key's rows
-//! lie among those of another, and they sort by time. Markers go under the empty key.
+//! A row's key is the length of the source's key, that key, and the revision's place. So no key's
+//! rows lie among those of another, and they sort as they happened. Markers go under the empty key.
+
+use std::ops::RangeInclusive;
 
 use esker_index::{Access, Read};
+use esker_io::Env;
 use esker_model::{
-    Author, ErrorCode, KeyRange, Result, Revision, RevisionKind, Timestamp, Version, VersionId,
+    Author, Change, Consistency, Error, ErrorCode, KeyRange, ReadOptions, Result, Revision,
+    RevisionKind, Timestamp, Version, VersionId,
 };
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Snapshot,
-    log::{Listing, Subject, Timeline},
+    Collection, Snapshot,
+    log::{Listing, Place, Subject, Timeline},
 };
+
+/// Comes before the number of any chapter but the first, and sorts above every id.
+const CHAPTER_MARK: [u8; 12] = [0xFF; 12];
 
 /// A row's body is this in postcard's format, and then the content.
 #[derive(Serialize, Deserialize)]
@@ -26,17 +33,42 @@ struct Header {
     range: Option<KeyRange>,
 }
 
-pub fn row_key(subject: Subject<'_>, id: VersionId) -> Vec<u8> {
+pub fn row_key(subject: Subject<'_>, Place { chapter, id }: Place) -> Vec<u8> {
     let key = if let Subject::Key(key) = subject { key } else { &[] };
-    [&(key.len() as u16).to_be_bytes(), key, &id.to_bytes()].concat()
+    let mut row_key = Vec::with_capacity(30 + key.len());
+    row_key.extend((key.len() as u16).to_be_bytes());
+    row_key.extend_from_slice(key);
+    if chapter > 0 {
+        row_key.extend(CHAPTER_MARK.into_iter().chain(chapter.to_be_bytes()));
+    }
+    row_key.extend(id.to_bytes());
+    row_key
 }
 
 /// The revision that a row's key stands for.
-pub fn revision_of(row_key: &[u8]) -> Option<VersionId> {
-    VersionId::from_bytes(row_key.last_chunk::<12>()?)
+pub fn parse_key(row_key: &[u8]) -> Result<(Subject<'_>, Place)> {
+    let parse = || {
+        let (length, rest) = row_key.split_first_chunk()?;
+        let (key, rest) = rest.split_at_checked(u16::from_be_bytes(*length).into())?;
+        let (chapter, id) = rest.split_last_chunk::<12>()?;
+        let chapter = chapter.last_chunk().map_or(0, |number| u32::from_be_bytes(*number));
+        let subject = if key.is_empty() { Subject::Range } else { Subject::Key(key) };
+        Some((subject, Place { chapter, id: VersionId::from_bytes(id)? }))
+    };
+    parse().ok_or_else(no_revision)
 }
 
-pub fn row_body(revision: Revision) -> Vec<u8> {
+/// `expires_at` is when the row leaves the view.
+pub fn row(
+    subject: Subject<'_>,
+    place: Place,
+    revision: Revision,
+    expires_at: Option<Timestamp>,
+) -> Change {
+    Change::Put { key: row_key(subject, place), body: row_body(revision), vector: None, expires_at }
+}
+
+fn row_body(revision: Revision) -> Vec<u8> {
     let Revision { kind, author, is_loser, hash, length, content, expires_at, range, .. } =
         revision;
     let (digest, has_content) = (hash.map(u64::to_le_bytes).zip(length), content.is_some());
@@ -48,57 +80,114 @@ pub fn row_body(revision: Revision) -> Vec<u8> {
     body
 }
 
-pub fn revision_in(row: &Version<'_>, preview_bytes: usize) -> Result<(VersionId, Revision)> {
-    let id = revision_of(row.key);
-    let body = postcard::take_from_bytes(row.body.as_deref().unwrap_or_default());
-    let (Some(id), Ok((header, content))) = (id, body) else {
-        return Err(ErrorCode::UnsupportedFormat.with("a row of a history view is no revision"));
-    };
-    let Header { kind, author, is_loser, digest, has_content, expires_at, range } = header;
-    let revision = Revision {
-        commit_ts: id.commit_ts,
-        kind,
-        author,
-        is_loser,
-        hash: digest.map(|(hash, _)| u64::from_le_bytes(hash)),
-        length: digest.map(|(_, length)| length),
-        content: has_content.then(|| content[..content.len().min(preview_bytes)].to_vec()),
-        expires_at,
-        range,
-    };
-    Ok((id, revision))
+fn no_revision() -> Error {
+    ErrorCode::UnsupportedFormat.with("a row of a history view is no revision")
 }
 
-/// A history view, ready to be read.
+/// Whether both tell of the same change, whatever each has kept of its content.
+pub fn agree(a: &Revision, b: &Revision) -> bool {
+    (a.kind, a.hash, &a.range) == (b.kind, b.hash, &b.range)
+}
+
+/// The rows of a history view, ready to be read.
 pub struct Archive {
     pub rows: Snapshot,
-    /// The last commit of the source that it has whole.
-    pub through: Timestamp,
-    /// It has only the revisions that were live at this snapshot, and later ones.
-    pub base: Timestamp,
+    /// Rows expire by this too, since a view that has been closed has not moved its own clock.
+    pub now: Timestamp,
     pub preview_bytes: usize,
 }
 
 impl Archive {
+    /// All that is durable in `view`.
+    pub async fn of<E: Env>(view: &Collection<E>, preview_bytes: usize) -> Result<Self> {
+        // It has no modality to wait for, and a follower need not ask the store again.
+        let at_once =
+            ReadOptions { consistency: Consistency::BestEffort, ..ReadOptions::default() };
+        let rows = view.snapshot(&at_once, None, Default::default()).await?;
+        Ok(Self { rows, now: view.context().env.wall_clock(), preview_bytes })
+    }
+
+    /// `None` if the row has expired.
+    pub fn revision(&self, row: &Version<'_>) -> Result<Option<Revision>> {
+        let body = postcard::take_from_bytes(row.body.as_deref().unwrap_or_default());
+        let (header, content) = body.map_err(|_| no_revision())?;
+        let Header { kind, author, is_loser, digest, has_content, expires_at, range } = header;
+        let revision = Revision {
+            commit_ts: parse_key(row.key)?.1.id.commit_ts,
+            kind,
+            author,
+            is_loser,
+            hash: digest.map(|(hash, _)| u64::from_le_bytes(hash)),
+            length: digest.map(|(_, length)| length),
+            content: has_content.then(|| content[..content.len().min(self.preview_bytes)].to_vec()),
+            expires_at,
+            range,
+        };
+        Ok(row.is_visible_at(self.now).then_some(revision))
+    }
+
     pub fn find(
         &self,
         subject: Subject<'_>,
-        id: VersionId,
+        place: Place,
         access: Access,
     ) -> Read<Option<Revision>> {
-        let row = self.rows.get(&row_key(subject, id), access)?;
-        Ok(row.map(|row| revision_in(&row, self.preview_bytes)).transpose()?.map(|it| it.1))
+        let row = self.rows.get(&row_key(subject, place), access)?;
+        Ok(row.map(|row| self.revision(&row)).transpose()?.flatten())
+    }
+
+    /// The key's last revision before `end` that took effect. Markers do not count.
+    pub fn latest(
+        &self,
+        key: &[u8],
+        end: Place,
+        access: Access,
+    ) -> Read<Option<(Place, Revision)>> {
+        let (subject, mut latest) = (Subject::Key(key), None);
+        let rows = KeyRange::between(row_key(subject, Place::FIRST), row_key(subject, end));
+        self.rows.walk(&rows, true, access, |row| {
+            let place = parse_key(row.key)?.1;
+            latest = self.revision(&row)?.filter(|it| !it.is_loser).map(|it| (place, it));
+            Ok(latest.is_none())
+        })?;
+        Ok(latest)
+    }
+
+    /// Visits the rows from `first` up to `end`, for as long as `visit` says so. In each chapter it
+    /// steps over those outside `times`, and gives `None` for the one that it lands on.
+    pub fn walk(
+        &self,
+        subject: Subject<'_>,
+        [first, end]: [Place; 2],
+        times: &RangeInclusive<Timestamp>,
+        access: Access,
+        mut visit: impl FnMut(Place, Option<Revision>) -> Read<bool>,
+    ) -> Read<()> {
+        let mut next = Some(first);
+        while let Some(first) = next.take().filter(|&first| first < end) {
+            let rows = KeyRange::between(row_key(subject, first), row_key(subject, end));
+            self.rows.walk(&rows, false, access, |row| {
+                let place = parse_key(row.key)?.1;
+                if times.contains(&place.id.commit_ts) {
+                    return visit(place, self.revision(&row)?);
+                }
+                let chapter = place.chapter + u32::from(place.id.commit_ts >= *times.start());
+                let beyond = Place { chapter, id: VersionId::first_of(*times.start()) };
+                next = visit(place, None)?.then_some(beyond);
+                Ok(false)
+            })?;
+        }
+        Ok(())
     }
 
     fn offer(&self, subject: Subject<'_>, key: &[u8], listing: &mut Listing) -> Read<()> {
-        let first = VersionId::first_of(listing.first.commit_ts);
-        let end = VersionId::after(listing.last);
-        let rows = KeyRange::between(row_key(subject, first), row_key(subject, end));
-        self.rows.walk(&rows, false, listing.access, |row| {
-            listing.examine(row.content_bytes().min(self.preview_bytes))?;
-            let (id, revision) = revision_in(&row, self.preview_bytes)?;
-            let is_for_others = revision.range.iter().any(|range| !range.contains(key));
-            Ok(is_for_others || listing.offer(id, revision))
+        let id = VersionId::first_of(listing.first.id.commit_ts);
+        let (places, times) = ([Place { id, ..listing.first }, listing.end], listing.times.clone());
+        self.walk(subject, places, &times, listing.access, |place, revision| {
+            let content = revision.as_ref().and_then(|it| it.content.as_ref());
+            listing.examine(content.map_or(0, Vec::len))?;
+            let ours = revision.filter(|it| it.range.iter().all(|range| range.contains(key)));
+            Ok(ours.is_none_or(|revision| listing.offer(place, revision)))
         })
     }
 }

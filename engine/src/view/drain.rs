@@ -13,14 +13,17 @@ use esker_model::{
 use futures_lite::future::yield_now;
 
 use super::{
-    projection::{Projection, Selection},
+    projection::{Projection, Recording, Selection},
     sink::Sink,
 };
 use crate::{Collection, Snapshot, log::Shape};
 
-/// Versions and bytes in a piece that is read on the core.
-const SMALL_PIECE: (usize, usize) = (1000, 256 << 10);
-const LARGE_PIECE: (usize, usize) = (8000, 2 << 20);
+/// Versions and bytes.
+pub type Size = (usize, usize);
+
+/// Of a piece that is read on the core.
+const SMALL_PIECE: Size = (1000, 256 << 10);
+pub const LARGE_PIECE: Size = (8000, 2 << 20);
 /// After this many pieces the view is far behind, and a helper thread reads large ones.
 const SMALL_PIECES: usize = 16;
 
@@ -33,29 +36,46 @@ pub struct Piece {
 }
 
 impl Piece {
-    fn is_full(&self, (versions, bytes): (usize, usize)) -> bool {
+    pub fn is_full(&self, (versions, bytes): Size) -> bool {
         self.versions >= versions || self.bytes >= bytes
     }
 
-    fn count(&mut self, version: &Version<'_>, access: Access) -> Read<()> {
+    pub fn count(&mut self, version: &Version<'_>, access: Access) -> Read<()> {
         self.versions += 1;
         self.bytes += version.key.len() + version.content_bytes();
         access.defer_if(self.bytes > 2 * SMALL_PIECE.1)
     }
 }
 
-pub struct Drain<'a, E: Env> {
-    pub env: &'a E,
-    pub source: &'a Collection<E>,
-    /// `None` in a history view.
-    pub selection: Option<Arc<Selection>>,
-    pub sink: Sink<'a, E>,
-    /// Asked between pieces whether the generation should be given up.
-    pub objection: &'a dyn Fn() -> Option<RebuildReason>,
-    pub pieces: usize,
+pub enum Output {
+    Rows(Arc<Selection>),
+    /// Under this window, unless it is zero.
+    History(Span),
 }
 
-impl<E: Env> Drain<'_, E> {
+/// Asked between pieces whether the view should give up following the log.
+pub type Objection<'a> = &'a dyn Fn() -> Option<RebuildReason>;
+
+pub struct Drain<'a, E: Env> {
+    pub env: &'a E,
+    source: &'a Collection<E>,
+    output: Output,
+    pub sink: Sink<'a, E>,
+    objection: Objection<'a>,
+    pieces: usize,
+}
+
+impl<'a, E: Env> Drain<'a, E> {
+    pub fn new(
+        env: &'a E,
+        source: &'a Collection<E>,
+        output: Output,
+        sink: Sink<'a, E>,
+        objection: Objection<'a>,
+    ) -> Self {
+        Self { env, source, output, sink, objection, pieces: 0 }
+    }
+
     /// Takes every document that is live at `base`. It may start over after a failure, since a
     /// document that is taken twice gives the same keys.
     pub async fn fill(&mut self, base: Timestamp, mut last_piece: u32) -> Result<()> {
@@ -105,10 +125,24 @@ impl<E: Env> Drain<'_, E> {
         Ok(None)
     }
 
+    /// Reads a piece of a history on a helper thread, where it may look up the view's rows too.
+    pub async fn compare<T: Send + 'static>(
+        &self,
+        at: Timestamp,
+        read: impl Fn(&Snapshot, Recording, Size) -> Read<T> + Send + 'static,
+    ) -> Result<T> {
+        let Projection::History(recording) = self.projection().await? else {
+            unreachable!("only a history compares");
+        };
+        let snapshot = self.source.snapshot(&ReadOptions::as_of(at), None, Duration::ZERO).await?;
+        let job = move || on_helper(|_| read(&snapshot, recording, LARGE_PIECE));
+        self.env.offload(Lane::Query, job).await
+    }
+
     async fn read<T: Send + 'static>(
         &mut self,
         at: Timestamp,
-        read: impl Fn(&Snapshot, &Projection, (usize, usize), Access) -> Read<T> + Send + 'static,
+        read: impl Fn(&Snapshot, &Projection, Size, Access) -> Read<T> + Send + 'static,
     ) -> Result<T> {
         if self.pieces > 0 {
             yield_now().await;
@@ -123,14 +157,17 @@ impl<E: Env> Drain<'_, E> {
         self.env.offload(Lane::Query, job).await
     }
 
-    /// With the policy that is in force now.
+    /// In the history mode that is in force now.
     async fn projection(&self) -> Result<Projection> {
-        if let Some(selection) = &self.selection {
-            return Ok(Projection::Ordinary(Arc::clone(selection)));
-        }
-        let Span(window) = self.source.catalog().history.window;
-        let expires_at = (!window.is_zero()).then(|| self.env.wall_clock().saturating_add(window));
-        Ok(Projection::History { shape: Shape::now(self.source, usize::MAX).await?, expires_at })
+        Ok(match self.output {
+            Output::Rows(ref selection) => Projection::Ordinary(Arc::clone(selection)),
+            Output::History(Span(window)) => Projection::History(Recording {
+                era: self.sink.era,
+                shape: Shape::now(self.source, usize::MAX).await?,
+                expires_at: (!window.is_zero())
+                    .then(|| self.env.wall_clock().saturating_add(window)),
+            }),
+        })
     }
 }
 
@@ -140,7 +177,7 @@ fn next_piece(
     snapshot: &Snapshot,
     projection: &Projection,
     first: VersionId,
-    size: (usize, usize),
+    size: Size,
     access: Access,
 ) -> Read<Option<(Piece, VersionId)>> {
     let (log, is_inside) = (snapshot.log(access), first != VersionId::after(first.commit_ts));

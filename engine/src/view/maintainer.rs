@@ -13,12 +13,18 @@ use std::{
 
 use esker_io::{Env, Signal};
 use esker_model::{
-    Clock, CollectionId, CollectionName, Error, ErrorCode, ReadOptions, RebuildReason, Result,
-    Span, Timestamp, VersionId,
+    CollectionId, CollectionName, Error, ErrorCode, ReadOptions, RebuildReason, Result, Span,
+    Timestamp, VersionId,
 };
 use futures_lite::future::or;
 
-use super::{Registration, ViewPin, drain::Drain, projection::Selection, sink::Sink};
+use super::{
+    Generation, Registration, ViewPin,
+    drain::{Drain, Objection, Output},
+    projection::Selection,
+    recorder::Recorder,
+    sink::Sink,
+};
 use crate::{Collection, Shard, collection::Watch, names::not_found, upkeep::backoff};
 
 /// Unless a reader waits, commits gather for this long, so that they share a sync of the view.
@@ -46,11 +52,20 @@ pub struct Progress {
     pub changed: Signal,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Reached {
     pub generation: CollectionId,
     pub source: CollectionId,
+    pub era: u32,
     pub through: Timestamp,
+}
+
+impl Reached {
+    /// Whether it is of the newest generation, and of a history's present era.
+    pub fn is_of(self, view: &Registration) -> bool {
+        (self.generation, self.source, Some(self.era))
+            == (view.generation.id, view.generation.source, view.present_era())
+    }
 }
 
 impl Progress {
@@ -115,7 +130,10 @@ impl<E: Env> Maintainer<E> {
             progress.behind_since.update(|since| since.or(Some(began)));
             let (watch, through) = match self.round(&view).await {
                 Ok(Some(caught_up)) => caught_up,
-                Ok(None) => continue,
+                Ok(None) => {
+                    progress.changed.notify();
+                    continue;
+                }
                 // Its collections have been closed under it.
                 Err(_) if self.registration().as_ref() != Some(&view) => continue,
                 Err(error) => {
@@ -166,26 +184,47 @@ impl<E: Env> Maintainer<E> {
         self.progress.changed.notify();
     }
 
-    /// `None` if it has begun a rebuild.
+    /// `None` if it has changed the view's registration.
     async fn round(&self, view: &Registration) -> Result<Option<(Watch<E>, Timestamp)>> {
-        let (views, generation) = (self.shard.views(), view.generation);
-        match self.catch_up(view).await? {
-            Round::Rebuild(reason) => {
-                views.renew(&self.name, generation.id, reason).await.map(|()| None)
+        let Self { shard, name, progress } = self;
+        let (env, Generation { id, source, .. }) = (shard.env(), view.generation);
+        // A view that has not caught up since its last rebuild would only be rebuilt again.
+        let has_served = progress.reached.get().is_some_and(|it| it.is_of(view));
+        let budget = view.definition.lag_budget.filter(|_| has_served);
+        let objection = &|| {
+            let is_late = budget.is_some_and(|Span(it)| progress.lag(env.uptime()) > it);
+            is_late.then_some(RebuildReason::LagBudgetExceeded)
+        };
+        let deadline = env.uptime() + PATIENCE;
+        let caught_up = if view.definition.history {
+            Recorder { shard, name, registration: view, objection, deadline }.round().await?
+        } else {
+            match self.catch_up(view, objection, deadline).await? {
+                Round::Rebuild(reason) => {
+                    shard.views().renew(name, id, reason).await.map(|()| None)?
+                }
+                Round::CaughtUp(watch, through) => Some((watch, through)),
             }
-            Round::CaughtUp(watch, through) => {
-                views.swap_in(&self.name, generation.id).await?;
-                let reached =
-                    Reached { generation: generation.id, source: generation.source, through };
-                self.progress.reached.set(Some(reached));
-                Ok(Some((watch, through)))
-            }
-        }
+        };
+        let Some((watch, through)) = caught_up else {
+            progress.reached.set(None);
+            return Ok(None);
+        };
+        shard.views().swap_in(name, id).await?;
+        let era = view.present_era().unwrap_or_default();
+        progress.reached.set(Some(Reached { generation: id, source, era, through }));
+        Ok(Some((watch, through)))
     }
 
-    async fn catch_up(&self, registration: &Registration) -> Result<Round<E>> {
+    /// For a view that is no history.
+    async fn catch_up(
+        &self,
+        registration: &Registration,
+        objection: Objection<'_>,
+        deadline: Duration,
+    ) -> Result<Round<E>> {
         let (Registration { definition, generation, .. }, env) = (registration, self.shard.env());
-        let (host, deadline) = (self.shard.host(), env.uptime() + PATIENCE);
+        let host = self.shard.host();
         let source = host.locate(&definition.source)?;
         if let Some(reason) = registration.misfit(source.info.id) {
             return Ok(Round::Rebuild(reason));
@@ -206,32 +245,15 @@ impl<E: Env> Maintainer<E> {
         source.ship().await?;
         // A bulk load that fails may have closed its timestamp, and a takeover may lose commits.
         let whole = checkpoint.whole.unwrap_or_default();
-        if (view.clock() == Clock::Source && view.watch().frontier() > whole)
-            || whole.max(pin.base) > through
-        {
+        if view.watch().frontier() > whole || whole.max(pin.base) > through {
             return Ok(Round::Rebuild(RebuildReason::Interrupted));
         }
         if checkpoint.whole.unwrap_or(pin.base) < source.horizon() {
             return Ok(Round::Rebuild(RebuildReason::BelowHorizon));
         }
 
-        // A generation that has never caught up would only be rebuilt again.
-        let has_served =
-            self.progress.reached.get().is_some_and(|it| it.generation == generation.id);
-        let budget = definition.lag_budget.filter(|_| has_served);
-        let objection = || {
-            let is_late = budget.is_some_and(|Span(it)| self.progress.lag(env.uptime()) > it);
-            is_late.then_some(RebuildReason::LagBudgetExceeded)
-        };
-        let selection = (!definition.history).then(|| Selection::new(definition, source.fields()));
-        let mut drain = Drain {
-            env,
-            source: &source,
-            selection: selection.transpose()?.map(Arc::new),
-            sink: Sink::new(env, &view),
-            objection: &objection,
-            pieces: 0,
-        };
+        let output = Output::Rows(Arc::new(Selection::new(definition, source.fields())?));
+        let mut drain = Drain::new(env, &source, output, Sink::new(env, &view, 0), objection);
         let drained = drain_into(&view, &mut drain, pin, through).await;
         let finished = drain.sink.finish().await;
         // The pin may pass only what the next writer's view will have.
@@ -254,15 +276,12 @@ async fn drain_into<E: Env>(
 ) -> Result<Option<RebuildReason>> {
     let checkpoint = view.checkpoint();
     let next = checkpoint.next(base);
-    let is_ordinary = view.clock() == Clock::Source;
     if next.is_none() && base > Timestamp::ZERO {
-        if is_ordinary {
-            view.retainer().set_base(base).await?;
-        }
+        view.retainer().set_base(base).await?;
         drain.fill(base, checkpoint.piece.map_or(0, |piece| piece.position)).await?;
         drain.sink.finish().await?;
     }
-    if is_ordinary && view.horizon() < base {
+    if view.horizon() < base {
         view.compact(Some(&base.into()), Duration::ZERO).await?;
     }
     drain.follow(next.unwrap_or(VersionId::after(base)), through).await

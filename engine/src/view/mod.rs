@@ -7,26 +7,35 @@
 //! ```
 //!
 //! The root registers a view and its newest generation. A rebuild registers another, and the name
-//! is pointed at that once it has caught up. A view lives on its source's core.
+//! is pointed at that once it has caught up. A history keeps its generation for good, and goes on in a
+//! new era instead: see [`lineage`]. A view lives on its source's core.
 
 mod archive;
+mod caught_up;
 mod checkpoint;
+mod coverage;
 mod drain;
 mod following;
+mod lineage;
 mod maintainer;
+mod mending;
+mod opening;
 mod projection;
 mod reader;
 mod reconcile;
+mod recorder;
 mod registry;
 mod rekey;
 mod requests;
+mod restoring;
 mod sink;
 
 pub use self::requests::Views;
 pub(crate) use self::{
-    archive::revision_of,
     checkpoint::{Checkpoint, ViewPin},
+    lineage::Cutover,
     maintainer::Maintainers,
     reader::ViewReader,
     registry::{Generation, Registration, Registry},
+    restoring::{Cutoff, SavedHistory},
 };

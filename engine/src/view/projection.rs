@@ -9,7 +9,7 @@ use esker_model::{
 };
 
 use super::{archive, rekey::rekey};
-use crate::log::{Log, Shape};
+use crate::log::{Log, Place, Shape};
 
 /// Raise it when an ordinary view would get other rows from the same source. Each is then rebuilt.
 pub const VERSION: u32 = 2;
@@ -17,7 +17,16 @@ pub const VERSION: u32 = 2;
 #[derive(Clone)]
 pub enum Projection {
     Ordinary(Arc<Selection>),
-    History { shape: Shape, expires_at: Option<Timestamp> },
+    History(Recording),
+}
+
+/// How a history takes revisions at one moment.
+#[derive(Clone, Copy)]
+pub struct Recording {
+    pub era: u32,
+    pub shape: Shape,
+    /// When their rows leave the view.
+    pub expires_at: Option<Timestamp>,
 }
 
 /// Which documents an ordinary view has, and under which keys.
@@ -35,10 +44,9 @@ impl Projection {
                 selection.keys(version)?.into_iter().for_each(|key| emit(Change::of(key, version)));
                 Ok(())
             }
-            Self::History { shape, expires_at } => {
+            Self::History(Recording { era, shape, expires_at }) => {
                 shape.for_each_revision(version, |subject, id, revision| {
-                    let (key, body) = (archive::row_key(subject, id), archive::row_body(revision));
-                    emit(Change::Put { key, body, vector: None, expires_at });
+                    emit(archive::row(subject, Place::in_log(era, id), revision, expires_at));
                 })
             }
         }

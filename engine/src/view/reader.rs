@@ -8,7 +8,12 @@ use esker_model::{
     Timestamp,
 };
 
-use super::{Registration, archive::Archive, following};
+use super::{
+    Registration,
+    caught_up::{CaughtUp, History, extent},
+    following,
+    maintainer::Reached,
+};
 use crate::{Collection, Placement, Shard, Snapshot};
 
 /// How often a request starts again because its view was replaced.
@@ -74,7 +79,7 @@ impl<E: Env> ViewReader<'_, E> {
                 };
                 let present = source.snapshot(&wanted, None, deadline).await?.at();
                 let needed = if is_strict { present } else { floor.unwrap_or_default() };
-                view = self.reach(name, source.info().id, needed, deadline).await?.0;
+                view = self.reach(name, source.info().id, needed, deadline).await?.view;
             }
         }
         let snapshot = view.snapshot(&read, token, deadline).await?;
@@ -84,7 +89,7 @@ impl<E: Env> ViewReader<'_, E> {
 
     /// The history view of `source`, if it has one, once that has what a read at `at` needs. Of
     /// several it is the one that was `asked`, or else the one that reaches furthest back.
-    pub async fn archive(
+    pub async fn history(
         &self,
         source: &Collection<E>,
         asked: &CollectionName,
@@ -92,15 +97,13 @@ impl<E: Env> ViewReader<'_, E> {
         read: &ReadOptions,
         preview_bytes: usize,
         deadline: Duration,
-    ) -> Result<Option<Archive>> {
+    ) -> Result<Option<History>> {
         let (info, host) = (source.info(), self.0.host());
         let histories =
             host.names.views_of(&info.name).into_iter().filter(|it| it.1.definition.history);
-        let found = histories.min_by_key(|(name, view)| {
-            let pin = source.retainer().view_pin(view.generation.id);
-            (name != asked, pin.map_or(Timestamp::MAX, |pin| pin.base))
-        });
-        let Some((name, _)) =
+        let found =
+            histories.min_by_key(|(name, view)| (name != asked, extent(view, source).1.gap()));
+        let Some((name, view)) =
             found.filter(|_| host.locate(&info.name).is_ok_and(|it| it.info.id == info.id))
         else {
             return Ok(None);
@@ -110,13 +113,12 @@ impl<E: Env> ViewReader<'_, E> {
             Some(moment) => source.resolve(moment).await?,
             None => Timestamp::ZERO,
         };
-        let (view, through) = self.reach(&name, info.id, needed, deadline).await?;
-        // It has no modality to wait for, and a follower need not ask the store again.
-        let at_once =
-            ReadOptions { consistency: Consistency::BestEffort, ..ReadOptions::default() };
-        let rows = view.snapshot(&at_once, None, deadline).await?;
-        let base = source.retainer().view_pin(view.info().id).map_or(Timestamp::ZERO, |it| it.base);
-        Ok(Some(Archive { rows, through, base, preview_bytes }))
+        // The root learns of a window before any revision is taken under it.
+        if extent(&view, source).1.window() != source.catalog().history.window {
+            host.refresh(self.0.env()).await?;
+        }
+        let caught_up = self.reach(&name, info.id, needed, deadline).await?;
+        caught_up.history(source, preview_bytes).await.map(Some)
     }
 
     /// The collection whose history a request to `placement` is about.
@@ -142,32 +144,29 @@ impl<E: Env> ViewReader<'_, E> {
         }
     }
 
-    /// Waits until the newest generation has been swapped in, and has `source` up to `needed`. Gives
-    /// it, and how far it has got.
+    /// Waits until the newest generation has been swapped in, and has `source` up to `needed`.
     pub(super) async fn reach(
         &self,
         name: &CollectionName,
         source: CollectionId,
         needed: Timestamp,
         deadline: Duration,
-    ) -> Result<(Rc<Collection<E>>, Timestamp)> {
+    ) -> Result<CaughtUp<E>> {
         let host = self.0.host();
         if host.follows() {
             return following::reach(self.0, name, source, needed, deadline).await;
         }
         loop {
-            let Registration { definition, generation, .. } = self.0.views().find(name)?;
+            let registration = self.0.views().find(name)?;
+            let Registration { definition, generation, .. } = &registration;
             self.0.check_running()?;
-            if host.locate(&definition.source)?.info.id != source {
-                let why = format!("{} has just been repointed", definition.source);
-                return Err(ErrorCode::Unavailable.with(why));
-            }
+            following::check_source(host, definition, source)?;
             let progress = self.0.maintainers.attend(self.0, name);
-            let latest = || progress.reached.get().map(|it| (it.generation, it.source, it.through));
-            let before = latest();
-            if let Some((_, _, through)) =
-                before.filter(|it| (it.0, it.1) == (generation.id, source) && it.2 >= needed)
-            {
+            let before = progress.reached.get();
+            let is_enough = |it: &Reached| {
+                it.is_of(&registration) && it.source == source && it.through >= needed
+            };
+            if let Some(Reached { through, .. }) = before.filter(is_enough) {
                 match self.0.open_named(&name.with_id(generation.id), deadline).await {
                     Err(_) if self.0.views().find(name)?.generation.id != generation.id => continue,
                     Ok(view)
@@ -176,11 +175,11 @@ impl<E: Env> ViewReader<'_, E> {
                     {
                         continue;
                     }
-                    opened => return Ok((opened?, through)),
+                    opened => return Ok(CaughtUp { view: opened?, registration, through }),
                 }
             }
             progress.urge();
-            let has_news = || latest() != before || progress.has_retired.get();
+            let has_news = || progress.reached.get() != before || progress.has_retired.get();
             if self.0.env().until(deadline, progress.changed.wait_until(has_news)).await.is_none() {
                 let cause = progress.trouble.borrow().as_ref().map(|it| format!(": {it}"));
                 return Err(ErrorCode::NotReady.with(format!(

@@ -10,10 +10,15 @@ use esker_model::{
 };
 
 use super::{
-    archive::Archive,
+    archive::agree,
+    caught_up::History,
+    opening::tells_of,
     projection::{Projection, Selection},
 };
-use crate::{Shard, Snapshot, log::Shape};
+use crate::{
+    Shard, Snapshot,
+    log::{Place, Shape},
+};
 
 const ACCESS: Access = Access::Helper;
 
@@ -48,24 +53,21 @@ async fn attempt<E: Env>(
     // A snapshot keeps flushed rows in memory, where the view may need the room to catch up. So
     // the source's is taken last.
     let at = source.snapshot(&strict, None, deadline).await?.at();
-    let (view, through) = shard.view_reader().reach(name, source.info().id, at, deadline).await?;
-    let as_of = ReadOptions::as_of(at);
-    let rows =
-        view.snapshot(if definition.history { &strict } else { &as_of }, None, deadline).await?;
-    let truth = source.snapshot(&as_of, None, deadline).await?;
+    let caught_up = shard.view_reader().reach(name, source.info().id, at, deadline).await?;
+    let (id, as_of) = (caught_up.view.info().id, ReadOptions::as_of(at));
     let report = if definition.history {
-        let base = source.retainer().view_pin(view.info().id).map_or(at, |pin| pin.base);
-        let archive = Archive { rows, through, base, preview_bytes: 0 };
-        let shape = Shape::now(&source, 0).await?;
-        let may_expire = source.catalog().history.has_been_bounded;
-        let compare = move |_| history(&truth, &archive, shape, may_expire);
+        let (view, shape) = (caught_up.history(&source, 0).await?, Shape::now(&source, 0).await?);
+        let truth = source.snapshot(&as_of, None, deadline).await?;
+        let compare = move |_| history(&truth, &view, shape);
         env.offload(Lane::Query, move || on_helper(compare)).await?
     } else {
+        let rows = caught_up.view.snapshot(&as_of, None, deadline).await?;
+        let truth = source.snapshot(&as_of, None, deadline).await?;
         let by = Projection::Ordinary(Arc::new(Selection::new(&definition, source.fields())?));
         let compare = move |_| ordinary(&truth, &rows, &by);
         env.offload(Lane::Query, move || on_helper(compare)).await?
     };
-    Ok((view.info().id, Reconciliation { snapshot: at, ..report }))
+    Ok((id, Reconciliation { snapshot: at, ..report }))
 }
 
 /// Both snapshots are at one timestamp.
@@ -85,34 +87,34 @@ fn ordinary(source: &Snapshot, view: &Snapshot, by: &Projection) -> Read<Reconci
 }
 
 /// Only what the source still has can be checked: its live documents, and its retained log.
-/// If revisions `may_expire`, one that is not there is no fault.
-fn history(
-    source: &Snapshot,
-    view: &Archive,
-    shape: Shape,
-    may_expire: bool,
-) -> Read<Reconciliation> {
-    let (mut report, after) = (Reconciliation::default(), view.base.max(source.horizon()));
-    // A rebuild has overtaken the snapshot, and what it started from is all that it has.
+fn history(source: &Snapshot, view: &History, shape: Shape) -> Read<Reconciliation> {
+    let History { archive, era, base, coverage, .. } = view;
+    let (mut report, after) = (Reconciliation::default(), source.horizon().max(*base));
+    // A rebuild has overtaken the snapshot.
     if after > source.at() {
         return Ok(report);
     }
+    let mut note = |is_same: Option<bool>| {
+        tally(&mut report, is_same.or(coverage.may_expire().then_some(true)));
+    };
     let mut check = |version: Version<'_>| {
+        // An era's opening records a document only if the earlier eras do not tell of it.
+        if *era > 0 && version.id.commit_ts <= *base {
+            let end = Place::in_log(*era, Place::FIRST.id);
+            let last = archive.latest(version.key, end, ACCESS)?;
+            let is_same = last.map(|(_, last)| tells_of(&last, &version, shape)).transpose()?;
+            note(is_same.filter(|&is_same| is_same || !coverage.may_expire()));
+            return Ok(true);
+        }
         let mut found = Vec::new();
         shape.for_each_revision(&version, |subject, id, expected| {
             // Of several losers for one key the view has the last.
             if !expected.is_loser {
-                found.push(view.find(subject, id, ACCESS).map(|found| (found, expected)));
+                let row = archive.find(subject, Place::in_log(*era, id), ACCESS);
+                found.push(row.map(|row| row.map(|it| agree(&it, &expected))));
             }
         })?;
-        for pair in found {
-            let (found, expected) = pair?;
-            let is_same = found.map(|it| {
-                (it.kind, it.hash, it.range) == (expected.kind, expected.hash, expected.range)
-            });
-            tally(&mut report, is_same.or(may_expire.then_some(true)));
-        }
-        Ok(true)
+        found.into_iter().try_for_each(|is_same| is_same.map(&mut note)).map(|()| true)
     };
     source.walk(&KeyRange::all(), false, ACCESS, |live| {
         if live.id.commit_ts <= after { check(live) } else { Ok(true) }

@@ -5,12 +5,15 @@ use std::{sync::Arc, time::Duration};
 use esker_io::Env;
 use esker_model::{
     CollectionId, CollectionName, CollectionOptions, Error, ErrorCode, FieldReader, Rebuild,
-    RebuildReason, Result, Retention, ViewDefinition, ViewInfo, limits,
+    RebuildReason, Result, Retention, Timestamp, ViewDefinition, ViewInfo, limits,
 };
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::projection::{self, Selection};
+use super::{
+    lineage::{Cutover, Lineage, Start},
+    projection::{self, Selection},
+};
 use crate::{
     Host,
     collection::Catalog,
@@ -27,10 +30,13 @@ pub struct Registration {
     /// The newest. The name points to it once it has caught up.
     pub generation: Generation,
     pub last_rebuild: Option<Rebuild>,
-    /// Those that a restore has replaced. Each serves again if the source's name goes back to its
+    /// Of an ordinary view, those that a restore has replaced. Each serves again if the source's name goes back to its
     /// collection, and is dropped with that.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub kept: Vec<Generation>,
+    /// Of a history, unless it is as format 1 left it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lineage: Option<Lineage>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -45,6 +51,51 @@ pub struct Generation {
 }
 
 impl Registration {
+    pub fn new(definition: ViewDefinition, generation: Generation) -> Self {
+        let lineage = definition.history.then(|| Lineage::new(generation.source));
+        Self { definition, generation, last_rebuild: None, kept: Vec::new(), lineage }
+    }
+
+    /// The collections that hold its rows.
+    pub fn ids(&self) -> impl Iterator<Item = CollectionId> {
+        self.generations().map(|it| it.id).chain(self.lineage.iter().flat_map(Lineage::inherited))
+    }
+
+    /// The generation that holds the horizon of `source`.
+    pub fn follower_of(&self, source: CollectionId) -> Option<CollectionId> {
+        let recorder = self.has_yet_to_record(source).then_some(self.generation.id);
+        recorder.or_else(|| Some(self.generations().find(|it| it.source == source)?.id))
+    }
+
+    pub fn has_yet_to_record(&self, source: CollectionId) -> bool {
+        self.lineage.as_ref().is_some_and(|lineage| lineage.needs(source))
+    }
+
+    /// `None` while a history has earlier eras to record. Any other view has only the first.
+    pub fn present_era(&self) -> Option<u32> {
+        self.lineage.as_ref().map_or(Some(0), Lineage::present)
+    }
+
+    /// For a history.
+    pub fn lineage_mut(&mut self) -> &mut Lineage {
+        self.lineage.get_or_insert_with(|| Lineage::new(self.generation.source))
+    }
+
+    /// Adds an era to a history. The rows that format 1 set aside at a restore come before it.
+    pub fn turn_to(&mut self, source: CollectionId, cutover: Cutover) -> Result<()> {
+        for kept in std::mem::take(&mut self.kept) {
+            self.lineage_mut().push(kept.id, Start::Inheritance { eras: 1 })?;
+        }
+        self.lineage_mut().push(source, Start::Cutover(cutover))?;
+        self.generation.source = source;
+        Ok(())
+    }
+
+    pub fn note_rebuild(&mut self, name: &CollectionName, reason: RebuildReason, at: Timestamp) {
+        tracing::warn!(view = %name, %reason, "rebuilding");
+        self.last_rebuild = Some(Rebuild { at, reason });
+    }
+
     /// The newest, and then those that are kept.
     pub fn generations(&self) -> impl Iterator<Item = &Generation> {
         std::iter::once(&self.generation).chain(&self.kept)
@@ -73,7 +124,8 @@ impl Registration {
             version,
             lag_budget,
             declared: host.config.views.contains_key(name),
-            rebuilding: !host.locate(name).is_ok_and(|it| it.info.id == self.generation.id),
+            rebuilding: self.present_era().is_none()
+                || !host.locate(name).is_ok_and(|it| it.info.id == self.generation.id),
             kept_for: self.kept.iter().map(|kept| kept.source).collect(),
             last_rebuild: self.last_rebuild,
         }
@@ -114,7 +166,7 @@ impl<E: Env> Registry<'_, E> {
         }
     }
 
-    /// Registers a new generation, unless another has taken the place of `replacing`. Gives one
+    /// Registers a new generation of an ordinary view, unless another has taken the place of `replacing`. Gives one
     /// that was never swapped in, and so is no longer named.
     pub async fn renew(
         &self,
@@ -135,12 +187,32 @@ impl<E: Env> Registry<'_, E> {
             let next = Alias { current: Some(view.generation.id), view: Some(view), ..alias };
             return root.change(name, next).await.map(|()| unnamed);
         }
-        let (catalog, generation) = self.plan(&old.definition, false).await?;
-        let last_rebuild = Some(Rebuild { at: self.env.wall_clock(), reason });
-        let next = Alias { view: Some(Registration { generation, last_rebuild, ..old }), ..alias };
+        let (catalog, generation) = self.plan(&old.definition).await?;
+        let mut view = Registration { generation, ..old };
+        view.note_rebuild(name, reason, self.env.wall_clock());
+        let next = Alias { view: Some(view), ..alias };
         let unnamed = Some(replacing).filter(|&id| !next.holds(id));
-        root.add(name, &catalog, next).await?;
-        tracing::warn!(view = %name, %reason, "rebuilding");
+        root.add(name, &catalog, next).await.map(|()| unnamed)
+    }
+
+    /// Changes the registration of a history, if that is still `generation`. Gives the collections
+    /// that it no longer names.
+    pub async fn amend(
+        &self,
+        name: &CollectionName,
+        generation: CollectionId,
+        change: impl FnOnce(&mut Registration) -> Result<()>,
+    ) -> Result<Vec<CollectionId>> {
+        let mut root = Registrar::lock(self.host, self.env).await;
+        let (alias, mut view) = self.find(name)?;
+        if view.generation.id == generation {
+            change(&mut view)?;
+        }
+        let next = Alias { view: Some(view), ..alias.clone() };
+        let unnamed = alias.ids().filter(|&id| !next.holds(id)).collect();
+        if next != alias {
+            root.change(name, next).await?;
+        }
         Ok(unnamed)
     }
 
@@ -174,7 +246,7 @@ impl<E: Env> Registry<'_, E> {
                 "it exists with another source or kind; take it out of the settings, and drop it",
             ));
         }
-        self.plan(wanted, false).await?;
+        self.plan(wanted).await?;
         let view = Some(Registration { definition: wanted.clone(), ..old });
         root.change(name, Alias { view, ..alias }).await
     }
@@ -192,28 +264,18 @@ impl<E: Env> Registry<'_, E> {
         }
         let views = self.host.names.views_of(source).len() + 1;
         limits::check("views of a collection", views, limits::MAX_VIEWS)?;
-        let (catalog, generation) =
-            self.plan(definition, definition.history && !alias.is_repointed).await?;
-        let view = Registration {
-            definition: definition.clone(),
-            generation,
-            last_rebuild: None,
-            kept: Vec::new(),
-        };
+        let (catalog, generation) = self.plan(definition).await?;
+        let view = Registration::new(definition.clone(), generation);
         let alias = Alias { current: Some(catalog.id), view: Some(view), ..Alias::default() };
         root.add(name, &catalog, alias).await
     }
 
     /// Refuses a definition that does not suit its source's fields.
-    async fn plan(
-        &self,
-        definition: &ViewDefinition,
-        starts_at_horizon: bool,
-    ) -> Result<(Catalog, Generation)> {
+    async fn plan(&self, definition: &ViewDefinition) -> Result<(Catalog, Generation)> {
         let source = self.host.locate(&definition.source)?.info.id;
         let stored = Fence::read::<Catalog>(&self.host.layout.collection(self.env, source)).await?;
         let (_, stored) = stored.ok_or_else(|| not_found(&definition.source))?;
-        self.plan_on(stored, definition, starts_at_horizon)
+        self.plan_on(stored, definition)
     }
 
     /// An empty generation that follows the collection of the catalog given.
@@ -221,7 +283,6 @@ impl<E: Env> Registry<'_, E> {
         &self,
         Catalog { id: source, schema, retention, .. }: Catalog,
         definition: &ViewDefinition,
-        starts_at_horizon: bool,
     ) -> Result<(Catalog, Generation)> {
         let mut options = CollectionOptions::default().retention(HISTORY_RETENTION);
         if !definition.history {
@@ -231,8 +292,12 @@ impl<E: Env> Registry<'_, E> {
         }
         let mut catalog = Catalog::new(new_id(self.env), self.host.epoch(), &options);
         catalog.is_view = true;
-        let generation =
-            Generation { id: catalog.id, source, stamp: stamp(definition), starts_at_horizon };
+        let generation = Generation {
+            id: catalog.id,
+            source,
+            stamp: stamp(definition),
+            starts_at_horizon: definition.history,
+        };
         Ok((catalog, generation))
     }
 

@@ -4,12 +4,12 @@ use std::{rc::Rc, time::Duration};
 
 use esker_io::Env;
 use esker_model::{
-    CollectionId, CollectionName, ReadOptions, RebuildReason, Reconciliation, Result, Timestamp,
-    ViewDefinition, ViewInfo, ViewStatus,
+    CollectionId, CollectionInfo, CollectionName, ErrorCode, ReadOptions, RebuildReason,
+    Reconciliation, Result, Timestamp, ViewDefinition, ViewInfo, ViewStatus,
 };
 
 use super::{
-    Checkpoint, Registration, ViewPin, reconcile,
+    Checkpoint, Cutover, Registration, ViewPin, reconcile,
     registry::{Generation, not_a_view},
 };
 use crate::{Collection, Shard};
@@ -32,9 +32,9 @@ impl<E: Env> Views<'_, E> {
         self.begin(name, deadline).await
     }
 
-    /// Returns once the new generation is registered.
+    /// Returns once the new generation, or a history's new era, is registered.
     pub async fn rebuild(&self, name: &CollectionName, deadline: Duration) -> Result<ViewInfo> {
-        self.renew(name, self.find(name)?.generation.id, RebuildReason::Operator).await?;
+        self.redo(name, self.find(name)?.generation.id, RebuildReason::Operator, deadline).await?;
         self.begin(name, deadline).await
     }
 
@@ -49,8 +49,9 @@ impl<E: Env> Views<'_, E> {
         let (generation, report) = reader.across_renames(compare).await?;
         let rebuilt = repair && !report.is_clean();
         if rebuilt {
-            self.renew(name, generation, RebuildReason::Reconciled).await?;
-            self.begin(name, self.0.env().uptime() + COURTESY).await?;
+            let deadline = self.0.env().uptime() + COURTESY;
+            self.redo(name, generation, RebuildReason::Reconciled, deadline).await?;
+            self.begin(name, deadline).await?;
         }
         Ok(Reconciliation { rebuilt, ..report })
     }
@@ -83,21 +84,48 @@ impl<E: Env> Views<'_, E> {
         }
     }
 
-    /// Starts the maintainers of the views of `source`, and has each of them run a round.
+    /// Starts the maintainers of the views of `source`, and has each of them run a round. A name that
+    /// a restore has just made may be on another core, which then does so.
     pub(crate) fn attend(&self, source: &CollectionName) {
+        if self.0.locate_here(source).is_err() {
+            return self.0.host().names.note_unattended(source);
+        }
         for (name, _) in self.0.host().names.views_of(source) {
             self.0.maintainers.attend(self.0, &name).urge();
         }
     }
 
-    /// Begins the rebuilds that a repointed name calls for, so that later writes keep their revisions.
+    /// Gives the histories of a name some time to record a former collection of it.
+    pub(crate) async fn release(&self, former: &CollectionInfo) {
+        let deadline = self.0.env().uptime() + self.0.host().config.net.default_timeout;
+        for (name, _) in self.0.host().names.views_of(&former.name.alias()) {
+            let is_needed = || {
+                let view = self.0.host().names.view(&name);
+                view.is_some_and(|it| {
+                    it.generation.source != former.id && it.has_yet_to_record(former.id)
+                })
+            };
+            if is_needed() {
+                let progress = self.0.maintainers.attend(self.0, &name);
+                progress.urge();
+                self.0.env().until(deadline, progress.changed.wait_until(|| !is_needed())).await;
+            }
+        }
+    }
+
+    /// To the present of `source`.
+    pub(super) fn cutover_to(&self, source: &Collection<E>) -> Cutover {
+        Cutover::new(source.watch().frontier(), source.clock(), self.0.env().wall_clock())
+    }
+
+    /// Begins the rebuilds that a repointed name calls for, so that later writes keep their timestamps.
     pub(crate) async fn restart(&self, source: &CollectionName) {
         self.attend(source);
         let (host, deadline) = (self.0.host(), self.0.env().uptime() + COURTESY);
         for (name, view) in host.names.views_of(source) {
             let reason = host.locate(source).ok().and_then(|it| view.misfit(it.info.id));
             // The maintainer does the same, and reports any failure.
-            if let Some(reason) = reason
+            if let Some(reason) = reason.filter(|_| !view.definition.history)
                 && self.renew(&name, view.generation.id, reason).await.is_ok()
             {
                 let _ = self.begin(&name, deadline).await;
@@ -126,6 +154,42 @@ impl<E: Env> Views<'_, E> {
         source.retainer().pin_view(generation.id, at, may_rise).await
     }
 
+    /// A history is mended where it is, and then compared with the present of its source.
+    async fn redo(
+        &self,
+        name: &CollectionName,
+        generation: CollectionId,
+        reason: RebuildReason,
+        deadline: Duration,
+    ) -> Result<()> {
+        let definition = self.find(name)?.definition;
+        if !definition.history {
+            return self.renew(name, generation, reason).await;
+        }
+        let source = self.0.open_named(&definition.source, deadline).await?;
+        self.0.open_named(name, deadline).await.map_err(|error| match error.code() {
+            ErrorCode::Corruption => error.context(format_args!(
+                "a rebuild cannot bring back the revisions of {name}; drop it, and restore it from \
+                 a backup or create it anew"
+            )),
+            _ => error,
+        })?;
+        let redo = |view: &mut Registration| {
+            // Otherwise the name has just been repointed, which leads to the same comparison.
+            if view.generation.source != source.info().id {
+                return Ok(());
+            }
+            view.note_rebuild(name, reason, self.0.env().wall_clock());
+            let lineage = view.lineage_mut();
+            lineage.eras.last_mut().expect("it is never empty").is_mended = true;
+            if reason == RebuildReason::Reconciled {
+                lineage.coverage.note_gap(source.horizon());
+            }
+            view.turn_to(source.info().id, self.cutover_to(&source))
+        };
+        self.0.registry().amend(name, generation, redo).await.map(drop)
+    }
+
     pub(super) async fn renew(
         &self,
         name: &CollectionName,
@@ -146,12 +210,12 @@ impl<E: Env> Views<'_, E> {
         Ok(())
     }
 
-    /// Fixes the base of a new generation, so that no write after the answer is collapsed into it.
+    /// Fixes the base of a new generation, so that no write after the answer is folded into it.
     async fn begin(&self, name: &CollectionName, deadline: Duration) -> Result<ViewInfo> {
         let view = self.find(name)?;
         self.0.maintainers.attend(self.0, name).urge();
         let source = self.0.open_named(&view.definition.source, deadline).await?;
-        if source.info().id == view.generation.source {
+        if source.info().id == view.generation.source && view.present_era() == Some(0) {
             self.pin(&source, &view.generation, Checkpoint::default(), deadline).await?;
         }
         Ok(view.info(name, self.0.host()))

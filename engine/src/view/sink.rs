@@ -21,6 +21,8 @@ const RETRY_AFTER: Duration = Duration::from_millis(5);
 pub struct Sink<'a, E: Env> {
     env: &'a E,
     view: &'a Collection<E>,
+    /// Zero in an ordinary view.
+    pub era: u32,
     /// The commit that is being gathered.
     commit_ts: Timestamp,
     rows: Vec<Change>,
@@ -32,9 +34,9 @@ pub struct Sink<'a, E: Env> {
 }
 
 impl<'a, E: Env> Sink<'a, E> {
-    pub fn new(env: &'a E, view: &'a Collection<E>) -> Self {
+    pub fn new(env: &'a E, view: &'a Collection<E>, era: u32) -> Self {
         let (commit_ts, rows, bytes, load, ticket) = Default::default();
-        Self { env, view, commit_ts, rows, bytes, load, ticket }
+        Self { env, view, era, commit_ts, rows, bytes, load, ticket }
     }
 
     /// With `piece`, the view has the source's log up to and including `last`.
@@ -61,6 +63,12 @@ impl<'a, E: Env> Sink<'a, E> {
             self.close().await?;
         }
         Ok(())
+    }
+
+    /// For rows of a history that do not move its checkpoint.
+    pub async fn add(&mut self, piece: Piece) -> Result<()> {
+        let ops: Vec<_> = piece.rows.iter().map(|(_, row)| row.as_op()).collect();
+        self.admit(Write { ops: &ops, provenance: None }).await
     }
 
     /// Returns when all that was admitted is durable. A commit that is not whole is given up.
@@ -113,8 +121,11 @@ impl<'a, E: Env> Sink<'a, E> {
     }
 
     async fn write(&mut self, ops: &[Op<'_>], last: VersionId) -> Result<()> {
-        let (provenance, deadline) = (self.provenance(last), self.env.uptime() + PATIENCE);
-        let batch = Write { ops, provenance: Some(&provenance) };
+        self.admit(Write { ops, provenance: Some(&self.provenance(last)) }).await
+    }
+
+    async fn admit(&mut self, batch: Write<'_>) -> Result<()> {
+        let deadline = self.env.uptime() + PATIENCE;
         loop {
             match self.view.write_projected(batch, deadline).await {
                 // A source clock refuses, where the server's would wait.
@@ -132,7 +143,7 @@ impl<'a, E: Env> Sink<'a, E> {
         let commit_ts = (clock == Clock::Source).then_some(last.commit_ts);
         let more = commit_ts.is_some_and(|at| last != VersionId::after(at));
         Provenance {
-            source: Some(Checkpoint::place(last, clock)),
+            source: Some(Checkpoint::place(self.era, last, clock)),
             commit_ts,
             more,
             ..Provenance::default()

@@ -155,19 +155,20 @@ impl Historian<'_> {
         if outcome.is_err() && before.map(|it| it.0) != generation().map(|it| it.0) {
             return Ok(());
         }
-        let safe_ts = stage.open(subject).await?.status().safe_ts;
+        stage.open(subject).await?;
         let Some(mut page) = outcome?.filter(|_| is_undisturbed) else { return Ok(()) };
         assert!(page.snapshot >= promised, "a strict history trails {promised}");
         assert!(page.source == HistorySource::View || !has_view, "the view did not answer");
 
-        let whole_after = match (view, before) {
-            (Some(view), Some((_, Some(id)))) if page.source == HistorySource::View => {
-                let known = view.base.get().filter(|base| base.0 == id);
-                view.base.set(known.or(Some((id, safe_ts))));
-                known.map_or(safe_ts, |base| base.1).min(page.snapshot)
-            }
-            _ => page.earliest_available,
-        };
+        let mut whole_after = page.earliest_available.min(page.snapshot);
+        if let Some((id, base)) = view.filter(|_| has_view).and_then(|view| view.base.get())
+            && before.is_some_and(|it| it.1 == Some(id))
+        {
+            assert!(whole_after <= base, "a history from {base} has only {page:?}");
+        }
+        let witness = view.and_then(|view| view.witness.get());
+        let cutover = witness.filter(|&(id, _)| before.is_some_and(|it| it.1 == Some(id)));
+        whole_after = whole_after.max(cutover.unzip().1.unwrap_or_default());
         assert_eq!(page.truncated, page.earliest_available > Timestamp::ZERO);
         let mut ledger = subject.ledger.borrow_mut();
         ledger.reveal(page.snapshot);
@@ -177,14 +178,29 @@ impl Historian<'_> {
         stage.machine().tally().add("revision that lost", losers as u64);
         page.revisions.retain(|revision| !ledger.unsure.contains(&revision.commit_ts));
 
-        // It has the last so many: all after its base, and the one that was live there.
-        let is_live = ledger.model.get(&key, whole_after).is_some() && ledger.unsure.is_empty();
-        let least = all.iter().filter(|it| it.0 > whole_after).count() + usize::from(is_live);
-        let found = &page.revisions;
+        // It has all the revisions after its base, and before them the one that was live there.
+        let (found, is_sure) = (&page.revisions, ledger.unsure.is_empty());
+        let (earlier, later) = all.split_at(all.partition_point(|it| it.0 <= whole_after));
+        let (their_earlier, their_later) = found.split_at(found.len().saturating_sub(later.len()));
+        let live = ledger.model.get(&key, whole_after).filter(|_| is_sure);
         let is_same = |(found, expected)| is_revision(found, expected, page.mode);
-        let agrees = (least..=all.len()).contains(&found.len())
-            && found.iter().rev().zip(all.iter().rev()).all(is_same);
+        let starts_well = match (their_earlier.last(), live) {
+            (None, live) => live.is_none(),
+            // Only a cutover, or a drop of unknown outcome, lets it have others than the model's.
+            _ if cutover.is_none() && (has_view || page.source != HistorySource::View) => {
+                their_earlier.len() <= earlier.len()
+                    && their_earlier.iter().rev().zip(earlier.iter().rev()).all(is_same)
+            }
+            (Some(last), Some(live)) => {
+                is_revision(last, &(last.commit_ts, Revision::Set(live)), page.mode)
+            }
+            (Some(last), None) => last.hash.is_none() || last.expires_at.is_some() || !is_sure,
+        };
+        let agrees = starts_well
+            && their_later.len() == later.len()
+            && their_later.iter().zip(later).all(is_same);
         assert!(agrees, "after {whole_after}, {key:?} has {all:?}, and not {page:?}");
+        stage.machine().tally().add("history across a cutover", cutover.is_some().into());
         let is_view = page.source == HistorySource::View;
         let event = if is_view { "revision from a view" } else { "revision from the log" };
         stage.machine().tally().add(event, found.len() as u64);

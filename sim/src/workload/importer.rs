@@ -85,9 +85,20 @@ impl Import {
                     Progress::Sealed(id)
                 }
                 Progress::Sealed(id) => {
+                    let history = subject.views.iter().find(|view| view.definition.history);
+                    if let Some(view) = history.filter(|view| view.witness.get().is_none()) {
+                        let made = Some((view.create(stage, subject).await?, Timestamp::ZERO));
+                        [&view.base, &view.witness].into_iter().for_each(|it| it.set(made));
+                    }
                     for to in [Some(id), None, Some(id)] {
-                        node.repoint(&name, to).await?;
+                        let repointed = node.repoint(&name, to).await;
+                        assert!(pointee().is_ok(), "{repointed:?} left the name on nothing");
+                        repointed?;
                         assert_eq!(pointee()? == id, to.is_some(), "the name did not follow");
+                    }
+                    if let Some(view) = history {
+                        let at = node.open(subject.name).await?.status().safe_ts;
+                        view.witness.update(|witness| Some((witness?.0, at)));
                     }
                     stage.note("cutover");
                     Progress::CutOver(id)

@@ -26,22 +26,27 @@ pub struct View {
     /// Since an acknowledged creation, nobody has tried to drop it.
     pub is_registered: Cell<bool>,
     pub drops: Cell<u64>,
-    /// A generation, and a snapshot that is not before the one that it was filled from.
+    /// A generation, and a horizon that its source had once it was made. No rebuild may take a
+    /// history's revisions above that.
     pub base: Cell<Option<(CollectionId, Timestamp)>>,
+    /// A history that was made before the subject's cutover, and the snapshot at which that ended.
+    pub witness: Cell<Option<(CollectionId, Timestamp)>>,
 }
 
 /// The views that a collection may get.
 pub fn plan(rng: &mut Rng, source: &str, documents: &Documents) -> Vec<View> {
     let name = |suffix| format!("{source}{suffix}").parse::<CollectionName>().expect("it is valid");
-    let view =
-        |suffix, mut definition: ViewDefinition, filter: Option<Where>, key: Option<Field>| {
-            if let Some(Where { filter, .. }) = &filter {
-                definition = definition.matching(filter.clone());
-            }
-            definition.key = key.as_ref().map(|field| field.name.clone());
-            let (is_registered, drops, base) = Default::default();
-            View { name: name(suffix), definition, filter, key, is_registered, drops, base }
-        };
+    let view = |suffix,
+                mut definition: ViewDefinition,
+                filter: Option<Where>,
+                key: Option<Field>| {
+        if let Some(Where { filter, .. }) = &filter {
+            definition = definition.matching(filter.clone());
+        }
+        definition.key = key.as_ref().map(|field| field.name.clone());
+        let (is_registered, drops, base, witness) = Default::default();
+        View { name: name(suffix), definition, filter, key, is_registered, drops, base, witness }
+    };
     let filter =
         |rng: &mut Rng| (!documents.schema.is_empty() && rng.bool()).then(|| documents.filter(rng));
     let keys = documents.schema.fields.iter().filter(|field| field.kind != FieldKind::Text);
@@ -61,13 +66,16 @@ pub async fn administer(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Resu
     let Some(view) = rng.choice(&subject.views) else { return Ok(()) };
     stage.open(subject).await?;
     match rng.u8(..8) {
-        _ if !view.is_registered.get() => view.create(stage, subject).await,
+        _ if !view.is_registered.get() => {
+            let id = view.create(stage, subject).await?;
+            view.base.set(Some((id, stage.open(subject).await?.status().horizon)));
+            Ok(())
+        }
         0 => view.remove(stage).await,
         1..4 => {
             stage.log(subject, ("rebuild", &view.name));
             let views = stage.node.shard_of(&view.name).views();
-            let info = views.rebuild(&view.name, stage.node.deadline()).await?;
-            view.base.set(Some((info.id, stage.open(subject).await?.status().safe_ts)));
+            views.rebuild(&view.name, stage.node.deadline()).await?;
             stage.note("view rebuilt");
             Ok(())
         }
@@ -121,6 +129,7 @@ impl View {
             Some(RebuildReason::RangeDelete) if self.key.is_some() => {
                 stage.note("view rebuilt after a range delete");
             }
+            Some(RebuildReason::SourceRepointed) if self.witness.get().is_some() => {}
             // A drop of unknown outcome has released its hold, and a restart has brought it back.
             Some(RebuildReason::BelowHorizon) if !self.is_registered.get() => {}
             Some(reason) => panic!("view {} was rebuilt: {reason}", self.name),
@@ -138,17 +147,14 @@ impl View {
         Ok(())
     }
 
-    async fn create(&self, stage: &Stage, subject: &Subject) -> Result<()> {
+    pub async fn create(&self, stage: &Stage, subject: &Subject) -> Result<CollectionId> {
         stage.log(subject, ("view", &self.name, &self.definition));
         // One that an earlier attempt left may yet be dropped by a swap of unknown outcome.
         self.remove(stage).await?;
         let views = stage.node.shard_of(&self.definition.source).views();
         let info = views.create(&self.name, &self.definition, stage.node.deadline()).await?;
         self.is_registered.set(true);
-        let status = stage.open(subject).await?.status();
-        let base = if subject.import.is_some() { status.safe_ts } else { status.horizon };
-        self.base.set(Some((info.id, base)));
-        Ok(())
+        Ok(info.id)
     }
 
     async fn reconcile(&self, stage: &Stage) -> Result<()> {

@@ -2,7 +2,8 @@
 
 use std::{cell::Cell, rc::Rc};
 
-use esker_model::{CollectionOptions, ErrorCode, Provenance};
+use esker_engine::IMPORT_LOAD;
+use esker_model::{CollectionOptions, ErrorCode, Op, Provenance};
 use esker_sim::{Call, Failure};
 
 use crate::{
@@ -101,6 +102,34 @@ fn a_collection_whose_drop_is_in_doubt_takes_no_writes_and_is_whole_or_gone() {
             0 => assert_eq!(rig.world.files("").len(), 1, "only the root is left"),
             _ => rig.books().assert_shows(None, &rows(&[("a", "1")])),
         }
+    });
+}
+
+#[test]
+fn a_repoint_in_doubt_leaves_the_name_on_one_collection_and_loses_no_write() {
+    in_every_outcome(|rig, failure, loses_power| {
+        let books = rig.books();
+        books.put("a", "old");
+        let import = books.begin_import(&CollectionOptions::default(), "nightly").unwrap();
+        import.resume_import(&[&rows(&[("a", "new")])]).unwrap();
+        import.publish(IMPORT_LOAD, Provenance::default()).unwrap();
+        blind_next_swap(rig, "root", failure);
+        assert_eq!(code(import.repoint()), ErrorCode::OutcomeUnknown);
+        assert_eq!(code(books.write(&[Op::delete(b"a")])), ErrorCode::Unavailable);
+        assert_eq!(books.get("a").unwrap().unwrap(), "old");
+
+        if loses_power {
+            rig.lose_power_and_start()
+        } else {
+            rig.sleep(200)
+        }
+        let shown = books.get("a").unwrap().unwrap();
+        assert!(shown == "old" || loses_power);
+        books.put("b", "kept");
+        rig.lose_power_and_start();
+        books.assert_shows(None, &rows(&[("a", &shown), ("b", "kept")]));
+        import.repoint().unwrap();
+        assert_eq!(books.get("a").unwrap().unwrap(), "new");
     });
 }
 

@@ -120,7 +120,7 @@ fn a_view_is_not_read_at_a_snapshot_before_the_one_that_it_is_filled_from() {
 }
 
 #[test]
-fn a_history_that_a_rebuild_overtakes_still_has_the_live_revision() {
+fn a_history_that_a_rebuild_overtakes_has_every_revision() {
     let rig = Rig::new(&[]);
     let (node, definition) = (rig.node(), ViewDefinition::history_of(name(BOOKS)));
     let views = node.shard_of(&name(BOOKS)).views();
@@ -135,7 +135,7 @@ fn a_history_that_a_rebuild_overtakes_still_has_the_live_revision() {
     rig.books().put("k00000", "newer");
     rig.run(views.rebuild(&name(HISTORY), node.deadline())).unwrap();
     let revisions = rig.run(page).unwrap().revisions;
-    assert_eq!(Vec::from_iter(revisions.iter().map(|it| it.length)), [Some(5)]);
+    assert_eq!(Vec::from_iter(revisions.iter().map(|it| it.length)), [Some(3), Some(5)]);
 }
 
 #[test]

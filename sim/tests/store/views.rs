@@ -156,7 +156,7 @@ fn a_pin_passes_only_what_the_view_has_in_the_store() {
 }
 
 #[test]
-fn a_restore_brings_the_views_as_they_were_and_an_undo_those_that_it_replaced() {
+fn a_restore_and_its_undoing_switch_ordinary_views_and_continue_a_history() {
     for is_from_follower in [false, true] {
         let (cluster, writer) = with_views(&[]);
         (1..=2).for_each(|number| _ = step(&writer, number));
@@ -177,21 +177,51 @@ fn a_restore_brings_the_views_as_they_were_and_an_undo_those_that_it_replaced() 
         step(&writer, 6);
 
         let former = restore(&writer, Some(third)).unwrap().former.unwrap();
-        assert_eq!((history(&writer), odd(&writer)), (vec![1, 2, 3], "13k".into()));
+        assert_eq!((history(&writer), odd(&writer)), (vec![1, 2, 3, 4, 5, 6, 3], "13k".into()));
         step(&writer, 8);
         cluster.sleep(500);
-        assert_eq!((history(&follower), odd(&follower)), (vec![1, 2, 3, 8], "13".into()));
+        assert_eq!(
+            (history(&follower), odd(&follower)),
+            (vec![1, 2, 3, 4, 5, 6, 3, 8], "13".into())
+        );
 
         let shard = writer.node.shard_of(&books());
         writer.run(shard.repoint(&books(), None)).unwrap();
-        assert_eq!((history(&writer), odd(&writer)), (vec![1, 2, 3, 4, 5, 6], "135".into()));
+        assert_eq!(
+            (history(&writer), odd(&writer)),
+            (vec![1, 2, 3, 4, 5, 6, 3, 8, 6], "135".into())
+        );
         writer.run(shard.repoint(&books(), None)).unwrap();
-        assert_eq!(history(&writer), [1, 2, 3, 8]);
+        assert_eq!(history(&writer), [1, 2, 3, 4, 5, 6, 3, 8, 6, 8]);
 
-        assert_eq!(cluster.verify(STORE).collections, 6);
+        assert_eq!(cluster.verify(STORE).collections, 5);
         writer.run(writer.node.drop_collection(books().with_id(former).as_str())).unwrap();
         assert_eq!(cluster.verify(STORE).collections, 3);
     }
+}
+
+#[test]
+fn a_successor_records_the_eras_that_the_store_lacks_and_a_follower_waits_for_them() {
+    let (cluster, first) = with_views(&[]);
+    step(&first, 1);
+    back_up(&first);
+    let follower = cluster.follow("follower");
+    assert_eq!(history(&follower), [1]);
+    let view_log = format!("{}/log/", first.node.host.locate(&name(PAST)).unwrap().info.id);
+    cluster.world.hold(move |request| request.is(Call::Store(Verb::Put), &view_log));
+    step(&first, 2);
+    restore(&first, None).unwrap();
+    step(&first, 3);
+    first.run(first.node.repoint(&books(), None)).unwrap();
+    cluster.sleep(2000);
+    let read =
+        async |past: Past<'_, _>| past.history(HistoryQuery::new("k"), &Default::default()).await;
+    assert_eq!(code(past(&follower, read)), ErrorCode::NotReady);
+    first.kill();
+    cluster.world.release();
+
+    let second = cluster.take_over("second");
+    assert_eq!([history(&second), history(&follower)], [[1, 2, 1, 3, 2]; 2]);
 }
 
 #[test]
@@ -208,7 +238,7 @@ fn a_view_that_is_younger_than_the_restored_moment_is_filled_anew() {
             )
             .unwrap();
     }
-    assert_eq!((history(&writer), odd(&writer)), (vec![5], "135k".into()));
+    assert_eq!((history(&writer), odd(&writer)), (vec![1, 3, 5], "135k".into()));
     back_up(&writer);
     assert_eq!(
         cluster

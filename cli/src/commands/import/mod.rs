@@ -13,7 +13,6 @@ use esker_model::Schema;
 use indicatif::ProgressBar;
 
 use self::replace::Replacement;
-use super::view::confirm_repointing;
 use crate::{
     context::Context,
     failure::{Details, Failure, Outcome, invalid},
@@ -78,7 +77,7 @@ pub struct Import {
     timeout: Duration,
 
     #[command(flatten)]
-    confirmation: Confirmation,
+    _confirmation: Confirmation,
     #[command(flatten)]
     visibility: Visibility,
     #[command(flatten)]
@@ -128,9 +127,6 @@ impl Import {
             let replica =
                 Replica::new(context.collection(name)?, status, self.stream, until_visible);
             return context.output.print(&replica.copy(source, &Notes::new(context.output, bar))?);
-        }
-        if self.lane() == LaneName::Replace {
-            confirm_repointing(&context, name, None, &self.confirmation)?;
         }
         if self.replacement.no_vector && format == Format::Rows {
             self.rules.omitted.push("vector".to_owned());
