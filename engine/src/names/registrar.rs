@@ -246,7 +246,9 @@ impl<'a, E: Env> Registrar<'a, E> {
         let views = self.host.names.views_of(&name.alias());
         let is_needed = |view: &Registration| {
             next.current.is_some()
-                && name.physical_id().is_some_and(|id| view.has_yet_to_record(id))
+                && name
+                    .physical_id()
+                    .is_some_and(|id| view.has_yet_to_record(id) || view.has_set_aside(id))
         };
         if let Some((history, _)) = views.iter().find(|(_, view)| is_needed(view)) {
             let why = format!("view {history} has yet to record the last revisions of {name}");

@@ -87,8 +87,7 @@ fn register(
     }
     *alias = alias.pointing_to(info.id);
     for (name, view) in views {
-        let (current, view) =
-            (Some(view.generation.id), Registration { kept: Vec::new(), ..view.clone() });
+        let (current, view) = (Some(view.generation.id), view.for_backup());
         if root
             .names
             .insert(name.clone(), Alias { current, view: Some(view), ..Alias::default() })

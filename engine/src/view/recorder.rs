@@ -33,10 +33,10 @@ pub struct Recorder<'a, E: Env> {
 impl<E: Env> Recorder<'_, E> {
     /// Gives how far it has caught up with the present era, or `None` if it has changed the lineage.
     pub async fn round(&self) -> Result<Option<(Watch<E>, Timestamp)>> {
-        let Registration { definition, generation, lineage, kept, .. } = self.registration;
+        let Registration { definition, generation, lineage, .. } = self.registration;
         let names = &self.shard.host().names;
         let is_current = names.locate(&definition.source)?.info.id == generation.source;
-        let Some(lineage) = lineage.as_ref().filter(|_| is_current && kept.is_empty()) else {
+        let Some(lineage) = lineage.as_ref().filter(|_| is_current) else {
             return self.upgrade().await.map(|()| None);
         };
         let (era, view) = (lineage.first(), self.open(self.name, generation.id).await?);
@@ -200,7 +200,7 @@ impl<E: Env> Recorder<'_, E> {
         self.amend(None, |lineage| lineage.coverage.note_window(window, now, after)).await
     }
 
-    /// Format 1 had no lineage, set rows aside at a restore, and left a repoint to the maintainer.
+    /// Format 1 had no lineage, and left a repoint to the maintainer.
     async fn upgrade(&self) -> Result<()> {
         let Registration { definition, generation, .. } = self.registration;
         let source = self.shard.open_named(&definition.source, self.deadline).await?;
@@ -209,15 +209,15 @@ impl<E: Env> Recorder<'_, E> {
             if self.shard.host().locate(&definition.source)?.info.id != id {
                 return Ok(());
             }
-            let has_strayed = view.generation.source != id;
             if view.lineage.is_none() {
                 let policy = source.catalog().history;
                 view.lineage_mut().coverage = Coverage::presumed(policy, cutover.base);
             }
-            if has_strayed {
-                view.lineage_mut().coverage.note_gap(cutover.base);
+            if view.generation.source == id {
+                return Ok(());
             }
-            if has_strayed || !view.kept.is_empty() { view.turn_to(id, cutover) } else { Ok(()) }
+            view.lineage_mut().coverage.note_gap(cutover.base);
+            view.turn_to(id, cutover)
         };
         self.shard.registry().amend(self.name, generation.id, upgrade).await.map(drop)
     }

@@ -71,6 +71,18 @@ impl Registration {
         self.lineage.as_ref().is_some_and(|lineage| lineage.needs(source))
     }
 
+    /// Whether it is a history with rows that format 1 set aside, at a restore, for `source`.
+    pub fn has_set_aside(&self, source: CollectionId) -> bool {
+        self.definition.history && self.kept.iter().any(|kept| kept.source == source)
+    }
+
+    /// Without the other collections of its name, which a backup does not take.
+    pub fn for_backup(&self) -> Self {
+        let mut view = Self { kept: Vec::new(), ..self.clone() };
+        view.lineage.iter_mut().for_each(|it| it.eras.retain(|era| !era.is_inheritance()));
+        view
+    }
+
     /// `None` while a history has earlier eras to record. Any other view has only the first.
     pub fn present_era(&self) -> Option<u32> {
         self.lineage.as_ref().map_or(Some(0), Lineage::present)

@@ -98,7 +98,13 @@ impl<E: Env> Views<'_, E> {
     /// Gives the histories of a name some time to record a former collection of it.
     pub(crate) async fn release(&self, former: &CollectionInfo) {
         let deadline = self.0.env().uptime() + self.0.host().config.net.default_timeout;
-        for (name, _) in self.0.host().names.views_of(&former.name.alias()) {
+        for (name, view) in self.0.host().names.views_of(&former.name.alias()) {
+            if former.name.physical_id().is_some_and(|id| view.has_set_aside(id)) {
+                // Its new era takes them over. If this fails, the drop is refused.
+                let _ =
+                    self.redo(&name, view.generation.id, RebuildReason::Operator, deadline).await;
+                self.0.maintainers.attend(self.0, &name).urge();
+            }
             let is_needed = || {
                 let view = self.0.host().names.view(&name);
                 view.is_some_and(|it| {
