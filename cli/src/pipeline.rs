@@ -16,6 +16,10 @@ impl<L, T> Pipeline<L, T> {
         Self { collection, depth, queue: VecDeque::new() }
     }
 
+    pub fn collection(&mut self) -> &mut Collection {
+        &mut self.collection
+    }
+
     /// A request that could not even be made keeps its place among the answers. If it was not
     /// started, this says why at once.
     pub fn push(

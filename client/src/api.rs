@@ -329,6 +329,12 @@ macro_rules! define_client {
                 finish!(self.0.publish(esker_model::Provenance { source, commit_ts, ..Default::default() }))
             }
 
+            /// As the [copy](Batch::author) of a commit, of any size, that was made elsewhere. Its
+            /// chunks may also hold range deletes, and the deltas and states of counters and sets.
+            pub $($async)? fn publish_copy(&mut self, author: Author, source: Option<Source>) -> Result<Ack> {
+                finish!(self.0.publish(esker_model::Provenance { source, author: Some(author), ..Default::default() }))
+            }
+
             pub $($async)? fn abort(self) -> Result<()> {
                 finish!(self.0.abort())
             }

@@ -70,7 +70,7 @@ pub use address::{Address, default_socket};
 pub use answer::{Ack, Count, Lookup, Page, Row};
 pub use batch::{Batch, Delete, Put};
 pub use esker_model::{
-    Activity, AliasStatus, Author, BackupReport, Change, ChangePage, ChangeQuery, Clock,
+    Activity, AliasStatus, Author, BackupReport, Birth, Change, ChangePage, ChangeQuery, Clock,
     CollectionGauges, CollectionId, CollectionInfo, CollectionName, CollectionOptions,
     CollectionStatus, Commit, Consistency, Crdt, CrdtOp, DaemonStatus, DiffPage, DiffQuery,
     Difference, Durability, Error, ErrorCode, FacetCount, Facets, Field, FieldKind, Filter,

@@ -1,11 +1,18 @@
 //! Turns the rows of a bulk load into sets that have no timestamp yet.
 //!
 //! A set has only the last version of each key. Its rows say commit 0, and the catalog gives the
-//! timestamp that all sets of the load share. No two of those that are published share a key.
+//! timestamp that all sets of the load share. No two of them share a key, except that a copied commit
+//! may end with sets that amend its earlier ones.
 
-use esker_model::{KeyRange, Result, Timestamp, Version, VersionId, limits, pace::give_way_at};
+use esker_model::{
+    Annotation, Author, KeyRange, MARGIN_KEY, Margin, Result, Timestamp, Version, VersionId,
+    limits, pace::give_way_at,
+};
 
-use crate::{Access, Documents, KeyMerge, Read, Run, Source, Stored, Window, set::partition_point};
+use crate::{
+    Access, Chain, Documents, HashedKey, KeyMerge, Read, Run, Source, Stored, Window,
+    set::partition_point,
+};
 
 /// Above the positions of all batches, since a source clock may give one the same timestamp.
 pub const FIRST_BULK_POSITION: u32 = 1 << 31;
@@ -74,6 +81,32 @@ pub fn bulk_set(run: &dyn Source, keys_before: usize) -> Result<impl Source> {
         first_position: FIRST_BULK_POSITION + keys_before as u32,
         origin: Box::new(move |rank| Ok((run, newest(run, rank)?))),
     })
+}
+
+impl Chain<'_> {
+    /// The author of a version that names none, if its clock is not the commit's timestamp.
+    ///
+    /// A load's rows are built before that clock is known, so the margin of their commit has it.
+    pub fn author_of_load(self, id: VersionId, access: Access) -> Read<Option<Author>> {
+        if id.position < FIRST_BULK_POSITION {
+            return Ok(None);
+        }
+        let margin = self.winner(HashedKey::new(MARGIN_KEY), id.commit_ts, access)?;
+        let note = margin.filter(|it| it.id.commit_ts == id.commit_ts).and_then(|it| it.note);
+        Ok(Margin::decode(note.as_deref())?.author)
+    }
+
+    /// Whether any version of the load at `commit_ts` is left. For helper threads.
+    pub(crate) fn has_load(self, commit_ts: Timestamp) -> Read<bool> {
+        let first = VersionId { commit_ts, position: FIRST_BULK_POSITION };
+        for set in self.up_to(commit_ts).0.iter().filter(|set| set.window().last >= commit_ts) {
+            let before = |id| set.commits_before(id, Access::Helper);
+            if before(first)? < before(VersionId::after(commit_ts))? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
 }
 
 fn check_keys(count: usize) -> Result<()> {

@@ -72,6 +72,13 @@ impl Erasures {
         }
     }
 
+    /// For a set of a bulk commit, which stores no timestamp.
+    pub(crate) fn stamp(&mut self, at: Timestamp) {
+        for node in self.trees.iter_mut().flatten() {
+            (node.erasure.at, node.latest) = (at, at);
+        }
+    }
+
     /// Whether one above `commit_ts`, and at or below `snapshot`, covers the key.
     pub fn hides(&self, key: &[u8], commit_ts: Timestamp, snapshot: Timestamp) -> bool {
         let probe = Probe { key, commit_ts, snapshot };

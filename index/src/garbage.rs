@@ -6,7 +6,8 @@
 //! | a put, expired at the horizon             | made a tombstone, and then treated as one       |
 //! | a tombstone                               | dropped, after its grace period, when no set    |
 //! |                                           | older than the merge holds its key              |
-//! | a margin                                  | the same, for the keys in its ranges            |
+//! | a margin                                  | the same, for the keys in its ranges, and once  |
+//! |                                           | no row is left of a load whose author it names  |
 
 use esker_model::{Annotation, MARGIN_KEY, Margin, Note, Timestamp};
 use fixedbitset::FixedBitSet;
@@ -79,7 +80,7 @@ impl Sweep {
 
         let (older, mut reaped) = (Chain(&chain.0[..first_input]), Timestamp::ZERO);
         let mut may_reap = |ordinal, since| -> Read<bool> {
-            let clock = self.reap(set, ordinal, since, older)?;
+            let clock = self.reap(set, ordinal, since, older, chain)?;
             reaped = reaped.max(clock.unwrap_or_default());
             Ok(clock.is_some())
         };
@@ -113,6 +114,7 @@ impl Sweep {
         ordinal: u32,
         since: Timestamp,
         older: Chain<'_>,
+        all: Chain<'_>,
     ) -> Read<Option<Timestamp>> {
         if since > self.graced {
             return Ok(None);
@@ -120,12 +122,21 @@ impl Sweep {
         let version = set.version_at(ordinal, Access::Helper)?;
         let (note, commit_ts) = (version.note.as_deref(), version.id.commit_ts);
         if version.key != MARGIN_KEY {
-            let clock = Note::decode(note)?.author.map_or(commit_ts, |author| author.clock);
-            return Ok(older.newest(HashedKey::new(version.key))?.is_none().then_some(clock));
+            if older.newest(HashedKey::new(version.key))?.is_some() {
+                return Ok(None);
+            }
+            let author = match Note::decode(note)?.rank() {
+                Some(author) => Some(author.clone()),
+                None => all.author_of_load(version.id, Access::Helper)?,
+            };
+            return Ok(Some(author.map_or(commit_ts, |author| author.clock)));
         }
         let margin = Margin::decode(note)?;
         // Server time must still lead to the horizon, and to the end of the grace period.
         if margin.server_time.is_some() && since >= self.graced.min(self.horizon) {
+            return Ok(None);
+        }
+        if margin.author.is_some() && margin.erased.is_empty() && all.has_load(commit_ts)? {
             return Ok(None);
         }
         for Erasure { range, .. } in Erasure::of(&version)? {

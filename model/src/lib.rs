@@ -39,7 +39,7 @@ pub use admin::{
 };
 pub use calendar::Time;
 pub use changes::{Change, ChangePage, ChangeQuery, Commit, DiffPage, DiffQuery, Difference};
-pub use crdt::{Crdt, CrdtOp, ObservedSet};
+pub use crdt::{Birth, Crdt, CrdtOp, Life, ObservedSet};
 pub use document::FieldReader;
 pub use error::{Error, ErrorCode, Result};
 pub use filter::{Condition, Filter, ValueRange};
@@ -48,7 +48,7 @@ pub use history::{
 };
 pub use mutation::{Action, Expiry, Op, chunk_checksum};
 pub use name::{CollectionId, CollectionName, check_pin_name};
-pub use note::{Annotation, CrdtNote, Loser, MARGIN_KEY, Margin, Note};
+pub use note::{Annotation, CrdtNote, Lives, Loser, MARGIN_KEY, Margin, Note};
 pub use pages::Pages;
 pub use patch::merge_patch;
 pub use provenance::{

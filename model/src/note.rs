@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Author, Crdt, ErrorCode, KeyRange, Result, Timestamp};
+use crate::{Author, Birth, Crdt, Error, ErrorCode, KeyRange, Life, Result, Timestamp};
 
 /// The key of a commit's [`Margin`]. No document can have it.
 pub const MARGIN_KEY: &[u8] = b"";
@@ -12,9 +12,34 @@ pub const MARGIN_KEY: &[u8] = b"";
 pub struct Note {
     /// `None` stands for the collection itself, with the commit's timestamp as its clock.
     pub author: Option<Author>,
-    /// The latest author of a CRDT's state, if that is not the author of this change to it.
+    /// The latest author of what it holds, if that is later than the author of its commit.
     pub outranked_by: Option<Author>,
     pub crdt: Option<CrdtNote>,
+    // The members below are stored after the others, and only if they are not the defaults.
+    /// The key holds what it held before. Its commit wrote it again, to keep it from being hidden.
+    #[serde(skip)]
+    pub is_restated: bool,
+    #[serde(skip)]
+    pub lives: Lives,
+}
+
+/// The lives of a CRDT, in the form that takes the least room.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Lives {
+    /// One, which began with the latest author of this version.
+    #[default]
+    Undated,
+    /// One, whose state is the version's. Deletes of the key up to `forgotten` may be unknown.
+    One { birth: Birth, expiry: Option<(Author, Timestamp)>, forgotten: Timestamp },
+    /// In the order of their births. The version's delta is for the one at `changed`.
+    Several { lives: Vec<Life>, changed: usize, forgotten: Timestamp },
+}
+
+impl Note {
+    /// The latest of those who have had a hand in the version, unless that is the collection itself.
+    pub fn rank(&self) -> Option<&Author> {
+        self.outranked_by.as_ref().or(self.author.as_ref())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,7 +49,7 @@ pub struct CrdtNote {
     pub delta: Option<Crdt>,
     /// Whether the commit deleted the key before it changed it.
     pub restarts: bool,
-    /// The author of what the key held before it became this CRDT. Earlier deltas are not for it.
+    /// The latest author who has put or deleted the key. Lives that began earlier have ended.
     pub since: Option<Author>,
 }
 
@@ -36,6 +61,7 @@ pub struct CrdtNote {
 pub struct Margin {
     /// Range tombstones. They hide versions of earlier commits, and none of this one.
     pub erased: Vec<KeyRange>,
+    /// Alone, it is the author of a bulk load at this commit, whose rows name none.
     pub author: Option<Author>,
     /// Replicated revisions that came too late to win, and so are history alone.
     pub losers: Vec<Loser>,
@@ -60,12 +86,32 @@ pub trait Annotation: Default + PartialEq + Serialize + DeserializeOwned {
     }
 
     fn decode(bytes: Option<&[u8]>) -> Result<Self> {
-        bytes.map_or(Ok(Self::default()), postcard::from_bytes).map_err(|cause| {
-            ErrorCode::UnsupportedFormat.with(format!("the note of a version: {cause}"))
-        })
+        bytes.map_or(Ok(Self::default()), postcard::from_bytes).map_err(unreadable)
     }
 }
 
-impl Annotation for Note {}
+impl Annotation for Note {
+    fn encode(&self) -> Option<Vec<u8>> {
+        let encoded = match (self.is_restated, &self.lives) {
+            _ if *self == Self::default() => return None,
+            (false, Lives::Undated) => postcard::to_stdvec(self),
+            rest => postcard::to_stdvec(&(self, rest)),
+        };
+        Some(encoded.expect("a vector grows"))
+    }
+
+    fn decode(bytes: Option<&[u8]>) -> Result<Self> {
+        let Some(bytes) = bytes else { return Ok(Self::default()) };
+        let (mut note, rest): (Self, _) = postcard::take_from_bytes(bytes).map_err(unreadable)?;
+        if !rest.is_empty() {
+            (note.is_restated, note.lives) = postcard::from_bytes(rest).map_err(unreadable)?;
+        }
+        Ok(note)
+    }
+}
 
 impl Annotation for Margin {}
+
+fn unreadable(cause: postcard::Error) -> Error {
+    ErrorCode::UnsupportedFormat.with(format!("the note of a version: {cause}"))
+}

@@ -1,10 +1,11 @@
 //! Reads what `esker changes` prints. A commit may be of any size, so it is cut into batches while
-//! it is still being read.
+//! it is still being read. Each is a *piece* of its commit.
 
 use std::{
     cell::Cell,
     fmt,
     io::{self, BufRead, Read},
+    mem,
 };
 
 use esker_client::{Author, Batch, Error, Result, Timestamp, limits};
@@ -14,7 +15,7 @@ use serde_json::value::RawValue;
 use crate::{
     failure::invalid,
     input::{Ending, MAX_RECORD_BYTES, too_long},
-    json::{self, op},
+    json,
 };
 
 /// Of JSON. With one more operation of any size, the batch still fits in a frame.
@@ -22,6 +23,8 @@ const MAX_BATCH_BYTES: usize = 16 << 20;
 
 pub struct Piece {
     pub batch: Batch,
+    pub author: Author,
+    pub has_ranges: bool,
     pub bytes: usize,
     /// On the last piece of a commit: its timestamp in the collection that it comes from.
     pub ends: Option<Timestamp>,
@@ -51,6 +54,7 @@ fn read_commit(input: impl Read, sink: &mut dyn FnMut(Piece)) -> Result<()> {
         held: &held,
         header: Header::default(),
         ops: Vec::new(),
+        ranges: 0,
         failure: None,
     };
     let mut parser = serde_json::Deserializer::from_reader(Metered { input, held: &held });
@@ -91,19 +95,20 @@ struct CommitReader<'a> {
     held: &'a Cell<usize>,
     header: Header,
     ops: Vec<Box<RawValue>>,
+    /// How many of those delete ranges.
+    ranges: usize,
     failure: Option<Error>,
 }
 
 impl CommitReader<'_> {
     fn take(&mut self, next: Box<RawValue>) -> Result<()> {
-        let is_full =
-            self.ops.len() + 1 >= limits::MAX_BATCH_OPS || self.held.get() >= MAX_BATCH_BYTES;
-        if let Some(last) = self.ops.last().filter(|_| is_full) {
-            // A CRDT that starts anew is a delete and a join, and apart they would tie.
-            if [op::name(last.get())?, op::name(next.get())?] != ["delete", "join"] {
-                self.emit(false)?;
-            }
+        let is_full = self.ops.len() == limits::MAX_BATCH_OPS
+            || self.ranges == limits::MAX_RANGE_DELETES
+            || self.held.get() >= MAX_BATCH_BYTES;
+        if is_full && !self.ops.is_empty() {
+            self.emit(false)?;
         }
+        self.ranges += usize::from(deletes_range(next.get()));
         self.ops.push(next);
         Ok(())
     }
@@ -116,12 +121,22 @@ impl CommitReader<'_> {
                 "a commit needs `commit_ts`, `origin` and `author_clock`, as `esker changes` prints them",
             ));
         };
-        let mut batch = json::parse_ops(&self.ops.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
-        batch.author(Author { clock: *clock, origin: origin.clone() });
+        let batch = json::parse_ops(&self.ops.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
         self.ops.clear();
-        (self.sink)(Piece { batch, bytes: self.held.take(), ends: is_last.then_some(*commit_ts) });
+        (self.sink)(Piece {
+            batch,
+            author: Author { clock: *clock, origin: origin.clone() },
+            has_ranges: mem::take(&mut self.ranges) > 0,
+            bytes: self.held.take(),
+            ends: is_last.then_some(*commit_ts),
+        });
         Ok(())
     }
+}
+
+/// What is no operation at all is refused when it is parsed.
+fn deletes_range(op: &str) -> bool {
+    op.contains("delete_") && matches!(json::op::name(op), Ok("delete_range" | "delete_prefix"))
 }
 
 impl<'de> DeserializeSeed<'de> for &mut CommitReader<'_> {

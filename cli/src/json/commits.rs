@@ -1,6 +1,6 @@
 //! The change feed as it is printed: a commit a line, however large, written piece by piece.
 
-use esker_client::{Change, Commit, Crdt, CrdtOp, Result, Timestamp};
+use esker_client::{Birth, Change, Commit, Crdt, CrdtOp, Result, Timestamp};
 use serde::Serialize;
 
 use super::{
@@ -45,6 +45,8 @@ enum OpJson<'a> {
         join: Key,
         #[serde(flatten)]
         joined: Joined,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        life: Option<Birth>,
         #[serde(skip_serializing_if = "Option::is_none")]
         expires_at: Option<Timestamp>,
     },
@@ -121,12 +123,13 @@ impl<'a> OpJson<'a> {
             Change::Delete { key } => Self::Delete { delete: Key::of(key) },
             Change::DeleteRange(range) => Self::DeleteRange { delete_range: RangeJson::of(range) },
             Change::Crdt { key, op, expires_at } => {
-                let joined = match CrdtOp::parse(op)? {
+                let (op, life) = CrdtOp::parse(op)?.without_life();
+                let joined = match op {
                     CrdtOp::Resync(state) => Joined::State(state),
                     CrdtOp::Delta(delta) => Joined::Delta(delta),
                     _ => return Err(super::invalid("a commit holds a CRDT operation that reads")),
                 };
-                Self::Join { join: Key::of(key), joined, expires_at: *expires_at }
+                Self::Join { join: Key::of(key), joined, life, expires_at: *expires_at }
             }
         })
     }

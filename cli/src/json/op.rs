@@ -1,6 +1,6 @@
 //! One operation of a batch. It is named by the member that holds its key, range or filter.
 
-use esker_client::{Batch, Crdt, CrdtOp, Filter, KeyRange, Result, Timestamp};
+use esker_client::{Batch, Birth, Crdt, CrdtOp, Filter, KeyRange, Result, Timestamp};
 use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
 
@@ -21,7 +21,7 @@ const OPERATIONS: [(&str, &[&str]); 10] = [
     ("increment", &["by", "ttl", "expires_at", "if_version"]),
     ("add", &["members", "ttl", "expires_at", "if_version"]),
     ("remove", &["members", "ttl", "expires_at", "if_version"]),
-    ("join", &["delta", "state", "ttl", "expires_at", "if_version"]),
+    ("join", &["delta", "state", "life", "ttl", "expires_at", "if_version"]),
 ];
 
 #[derive(Deserialize)]
@@ -45,6 +45,7 @@ struct Parts<'a> {
     members: Option<Vec<String>>,
     delta: Option<Crdt>,
     state: Option<Crdt>,
+    life: Option<Birth>,
 }
 
 pub fn add(json: &str, batch: &mut Batch) -> Result<()> {
@@ -75,7 +76,7 @@ pub fn add(json: &str, batch: &mut Batch) -> Result<()> {
             batch.delete_where(filter);
             return Ok(());
         }
-        _ => batch.crdt(key()?, &crdt_op(name, &mut parts)?),
+        _ => batch.crdt(key()?, &crdt_op(name, &mut parts)?.with_life(parts.life.take())),
     };
     if let Some(vector) = parts.vector {
         write.vector(&parse_vector(vector.get())?);

@@ -43,6 +43,8 @@ mod pipelining;
 mod reloading;
 mod replacing;
 mod replication;
+mod replication_conflicts;
+mod replication_of_large_commits;
 mod retention;
 mod scans;
 mod search;

@@ -6,19 +6,19 @@ use serde_json::{Value, json};
 
 use crate::harness::{Daemon, Run, eventually, text};
 
-const IMPORT: &str = "import c - --format changes";
-const HOUR: u64 = 3_600_000_000_000;
+pub const IMPORT: &str = "import c - --format changes";
+pub const HOUR: u64 = 3_600_000_000_000;
 
-fn copy(from: &Daemon, flags: &str, to: &Daemon) -> Value {
+pub fn copy(from: &Daemon, flags: &str, to: &Daemon) -> Value {
     to.pipe(IMPORT, from.run(&format!("changes c {flags}")).ok().stdout()).json()
 }
 
-fn hear(daemon: &Daemon, origin: &str, clock: u64, op: Value) -> Run {
+pub fn hear(daemon: &Daemon, origin: &str, clock: u64, op: Value) -> Run {
     let commit = json!({"commit_ts": clock, "origin": origin, "author_clock": clock, "ops": [op]});
     daemon.pipe(IMPORT, commit.to_string())
 }
 
-fn now() -> u64 {
+pub fn now() -> u64 {
     jiff::Timestamp::now().as_nanosecond() as u64
 }
 
@@ -234,24 +234,6 @@ fn a_snapshot_seeds_a_copy_and_a_bookmark_says_where_to_go_on() {
         rows
     };
     assert_eq!(rows(&there), rows(&here));
-}
-
-#[test]
-fn a_commit_of_many_pages_is_one_line_and_is_copied() {
-    let (here, there) = (Daemon::start(""), Daemon::start(""));
-    let mut load = here.collection("c").begin_load().unwrap();
-    for key in ["a", "b", "c", "d", "e"] {
-        let mut chunk = esker_client::Batch::new();
-        chunk.put(key, key.repeat(4 << 20));
-        load.add(chunk).unwrap();
-    }
-    load.publish().unwrap();
-    let feed = here.run("changes c").ok();
-    assert_eq!(feed.stdout().lines().count(), 1);
-    let copied = there.pipe(IMPORT, feed.stdout());
-    assert!(text(&copied.remarks()[0]["note"]).contains("appears in several"));
-    assert_eq!(copied.json()["imported"], 1);
-    assert!(there.documents() == here.documents());
 }
 
 #[test]

@@ -7,6 +7,8 @@
 //! A run has the form of such a set. If the runs need no search indexes, share no key and supersede
 //! nothing, they are published as they are, and each row is written once.
 //!
+//! A load that is published with an author is a copied commit. Its sets hold only what it changes.
+//!
 //! No catalog names the runs of an ordinary load, so a crash deletes them. Those of a snapshot
 //! import are named, so that it can go on after one.
 

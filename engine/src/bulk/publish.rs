@@ -6,11 +6,14 @@ use esker_index::{
     Access, Build, Chain, ExtentSet, Garbage, Input, Read, Source, Stretch, on_helper,
 };
 use esker_io::{Env, Lane};
-use esker_model::{Ack, Error, ErrorCode, Provenance, Result, Timestamp};
+use esker_model::{Ack, Author, Error, ErrorCode, Provenance, Result, Timestamp};
 use esker_nrt::Delta;
 
 use super::{Attempt, IMPORT_LOAD, Load, Loads, stage::Stage};
-use crate::collection::{Bulk, Chore, SetEntry};
+use crate::{
+    collection::{Bulk, Chore, SetEntry},
+    write::CopiedLoad,
+};
 
 /// Rows fill this percentage of the cap, which makes a set full and leaves room for its indexes.
 const FILL_PERCENT: u64 = 60;
@@ -52,15 +55,23 @@ impl<E: Env> Publication<'_, E> {
             _ => self.loads.committer.check_form(&self.provenance)?,
         }
 
-        let older: Arc<[_]> = layers.state().published_sets().into();
-        let compared_through = older.last().map_or(Timestamp::ZERO, |set| set.window().last);
-        let (runs, mut written) = (self.runs_as_they_are(stage, &older).await?, Vec::new());
-        let sets = match runs.clone() {
-            Some(runs) => Ok(runs),
-            None => self.assemble(stage, &older, &mut written).await.map(|()| written.clone()),
+        let (mut runs, mut written) = (None, Vec::new());
+        let outcome = if let Some(author) = &self.provenance.author {
+            self.copy(stage, author, &mut written).await
+        } else if stage.needs_author() {
+            let why = "only a copied commit may load range deletes, deltas and whole states";
+            Err(ErrorCode::InvalidArgument.with(why))
+        } else {
+            let older: Arc<[_]> = layers.state().published_sets().into();
+            let compared_through = end_of(&older);
+            runs = self.runs_as_they_are(stage, &older).await?;
+            let sets = match runs.clone() {
+                Some(runs) => Ok(runs),
+                None => self.assemble(stage, &older, &mut written).await.map(|()| written.clone()),
+            };
+            drop(older);
+            async { self.commit(sets?, compared_through, None).await }.await
         };
-        drop(older);
-        let outcome = async { self.commit(sets?, compared_through).await }.await;
         let may_be_named = match &outcome {
             Ok(ack) => !ack.duplicate,
             Err(error) => error.code() == ErrorCode::OutcomeUnknown,
@@ -75,6 +86,36 @@ impl<E: Env> Publication<'_, E> {
             stage.delete(catalog).await;
         }
         outcome
+    }
+
+    /// Publishes what a copied commit changes, which may be less than it holds.
+    async fn copy(
+        &self,
+        stage: &Stage,
+        author: &Author,
+        written: &mut Vec<SetEntry>,
+    ) -> Result<Ack> {
+        let Loads { context, catalog, layers, committer, admission, flusher, .. } = self.loads;
+        if self.load.status.get().load == IMPORT_LOAD {
+            return Err(ErrorCode::InvalidArgument.with("a snapshot import cannot be a copy"));
+        }
+        // The more it is compared with now, the less is left for the time in which reads wait.
+        flusher.flush_through(committer).await.map_err(of_another_swap)?;
+        let (state, arrival) = (layers.state(), admission.arrival(author));
+        let (compared_through, mut copy) = (end_of(state.published_sets()), None);
+        let _deletes = layers.barriers.keep_deletes(compared_through);
+        let is_echo = author.origin == context.info.id.to_string();
+        let is_known = is_echo || arrival.was_heard;
+        if !is_echo {
+            let pass =
+                copy.insert(CopiedLoad::new(arrival, stage.as_copy(), &state)).first_pass(&state);
+            drop(state);
+            pass.write((context, catalog), Lane::Bulk, written, || self.check_wanted()).await?;
+        }
+        if written.is_empty() && is_known && self.provenance.source.is_none() {
+            return Ok(Ack::duplicate(committer.frontier()));
+        }
+        self.commit(written.clone(), compared_through, copy).await
     }
 
     /// A run has no records of what it supersedes, so it will do only if there is nothing.
@@ -134,7 +175,12 @@ impl<E: Env> Publication<'_, E> {
         }
     }
 
-    async fn commit(&self, sets: Vec<SetEntry>, compared_through: Timestamp) -> Result<Ack> {
+    async fn commit(
+        &self,
+        sets: Vec<SetEntry>,
+        compared_through: Timestamp,
+        copy: Option<Arc<CopiedLoad>>,
+    ) -> Result<Ack> {
         let Loads { context, layers, committer, admission, flusher, .. } = self.loads;
         // Reads will wait for one flush, so it should have little to do.
         flusher.flush_through(committer).await.map_err(of_another_swap)?;
@@ -143,6 +189,7 @@ impl<E: Env> Publication<'_, E> {
             sets,
             compared_through,
             provenance: self.provenance.clone(),
+            copy,
             ends_import: self.load.status.get().load == IMPORT_LOAD,
             is_claimed: false.into(),
             outcome: Default::default(),
@@ -178,6 +225,10 @@ impl<E: Env> Publication<'_, E> {
         let aborted = || -> Error { ErrorCode::NotFound.with("the load was aborted") };
         if self.load.is_aborted.get() { Err(aborted()) } else { Ok(()) }
     }
+}
+
+fn end_of(sets: &[Arc<ExtentSet>]) -> Timestamp {
+    sets.last().map_or(Timestamp::ZERO, |set| set.window().last)
 }
 
 /// Whatever became of a flush that had not taken the load on, the load is not in it.

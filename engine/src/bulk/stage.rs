@@ -2,15 +2,18 @@
 
 use std::{io::Write, mem, sync::Arc};
 
-use esker_index::{Chain, ExtentSet, Run};
+use esker_index::{Chain, ExtentSet, HashedKey, Run};
 use esker_io::{Env, Lane};
-use esker_model::{Clock, ErrorCode, LoadStatus, Op, Result, Timestamp, chunk_checksum, limits};
+use esker_model::{
+    Clock, ErrorCode, KeyRange, LoadStatus, Op, Result, Timestamp, VersionId, chunk_checksum,
+    limits,
+};
 use esker_nrt::{Delta, DeltaWriter};
 
 use super::{IMPORT_LOAD, Loads};
 use crate::{
     collection::{Catalog, CatalogKeeper, Context, Import, SetEntry},
-    write::{Batch, draft_with_states},
+    write::{Batch, Edits, Staged, draft_with_states},
 };
 
 /// A run that may be published is cut at this percentage of the cap, which makes it a full set.
@@ -30,6 +33,10 @@ pub struct Stage {
     /// Whether the runs are known to share no key, and to be of a size that sets should have.
     are_runs_final: bool,
     checksums: Vec<u64>,
+    /// The range deletes of a copied commit, each with the number of runs that came before it.
+    ranges: Vec<(KeyRange, usize)>,
+    /// Whether it holds what only a copied commit may.
+    needs_author: bool,
 }
 
 impl Stage {
@@ -41,6 +48,8 @@ impl Stage {
             runs: Vec::new(),
             are_runs_final: true,
             checksums: Vec::new(),
+            ranges: Vec::new(),
+            needs_author: false,
         }
     }
 
@@ -62,6 +71,15 @@ impl Stage {
 
     pub fn parts(&self) -> (Vec<Arc<ExtentSet>>, Arc<Delta>) {
         (self.runs.iter().map(|run| Arc::clone(&run.1)).collect(), Arc::clone(self.buffer.delta()))
+    }
+
+    pub fn needs_author(&self) -> bool {
+        self.needs_author
+    }
+
+    pub fn as_copy(&self) -> Staged {
+        let (runs, buffer) = self.parts();
+        Staged { runs, buffer, ranges: self.ranges.clone() }
     }
 
     /// After an error the chunk is not taken, and may be sent again.
@@ -95,9 +113,16 @@ impl Stage {
             true => Batch::projected(ops.into()),
             false => Batch::new(ops.into(), &loads.layers.reader())?,
         };
-        if !batch.is_plain && id != IMPORT_LOAD {
-            return invalid("may hold only puts and deletes, without conditions".into());
-        }
+        // The commit has no time yet, so a TTL counts from now.
+        let edits =
+            (!batch.is_plain && id != IMPORT_LOAD).then(|| Edits::of(ops, None, env.wall_clock()));
+        let edits = edits.transpose().map_err(|it| it.context(format_args!("chunk {number}")))?;
+        let ranges = edits.as_ref().map_or(0, |edits| edits.ranges.len());
+        limits::check(
+            "range deletes in a load",
+            self.ranges.len() + ranges,
+            limits::MAX_BATCH_OPS,
+        )?;
         if loads.layers.clock() == Clock::Source {
             batch.refuse_ttl()?;
         }
@@ -108,7 +133,7 @@ impl Stage {
             host.config.loads.max_staged_bytes as usize,
         )?;
         let (held, cap) = (self.buffer.delta().memory_bytes(), host.config.merge.max_set_bytes);
-        self.are_runs_final &= loads.layers.reader().schema().is_empty();
+        self.are_runs_final &= loads.layers.reader().schema().is_empty() && edits.is_none();
         let is_full = match self.are_runs_final {
             true => {
                 self.buffered_bytes > cap / 100 * RUN_PERCENT
@@ -116,15 +141,23 @@ impl Stage {
             }
             false => held >= host.config.flush.bytes,
         };
-        if is_full || (held > 0 && host.budgets.loads.is_exhausted()) {
+        // A range delete takes back what came before it, which is then all in earlier runs.
+        if is_full || (held > 0 && (ranges > 0 || host.budgets.loads.is_exhausted())) {
             let run_bytes = self.cut_run(loads, id).await?;
             self.are_runs_final &= run_bytes > cap / 2;
         }
 
-        // The commit has no time yet, so a TTL counts from now.
         let (buffer, at, now) = (&mut self.buffer, Timestamp(number + 1), env.wall_clock());
         batch.announce_to(buffer.delta());
-        if batch.is_plain {
+        if let Some(mut edits) = edits {
+            let ranges = mem::take(&mut edits.ranges);
+            let rows = edits.into_staged(|key| buffer.delta().winner(HashedKey::new(key), at))?;
+            for (position, (key, row)) in (0..).zip(&rows) {
+                buffer.append(&row.version(VersionId { commit_ts: at, position }, key));
+            }
+            self.ranges.extend(ranges.into_iter().map(|range| (range, self.runs.len())));
+            self.needs_author = true;
+        } else if batch.is_plain {
             batch.for_each_version_at(at, now, |it| _ = buffer.append(it));
         } else {
             let draft = draft_with_states(ops, &loads.layers.reader(), now)?;

@@ -7,12 +7,14 @@
 use std::{
     cell::{Cell, OnceCell, RefCell},
     collections::BTreeMap,
-    rc::Rc,
+    rc::{Rc, Weak},
+    sync::Arc,
 };
 
 use esker_model::{ErrorCode, Provenance, Result, Timestamp};
 
 use super::SetEntry;
+use crate::write::CopiedLoad;
 
 pub struct Bulk {
     /// Durable, and without a timestamp.
@@ -20,6 +22,8 @@ pub struct Bulk {
     /// The sets record what they supersede among the commits up to here.
     pub compared_through: Timestamp,
     pub provenance: Provenance,
+    /// If it is a copied commit, which those later commits may overrule.
+    pub copy: Option<Arc<CopiedLoad>>,
     pub ends_import: bool,
     /// Set by the flush that has taken it on. From then on it cannot be withdrawn.
     pub is_claimed: Cell<bool>,
@@ -30,11 +34,16 @@ pub struct Bulk {
 pub struct Barriers {
     raised: RefCell<BTreeMap<Timestamp, Rc<Bulk>>>,
     open_through: Cell<Timestamp>,
+    holds: RefCell<Vec<Weak<Timestamp>>>,
 }
 
 impl Default for Barriers {
     fn default() -> Self {
-        Self { raised: RefCell::default(), open_through: Timestamp::MAX.into() }
+        Self {
+            raised: RefCell::default(),
+            holds: RefCell::default(),
+            open_through: Timestamp::MAX.into(),
+        }
     }
 }
 
@@ -64,6 +73,19 @@ impl Barriers {
 
     pub fn any(&self, mut holds: impl FnMut(&Provenance) -> bool) -> bool {
         self.raised.borrow().values().any(|bulk| holds(&bulk.provenance))
+    }
+
+    /// For as long as the answer is held, compaction forgets no delete above `after`.
+    pub fn keep_deletes(&self, after: Timestamp) -> Rc<Timestamp> {
+        let (hold, mut holds) = (Rc::new(after), self.holds.borrow_mut());
+        holds.retain(|hold| hold.strong_count() > 0);
+        holds.push(Rc::downgrade(&hold));
+        hold
+    }
+
+    pub fn deletes_kept_after(&self) -> Timestamp {
+        let holds = self.holds.borrow();
+        holds.iter().filter_map(Weak::upgrade).map(|it| *it).min().unwrap_or(Timestamp::MAX)
     }
 
     /// For a follower, which knows only where the first one is.

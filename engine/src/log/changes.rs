@@ -1,9 +1,9 @@
 //! One page of the change feed.
 
-use esker_index::Read;
+use esker_index::{FIRST_BULK_POSITION, HashedKey, Read};
 use esker_model::{
-    Annotation, Author, Change, ChangePage, ChangeQuery, Commit, CrdtNote, CrdtOp, KeyRange,
-    MARGIN_KEY, Margin, Note, Result, Version, VersionId, limits,
+    Annotation, Author, Change, ChangePage, ChangeQuery, Commit, CrdtNote, CrdtOp, KeyRange, Life,
+    Lives, MARGIN_KEY, Margin, Note, Version, VersionId, limits,
 };
 
 use super::Log;
@@ -46,15 +46,15 @@ pub fn page(log: Log<'_>, query: &ChangeQuery, first: VersionId) -> Read<ChangeP
         bytes += version.key.len() + version.content_bytes();
         log.access.defer_if(versions > MAX_CORE_VERSIONS || bytes > MAX_CORE_BYTES)?;
 
-        let (author, changes) = changes_of(&version, &query.range)?;
+        let (author, changes) = changes_of(log, &version, &query.range)?;
         match commits.last_mut() {
             Some(commit) if commit.commit_ts == commit_ts => commit.changes.extend(changes),
             // The rest of a split commit is given even if it is empty, so that it is seen to end.
             None if version.id == first && first.position > 0 => {
-                commits.push(commit(log, &version, author, changes))
+                commits.push(commit(log, &version, author, changes)?)
             }
             _ if changes.is_empty() => {}
-            _ => commits.push(commit(log, &version, author, changes)),
+            _ => commits.push(commit(log, &version, author, changes)?),
         }
         Ok(true)
     })?;
@@ -68,30 +68,61 @@ fn commit(
     first: &Version<'_>,
     author: Option<Author>,
     changes: Vec<Change>,
-) -> Commit {
-    let commit_ts = first.id.commit_ts;
-    let own = || Author { clock: commit_ts, origin: log.state.origin.id.to_string() };
-    Commit { commit_ts, author: author.unwrap_or_else(own), changes, more: false }
+) -> Read<Commit> {
+    let (state, commit_ts) = (log.state, first.id.commit_ts);
+    let author = match author {
+        None => state.chain().author_of_load(first.id, log.access)?,
+        named => named,
+    };
+    let author = author.unwrap_or_else(|| state.own_author(commit_ts));
+    Ok(Commit { commit_ts, author, changes, more: false })
 }
 
 /// Losers have changed nothing, and so are left out.
-fn changes_of(version: &Version<'_>, range: &KeyRange) -> Result<(Option<Author>, Vec<Change>)> {
-    if version.key == MARGIN_KEY {
+fn changes_of(
+    log: Log<'_>,
+    version: &Version<'_>,
+    range: &KeyRange,
+) -> Read<(Option<Author>, Vec<Change>)> {
+    let (state, key, VersionId { commit_ts, position }) = (log.state, version.key, version.id);
+    if key == MARGIN_KEY {
         let Margin { erased, author, .. } = Margin::decode(version.note.as_deref())?;
         let ranges = erased.into_iter().map(|erased| erased.intersection(range.clone()));
         return Ok((author, ranges.filter(|it| !it.is_empty()).map(Change::DeleteRange).collect()));
     }
-    let Note { author, crdt, .. } = Note::decode(version.note.as_deref())?;
-    let changes = match crdt {
-        _ if !range.contains(version.key) => Vec::new(),
-        Some(CrdtNote { state, delta, restarts, .. }) => {
-            let (key, op) =
-                (version.key.to_vec(), delta.map_or(CrdtOp::Resync(state), CrdtOp::Delta));
-            let restart = restarts.then(|| Change::Delete { key: key.clone() });
-            let change = Change::Crdt { key, op: op.to_json(), expires_at: version.expiry() };
-            restart.into_iter().chain([change]).collect()
-        }
-        None => vec![Change::of(version.key.to_vec(), version)],
+    let Note { author, crdt, is_restated, lives, .. } = Note::decode(version.note.as_deref())?;
+    let is_erased = || state.erases(key, commit_ts.previous(), commit_ts);
+    // Only a copied load has rows with authors, and only that is amended.
+    let is_amended = || -> Read<bool> {
+        Ok(position >= FIRST_BULK_POSITION
+            && author.is_some()
+            && (state.winner(HashedKey::new(key), commit_ts, log.access)?)
+                .is_some_and(|last| last.id > version.id))
     };
-    Ok((author, changes))
+    if !range.contains(key) || is_restated && !is_erased() || is_amended()? {
+        return Ok((author, Vec::new()));
+    }
+    let Some(CrdtNote { state: whole, delta, restarts, .. }) = crdt else {
+        return Ok((author, vec![Change::of(key.to_vec(), version)]));
+    };
+    let life = match lives {
+        Lives::Undated => None,
+        Lives::One { birth, expiry, .. } => Some(Life { birth, state: whole.clone(), expiry }),
+        Lives::Several { lives, changed, .. } => lives.into_iter().nth(changed),
+    };
+    let (whole, birth, expires_at) = match life {
+        None => (whole, None, version.expiry()),
+        Some(Life { birth, state: whole, expiry }) => {
+            let own = author.clone().unwrap_or_else(|| state.own_author(commit_ts));
+            // A change that names no life begins one, after any delete of its own commit.
+            let is_implied = birth.by == own
+                && birth.after.as_ref().is_none_or(|it| *it == own && (restarts || is_erased()));
+            let expires_at = expiry.filter(|(by, _)| *by == own || birth.by > own).map(|it| it.1);
+            (whole, (!is_implied).then_some(birth), expires_at)
+        }
+    };
+    let op = delta.map_or(CrdtOp::Resync(whole), CrdtOp::Delta).with_life(birth).to_json();
+    let restart = restarts.then(|| Change::Delete { key: key.to_vec() });
+    let change = Change::Crdt { key: key.to_vec(), op, expires_at };
+    Ok((author, restart.into_iter().chain([change]).collect()))
 }

@@ -113,7 +113,9 @@ impl Shape {
 
     /// Of a version that is not a margin.
     pub fn revision(self, version: &Version<'_>) -> Result<Revision> {
-        let Note { author, crdt, .. } = Note::decode(version.note.as_deref())?;
+        let Note { author, outranked_by, crdt, is_restated, .. } =
+            Note::decode(version.note.as_deref())?;
+        let author = outranked_by.filter(|_| is_restated).or(author);
         let (commit_ts, body) = (version.id.commit_ts, version.body.as_deref());
         let change = self.change(commit_ts, body, crdt, version.expires_at);
         Ok(Revision { author: self.foreign(author), ..change })

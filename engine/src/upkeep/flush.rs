@@ -15,7 +15,7 @@ use crate::{
         Bulk, Catalog, CatalogKeeper, Checkpoint, Chore, Context, Import, Layers, NewSet, SetEntry,
         Storage, ends_by,
     },
-    write::Committer,
+    write::{Committer, CopiedLoad},
 };
 
 pub struct Flusher<E: Env> {
@@ -136,6 +136,7 @@ impl<E: Env> Flusher<E> {
 
     /// Opens a bulk commit's sets at their timestamp. What it supersedes among the writes that came
     /// while they were built, up to those of `flushed`, goes into one more set, which has no rows.
+    /// Where those writes overrule a copied commit, further sets amend it.
     async fn stamp(
         &self,
         bulk: &Bulk,
@@ -156,7 +157,11 @@ impl<E: Env> Flusher<E> {
         let sets: Vec<_> = stamped.iter().map(|it| Arc::clone(&it.1)).collect();
         let older: Vec<_> =
             self.layers.state().published_sets().iter().chain(flushed).cloned().collect();
-        let after = bulk.compared_through;
+        let (after, reaped) = (bulk.compared_through, self.catalog.current().reaped);
+        let amend = |copy: &Arc<CopiedLoad>| {
+            copy.second_pass((&self.layers.state(), older.clone()), (after, sets.clone()), reaped)
+        };
+        let amendments = bulk.copy.as_ref().map(amend);
         let compare = move || on_helper(|_| Chain(&older).superseded_since(after, Chain(&sets)));
         let supersessions = self.context.env.offload(Lane::Flush, compare).await?;
         if !supersessions.is_empty() {
@@ -169,6 +174,13 @@ impl<E: Env> Flusher<E> {
             };
             let seam = written.push_mut(self.catalog.files.write(Lane::Flush, build).await?.entry);
             stamped.push(open(seam).await?);
+        }
+        if let Some(pass) = amendments {
+            let first = written.len();
+            pass.write((&self.context, &self.catalog), Lane::Flush, written, || Ok(())).await?;
+            for entry in &written[first..] {
+                stamped.push(open(entry).await?);
+            }
         }
         Ok(stamped)
     }

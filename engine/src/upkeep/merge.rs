@@ -20,7 +20,7 @@ use esker_index::{
     Build, Chain, ExtentSet, Input, MergePolicy, Read, SetSummary, Source, Sweep, on_helper,
 };
 use esker_io::{Env, Lane};
-use esker_model::{Error, ErrorCode, FieldReader, Result};
+use esker_model::{Error, ErrorCode, FieldReader, Result, Timestamp};
 use tokio::sync::Mutex;
 
 use super::{Retainer, backoff};
@@ -95,6 +95,10 @@ impl<E: Env> Merger<E> {
         let _turn = self.turn.lock().await;
         let outcome = async {
             self.rewrite_garbage(0).await?;
+            // The margin that names a load's author can go only after that load's rows.
+            if self.catalog.current().ledger.author_clock() > Timestamp::ZERO {
+                self.rewrite_garbage(0).await?;
+            }
             self.merge_by_policy().await.map(drop)
         };
         let outcome = outcome.await;
@@ -203,7 +207,7 @@ impl<E: Env> Merger<E> {
         let size_of = |index: usize| self.catalog.current().sets.get(index).map(|set| set.bytes);
         while let Some(set_bytes) = size_of(index) {
             self.context.check_open()?;
-            let (sweep, began) = (self.retainer.sweep().await?, env.uptime());
+            let (sweep, began) = (self.sweep().await?, env.uptime());
             let sets = self.published();
             if sets[index].window().first > sweep.horizon {
                 break;
@@ -234,7 +238,7 @@ impl<E: Env> Merger<E> {
     async fn merge(&self, inputs: Range<usize>) -> Result<bool> {
         self.context.check_open()?;
         let entries = self.catalog.current().sets[inputs.clone()].to_vec();
-        let (sweep, sets) = (self.retainer.sweep().await?, self.published());
+        let (sweep, sets) = (self.sweep().await?, self.published());
         let (cancelled, reader) = (Arc::clone(&self.context.cancelled), self.layers.reader());
         let build = move |salt, out: &mut dyn Write| {
             let mut out = Cancellable { out, cancelled: &cancelled };
@@ -263,6 +267,11 @@ impl<E: Env> Merger<E> {
         }));
         self.delete_released().await;
         Ok(!is_empty)
+    }
+
+    async fn sweep(&self) -> Result<Sweep> {
+        let sweep = self.retainer.sweep().await?;
+        Ok(Sweep { graced: sweep.graced.min(self.layers.barriers.deletes_kept_after()), ..sweep })
     }
 
     /// Not the whole state, which would keep deltas in memory for as long as a merge takes.

@@ -21,10 +21,10 @@ use super::{
     findings::{Findings, Inquiry},
     gaps::Skips,
     ledger::Closes,
-    resolve::{Copied, Resolver},
+    replica::Arrival,
+    resolve::Resolver,
     room::{Room, Shortage},
     ticket::Verdict,
-    traces::Traces,
 };
 use crate::{
     collection::{Bulk, CatalogKeeper, Context, Layers, Storage},
@@ -106,6 +106,17 @@ impl<E: Env> Admission<E> {
     #[inline]
     pub fn recall(&self, id: &WriteId, now: Timestamp) -> Result<Recall> {
         self.committer.ledger().answers.recall(id, self.context.info.id, now)
+    }
+
+    /// What is known here of the commits of `author`.
+    pub fn arrival(&self, author: &Author) -> Arrival {
+        let ledger = self.committer.ledger();
+        Arrival {
+            author: author.clone(),
+            was_heard: ledger.has_heard(author),
+            earliest: ledger.earliest_commit_of(author),
+            reaped: self.catalog.current().reaped,
+        }
     }
 
     /// Moves the frontier up to the wall clock with an empty commit. False if it could not.
@@ -266,16 +277,27 @@ impl<E: Env> Admission<E> {
             ledger.author_clock().next(commit_ts)
         };
 
+        let own = || Author { clock: author_clock, origin: self.context.info.id.to_string() };
         let is_signed = !batch.ops.is_empty() && (batch.is_copy() || author_clock > commit_ts);
         let mut draft = None;
-        if is_signed || !batch.is_plain {
-            let own = || Author { clock: author_clock, origin: self.context.info.id.to_string() };
+        if bulk.is_some() && batch.is_copy() {
+            receipt.author.clone_from(&provenance.author);
+        } else if bulk.is_some() && author_clock > commit_ts {
+            // The rows of a load were built before their author was known.
+            receipt.author = Some(own());
+            draft.insert(Draft::default()).margin.author = Some(own());
+        } else if is_signed || !batch.is_plain {
             let author = provenance.author.clone().unwrap_or_else(own);
             let draft = draft.insert(self.resolve(batch, commit_ts, &author, findings)?);
-            if batch.is_copy() && draft.is_empty() && provenance.source.is_none() {
+            // An origin is heard even if its commit changes nothing, so that a repeat is known.
+            let is_news = !draft.is_empty()
+                || batch.is_copy()
+                    && author.origin != own().origin
+                    && !self.committer.ledger().has_heard(&author);
+            if batch.is_copy() && !is_news && provenance.source.is_none() {
                 return Err(Halt::Settled(Verdict::Repeats(self.committer.clock())));
             }
-            if is_signed && !draft.is_empty() {
+            if is_signed && is_news {
                 draft.sign(&author);
                 receipt.author = Some(author);
             }
@@ -315,24 +337,22 @@ impl<E: Env> Admission<E> {
             return Err(Halt::BehindBarrier);
         }
         let (state, sequencer) = (self.layers.state(), self.committer.sequencer());
-        let copied = || Copied {
-            was_heard: sequencer.ledger.has_heard(author),
-            reaped: self.catalog.current().reaped,
-        };
         let findings = findings.filter(|findings| findings.hold_for(&state));
-        let traces = findings.and_then(|it| it.traces.as_ref()).map(|it| it.brought_up_to(&state));
         let resolver = Resolver {
             state: &state,
             waiting: sequencer.waiting.latest(),
             findings,
-            traces: traces.transpose()?,
             commit_ts,
             author,
-            copied: batch.is_copy().then(copied),
+            reaped: self.catalog.current().reaped,
             draft: Draft::default(),
             lookups: 0,
         };
-        resolver.resolve(batch.ops).map_err(|stop| match stop {
+        let draft = match batch.is_copy() {
+            true => resolver.copy(batch.ops, &self.arrival(author)),
+            false => resolver.resolve(batch.ops),
+        };
+        draft.map_err(|stop| match stop {
             Stop::NeedsHelper => Halt::NeedsFindings,
             Stop::Failed(error) => error.into(),
         })
@@ -349,14 +369,11 @@ impl<E: Env> Admission<E> {
     }
 
     async fn inquire(&self, batch: &Batch<'_>) -> Result<Findings> {
-        let traces = batch.provenance.and_then(|it| it.author.as_ref()).and_then(|author| {
-            let (ledger, through) = (self.committer.ledger(), self.committer.clock());
-            let new = || Traces::new(author.clone(), ledger.earliest_commit_of(author), through);
-            ledger.has_heard(author).then(new)
-        });
-        let inquiry = Inquiry::new(batch.ops, batch.is_copy(), traces)?;
+        let author = batch.provenance.and_then(|it| it.author.as_ref());
+        let inquiry = Inquiry::new(batch.ops, author.map(|author| self.arrival(author)))?;
         let (state, indexed) = (self.layers.state(), self.modalities.safe_ts());
-        let answer = move || on_helper(|_| inquiry.answer(&state, indexed));
+        let admitted = self.committer.clock();
+        let answer = move || on_helper(|_| inquiry.answer(&state, indexed, admitted));
         self.context.env.offload(Lane::Query, answer).await
     }
 }

@@ -10,7 +10,7 @@ use esker_model::{
 };
 
 /// A version without its key and id.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Change {
     /// `None` in a delete.
     pub body: Option<Vec<u8>>,
@@ -39,6 +39,17 @@ impl Change {
             expires_at: version.expires_at,
             note: Note::decode(version.note.as_deref())?,
         })
+    }
+
+    pub fn version<'a>(&'a self, id: VersionId, key: &'a [u8]) -> Version<'a> {
+        Version {
+            id,
+            key,
+            body: self.body.as_deref().map(Into::into),
+            vector: self.vector.as_deref().map(Into::into),
+            note: self.note.encode().map(Into::into),
+            expires_at: self.expires_at,
+        }
     }
 
     pub fn content_bytes(&self) -> usize {
@@ -140,14 +151,7 @@ impl Draft {
             visit(&Version { note: Some(margin.into()), ..Version::tombstone(id(0), MARGIN_KEY) });
         }
         for (position, (key, change)) in (1..).zip(&self.changes) {
-            visit(&Version {
-                id: id(position),
-                key,
-                body: change.body.as_deref().map(Into::into),
-                vector: change.vector.as_deref().map(Into::into),
-                note: change.note.encode().map(Into::into),
-                expires_at: change.expires_at,
-            });
+            visit(&change.version(id(position), key));
         }
     }
 }

@@ -6,27 +6,23 @@ use std::{
     sync::Arc,
 };
 
-use esker_index::{Access, HashedKey, Read};
-use esker_model::{Action, Author, Filter, KeyRange, Note, Op, Result, Timestamp, limits};
+use esker_index::{Access, Read};
+use esker_model::{Action, Filter, KeyRange, Op, Result, Timestamp, limits};
 
-use super::{draft::Change, traces::Traces};
-use crate::read::{ReadState, Snapshot, with_matches};
-
-/// A key's newest version.
-#[derive(Clone)]
-pub struct Prior {
-    pub commit_ts: Timestamp,
-    pub change: Change,
-    /// The latest author of a range tombstone over it, which compaction may drop at any time.
-    pub eraser: Option<Author>,
-}
+use super::{
+    prior::Prior,
+    replica::{Arrival, Copier, RangeDeletes, Traces},
+};
+use crate::read::{ReadState, with_matches};
 
 /// What a batch needs to know, in a form that can leave the core.
 pub struct Inquiry {
     /// Each with whether its body is needed.
     keys: BTreeMap<Vec<u8>, bool>,
-    selections: Vec<(KeyRange, Option<Filter>)>,
-    traces: Option<Traces>,
+    filters: Vec<Filter>,
+    /// Of a copy.
+    arrival: Option<Arrival>,
+    ranges: Vec<KeyRange>,
 }
 
 /// Keys, each with its expiry.
@@ -37,41 +33,54 @@ pub struct Findings {
     pub in_sets: HashMap<Vec<u8>, Option<Prior>>,
     /// The snapshot at which the filters ran.
     pub matched_at: Timestamp,
-    /// In order, for each delete by filter or, with `traces`, by range.
+    /// In order, for each delete by filter.
     pub matched: Vec<Matched>,
+    /// Of a copy that deletes ranges, with the keys under them that needed a version at that snapshot.
+    pub under_ranges: Option<(RangeDeletes, Vec<Vec<u8>>)>,
+    /// Of a copy whose origin has been heard up to it.
     pub traces: Option<Traces>,
 }
 
 impl Inquiry {
-    /// Every operation of a copied batch reads, to learn whether it wins. `traces` are to be looked for
-    /// if its origin has been heard up to it.
-    pub fn new(ops: &[Op<'_>], is_copy: bool, traces: Option<Traces>) -> Result<Self> {
-        let mut inquiry = Self { keys: BTreeMap::new(), selections: Vec::new(), traces };
-        for op in ops.iter().filter(|op| is_copy || op.reads()) {
+    /// Every operation of a copied batch reads, to learn whether it wins.
+    pub fn new(ops: &[Op<'_>], arrival: Option<Arrival>) -> Result<Self> {
+        let (mut keys, mut filters, mut ranges) = (BTreeMap::new(), Vec::new(), Vec::new());
+        for op in ops.iter().filter(|op| arrival.is_some() || op.reads()) {
             match op.action {
                 Action::DeleteWhere { filter, parameters } => {
-                    let filter = Filter::new(filter).bind_all(parameters)?;
-                    inquiry.selections.push((KeyRange::all(), Some(filter)));
+                    filters.push(Filter::new(filter).bind_all(parameters)?);
                 }
-                Action::DeleteRange { end } if inquiry.traces.is_some() => {
-                    let range = KeyRange { start: op.key.to_vec(), end: end.map(Into::into) };
-                    inquiry.selections.push((range, None));
+                Action::DeleteRange { end } => {
+                    ranges.push(KeyRange { start: op.key.to_vec(), end: end.map(Into::into) });
                 }
-                Action::DeleteRange { .. } => {}
                 _ => {
-                    let needs_body = inquiry.keys.entry(op.key.to_vec()).or_default();
+                    let needs_body: &mut bool = keys.entry(op.key.to_vec()).or_default();
                     *needs_body |= matches!(op.action, Action::Patch { .. });
                 }
             }
         }
-        Ok(inquiry)
+        Ok(Self { keys, filters, arrival, ranges })
     }
 
-    /// The deltas of `state` must be indexed up to `indexed`.
-    pub fn answer(self, state: &Arc<ReadState>, indexed: Timestamp) -> Read<Findings> {
-        let Self { keys, selections, mut traces } = self;
-        if let Some(traces) = &mut traces {
+    /// The deltas of `state` must be indexed up to `indexed`, and hold every commit up to `admitted`.
+    pub fn answer(
+        self,
+        state: &Arc<ReadState>,
+        indexed: Timestamp,
+        admitted: Timestamp,
+    ) -> Read<Findings> {
+        let Self { mut keys, filters, arrival, ranges } = self;
+        let (matched_at, mut traces, mut under_ranges) =
+            (indexed.max(state.sets_end()), None, None);
+        if let Some(Arrival { author, earliest, was_heard: true, .. }) = &arrival {
+            let traces = traces.insert(Traces::new(author.clone(), *earliest, admitted));
             traces.search(state, keys.keys().map(Vec::as_slice))?;
+        }
+        if let Some(arrival) = arrival.as_ref().filter(|_| !ranges.is_empty()) {
+            let deletes = RangeDeletes::new(ranges, arrival, state);
+            let under = Copier { state, arrival, traces: None }.find_under(&deletes, matched_at)?;
+            keys.extend(under.iter().map(|key| (key.clone(), deletes.restates())));
+            under_ranges = Some((deletes, under));
         }
         let (mut in_sets, mut bytes) = (HashMap::new(), 0);
         for (key, needs_body) in keys {
@@ -80,54 +89,23 @@ impl Inquiry {
             limits::check("bytes in the documents of a batch", bytes, limits::MAX_FRAME_BYTES)?;
             in_sets.insert(key, prior);
         }
-        let (matched_at, mut total) = (indexed.max(state.sets_end()), 0);
-        let mut matched = Vec::new();
-        for (range, filter) in &selections {
-            let rows = match &traces {
-                Some(traces) if traces.has_range(range) => Vec::new(),
-                Some(traces) => written_before(&traces.author, state, matched_at, range)?,
-                None => matching(filter.as_ref(), state, matched_at, total)?,
-            };
-            total += rows.len();
-            limits::check("keys match", total, limits::MAX_MATCHED_KEYS)?;
-            matched.push(rows);
+        let (mut matched, mut total) = (Vec::new(), 0);
+        for filter in &filters {
+            total += matched.push_mut(matching(filter, state, matched_at, total)?).len();
         }
-        Ok(Findings { settled: settled(state), in_sets, matched_at, matched, traces })
+        Ok(Findings { settled: settled(state), in_sets, matched_at, matched, under_ranges, traces })
     }
 }
 
 /// `earlier` keys have matched other filters of the batch.
-fn matching(
-    filter: Option<&Filter>,
-    state: &ReadState,
-    at: Timestamp,
-    earlier: usize,
-) -> Read<Matched> {
-    with_matches(state, at, (&KeyRange::all(), filter, false), Access::Helper, |matches| {
+fn matching(filter: &Filter, state: &ReadState, at: Timestamp, earlier: usize) -> Read<Matched> {
+    with_matches(state, at, (&KeyRange::all(), Some(filter), false), Access::Helper, |matches| {
         let count = matches.count() as usize;
         limits::check("keys match", earlier + count, limits::MAX_MATCHED_KEYS)?;
         let rows = matches.first_by_key(false, count.max(1))?;
         let expiry = |document| matches.version(document).map(|it| it.expires_at);
         rows.iter().map(|row| Ok((row.key.to_vec(), expiry(row.document)?))).collect()
     })
-}
-
-/// Stops once it is past the limit.
-fn written_before(
-    author: &Author,
-    state: &Arc<ReadState>,
-    at: Timestamp,
-    range: &KeyRange,
-) -> Read<Matched> {
-    let mut rows = Vec::new();
-    Snapshot::new(Arc::clone(state), at)?.walk(range, false, Access::Helper, |version| {
-        let prior = Prior::new(version.id.commit_ts, Change::of(&version, false)?);
-        if prior.rank(state) < *author {
-            rows.push((version.key.to_vec(), version.expires_at));
-        }
-        Ok(rows.len() <= limits::MAX_MATCHED_KEYS)
-    })?;
-    Ok(rows)
 }
 
 impl Findings {
@@ -140,36 +118,4 @@ impl Findings {
 /// No version above this has left the deltas. One that has may be gone from the sets too.
 fn settled(state: &ReadState) -> Timestamp {
     state.sets_end().max(state.horizon)
-}
-
-impl Prior {
-    pub fn new(commit_ts: Timestamp, change: Change) -> Self {
-        Self { commit_ts, change, eraser: None }
-    }
-
-    /// As a delete if a range tombstone lies over it.
-    pub fn under_erasures(mut self, state: &ReadState, key: &[u8]) -> Self {
-        self.eraser = self.eraser.max(state.last_eraser(key, self.commit_ts));
-        self.change.body.take_if(|_| self.eraser.is_some());
-        self
-    }
-
-    /// The latest of those who have had a hand in it.
-    pub fn rank(&self, state: &ReadState) -> Author {
-        let Note { outranked_by, author, .. } = &self.change.note;
-        let local = || state.own_author(self.commit_ts);
-        outranked_by.as_ref().or(author.as_ref()).cloned().unwrap_or_else(local)
-    }
-
-    pub fn in_sets(
-        state: &ReadState,
-        key: &[u8],
-        with_body: bool,
-        access: Access,
-    ) -> Read<Option<Self>> {
-        let newest = state.chain().winner(HashedKey::new(key), Timestamp::MAX, access)?;
-        let Some(version) = newest else { return Ok(None) };
-        let prior = Self::new(version.id.commit_ts, Change::of(&version, with_body)?);
-        Ok(Some(prior.under_erasures(state, key)))
-    }
 }

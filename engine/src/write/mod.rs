@@ -8,12 +8,14 @@ mod draft;
 mod findings;
 mod gaps;
 mod ledger;
+mod prior;
+mod register;
+mod replica;
 mod resolve;
 mod room;
 mod sequencer;
 mod states;
 mod ticket;
-mod traces;
 mod waiting;
 
 pub use self::{
@@ -22,6 +24,7 @@ pub use self::{
     batch::Batch,
     committer::Committer,
     ledger::{Ledger, Receipt},
+    replica::{CopiedLoad, Edits, Staged},
     sequencer::Sequencer,
     states::draft_with_states,
     ticket::Ticket,

@@ -109,7 +109,8 @@ impl ExtentSet {
     }
 
     /// Gives a set of a bulk commit its timestamp.
-    pub fn stamped(self, at: Timestamp) -> Self {
+    pub fn stamped(mut self, at: Timestamp) -> Self {
+        self.erasures.stamp(at);
         Self { window: Window { first: at, last: at }, stamp: Stamp(at), ..self }
     }
 

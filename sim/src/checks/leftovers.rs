@@ -7,11 +7,12 @@ use esker_model::{Clock, CollectionStatus, StorageReport};
 
 use crate::{Node, Process};
 
-/// After a compaction at the present, with no pins and past every grace period.
-pub fn check_compacted(status: &CollectionStatus, visible_rows: usize) {
+/// After a compaction at the present, with no pins and past every grace period. `rows` are those
+/// that are visible, and the margins that name their authors.
+pub fn check_compacted(status: &CollectionStatus, rows: usize) {
     let versions: u64 = status.sets.iter().map(|set| set.versions).sum();
     // A source clock keeps the server time of its last advance.
-    let needed = visible_rows as u64 + u64::from(status.clock == Clock::Source);
+    let needed = rows as u64 + u64::from(status.clock == Clock::Source);
     assert_eq!(versions, needed, "garbage is left in {status:?}");
     assert_eq!(status.maintenance_error, None);
 }

@@ -114,7 +114,7 @@ impl Documents {
         }
     }
 
-    fn range_delete(&self, rng: &mut Rng) -> Change {
+    pub fn range_delete(&self, rng: &mut Rng) -> Change {
         // The whole collection is the commonest range, and the dullest to delete.
         let KeyRange { start, end } = match self.range(rng) {
             range if range.is_all() => self.range(rng),

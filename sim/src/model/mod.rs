@@ -50,6 +50,8 @@ impl From<Version<'_>> for Row {
 pub struct Document {
     pub row: Row,
     pub crdt: Option<Crdt>,
+    /// The batch whose author it ranks by: the one that put it, or that began its counter or set.
+    began: Place,
 }
 
 impl Document {

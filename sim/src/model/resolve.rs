@@ -17,7 +17,7 @@ impl Model {
         }
         let mut commit = Commit { place, effects: Vec::new(), author: None };
         for change in batch {
-            let effects = self.effects(change, place.commit_ts);
+            let effects = self.effects(change, place);
             for effect in effects.inspect_err(|_| self.retract(&commit))? {
                 self.apply((place, commit.effects.len()), &effect);
                 commit.effects.push(effect);
@@ -26,7 +26,8 @@ impl Model {
         Ok(commit)
     }
 
-    fn effects(&self, change: &Change, commit_ts: Timestamp) -> Result<Vec<Effect>, ErrorCode> {
+    fn effects(&self, change: &Change, place: Place) -> Result<Vec<Effect>, ErrorCode> {
+        let commit_ts = place.commit_ts;
         let Change { key, deed, vector, expiry, .. } = change;
         let old = self.get(key, commit_ts).filter(|_| !matches!(deed, Deed::Put(_)));
         let expires_at = match *expiry {
@@ -34,9 +35,10 @@ impl Model {
             Expiry::After(ttl) => commit_ts.saturating_add(ttl),
             Expiry::At(moment) => moment,
         };
-        let set = |body, vector, crdt| {
+        let set = |body, vector, crdt: Option<_>| {
+            let began = old.filter(|_| crdt.is_some()).map_or(place, |old| old.began);
             let row = Row { key: key.clone(), commit_ts, body, vector, expires_at };
-            vec![Effect::Set(key.clone(), Some(Document { row, crdt }))]
+            vec![Effect::Set(key.clone(), Some(Document { row, crdt, began }))]
         };
         Ok(match deed {
             Deed::Put(body) => set(body.clone(), vector.clone(), None),

@@ -109,9 +109,10 @@ async fn compact_fully(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Resul
     operator::compact(stage, subject, &collection, Some(subject.present(stage.now()))).await?;
     read_everything(stage, subject, rng).await?;
     let status = collection.status();
+    let model = &subject.ledger.borrow().model;
     leftovers::check_compacted(
         &status,
-        subject.ledger.borrow().model.visible(status.safe_ts).len(),
+        model.visible(status.safe_ts).len() + model.outrun_loads(status.safe_ts),
     );
     Ok(())
 }

@@ -227,7 +227,7 @@ impl Historian<'_> {
 }
 
 fn is_change_to(change: &Change, document: Option<&Document>) -> bool {
-    let Some(Document { row, crdt }) = document else {
+    let Some(Document { row, crdt, .. }) = document else {
         return matches!(change, Change::Delete { .. });
     };
     let expiry = Some(row.expires_at).filter(|&at| at != Timestamp::MAX);

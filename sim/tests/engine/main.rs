@@ -4,6 +4,7 @@ mod all_damage;
 mod backpressure;
 mod clock;
 mod cold_reads;
+mod convergence;
 mod creation;
 mod damage;
 mod dead_versions;

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use esker_index::{Access, Read};
 use esker_model::{
-    Annotation, Author, KeyRange, MARGIN_KEY, Margin, Note, Result, Timestamp, Version, VersionId,
+    Annotation, Author, MARGIN_KEY, Margin, Note, Result, Timestamp, Version, VersionId,
 };
 
 use crate::{log::Log, read::ReadState};
@@ -18,7 +18,7 @@ const STEPS_A_KEY: usize = 16;
 
 #[derive(Clone)]
 pub struct Traces {
-    pub author: Author,
+    author: Author,
     /// If the commit has come before, it was stored no earlier than this.
     earliest: Timestamp,
     /// The search has covered the commits up to here.
@@ -26,13 +26,11 @@ pub struct Traces {
     /// Whether what is not found has certainly not come before.
     is_complete: bool,
     keys: HashSet<Vec<u8>>,
-    ranges: Vec<KeyRange>,
 }
 
 impl Traces {
     pub fn new(author: Author, earliest: Timestamp, through: Timestamp) -> Self {
-        let (is_complete, keys, ranges) = Default::default();
-        Self { author, earliest, through, is_complete, keys, ranges }
+        Self { author, earliest, through, is_complete: false, keys: HashSet::new() }
     }
 
     /// For helper threads.
@@ -69,16 +67,11 @@ impl Traces {
         self.is_complete && !self.keys.contains(key)
     }
 
-    pub fn has_range(&self, range: &KeyRange) -> bool {
-        self.ranges.contains(range)
-    }
-
     fn note(&mut self, version: &Version<'_>) -> Result<()> {
         let (note, ours) = (version.note.as_deref(), Some(&self.author));
         if version.key == MARGIN_KEY {
-            let Margin { erased, author, losers, .. } = Margin::decode(note)?;
+            let Margin { author, losers, .. } = Margin::decode(note)?;
             if author.as_ref() == ours {
-                self.ranges.extend(erased);
                 self.keys.extend(losers.into_iter().map(|loser| loser.key));
             }
         } else if Note::decode(note)?.author.as_ref() == ours {

@@ -3,10 +3,13 @@
 //! A delta has the type of a state. Joining is commutative, associative and idempotent, so deltas
 //! may come in any order, and any number of times.
 
+mod life;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::life::{Birth, Life};
 use crate::{ErrorCode, Result, limits, schema::invalid};
 
 /// A whole state, or a delta.
@@ -42,20 +45,59 @@ pub enum CrdtOp {
     Delta(Crdt),
     /// Another author's whole state.
     Resync(Crdt),
+    /// A delta or a whole state from a change feed, with the life that it is for.
+    #[serde(skip)]
+    For(Box<Birth>, Box<Self>),
+}
+
+/// The JSON of [`CrdtOp::For`].
+#[derive(Serialize, Deserialize)]
+struct WithLife<O, B> {
+    #[serde(flatten)]
+    op: O,
+    life: B,
 }
 
 impl CrdtOp {
     pub fn parse(json: &[u8]) -> Result<Self> {
-        serde_json::from_slice(json).map_err(|cause| invalid(format!("a CRDT operation: {cause}")))
+        #[derive(Deserialize)]
+        struct LifeAlone {
+            life: Option<serde::de::IgnoredAny>,
+        }
+        let refuse = |cause| invalid(format!("a CRDT operation: {cause}"));
+        if !matches!(serde_json::from_slice(json), Ok(LifeAlone { life: Some(_) })) {
+            return serde_json::from_slice(json).map_err(refuse);
+        }
+        let WithLife { op, life } = serde_json::from_slice(json).map_err(refuse)?;
+        Birth::check(&life).map(|()| Self::with_life(op, Some(life)))
     }
 
     pub fn to_json(&self) -> Vec<u8> {
-        serde_json::to_vec(self).expect("its maps have string keys")
+        let json = match self {
+            Self::For(life, op) => serde_json::to_vec(&WithLife { op, life }),
+            op => serde_json::to_vec(op),
+        };
+        json.expect("its maps have string keys")
+    }
+
+    pub fn with_life(self, life: Option<Birth>) -> Self {
+        match life {
+            Some(life) => Self::For(life.into(), self.without_life().0.into()),
+            None => self,
+        }
+    }
+
+    pub fn without_life(self) -> (Self, Option<Birth>) {
+        match self {
+            Self::For(life, op) => (op.without_life().0, Some(*life)),
+            op => (op, None),
+        }
     }
 
     /// What to join into `state` so as to carry the operation out, in the name of `author`.
     pub fn into_delta(self, state: Option<&Crdt>, author: &str) -> Result<Crdt> {
         let blank = match &self {
+            Self::For(..) => return self.without_life().0.into_delta(state, author),
             Self::Increment(_) => Crdt::Counter(BTreeMap::new()),
             Self::Add(_) | Self::Remove(_) => Crdt::Set(ObservedSet::default()),
             Self::Delta(given) | Self::Resync(given) => given.blank(),
