@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use esker_engine::{IMPORT_LOAD, Past};
 use esker_model::{
-    CollectionName, CollectionOptions, ErrorCode, HistoryPage, HistoryQuery, Provenance,
-    ReadOptions, Result, Retention, Span, ViewDefinition,
+    CollectionName, CollectionOptions, ErrorCode, HistoryPage, HistoryQuery, HistoryWindow,
+    Provenance, ReadOptions, Result, Retention, Span, ViewDefinition,
 };
 use esker_sim::Call;
 
@@ -170,4 +170,21 @@ fn a_late_view_skips_only_what_is_older_than_the_retention_and_says_so() {
     rig.sleep(100);
     assert_eq!(history(&rig, "k"), "12456");
     assert!((skipped[1]..retained[0]).contains(&page(&rig, "k").earliest_available));
+}
+
+#[test]
+fn a_revision_that_expires_while_its_view_is_closed_is_not_served() {
+    let rig = Rig::new(&["collections.idle_timeout=200ms", "merge.enabled=false"]);
+    let mut options = CollectionOptions::default();
+    options.history_window = Some(HistoryWindow::For(Duration::from_secs(5)));
+    rig.run(rig.books().open().unwrap().alter(&options)).unwrap();
+    prepare(&rig);
+    assert_eq!((history(&rig, "k"), page(&rig, "k").truncated), ("1".into(), false));
+    rig.sleep(3000);
+    let second = rig.books().put("k", "2");
+    rig.sleep(2500);
+    assert_eq!(rig.node().host.open_collections(), 0);
+    let HistoryPage { revisions, truncated, earliest_available, .. } = page(&rig, "k");
+    assert_eq!(Vec::from_iter(revisions.iter().map(|it| it.commit_ts)), [second]);
+    assert!(truncated && earliest_available < second);
 }

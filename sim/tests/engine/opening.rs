@@ -10,16 +10,23 @@ fn bytes_of(journal: &[Access], call: Call, part_of_path: &str) -> usize {
 }
 
 #[test]
-fn a_start_touches_no_file_of_any_collection() {
+fn a_start_touches_no_collection_and_later_reads_only_its_catalog() {
     let rig = Rig::new(&[]);
     rig.books().put("a", "1");
     let id = rig.books().status().id.to_string();
     rig.world.take_journal();
     rig.lose_power_and_start();
-    rig.sleep(60_000);
+    rig.sleep(500);
     let journal = rig.world.take_journal();
     assert!(journal.iter().any(|access| access.is(Call::ReadFile, "root")));
     assert!(!journal.iter().any(|access| access.is(access.call, &id)), "{journal:?}");
+
+    rig.sleep(600_000);
+    let mut later = rig.world.take_journal();
+    later.retain(|access| access.is(access.call, &id));
+    let is_on_the_log = |it: &Access| it.is(it.call, "wal/") && !it.path.ends_with(&id);
+    assert_eq!(later.iter().filter(|it| it.is(Call::ReadFile, "")).count(), 1, "{later:?}");
+    assert!(!later.iter().any(is_on_the_log), "{later:?}");
 }
 
 #[test]
