@@ -160,6 +160,7 @@ impl<E: Env> Loads<E> {
         if let Some(attempt) = &*load.attempt.borrow() {
             return Ok(Rc::clone(attempt));
         }
+        self.context.host.names.check_settled(&self.context.info.name)?;
         let (loads, attempt) = (Rc::clone(self), Rc::new(Attempt::default()));
         load.attempt.replace(Some(Rc::clone(&attempt)));
         let handle = Rc::clone(&attempt);

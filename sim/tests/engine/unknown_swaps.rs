@@ -113,9 +113,11 @@ fn a_repoint_in_doubt_leaves_the_name_on_one_collection_and_loses_no_write() {
         let import = books.begin_import(&CollectionOptions::default(), "nightly").unwrap();
         import.resume_import(&[&rows(&[("a", "new")])]).unwrap();
         import.publish(IMPORT_LOAD, Provenance::default()).unwrap();
+        let load = books.stage(&[&numbered(0..3, 10)]).unwrap();
         blind_next_swap(rig, "root", failure);
         assert_eq!(code(import.repoint()), ErrorCode::OutcomeUnknown);
         assert_eq!(code(books.write(&[Op::delete(b"a")])), ErrorCode::Unavailable);
+        assert_eq!(code(books.publish(load, Provenance::default())), ErrorCode::Unavailable);
         assert_eq!(books.get("a").unwrap().unwrap(), "old");
 
         if loses_power {
