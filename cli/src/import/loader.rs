@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::{
     Lane, Notes, Shape, Stored,
     batcher::Batcher,
-    debezium::{Change, Effect, Event, Resolver},
+    debezium::{Change, Effect, Event, LastTransaction, Open, Resolver},
     lane::{Span, Stop},
     transaction::{Documents, Transaction, Write},
 };
@@ -64,8 +64,8 @@ pub struct Loader<L> {
     documents: Documents,
     /// The change events whose transaction has not ended. In a bulk lane they all make one.
     open: (Span, Transaction),
-    /// Whether the source has promised an `END` for it.
-    awaits_end: bool,
+    /// Whether the source's latest transaction has ended.
+    left_open: Open,
 }
 
 impl<L: Lane> Loader<L> {
@@ -79,7 +79,7 @@ impl<L: Lane> Loader<L> {
             shape,
             notes,
             open: Default::default(),
-            awaits_end: false,
+            left_open: Open::Nothing,
         };
         let taken = loader.take_all(feed);
         // What came before a bad record is stored, and a failure to store it is the earlier one.
@@ -109,12 +109,32 @@ impl<L: Lane> Loader<L> {
                 self.batcher.show_progress(&format!(", {waiting} in a transaction that is open"));
             }
         }
-        let Span { first_line, records, .. } = self.open.0;
-        if !self.awaits_end || records == 0 {
-            return self.commit();
-        }
-        let why = "the input ends before its last transaction does";
-        if !L::RETRIES {
+        self.end_input()
+    }
+
+    /// The input of a resumable import may still grow, so its end does not end a transaction.
+    fn end_input(&mut self) -> Result<(), Stop> {
+        let Span { first_line, records, seq, .. } = self.open.0;
+        let is_resumable = seq > 0;
+        let asked = self.shape.rules.debezium.last_transaction;
+        let (why, may_wait) = match (self.left_open, asked) {
+            _ if records == 0 => return Ok(()),
+            (Open::Nothing, _) | (Open::MayContinue, Some(LastTransaction::Store)) => {
+                return self.commit();
+            }
+            (Open::MayContinue, _) if !is_resumable => return self.commit(),
+            (Open::Incomplete, _) => ("the input ends before its last transaction does", true),
+            (Open::MayContinue, Some(LastTransaction::Wait)) if L::RETRIES => {
+                ("the last transaction may have more events", true)
+            }
+            (Open::MayContinue, _) => (
+                "with no transaction metadata, nothing shows that the last transaction has ended. \
+                 If the input is complete, --last-transaction store takes it; if it still grows, \
+                 --last-transaction wait, in the stream lane, leaves it to the next run",
+                false,
+            ),
+        };
+        if !(may_wait && L::RETRIES) {
             return Err(Stop::at_record(first_line, invalid(why)));
         }
         self.notes.note(format!("{why}, so the next run starts at line {first_line}"));
@@ -143,7 +163,7 @@ impl<L: Lane> Loader<L> {
 
     fn take_event(&mut self, span: Span, event: Event) -> Result<(), Stop> {
         let Event { bounds, change, is_fatal } = event;
-        self.awaits_end = bounds.awaits_end;
+        self.left_open = bounds.leaves_open;
         if bounds.ends_before && !L::IS_BULK {
             self.commit()?;
         }

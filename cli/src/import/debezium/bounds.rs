@@ -15,8 +15,17 @@ use super::{
 pub struct Bounds {
     pub ends_before: bool,
     pub ends_after: bool,
-    /// What is open after it has had a `BEGIN` and no `END`, so more of it is due.
-    pub awaits_end: bool,
+    pub leaves_open: Open,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Open {
+    #[default]
+    Nothing,
+    /// A transaction that may have more events, or none.
+    MayContinue,
+    /// A transaction whose `BEGIN` or early `END` shows that more of it is due.
+    Incomplete,
 }
 
 #[derive(Default)]
@@ -25,6 +34,8 @@ pub struct Transactions {
     events: u64,
     /// The one whose `BEGIN` has come, and whose `END` has not.
     begun: Option<String>,
+    /// How many events the open one has in all, if its `END` has overtaken some.
+    total: Option<u64>,
 }
 
 impl Transactions {
@@ -32,7 +43,9 @@ impl Transactions {
     pub fn event(&mut self, id: Option<String>) -> Bounds {
         let ends_before = id.is_none() || id != self.open;
         self.events = if ends_before { 1 } else { self.events + 1 };
-        self.open = id;
+        self.total.take_if(|_| ends_before);
+        let is_last = self.total.take_if(|total| *total <= self.events).is_some();
+        self.open = id.filter(|_| !is_last);
         Bounds { ends_before, ends_after: self.open.is_none(), ..self.other() }
     }
 
@@ -43,13 +56,21 @@ impl Transactions {
         }
         let mut tallies = bound.data_collections.iter().flatten();
         let own = tallies.find(|it| table.is_some_and(|name| is_called(name, &it.data_collection)));
-        let has_all = own.is_none_or(|it| it.event_count <= self.events);
+        let total = own.map(|it| it.event_count).filter(|&total| total > self.events);
+        if self.open.as_ref() == Some(&bound.id) {
+            self.total = total;
+        }
         self.begun.take_if(|id| *id == bound.id);
-        let ends_after = self.open.take_if(|id| *id == bound.id && has_all).is_some();
+        let ends_after = self.open.take_if(|id| *id == bound.id && total.is_none()).is_some();
         Bounds { ends_after, ..self.other() }
     }
 
     pub fn other(&self) -> Bounds {
-        Bounds { awaits_end: self.open.is_some() && self.open == self.begun, ..Bounds::default() }
+        let leaves_open = match &self.open {
+            None => Open::Nothing,
+            open if *open == self.begun || self.total.is_some() => Open::Incomplete,
+            Some(_) => Open::MayContinue,
+        };
+        Bounds { leaves_open, ..Bounds::default() }
     }
 }

@@ -5,13 +5,14 @@
 
 use std::{collections::HashSet, sync::Arc};
 
-use esker_client::{ErrorCode, Result};
+use esker_client::{Error, ErrorCode, Result};
 
 use super::{
     former::{Former, cannot_know},
-    unchanged::{Doubt, PLACEHOLDER, is_placeholder},
+    nulls::{Null, Suspect},
 };
 use crate::{
+    failure::invalid,
     import::{Notes, Shape},
     json::{self, Document},
 };
@@ -29,7 +30,7 @@ pub struct Update {
     /// Decoded, and with any placeholders.
     pub row: String,
     /// The columns whose nulls the event does not prove.
-    pub nulls: Vec<(String, Doubt)>,
+    pub nulls: Vec<(String, Suspect)>,
     /// The key in `before`, if it is another.
     pub former: Option<Former>,
     /// A change of the primary key comes as a delete and a create, and this is the create.
@@ -108,18 +109,18 @@ impl Resolver {
 
     fn complete(&mut self, update: &Update, earlier: Option<&Document>) -> Result<Document> {
         let shape = Arc::clone(&self.shape);
-        let row = json::members(&update.row)?;
+        let (row, placeholder) = (json::members(&update.row)?, &shape.rules.debezium.placeholder);
         let body = earlier.map(|it| String::from_utf8_lossy(&it.body)).unwrap_or_default();
         let stored = json::members(&body).unwrap_or_default();
         let has_vector = earlier.is_some_and(|it| it.vector.is_some());
         let (mut filled, mut keeps_vector) = (Vec::with_capacity(row.len()), false);
         for (name, value) in row.iter().filter(|(name, _)| shape.uses(name)) {
             let (kept, is_vector) = (stored.get(name).map(|it| it.get()), shape.holds_vector(name));
-            let is_unchanged = if is_placeholder(value.get()) {
+            let is_unchanged = if placeholder.matches(value.get()) {
                 if earlier.is_none() {
                     let key = String::from_utf8_lossy(&update.key);
                     return Err(ErrorCode::NotFound.with(format!(
-                        "{name:?} is {PLACEHOLDER}, and there is no document {key:?} to take its \
+                        "{name:?} is {placeholder}, and there is no document {key:?} to take its \
                          value from"
                     )));
                 }
@@ -128,18 +129,13 @@ impl Resolver {
                 }
                 keeps_vector |= shape.rules.vector_field.is_none();
                 true
-            } else if let Some((_, doubt)) = update.nulls.iter().find(|it| it.0 == *name) {
+            } else if let Some((_, suspect)) = update.nulls.iter().find(|it| it.0 == *name) {
                 let is_json = shape.leads_into(name);
-                let may_hide = is_vector && has_vector && !is_json
-                    || kept.is_some_and(|it| doubt.may_hide(it, is_json));
-                if may_hide {
-                    self.note(
-                        name,
-                        "came as null, as a large value that did not change does, so its stored \
-                         value stays; under REPLICA IDENTITY FULL a null removes it",
-                    );
-                }
-                may_hide
+                let null = match is_vector && has_vector && !is_json {
+                    true => Null::Unchanged,
+                    false => kept.map_or(Null::Real, |it| suspect.judge(it, is_json)),
+                };
+                self.is_unchanged(name, null)?
             } else {
                 false
             };
@@ -153,10 +149,33 @@ impl Resolver {
         shape.check(document)
     }
 
+    fn is_unchanged(&mut self, column: &str, null: Null) -> Result<bool> {
+        match null {
+            Null::Real => return Ok(false),
+            Null::Ambiguous(other_type) => return Err(ambiguous(column, other_type)),
+            Null::Unchanged
+                if self.shape.rules.debezium.null_keeps.iter().any(|it| it == column) => {}
+            Null::Unchanged => self.note(
+                column,
+                "came as null, as a large value that did not change does, so its stored value \
+                 stays; under REPLICA IDENTITY FULL, or with --null-removes, a null removes it",
+            ),
+        }
+        Ok(true)
+    }
+
     fn note(&mut self, column: &str, what: &str) {
         if !self.noted.contains(column) {
             self.noted.insert(column.to_owned());
             self.notes.note(format!("column {column:?} {what}"));
         }
     }
+}
+
+fn ambiguous(column: &str, other_type: &str) -> Error {
+    invalid(format!(
+        "the null in column {column:?} is ambiguous: the update may have removed its value, or left \
+         it alone if it is {other_type}. --null-removes {column} or --null-keeps {column} says \
+         which, and under REPLICA IDENTITY FULL the events do"
+    ))
 }

@@ -6,10 +6,7 @@ use esker_client::{FieldKind, Result};
 use serde::Deserialize;
 use serde_json::{Number, value::RawValue};
 
-use super::{
-    types::{Type, Types},
-    unchanged::is_placeholder,
-};
+use super::types::{Type, Types};
 use crate::{
     failure::invalid,
     import::{
@@ -56,8 +53,12 @@ impl Columns<'_> {
         Ok(json::object(decoded.collect::<Result<Vec<_>>>()?))
     }
 
+    pub fn is_placeholder(self, json: &str) -> bool {
+        self.shape.rules.debezium.placeholder.matches(json)
+    }
+
     pub fn decode(self, name: &str, json: &str) -> Result<String> {
-        if json == "null" || is_placeholder(json) || !self.shape.uses(name) {
+        if json == "null" || self.is_placeholder(json) || !self.shape.uses(name) {
             return Ok(json.to_owned());
         }
         let described = self.types.of(name).map(|it| it.items.as_deref().unwrap_or(it));

@@ -7,7 +7,7 @@
 
 use esker_client::{Error, FieldKind, Result, limits};
 
-use super::{columns::Columns, unchanged::is_placeholder};
+use super::columns::Columns;
 use crate::{
     failure::invalid,
     json::{self, Document, Members},
@@ -47,7 +47,7 @@ impl Former {
 
         // A column `id` is likely the identity, and then even its zero is real.
         let is_real = |name: &str, json: &str| {
-            !is_placeholder(json) && (!is_filler(name, json) || name == "id" && json == "0")
+            !columns.is_placeholder(json) && (!is_filler(name, json) || name == "id" && json == "0")
         };
         let witnesses = before.iter().filter(|(name, value)| {
             let is_respelled = shape.kind_of(name) == Some(FieldKind::Time);
@@ -81,8 +81,8 @@ impl Former {
 pub fn cannot_know(why: &str) -> Error {
     invalid(format!(
         "the event does not say which document it replaces or deletes: {why}. Make --key the \
-         table's primary key, or give the table REPLICA IDENTITY FULL; if --key is its replica \
-         identity already, say so with --trust-key"
+         table's primary key, or give the table REPLICA IDENTITY FULL; if --key is its primary \
+         key or replica identity already, say so with --trust-key"
     ))
 }
 

@@ -8,27 +8,29 @@ mod change;
 mod columns;
 mod envelope;
 mod former;
+mod nulls;
+mod placeholder;
 mod tables;
 mod types;
-mod unchanged;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use esker_client::{Result, limits};
 use serde_json::value::RawValue;
 
-pub use self::{
-    bounds::Bounds,
-    change::{Change, Effect, Resolver},
-};
 use self::{
     bounds::Transactions,
     change::Update,
     columns::{Columns, compact},
     envelope::{Envelope, Message},
     former::Former,
+    nulls::Suspect,
+    placeholder::Placeholder,
     tables::Tables,
     types::Types,
-    unchanged::{Doubt, is_placeholder},
+};
+pub use self::{
+    bounds::{Bounds, Open},
+    change::{Change, Effect, Resolver},
 };
 use super::Shape;
 use crate::{
@@ -47,9 +49,33 @@ pub struct Flags {
     #[arg(long = "scale", value_name = "FIELD=N", value_parser = scale)]
     scales: Vec<(String, i32)>,
 
-    /// Say that --key is the table's replica identity, so that events always give the old key
+    /// Say that --key is the table's primary key or replica identity, so that events give the old key
     #[arg(long)]
     trust_key: bool,
+
+    /// The connector's unavailable.value.placeholder, as text or as hex:DIGITS
+    #[arg(long, value_name = "TEXT", default_value_t, allow_hyphen_values = true)]
+    placeholder: Placeholder,
+
+    /// In an update, a null in this column removes its value; repeats
+    #[arg(long, value_name = "FIELD")]
+    null_removes: Vec<String>,
+
+    /// In an update, a null in this column keeps its value, unless `before` has that; repeats
+    #[arg(long, value_name = "FIELD")]
+    null_keeps: Vec<String>,
+
+    /// What to do with a last transaction that may not have ended
+    #[arg(long, value_name = "WHAT", requires = "stream")]
+    pub last_transaction: Option<LastTransaction>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum LastTransaction {
+    /// The input is complete, so store it
+    Store,
+    /// The input still grows, so leave it to the next run
+    Wait,
 }
 
 fn scale(text: &str) -> Result<(String, i32), &'static str> {
@@ -123,7 +149,7 @@ impl Events {
         self.types.update(envelope.schema)?;
         let (after, columns) = (compact(after)?, Columns { types: &self.types, shape });
         let after = json::members(&after)?;
-        columns.decode_where(&after, |name| !is_placeholder(after[name].get())).map(Some)
+        columns.decode_where(&after, |name| !columns.is_placeholder(after[name].get())).map(Some)
     }
 
     fn change(&mut self, envelope: &Envelope<'_>, shape: &Shape) -> Result<Change> {
@@ -167,7 +193,7 @@ fn write(envelope: &Envelope<'_>, delete: Option<Delete>, columns: Columns<'_>) 
     let key = shape.key(&decoded)?;
     limits::check_key(&key)?;
 
-    let is_partial = decoded.values().any(|value| is_placeholder(value.get()));
+    let is_partial = decoded.values().any(|value| columns.is_placeholder(value.get()));
     let delete = delete.filter(|it| it.lsn.is_some() || is_partial);
     let before = envelope.before.map(compact).transpose()?;
     let before = before.as_deref().or(delete.as_ref().map(|it| &*it.before));
@@ -180,8 +206,8 @@ fn write(envelope: &Envelope<'_>, delete: Option<Delete>, columns: Columns<'_>) 
     let may_be_filled = may_be_filled(envelope, shape);
     let former = envelope.before.and_then(|_| Former::new(&before, columns, may_be_filled).ok());
     let keeps_key = former.as_ref().is_some_and(|it| it.key == key);
-    let has_other_id = !shape.is_key("id") && after.get("id").is_some_and(|it| it.get() != "null");
-    let must_exist = op == "u" && may_be_filled && has_other_id && !keeps_key;
+    // Events do not say which columns are the primary key. A key of `id` alone is taken for it.
+    let must_exist = op == "u" && may_be_filled && shape.keys() != ["id"] && !keeps_key;
     let former = former.filter(|_| !keeps_key);
     if nulls.is_empty() && former.is_none() && !is_partial && !must_exist {
         return Ok(Change::Put(shape.check(shape.document(&row)?)?));
@@ -195,12 +221,18 @@ fn unproven_nulls(
     before: &Members<'_>,
     after: &Members<'_>,
     columns: Columns<'_>,
-) -> Vec<(String, Doubt)> {
-    let is_sent =
-        |json: &&RawValue| !matches!(json.get(), "null" | "[]") && !is_placeholder(json.get());
+) -> Vec<(String, Suspect)> {
+    let is_sent = |json: &&RawValue| {
+        !matches!(json.get(), "null" | "[]") && !columns.is_placeholder(json.get())
+    };
     let nulls = after.iter().filter(|(_, value)| value.get() == "null").map(|(name, _)| name);
     let unproven = nulls.filter(|name| !before.get(*name).is_some_and(is_sent));
-    unproven.filter_map(|name| Some((name.clone(), Doubt::of(columns.types.of(name))?))).collect()
+    let Flags { null_removes, null_keeps, .. } = &columns.shape.rules.debezium;
+    let suspect = |name: &String| match null_keeps.contains(name) {
+        true => Some(Suspect::Unchanged),
+        false => Suspect::of(columns.types.of(name)).filter(|_| !null_removes.contains(name)),
+    };
+    unproven.filter_map(|name| Some((name.clone(), suspect(name)?))).collect()
 }
 
 /// Whether the key's columns may be outside the replica identity.

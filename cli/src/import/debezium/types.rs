@@ -33,6 +33,11 @@ impl Type {
         self.name.as_deref().is_some_and(|name| name.starts_with("io.debezium."))
     }
 
+    /// The most bits that it holds.
+    pub fn length(&self) -> Option<u32> {
+        self.parameters.get("length")?.parse().ok()
+    }
+
     pub fn scale(&self) -> Option<i32> {
         self.parameters.get("scale").filter(|_| self.meaning() == "Decimal")?.parse().ok()
     }

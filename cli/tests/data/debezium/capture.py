@@ -31,6 +31,10 @@ SETTINGS = {
         "hstore.handling.mode": "map",
     },
     "doubles": {"decimal.handling.mode": "double", "time.precision.mode": "connect"},
+    "base64": {"binary.handling.mode": "base64"},
+    "url_safe": BARE | {"binary.handling.mode": "base64-url-safe"},
+    "placeholder": {"unavailable.value.placeholder": "(same)"},
+    "hex_placeholder": BARE | {"unavailable.value.placeholder": "hex:5f00ff"},
     "flat": BARE | FLAT,
     "snapshot": {"snapshot.mode": "initial_only", "table.include.list": r"public\..*,z\.finish"},
 }

@@ -54,7 +54,8 @@ fn five_records_of_a_key_are_five_revisions_in_every_format() {
             let lines =
                 header.to_owned() + &String::from_iter(STATES.into_iter().zip(0..).map(line));
             daemon.save("file", &lines);
-            let flags = flags.replace("--stream", &format!("--stream s{key}"));
+            let stream = format!("--stream s{key} --last-transaction store");
+            let flags = flags.replace("--stream", &stream);
             let run = daemon.pipe(&format!("import c {input} --format {format} {flags}"), lines);
             assert_eq!(run.json()["imported"], 5);
             keys.push(key);
@@ -125,6 +126,29 @@ fn a_transaction_with_a_bad_event_or_no_end_is_not_stored_in_part() {
     assert_eq!(commit_sizes(&daemon).last(), Some(&2));
 }
 
+#[test]
+fn the_end_of_a_file_that_may_grow_does_not_end_a_transaction() {
+    let daemon = Daemon::start("");
+    let put = |transaction, id: u32| event(transaction, "c", json!({"id": id}));
+    let lines = [put(1, 1), put(2, 2), put(2, 3), put(3, 4), bound("END", 3, 2), put(3, 5)];
+    let import = |flags: &str, count: usize| {
+        daemon.save("file", lines[..count].concat());
+        daemon.run(&format!("import c file --format debezium --stream s {flags}"))
+    };
+    for flags in ["--lane batch", "--lane batch --last-transaction wait", ""] {
+        import(flags, 2).fails("invalid-argument", "--last-transaction store");
+    }
+    let run = import("--last-transaction wait", 2).ok();
+    assert!(text(&run.remarks()[0]["note"]).contains("line 2"));
+    assert_eq!(daemon.keys(""), ["1"]);
+    import("--last-transaction store", 3).ok();
+    // The END has come, and says that an event is still due.
+    import("--last-transaction store", 5).ok();
+    assert_eq!(daemon.keys(""), ["1", "2", "3"]);
+    import("", 6).ok();
+    assert_eq!(commit_sizes(&daemon), [1, 2, 2]);
+}
+
 /// The second transaction is too large for a batch. It takes values from a stored document and
 /// from its own first write, after `first_op`.
 fn around_a_large_transaction(first_op: &str) -> [String; 3] {
@@ -143,7 +167,7 @@ fn around_a_large_transaction(first_op: &str) -> [String; 3] {
 
 #[test]
 fn a_transaction_too_large_for_a_batch_is_one_commit() {
-    for (first_op, flags) in [("d", "--patch"), ("t", "--stream s")] {
+    for (first_op, flags) in [("d", "--patch"), ("t", "--stream s --last-transaction store")] {
         let mut daemon = Daemon::with_schema("", "--vector 2");
         let import = format!("import c file --format debezium --vector-field v --omit v {flags}");
         let transactions = around_a_large_transaction(first_op);

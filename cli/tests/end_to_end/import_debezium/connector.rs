@@ -46,25 +46,40 @@ fn the_stream_ends_where_a_snapshot_of_the_table_does() {
 #[test]
 fn large_values_outlive_updates_and_a_new_primary_key_under_every_setting() {
     let daemon = Daemon::with_schema("", "--vector 8");
-    // With no schema, a short array of an enum looks like one of text, and bits look like text.
-    for (capture, unknowable) in
-        [("default", ""), ("strings", ""), ("doubles", "huge"), ("bare", "moods bits")]
-    {
-        let flags = "--table large --vector-field emb --omit emb";
-        let run = import(&daemon, capture, flags).ok();
+    // The columns whose nulls the events leave ambiguous, as the import meets them.
+    for (capture, flags, ambiguous) in [
+        ("default", "", ""),
+        ("strings", "", ""),
+        ("doubles", "", "huge"),
+        ("base64", "", "blob blobs"),
+        ("bare", "", "bits moods tags"),
+        ("url_safe", "", "blob bits blobs moods tags"),
+        ("placeholder", "--placeholder (same)", ""),
+        ("hex_placeholder", "--placeholder hex:5f00ff", "bits moods tags"),
+    ] {
+        let mut flags = format!("--table large --vector-field emb --omit emb {flags}");
+        for name in ambiguous.split_whitespace() {
+            let settled = if name == "tags" { "--null-removes" } else { "--null-keeps" };
+            let settled = format!(" {settled} {name}");
+            import(&daemon, capture, &flags).fails("invalid-argument", &format!("{settled} "));
+            assert!(!take_rows(&daemon)[0][1][name].is_null(), "{capture}: {name}");
+            flags += &settled;
+        }
+        let run = import(&daemon, capture, &flags).ok();
         let notes = Value::from(run.remarks()).to_string();
         assert_eq!(notes.matches(r#"\"emb\" came as null"#).count(), 1, "{notes}");
         let [row] = &take_rows(&daemon)[..] else { panic!("{capture}: not one row") };
         assert_eq!((&row[0], &row[2]), (&json!("2"), &json!([1., 0.5, 0., 0., 0., 0., 0., 0.])));
-        for (name, value) in row[1].as_object().unwrap() {
-            let is_null = ["body", "tags"].contains(&&**name);
-            if !unknowable.split(' ').any(|it| it == name) {
-                assert_eq!(value.is_null(), is_null, "{capture}: {name}");
-            }
+        let inserted = daemon.run("history c 1 --limit 10000").json()["revisions"].clone();
+        let mut revisions = inserted.as_array().unwrap().iter().map(|it| &it["value"]);
+        let mut expected = revisions.rfind(|it| it["n"] == 1).unwrap().clone();
+        for (name, value) in [("id", Some(2)), ("n", Some(2)), ("body", None), ("tags", None)] {
+            expected[name] = value.into();
         }
+        assert_eq!(row[1], expected, "{capture}");
+        assert_eq!(row[1].as_object().unwrap().values().filter(|it| it.is_null()).count(), 2);
         assert_eq!(row[1]["uuids"], json!(["00000000-0000-0000-0000-000000000001"]));
         assert_eq!((&row[1]["reals"], &row[1]["ints"]), (&json!([1.5, 2.0]), &json!([1, 2])));
-        assert!(!row.to_string().contains("unavailable"), "{row}");
     }
 }
 
@@ -110,6 +125,12 @@ fn a_key_outside_the_replica_identity_deletes_nothing() {
     let run = import(&daemon, "bare", "--table stock --key sku --skip-bad").ok();
     assert!(run.remarks()[1]["message"].to_string().contains("may have had another key"));
     assert_eq!(daemon.keys(""), ["0", "100", "200"]);
+
+    // This table has no column `id`.
+    daemon.clear();
+    import(&daemon, "bare", "--table paths --key ts_ms")
+        .fails("invalid-argument", "may have had another key");
+    assert_eq!(daemon.keys(""), ["1", "2", "3"]);
 }
 
 #[test]

@@ -149,6 +149,48 @@ fn only_an_event_that_proves_a_null_removes_a_vector() {
 }
 
 #[test]
+fn a_null_is_stored_where_no_large_value_could_have_come_so() {
+    let daemon = Daemon::start("");
+    let events = |described: Value, value: Value| {
+        let fields = json!([{"field": "after", "fields": [described]}]);
+        let schema = if described.is_null() { Value::Null } else { json!({"fields": fields}) };
+        [("c", value), ("u", Value::Null)].map(
+            |(op, x)| json!({"schema": schema, "payload": write(op, json!({"id": 1, "x": x}))}),
+        )
+    };
+    let of = |form: &str| json!({"field": "x", "type": form});
+    let bits = |length: &str| json!({"field": "x", "name": "io.debezium.data.Bits", "parameters": {"length": length}});
+    let stored = || daemon.run("get c 1").json()["value"]["x"].clone();
+    for (described, value) in [
+        (Value::Null, json!("paid")),
+        (Value::Null, json!("BOI=")),
+        (Value::Null, json!("9e107d9d372bb6826bd81d3542a419d6")),
+        (Value::Null, json!("b68a35a7-17ad-45b3-af2a-ae46edb4545a")),
+        (Value::Null, json!(1_769_851_800_000_001_u64)),
+        (of("double"), json!(19.99)),
+        (of("bytes"), json!("qqqqqqqqqqqqqqqqqqqqqqqqqqqq")),
+        (bits("128"), json!("qqqqqqqqqqqqqqqqqqqqqg==")),
+        (json!({"field": "x", "items": {"type": "string"}}), json!(vec!["a tag"; 100])),
+    ] {
+        import(&daemon, "", events(described, value.clone())).ok();
+        assert!(stored().is_null(), "{value}");
+    }
+    for (described, value) in [
+        (of("double"), json!(1.0 / 3.0)),
+        (of("string"), json!("-_-_-_-_-_-_-_-_-_-_-_-_-_-_")),
+        (bits("2147483647"), json!("AQ==")),
+    ] {
+        let events = events(described, value.clone());
+        import(&daemon, "", events.clone()).fails("invalid-argument", "is ambiguous");
+        assert_eq!(stored(), value);
+        for (flag, expected) in [("--null-keeps x", &value), ("--null-removes x", &Value::Null)] {
+            import(&daemon, flag, events.clone()).ok();
+            assert_eq!(stored(), *expected);
+        }
+    }
+}
+
+#[test]
 fn a_create_takes_values_only_from_the_delete_that_is_its_other_half() {
     let daemon = Daemon::start("");
     let events = |lsns: [Value; 2], text: Value| {
