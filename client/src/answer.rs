@@ -1,7 +1,8 @@
 //! What calls return, and how each is taken from its reply.
 
 use esker_model::{
-    ChangePage, Crdt, DiffPage, Error, ErrorCode, Facets, HistoryPage, Result, Timestamp,
+    ChangePage, CollectionId, Crdt, DiffPage, Error, ErrorCode, Facets, HistoryPage, Result,
+    Timestamp,
 };
 use esker_proto::Reply;
 use serde::de::DeserializeOwned;
@@ -14,6 +15,8 @@ pub struct Ack {
     pub commit_ts: Timestamp,
     /// Whether the batch repeated one that was already stored.
     pub duplicate: bool,
+    /// How many documents its deletes by filter removed, if it has any.
+    pub deleted: Option<u64>,
 }
 
 /// A document as one snapshot shows it.
@@ -63,13 +66,20 @@ pub struct Count {
 /// Turns a reply that is not an error into what the call returns.
 pub(crate) type Decode<T> = fn(Reply<'_>) -> Result<T>;
 
-pub(crate) fn hello(reply: Reply<'_>) -> Result<()> {
-    let Reply::Hello { version, .. } = reply else { return Err(expected("a handshake")) };
+pub(crate) struct Greeting {
+    pub time: Timestamp,
+    pub collection: Option<CollectionId>,
+}
+
+pub(crate) fn hello(reply: Reply<'_>) -> Result<Greeting> {
+    let Reply::Hello { version, time, collection, .. } = reply else {
+        return Err(expected("a handshake"));
+    };
     if version != esker_proto::VERSION {
         let message = format!("the daemon chose protocol version {version}, which was not offered");
         return Err(ErrorCode::UnsupportedFormat.with(message));
     }
-    Ok(())
+    Ok(Greeting { time, collection })
 }
 
 pub(crate) fn done(reply: Reply<'_>) -> Result<()> {
@@ -78,7 +88,7 @@ pub(crate) fn done(reply: Reply<'_>) -> Result<()> {
 
 pub(crate) fn ack(reply: Reply<'_>) -> Result<Ack> {
     let Reply::Ack(ack) = reply else { return Err(expected("an acknowledgement")) };
-    Ok(Ack { commit_ts: ack.commit_ts, duplicate: ack.duplicate })
+    Ok(Ack { commit_ts: ack.commit_ts, duplicate: ack.duplicate, deleted: ack.deleted })
 }
 
 pub(crate) fn row(reply: Reply<'_>) -> Result<Option<Row>> {

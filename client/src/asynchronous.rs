@@ -100,10 +100,10 @@ impl Runtime for Tokio {
         }
     }
 
-    async fn ready(socket: &Socket, sending: bool, limit: Option<Duration>) -> io::Result<()> {
+    async fn ready(socket: &Socket, sending: bool, limit: Duration) -> io::Result<()> {
         let interest =
             if sending { Interest::READABLE | Interest::WRITABLE } else { Interest::READABLE };
-        time::timeout(limit.unwrap_or(Duration::MAX), socket.next_event(interest)).await?
+        time::timeout(limit, socket.next_event(interest)).await?
     }
 
     async fn sleep(span: Duration) {

@@ -25,14 +25,18 @@
 use std::{
     io,
     net::{TcpStream, ToSocketAddrs},
-    os::{fd::OwnedFd, unix::net::UnixStream},
+    os::fd::OwnedFd,
+    path::Path,
     pin::pin,
     task::{Context, Poll, Waker},
     thread,
     time::Duration,
 };
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt},
+};
 
 use crate::{api::define_client, link::Runtime};
 
@@ -74,16 +78,16 @@ impl Runtime for Blocking {
 
     async fn connect(address: &Address, limit: Duration) -> io::Result<OwnedFd> {
         let socket = match address {
-            Address::Unix(path) => OwnedFd::from(UnixStream::connect(path)?),
+            Address::Unix(path) => connect_unix(path, limit)?,
             Address::Tcp(address) => OwnedFd::from(connect_tcp(address, limit)?),
         };
         rustix::io::ioctl_fionbio(&socket, true)?;
         Ok(socket)
     }
 
-    async fn ready(socket: &OwnedFd, sending: bool, limit: Option<Duration>) -> io::Result<()> {
+    async fn ready(socket: &OwnedFd, sending: bool, limit: Duration) -> io::Result<()> {
         let events = if sending { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN };
-        let limit = limit.and_then(|limit| Timespec::try_from(limit).ok());
+        let limit = Timespec::try_from(limit).ok();
         match poll(&mut [PollFd::new(socket, events)], limit.as_ref())? {
             0 => Err(io::ErrorKind::TimedOut.into()),
             _ => Ok(()),
@@ -93,6 +97,15 @@ impl Runtime for Blocking {
     async fn sleep(span: Duration) {
         thread::sleep(span);
     }
+}
+
+/// The limit counts while the daemon's queue of connections is full.
+fn connect_unix(path: &Path, limit: Duration) -> io::Result<OwnedFd> {
+    let socket =
+        net::socket_with(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+    sockopt::set_socket_timeout(&socket, sockopt::Timeout::Send, Some(limit))?;
+    net::connect(&socket, &SocketAddrUnix::new(path)?)?;
+    Ok(socket)
 }
 
 fn connect_tcp(address: &str, limit: Duration) -> io::Result<TcpStream> {

@@ -24,9 +24,15 @@
 //! again after a loss. A collection's connection is served by the core that owns the collection.
 //! Keep the handle, and make one for each thread or task.
 //!
-//! When a connection is lost, reads are sent again on the next. Changes never are: one that may
-//! have reached the daemon fails with [`ErrorCode::OutcomeUnknown`], and one that cannot have
-//! with [`ErrorCode::Unavailable`].
+//! # Retries
+//!
+//! While the daemon is away, a call keeps trying for [`Options::reconnect_for`]. Reads and writes
+//! are sent again, in order. Each write has an id that the collection stores with it, so it takes
+//! effect once and gets the answer of its first try, also after a crash or a takeover.
+//!
+//! A write fails with [`ErrorCode::OutcomeUnknown`] only if it was sent and the daemon stays away,
+//! or can no longer tell whether it was stored. Other changes, such as `create`, are never sent
+//! twice: they fail with that code if their answer is lost.
 //!
 //! # Pipelining
 //!
@@ -53,6 +59,7 @@ mod address;
 mod answer;
 mod api;
 pub mod asynchronous;
+mod attempt;
 mod batch;
 pub mod blocking;
 mod cursor;

@@ -4,20 +4,21 @@
 //! [`Runtime`]. All state is in the session whenever it waits, so any call can be cancelled.
 
 use std::{
-    io,
+    io, mem,
     os::fd::AsFd,
     time::{Duration, Instant},
 };
 
-use esker_model::{CollectionName, Error, ErrorCode, Result};
+use esker_model::{CollectionName, Error, ErrorCode, Result, Timestamp};
 use esker_proto::{Command, Request, VERSION};
 
 use crate::{
     Ack, Address, Batch, Options,
     address::usual_addresses,
-    answer::{self, Decode},
+    answer::{self, Decode, Greeting},
+    options::GRACE,
     session::{Pending, Session, is_repeatable},
-    transport::{Transport, lost},
+    transport::{Transport, closed, lost},
 };
 
 /// Started requests are gathered up to this size, so that small ones share a system call.
@@ -33,8 +34,7 @@ pub trait Runtime {
 
     /// Waits until the socket may be readable or, with `sending`, writable. The caller has just
     /// found that it is not.
-    async fn ready(socket: &Self::Socket, sending: bool, limit: Option<Duration>)
-    -> io::Result<()>;
+    async fn ready(socket: &Self::Socket, sending: bool, limit: Duration) -> io::Result<()>;
 
     async fn sleep(span: Duration);
 }
@@ -46,12 +46,16 @@ pub struct Link<R: Runtime> {
     session: Session,
     /// Past its handshake.
     socket: Option<Transport<R::Socket>>,
-    lost_at: Option<Instant>,
+    /// The daemon's clock at the last handshake, and when that was.
+    greeted: Option<(Timestamp, Instant)>,
+    /// Since when the requests in flight have been tried again, with no answer to any.
+    troubled_since: Option<Instant>,
 }
 
 impl<R: Runtime> Link<R> {
     pub fn new(options: Options, collection: Option<CollectionName>) -> Self {
-        Self { options, collection, session: Session::default(), socket: None, lost_at: None }
+        let session = Session::default();
+        Self { options, collection, session, socket: None, greeted: None, troubled_since: None }
     }
 
     /// Another connection to the same collection.
@@ -77,16 +81,21 @@ impl<R: Runtime> Link<R> {
         T: Send + Sync + 'static,
     {
         self.make_room(is_repeatable(&command)).await;
-        self.ensure_connected().await?;
+        self.ensure_connected(false).await?;
         self.submit(command, decode)
     }
 
     pub async fn start_write(&mut self, batch: &Batch, chained: bool) -> Result<Pending<Ack>> {
         self.make_room(false).await;
+        // A second try must say where the first went, and this handshake found no collection.
+        if self.session.collection.is_none() && self.session.in_flight() == 0 {
+            self.socket = None;
+            self.session.abandon(&closed());
+        }
         let started = async {
             let after = if chained { self.session.predecessor()? } else { None };
             let command = batch.command(after)?;
-            self.ensure_connected().await?;
+            self.ensure_connected(true).await?;
             self.submit(command, answer::ack)
         };
         started.await.inspect_err(|_| self.session.break_chain())
@@ -104,13 +113,15 @@ impl<R: Runtime> Link<R> {
         T: Send + Sync + 'static,
     {
         let timeout = self.options.timeout;
+        let (then, since) = self.greeted.expect("it is connected");
+        let now = || then.saturating_add(since.elapsed());
         if let Command::Status = command {
             // The one request that is not about the handshake's collection unless it says so.
             let collection = self.collection.as_ref().map(CollectionName::as_str);
             let request = Request { collection, timeout, command: Command::Status };
-            return self.session.submit(&request, decode);
+            return self.session.submit(request, decode, now);
         }
-        self.session.submit(&Request { collection: None, timeout, command }, decode)
+        self.session.submit(Request { collection: None, timeout, command }, decode, now)
     }
 
     fn is_sending(&self) -> bool {
@@ -125,76 +136,99 @@ impl<R: Runtime> Link<R> {
         {
             self.turn().await;
         }
-        // A change sent to a daemon that has already gone would be of unknown outcome for nothing.
+        if self.session.in_flight() > 0 {
+            return;
+        }
+        self.troubled_since = None;
+        // A change sent to a daemon that has already gone would be in doubt for nothing.
         if !is_repeatable
-            && self.session.in_flight() == 0
             && let Some(socket) = &mut self.socket
             && let Err(cause) = socket.receive(&mut self.session)
         {
-            self.lose(&cause);
+            self.socket = None;
+            self.session.abandon(&cause);
         }
     }
 
-    async fn ensure_connected(&mut self) -> Result<()> {
-        if self.socket.is_none() {
-            self.socket = Some(self.connect().await?);
+    async fn ensure_connected(&mut self, is_for_a_write: bool) -> Result<()> {
+        match self.socket {
+            Some(_) => Ok(()),
+            None => self.connect(is_for_a_write || self.greeted.is_some()).await,
         }
-        Ok(())
     }
 
     /// Makes some progress. A failure goes to the requests that it concerns.
     async fn turn(&mut self) {
-        match &mut self.socket {
-            Some(socket) => {
-                if let Err(cause) = exchange::<R>(socket, &mut self.session, &self.options).await {
-                    self.lose(&cause);
-                }
+        let patience = self.options.patience();
+        let Some(socket) = &mut self.socket else {
+            R::sleep(RECONNECT_PAUSE).await;
+            if let Err(cause) = self.connect(true).await {
+                self.session.abandon(&cause);
             }
-            None => match self.connect().await {
-                Ok(socket) => self.socket = Some(socket),
-                Err(cause) => self.session.abandon(&cause),
-            },
+            return;
+        };
+        let exchanged = exchange::<R>(socket, &mut self.session, patience).await;
+        if mem::take(&mut self.session.has_progressed) {
+            self.troubled_since = None;
         }
-    }
-
-    fn lose(&mut self, cause: &Error) {
+        let Err(cause) = exchanged else { return };
+        // Long work may go on for as long as the daemon shows that it is there.
+        let is_timeout = |error: &Error| error.code() == ErrorCode::Timeout;
+        if is_timeout(&cause)
+            && self.session.is_unhurried()
+            && !self.connect_once(patience).await.is_err_and(|it| is_timeout(&it))
+        {
+            return;
+        }
         self.socket = None;
-        self.lost_at = Some(Instant::now());
-        match cause.code() {
-            ErrorCode::Unavailable => self.session.interrupt(cause),
-            _ => self.session.abandon(cause),
+        match may_pass(&cause) && !self.time_left().is_zero() {
+            true => self.session.interrupt(&cause),
+            false => self.session.abandon(&cause),
         }
     }
 
-    async fn connect(&self) -> Result<Transport<R::Socket>> {
-        let may_return = |lost_at: Instant| lost_at.elapsed() < self.options.reconnect_for;
+    /// For trying again. The first call starts the count.
+    fn time_left(&mut self) -> Duration {
+        let since = self.troubled_since.get_or_insert_with(Instant::now);
+        self.options.retry_span(self.greeted.is_some()).saturating_sub(since.elapsed())
+    }
+
+    async fn connect(&mut self, persists: bool) -> Result<()> {
         loop {
-            match self.connect_once().await {
-                Err(error)
-                    if error.code() == ErrorCode::Unavailable
-                        && self.lost_at.is_some_and(may_return) =>
-                {
-                    R::sleep(RECONNECT_PAUSE).await;
+            let left = self.troubled_since.is_some().then(|| self.time_left().max(GRACE));
+            let limit = self.options.patience().min(left.unwrap_or(Duration::MAX));
+            let began = Instant::now();
+            match self.connect_once(limit).await {
+                Ok((socket, Greeting { time, collection })) => {
+                    (self.socket, self.session.collection) = (Some(socket), collection);
+                    self.greeted = Some((time, Instant::now()));
+                    return Ok(());
                 }
-                outcome => return outcome,
+                Err(error) => {
+                    self.troubled_since.get_or_insert(began);
+                    if !persists || !may_pass(&error) || self.time_left().is_zero() {
+                        return Err(error);
+                    }
+                }
             }
+            R::sleep(RECONNECT_PAUSE).await;
         }
     }
 
-    async fn connect_once(&self) -> Result<Transport<R::Socket>> {
+    async fn connect_once(&self, limit: Duration) -> Result<(Transport<R::Socket>, Greeting)> {
         let addresses = self.options.server.clone().map_or_else(usual_addresses, |one| vec![one]);
-        let mut refusals = Vec::new();
+        let (mut refusals, mut code) = (Vec::new(), ErrorCode::Unavailable);
         let last = addresses.last().cloned();
         for address in addresses {
-            match R::connect(&address, self.options.patience()).await {
+            match R::connect(&address, limit).await {
                 Ok(socket) => {
                     let tls = match (&address, &self.options.tls) {
                         (Address::Tcp(address), Some(tls)) => Some(tls.begin(address)?),
                         _ => None,
                     };
                     let mut socket = Transport::new(socket, tls);
-                    self.shake_hands(&mut socket).await.map_err(|error| error.context(address))?;
-                    return Ok(socket);
+                    let greeting = self.shake_hands(&mut socket, limit).await;
+                    return Ok((socket, greeting.map_err(|error| error.context(address))?));
                 }
                 Err(cause)
                     if cause.kind() == io::ErrorKind::PermissionDenied
@@ -204,23 +238,33 @@ impl<R: Runtime> Link<R> {
                         "this user may not open {address}; the package's socket is open to group esker"
                     )));
                 }
-                Err(cause) => refusals.push(format!("{address}: {cause}")),
+                Err(cause) => {
+                    // A Unix socket would block once its daemon has stopped accepting.
+                    if matches!(cause.kind(), io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock) {
+                        code = ErrorCode::Timeout;
+                    }
+                    refusals.push(format!("{address}: {cause}"));
+                }
             }
         }
-        Err(ErrorCode::Unavailable.with(format!("no daemon at {}", refusals.join("; nor at "))))
+        Err(code.with(format!("no daemon at {}", refusals.join("; nor at "))))
     }
 
     /// Nothing is sent behind the handshake, so a refused connection leaves no change in doubt.
-    async fn shake_hands(&self, socket: &mut Transport<R::Socket>) -> Result<()> {
+    async fn shake_hands(
+        &self,
+        socket: &mut Transport<R::Socket>,
+        limit: Duration,
+    ) -> Result<Greeting> {
         let collection = self.collection.as_ref().map(CollectionName::as_str);
         let hello = Request::new(
             collection,
             Command::Hello { oldest: VERSION, newest: VERSION, token: self.options.secret() },
         );
         let mut session = Session::default();
-        let pending = session.submit(&hello, answer::hello)?;
+        let pending = session.submit(hello, answer::hello, Timestamp::default)?;
         while !pending.is_ready() {
-            if let Err(cause) = exchange::<R>(socket, &mut session, &self.options).await {
+            if let Err(cause) = exchange::<R>(socket, &mut session, limit).await {
                 session.abandon(&cause);
             }
         }
@@ -228,24 +272,27 @@ impl<R: Runtime> Link<R> {
     }
 }
 
+fn may_pass(cause: &Error) -> bool {
+    matches!(cause.code(), ErrorCode::Unavailable | ErrorCode::Timeout)
+}
+
 /// Moves some bytes, or waits until it can. It always receives as well as sends, because the
 /// daemon stops reading from a client that leaves its replies unread.
 async fn exchange<R: Runtime>(
     socket: &mut Transport<R::Socket>,
     session: &mut Session,
-    options: &Options,
+    limit: Duration,
 ) -> Result<()> {
     let sent = socket.send(session);
     // Replies that came before a failure to send still count, and the last may give its reason.
     if socket.receive(session)? || sent? {
         return Ok(());
     }
-    let limit = (!session.is_unhurried()).then(|| options.patience());
     match R::ready(&socket.socket, socket.holds_output() || !session.unsent().is_empty(), limit)
         .await
     {
         Err(cause) if cause.kind() == io::ErrorKind::TimedOut => {
-            Err(ErrorCode::Timeout.with(format!("no answer in {:?}", options.patience())))
+            Err(ErrorCode::Timeout.with(format!("no answer in {limit:.1?}")))
         }
         Err(cause) if cause.kind() != io::ErrorKind::Interrupted => Err(lost(cause)),
         _ => Ok(()),

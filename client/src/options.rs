@@ -2,9 +2,13 @@
 
 use std::{fmt, time::Duration};
 
+use esker_model::limits::MAX_AWAITED_WRITES;
 use esker_proto::Secret;
 
 use crate::{Address, Tls};
+
+/// How long past a request's timeout its answer may take to arrive.
+pub(crate) const GRACE: Duration = Duration::from_secs(2);
 
 /// The settings of a client.
 ///
@@ -22,8 +26,8 @@ pub struct Options {
     pub(crate) tls: Option<Tls>,
     token: Option<Token>,
     pub(crate) timeout: Option<Duration>,
-    pub(crate) silence_timeout: Duration,
-    pub(crate) reconnect_for: Duration,
+    silence_timeout: Option<Duration>,
+    reconnect_for: Option<Duration>,
     pub(crate) window: usize,
 }
 
@@ -43,8 +47,8 @@ impl Default for Options {
             tls: None,
             token: None,
             timeout: None,
-            silence_timeout: Duration::from_secs(60),
-            reconnect_for: Duration::from_secs(5),
+            silence_timeout: None,
+            reconnect_for: None,
             window: 256,
         }
     }
@@ -72,30 +76,33 @@ impl Options {
     }
 
     /// How long the daemon may keep a read waiting for its snapshot, or a write for room, before
-    /// it answers `not-ready` or `backpressure`. By default the daemon's own setting applies.
+    /// it answers `not-ready` or `backpressure`. By default the daemon's own setting applies. The
+    /// client keeps it too: see [`silence_timeout`](Self::silence_timeout).
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = Some(timeout);
         self
     }
 
     /// How long past [`timeout`](Self::timeout) a connection may stay silent before it is given
-    /// up, so that reads fail with `timeout` and changes with `outcome-unknown`. It does not limit
-    /// a flush or a compaction. The default is a minute.
+    /// up. Reads then fail with `timeout`, and writes are sent again. Long work, such as a flush,
+    /// goes on for as long as the daemon answers a handshake in that time. The default is 2
+    /// seconds, and a minute if no `timeout` is given.
     pub fn silence_timeout(mut self, timeout: Duration) -> Self {
-        self.silence_timeout = timeout;
+        self.silence_timeout = Some(timeout);
         self
     }
 
-    /// How long after losing a connection to keep trying for another. At other times a call tries
-    /// once. The default is 5 seconds.
+    /// How long a call keeps trying while the daemon is away. The default is 10 seconds. On a
+    /// handle that has never reached the daemon only a write waits, by default for 3 seconds.
     pub fn reconnect_for(mut self, span: Duration) -> Self {
-        self.reconnect_for = span;
+        self.reconnect_for = Some(span);
         self
     }
 
-    /// How many requests may be unanswered before starting another waits. The default is 256.
+    /// How many requests may be unanswered before starting another waits. The default is 256, and
+    /// the most is 8,192.
     pub fn window(mut self, requests: usize) -> Self {
-        self.window = requests.max(1);
+        self.window = requests.clamp(1, MAX_AWAITED_WRITES);
         self
     }
 
@@ -104,6 +111,12 @@ impl Options {
     }
 
     pub(crate) fn patience(&self) -> Duration {
-        self.timeout.unwrap_or_default().saturating_add(self.silence_timeout)
+        let usual = self.timeout.map_or(Duration::from_secs(60), |_| GRACE);
+        self.timeout.unwrap_or_default().saturating_add(self.silence_timeout.unwrap_or(usual))
+    }
+
+    /// An address that has never answered is more likely wrong than restarting.
+    pub(crate) fn retry_span(&self, has_connected: bool) -> Duration {
+        self.reconnect_for.unwrap_or(Duration::from_secs(if has_connected { 10 } else { 3 }))
     }
 }

@@ -16,6 +16,8 @@ use crate::{
 };
 
 const PAUSE: Duration = Duration::from_millis(20);
+/// The oldest request is tried for at least this long.
+const STUCK_AFTER: Duration = Duration::from_secs(60);
 
 pub trait Repeatable {
     type Answer: Send + Sync + 'static;
@@ -66,7 +68,7 @@ impl<T: Repeatable> Resender<T> {
             let may_pass = error.code().is_retryable() || error.code() == ErrorCode::OutcomeUnknown;
             if !may_pass {
                 self.failure = Some(error);
-            } else if since.elapsed() >= link.options.patience() {
+            } else if since.elapsed() >= link.options.patience().max(STUCK_AFTER) {
                 return Err(error);
             } else {
                 R::sleep(PAUSE).await;

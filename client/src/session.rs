@@ -1,18 +1,23 @@
 //! The state of a conversation with the daemon: bytes in, bytes out, no I/O and no clock.
 //!
-//! Every request that is submitted is settled exactly once, by its reply or by a failure. A change
-//! is put in the output once and never again.
+//! Every request that is submitted is settled exactly once, by its reply or by a failure. Reads and
+//! writes are sent again on the next connection. Any other change is put in the output only once.
 
 use std::{
-    collections::BTreeMap,
-    fmt, mem,
+    collections::{BTreeMap, VecDeque},
+    fmt,
+    hash::{BuildHasher, RandomState},
+    mem,
     sync::{Arc, OnceLock},
 };
 
-use esker_model::{Error, ErrorCode, Result};
+use esker_model::{CollectionId, Error, ErrorCode, Result, Timestamp, WriteId};
 use esker_proto::{CONNECTION_ID, Command, Frame, Reply, Request};
 
-use crate::answer::Decode;
+use crate::{
+    answer::Decode,
+    attempt::{Attempt, id_of, not_sent, unknown},
+};
 
 /// So that a read which brings the daemon down is not sent to every successor.
 const MAX_RESENDS: u8 = 2;
@@ -59,6 +64,8 @@ enum Effect {
     Read { frame: Vec<u8>, resends: u8 },
     /// Cannot have taken effect until the connection has carried `end` bytes.
     Change { end: u64 },
+    /// It has an [`Attempt`].
+    Write,
 }
 
 /// What a chained write depends on.
@@ -75,6 +82,15 @@ pub struct Session {
     last_id: u32,
     in_flight: BTreeMap<u32, InFlight>,
     last_write: LastWrite,
+    /// Drawn at the first write.
+    client: Option<u64>,
+    last_number: u64,
+    /// The writes in flight, oldest first.
+    attempts: VecDeque<Attempt>,
+    /// What the handshake's name pointed to when the connection was made.
+    pub collection: Option<CollectionId>,
+    /// Whether a reply has settled a request since this was last taken.
+    pub has_progressed: bool,
     output: Vec<u8>,
     /// How much of `output` has been sent.
     output_at: usize,
@@ -86,22 +102,29 @@ pub struct Session {
 }
 
 impl Session {
+    /// `now` is the time by the daemon's clock.
     pub fn submit<T: Send + Sync + 'static>(
         &mut self,
-        request: &Request<'_>,
+        mut request: Request<'_>,
         decode: Decode<T>,
+        now: impl FnOnce() -> Timestamp,
     ) -> Result<Pending<T>> {
-        let id = self.next_id();
-        let start = self.output.len();
+        let (id, start) = (self.next_id(), self.output.len());
+        let write_id = id_of(&mut request.command).map(|it| *it.insert(self.next_write_id(now())));
         request.encode(id, &mut self.output)?;
-        let effect = if is_repeatable(&request.command) {
-            Effect::Read { frame: self.output[start..].to_vec(), resends: 0 }
-        } else {
-            Effect::Change { end: self.sent_bytes + self.unsent().len() as u64 }
-        };
-        if let Command::Write { .. } = request.command {
-            self.last_write = LastWrite::InFlight(id);
+        let (frame, end) = (&self.output[start..], self.sent_bytes + self.unsent().len() as u64);
+        let mut predecessor = None;
+        if let Command::Write { after, .. } = request.command {
+            (self.last_write, predecessor) = (LastWrite::InFlight(id), after);
         }
+        let effect = if let Some(write_id) = write_id {
+            self.attempts.push_back(Attempt::new(id, write_id, predecessor, frame, end));
+            Effect::Write
+        } else if is_repeatable(&request.command) {
+            Effect::Read { frame: frame.to_vec(), resends: 0 }
+        } else {
+            Effect::Change { end }
+        };
         let is_unhurried = matches!(
             request.command,
             Command::Flush
@@ -126,6 +149,18 @@ impl Session {
             if self.last_id != CONNECTION_ID && !self.in_flight.contains_key(&self.last_id) {
                 return self.last_id;
             }
+        }
+    }
+
+    fn next_write_id(&mut self, sent_at: Timestamp) -> WriteId {
+        self.last_number += 1;
+        let number = self.last_number;
+        WriteId {
+            client: *self.client.get_or_insert_with(|| RandomState::new().hash_one(sent_at)),
+            number,
+            awaited_from: self.attempts.front().map_or(number, |oldest| oldest.id.number),
+            sent_at,
+            retry: None,
         }
     }
 
@@ -185,55 +220,116 @@ impl Session {
                 Reply::Error(error) => Err(error),
                 reply => Ok(reply),
             };
-            let Some(request) = self.in_flight.remove(&frame.id()) else {
-                let message = format!("the daemon answered {}, which is no request", frame.id());
-                return Err(ErrorCode::MalformedFrame.with(message));
-            };
-            self.settle(frame.id(), request, reply);
+            self.take_reply(frame.id(), reply)?;
         }
         discard(&mut input, taken);
         self.input = input;
         Ok(())
     }
 
-    /// Fails the changes in flight, and makes the reads the output of the next connection.
+    /// A refusal that may pass ends the connection, so that all behind it is sent again in order.
+    fn take_reply(&mut self, id: u32, reply: Result<Reply<'_>>) -> Result<()> {
+        let Some(request) = self.in_flight.get(&id) else {
+            let message = format!("the daemon answered {id}, which is no request");
+            return Err(ErrorCode::MalformedFrame.with(message));
+        };
+        match (&request.effect, reply) {
+            (Effect::Write, reply) => {
+                let at = self.attempts.iter().position(|it| it.request == id).expect("it has one");
+                match reply {
+                    Err(refusal) => self.attempts[at].refusal = Some(refusal),
+                    ack => self.settle_write(at, ack),
+                }
+            }
+            (&Effect::Read { resends, .. }, Err(refusal))
+                if refusal.code() == ErrorCode::Unavailable && resends < MAX_RESENDS =>
+            {
+                return Err(refusal);
+            }
+            (_, reply) => self.settle(id, reply),
+        }
+        while let Some(oldest @ Attempt { refusal: Some(refusal), .. }) = self.attempts.front() {
+            if oldest.may_pass(refusal) {
+                return Err(ErrorCode::Unavailable.with(refusal.message()));
+            }
+            self.settle_write(0, Err(oldest.explain(refusal.clone())));
+        }
+        Ok(())
+    }
+
+    /// Makes what may be sent again the output of the next connection, and fails the rest. A read
+    /// that has had its time is not sent again.
     pub fn interrupt(&mut self, cause: &Error) {
-        self.end_connection(cause, MAX_RESENDS);
+        self.end_connection(
+            cause,
+            if cause.code() == ErrorCode::Timeout { 0 } else { MAX_RESENDS },
+        );
+        let mut at = 0;
+        while let Some(attempt) = self.attempts.get_mut(at) {
+            match attempt.encode_again(&mut self.output) {
+                Ok(()) => (attempt.end, at) = (self.output.len() as u64, at + 1),
+                Err(too_long) => {
+                    let error = attempt.give_up(&too_long);
+                    self.settle_write(at, Err(error));
+                }
+            }
+        }
     }
 
     /// Fails everything in flight.
     pub fn abandon(&mut self, cause: &Error) {
         self.end_connection(cause, 0);
+        while let Some(oldest) = self.attempts.front_mut() {
+            let error = oldest.give_up(cause);
+            self.settle_write(0, Err(error));
+        }
     }
 
     fn end_connection(&mut self, cause: &Error, max_resends: u8) {
         let sent_bytes = mem::take(&mut self.sent_bytes);
         (self.input, self.output, self.output_at, self.is_sending) = Default::default();
-        for (id, mut request) in mem::take(&mut self.in_flight) {
-            let error = match &mut request.effect {
+        // The daemon takes a first try as proof that it has stored no later write of this client.
+        let mut is_doubt_behind = false;
+        for attempt in self.attempts.iter_mut().rev() {
+            is_doubt_behind |= attempt.interrupt(sent_bytes);
+            if is_doubt_behind {
+                attempt.count_try(self.collection);
+            }
+        }
+        let mut failures = Vec::new();
+        for (&id, request) in &mut self.in_flight {
+            match &mut request.effect {
+                Effect::Write => {}
                 Effect::Read { frame, resends } if *resends < max_resends => {
                     *resends += 1;
                     self.output.extend_from_slice(frame);
-                    self.in_flight.insert(id, request);
-                    continue;
                 }
-                Effect::Read { .. } => cause.clone(),
-                Effect::Change { end } if *end <= sent_bytes => ErrorCode::OutcomeUnknown
-                    .with("the change was sent, and may or may not have taken effect")
-                    .context(cause.message()),
-                Effect::Change { .. } => {
-                    ErrorCode::Unavailable.with("the change was not sent").context(cause.message())
-                }
-            };
-            self.settle(id, request, Err(error));
+                Effect::Read { .. } => failures.push((id, cause.clone())),
+                Effect::Change { end } if *end <= sent_bytes => failures.push((id, unknown(cause))),
+                Effect::Change { .. } => failures.push((id, not_sent(cause))),
+            }
         }
+        failures.into_iter().for_each(|(id, error)| self.settle(id, Err(error)));
+        self.has_progressed = false;
     }
 
-    fn settle(&mut self, id: u32, request: InFlight, reply: Result<Reply<'_>>) {
+    fn settle_write(&mut self, at: usize, reply: Result<Reply<'_>>) {
+        let id = self.attempts.remove(at).expect("it is in flight").request;
+        if let Some(next) = self.attempts.get_mut(at).filter(|next| next.after == Some(id)) {
+            match reply.as_ref().map_err(Error::code) {
+                Ok(_) | Err(ErrorCode::NotYetVisible) => next.after = None,
+                Err(code) => next.follows_doubt = code == ErrorCode::OutcomeUnknown,
+            }
+        }
         if self.last_write == LastWrite::InFlight(id) {
             self.last_write = if reply.is_ok() { LastWrite::Committed } else { LastWrite::Failed };
         }
-        (request.settle)(reply);
+        self.settle(id, reply);
+    }
+
+    fn settle(&mut self, id: u32, reply: Result<Reply<'_>>) {
+        self.has_progressed = true;
+        (self.in_flight.remove(&id).expect("it is in flight").settle)(reply);
     }
 }
 
@@ -273,19 +369,17 @@ fn garbled(cause: Error) -> Error {
 
 #[cfg(test)]
 mod tests {
-    use esker_model::Timestamp;
-
     use super::*;
     use crate::{Ack, Batch, answer};
 
     fn write(session: &mut Session) -> Pending<Ack> {
         let batch = Batch::new();
         let command = batch.command(session.predecessor().unwrap()).unwrap();
-        session.submit(&Request::new(None, command), answer::ack).unwrap()
+        session.submit(Request::new(None, command), answer::ack, Timestamp::default).unwrap()
     }
 
     fn ping(session: &mut Session) -> Pending<()> {
-        session.submit(&Request::new(None, Command::Ping), answer::done).unwrap()
+        session.submit(Request::new(None, Command::Ping), answer::done, Timestamp::default).unwrap()
     }
 
     fn ack(commit_ts: u64) -> Reply<'static> {
@@ -315,11 +409,67 @@ mod tests {
         let mut session = Session::default();
         let writes = [write(&mut session), write(&mut session)];
         session.mark_sent(session.unsent().len() - 1);
-        session.interrupt(&lost());
+        session.abandon(&lost());
         let codes = writes.map(|write| write.into_answer().unwrap_err().code());
         assert_eq!(codes, [ErrorCode::OutcomeUnknown, ErrorCode::Unavailable]);
         assert_eq!(session.unsent(), b"");
         assert_eq!(session.predecessor().unwrap_err().code(), ErrorCode::PredecessorFailed);
+    }
+
+    /// Each write in the output: what it is chained to, and how many tries came before.
+    fn send(session: &mut Session) -> Vec<(Option<u32>, u64)> {
+        let (mut writes, mut rest) = (Vec::new(), session.unsent());
+        while let Some(frame) = Frame::first(rest).unwrap() {
+            rest = &rest[frame.bytes().len()..];
+            if let Command::Write { after, provenance, .. } =
+                Request::decode(frame).unwrap().command
+            {
+                writes
+                    .push((after, provenance.unwrap().id.unwrap().retry.map_or(0, |it| it.count)));
+            }
+        }
+        session.mark_sent(session.unsent().len());
+        writes
+    }
+
+    fn refuse(session: &mut Session, id: u32, code: ErrorCode) -> Result<()> {
+        Reply::Error(code.with("refused")).encode(id, &mut session.input);
+        session.take_replies()
+    }
+
+    #[test]
+    fn a_chain_is_sent_again_from_its_first_refusal_that_may_pass() {
+        let mut session = Session::default();
+        let writes = [(); 3].map(|()| write(&mut session));
+        assert_eq!(send(&mut session), [(None, 0), (Some(1), 0), (Some(2), 0)]);
+        ack(10).encode(1, &mut session.input);
+        refuse(&mut session, 3, ErrorCode::PredecessorFailed).unwrap();
+        let cause = refuse(&mut session, 2, ErrorCode::OutcomeUnknown).unwrap_err();
+        session.interrupt(&cause);
+        assert_eq!(send(&mut session), [(None, 1), (Some(2), 0)]);
+        ack(20).encode(2, &mut session.input);
+        ack(30).encode(3, &mut session.input);
+        session.take_replies().unwrap();
+        assert_eq!(writes.map(|write| write.into_answer().unwrap().commit_ts.0), [10, 20, 30]);
+    }
+
+    #[test]
+    fn a_refusal_of_a_second_try_counts_only_if_it_speaks_for_the_first() {
+        use ErrorCode::*;
+        for (refusals, told) in [
+            ([VersionConflict, PredecessorFailed], [VersionConflict, PredecessorFailed]),
+            ([OutcomeUnknown, PredecessorFailed], [OutcomeUnknown; 2]),
+            ([CollectionNotFound; 2], [OutcomeUnknown; 2]),
+        ] {
+            let mut session = Session::default();
+            let writes = [(); 2].map(|()| write(&mut session));
+            send(&mut session);
+            session.interrupt(&lost());
+            send(&mut session);
+            refuse(&mut session, 2, refusals[1]).unwrap();
+            refuse(&mut session, 1, refusals[0]).unwrap();
+            assert_eq!(writes.map(|write| write.into_answer().unwrap_err().code()), told);
+        }
     }
 
     #[test]

@@ -136,7 +136,7 @@ impl Write for Sender<'_> {
     }
 }
 
-fn closed() -> Error {
+pub fn closed() -> Error {
     ErrorCode::Unavailable.with("the daemon closed the connection")
 }
 

@@ -9,7 +9,9 @@ use std::{
     time::Duration,
 };
 
-use esker_client::{Address, Batch, ErrorCode, Options, Read, Timestamp, asynchronous, blocking};
+use esker_client::{
+    Address, Batch, CollectionId, ErrorCode, Options, Read, Timestamp, asynchronous, blocking,
+};
 use esker_proto::{Ack, CONNECTION_ID, Command, Frame, Reply, Request, Row};
 use tempfile::TempDir;
 
@@ -24,7 +26,7 @@ impl Peer {
             version: esker_proto::VERSION,
             server: "scripted",
             time: Timestamp(1),
-            collection: None,
+            collection: Some(CollectionId(1)),
         });
         peer
     }
@@ -106,23 +108,24 @@ fn put(key: &str, body: &[u8]) -> Batch {
 }
 
 #[test]
-fn after_a_loss_the_read_is_repeated_and_the_write_is_not() {
+fn after_a_loss_the_read_and_the_write_are_repeated_and_a_drop_is_not() {
     let script = Script::run(|listener| {
         let mut first = Peer::accept(listener);
-        assert_eq!([first.request().1, first.request().1], [&b"written"[..], b"read"]);
+        assert_eq!([(); 3].map(|()| first.request().1), [&b"written"[..], b"read", b""]);
         drop(first);
         let mut second = Peer::accept(listener);
         assert_eq!(second.answer(found(b"body")), b"read");
-        assert_eq!(second.answer(ACK), b"later");
+        assert_eq!(second.answer(ACK), b"written");
+        assert_eq!(second.answer(ACK), b"chained");
     });
     let mut collection = script.blocking();
     let write = collection.start_write(&put("written", b"")).unwrap();
     let read = collection.start_get("read", Read::latest()).unwrap();
+    assert_eq!(collection.drop_collection().unwrap_err().code(), ErrorCode::OutcomeUnknown);
     assert_eq!(collection.wait(read).unwrap().unwrap().body, b"body");
-    assert_eq!(collection.wait(write).unwrap_err().code(), ErrorCode::OutcomeUnknown);
-    let chained = collection.start_chained(&put("chained", b""));
-    assert_eq!(chained.unwrap_err().code(), ErrorCode::PredecessorFailed);
-    collection.put("later", "").unwrap();
+    let chained = collection.start_chained(&put("chained", b"")).unwrap();
+    collection.wait(chained).unwrap();
+    collection.wait(write).unwrap();
     script.finish();
 }
 
@@ -145,10 +148,11 @@ fn a_write_notices_that_an_idle_connection_has_closed() {
 
 #[test]
 fn a_refused_connection_leaves_no_write_in_doubt() {
-    let script = Script::run(|listener| {
+    let mut script = Script::run(|listener| {
         let mut peer = Peer(listener.accept().unwrap().0);
         peer.reply(CONNECTION_ID, Reply::Error(ErrorCode::Unavailable.with("too many")));
     });
+    script.options = script.options.reconnect_for(Duration::ZERO);
     let error = script.blocking().put("k", "").unwrap_err();
     assert_eq!(error.code(), ErrorCode::Unavailable);
     assert!(error.message().contains("too many"), "{error}");
@@ -159,7 +163,8 @@ fn a_refused_connection_leaves_no_write_in_doubt() {
 async fn silence_is_a_timeout_for_a_read_and_an_unknown_outcome_for_a_write() {
     let mut script =
         Script::run(|listener| (0..2).for_each(|_| Peer::accept(listener).wait_for_close()));
-    script.options = script.options.silence_timeout(Duration::from_secs(2));
+    script.options =
+        script.options.silence_timeout(Duration::from_secs(2)).reconnect_for(Duration::ZERO);
     assert_eq!(script.blocking().get("k").unwrap_err().code(), ErrorCode::Timeout);
     let error = script.asynchronous().put("k", "").await.unwrap_err();
     assert_eq!(error.code(), ErrorCode::OutcomeUnknown);

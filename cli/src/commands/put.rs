@@ -6,13 +6,18 @@ use std::{
 };
 
 use clap::{ArgGroup, Args, Subcommand};
-use esker_client::{Batch, CrdtOp, Error, ErrorCode, Result, Timestamp, limits::MAX_BODY_BYTES};
+use esker_client::{
+    Batch, Count, CrdtOp, Error, ErrorCode, KeyRange, Result, Timestamp, limits::MAX_BODY_BYTES,
+};
 
 use crate::{
     context::Context,
     failure::{Failure, Outcome},
-    flags::{Bytes, Provenance, Selection, Target, Visibility, duration, vector},
-    json::AckJson,
+    flags::{
+        Bytes, Confirmation, Provenance, Selection, Target, Visibility, WriteTimeout, duration,
+        vector,
+    },
+    json::{AckJson, CountJson},
     output::text,
 };
 
@@ -30,6 +35,8 @@ struct Commit {
     provenance: Provenance,
     #[command(flatten)]
     visibility: Visibility,
+    #[command(flatten)]
+    wait: WriteTimeout,
 }
 
 impl Commit {
@@ -41,6 +48,7 @@ impl Commit {
         if let Some(commit_ts) = self.provenance.commit_ts {
             batch.commit_ts(commit_ts);
         }
+        let context = context.with_timeout(self.wait.timeout);
         let ack = context.collection(&self.target.name)?.write(&batch)?;
         context.output.print(&AckJson::from(ack))
     }
@@ -172,7 +180,7 @@ fn read_body(Bytes(argument): Bytes) -> Result<Vec<u8>> {
 /// Delete one document, a range of keys, or the documents that pass a filter
 ///
 /// Earlier snapshots still show them. It is no error if there are none. A prefix or a range costs
-/// as much as one put, however many keys it holds.
+/// as much as one put, however many keys it holds. One with an empty bound needs --yes.
 #[derive(Args)]
 #[command(group = ArgGroup::new("what").args(["key", "prefix", "range", "filter"]).required(true))]
 #[command(
@@ -187,10 +195,33 @@ pub struct Delete {
 
     #[command(flatten)]
     selection: Selection,
+
+    /// Count the documents that the prefix, range or filter covers, and delete nothing
+    #[arg(long, conflicts_with_all = ["key", "if_version"])]
+    dry_run: bool,
+
+    #[command(flatten)]
+    confirmation: Confirmation,
 }
 
 impl Delete {
     pub fn run(self, context: Context) -> Outcome {
+        let (name, keys) = (&self.commit.target.name, &self.selection.keys);
+        if self.dry_run {
+            let context = context.with_timeout(self.commit.wait.timeout);
+            let Count { snapshot, count, .. } = self
+                .selection
+                .count(&mut context.collection(name)?, esker_client::Read::latest())?;
+            return context.output.print(&CountJson { snapshot, count });
+        }
+        if keys.has_empty_bound() {
+            let extent = match keys.range() {
+                range if range == KeyRange::all() => "every document",
+                range if range.start.is_empty() => "every document before END",
+                _ => "every document from START on",
+            };
+            self.confirmation.require(&format!("delete {extent} of {name}"))?;
+        }
         let mut batch = Batch::new();
         match (self.key, self.commit.if_version, self.selection.condition.filter()) {
             (Some(key), None, _) => _ = batch.delete(key.0),

@@ -9,7 +9,7 @@ use serde::Serialize;
 use crate::{
     context::Context,
     failure::Outcome,
-    flags::{Target, Visibility},
+    flags::{Target, Visibility, WriteTimeout},
     input::{self, Entry, Feed},
     json::{AckJson, BatchLine, ErrorJson, parse_batch},
     output::Output,
@@ -44,11 +44,14 @@ pub struct Write {
 
     #[command(flatten)]
     visibility: Visibility,
+    #[command(flatten)]
+    wait: WriteTimeout,
 }
 
 impl Write {
     pub fn run(self, context: Context) -> Outcome {
-        let Self { target, stop_on_error, visibility } = self;
+        let Self { target, stop_on_error, visibility, wait } = self;
+        let context = context.with_timeout(wait.timeout);
         let feed = Feed::of_lines(input::Source::open(Path::new("-"))?, move |text| {
             let mut line = parse_batch(text)?;
             line.batch
@@ -99,7 +102,7 @@ fn send(
                 start(to, &batch)
             };
             match pipeline.push((line, source), start) {
-                Err(ErrorCode::Unavailable) => return Ok(()),
+                Err(ErrorCode::Unavailable | ErrorCode::Timeout) => return Ok(()),
                 Err(_) if answers.stop_on_error => return Ok(()),
                 _ => {}
             }

@@ -3,10 +3,13 @@
 use std::{
     fs,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use clap::Args;
 use esker_client::{Error, Options, Result, Tls};
+
+use super::duration;
 
 #[derive(Args)]
 #[command(next_help_heading = "Common options")]
@@ -14,6 +17,12 @@ pub struct Connection {
     /// The daemon to talk to [default: this user's, or else the system's]
     #[arg(long, global = true, env = "ESKER_SERVER", value_name = "PATH|HOST:PORT")]
     server: Option<String>,
+
+    /// How long to keep trying while the daemon is away [default: 10s; for a write that has not
+    /// reached it yet, 3s]
+    #[arg(long, global = true, env = "ESKER_RETRY_FOR", value_name = "DURATION")]
+    #[arg(value_parser = duration, hide_short_help = true)]
+    retry_for: Option<Duration>,
 
     /// A token's secret; other users can see a flag, but not the variable or a file
     #[arg(long, global = true, env = "ESKER_TOKEN", value_name = "SECRET")]
@@ -62,7 +71,8 @@ pub struct Connection {
 
 impl Connection {
     pub fn options(self) -> Result<Options> {
-        let mut options = Options::default();
+        let mut options =
+            self.retry_for.into_iter().fold(Options::default(), Options::reconnect_for);
         if let Some(tls) = self.tls()? {
             options = options.tls(tls);
         }

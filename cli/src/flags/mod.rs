@@ -45,6 +45,13 @@ pub struct Visibility {
     pub until_visible: bool,
 }
 
+#[derive(Args, Clone, Copy)]
+pub struct WriteTimeout {
+    /// How long a write may wait for room [default: the daemon's net.default_timeout]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub timeout: Option<Duration>,
+}
+
 /// An argument as the shell gave it, UTF-8 or not.
 #[derive(Clone)]
 pub struct Bytes(pub Vec<u8>);

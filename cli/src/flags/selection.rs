@@ -64,6 +64,11 @@ impl Condition {
 }
 
 impl Keys {
+    /// Whether a bound is empty, as one from an unset shell variable is.
+    pub fn has_empty_bound(&self) -> bool {
+        self.prefix.iter().chain(&self.range).any(|Bytes(bound)| bound.is_empty())
+    }
+
     pub fn range(&self) -> KeyRange {
         let range = match &self.range[..] {
             [Bytes(start), Bytes(end)] => {

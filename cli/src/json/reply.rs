@@ -21,11 +21,13 @@ impl Show for CountJson {
 pub struct AckJson {
     commit_ts: Timestamp,
     duplicate: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deleted: Option<u64>,
 }
 
 impl From<Ack> for AckJson {
-    fn from(Ack { commit_ts, duplicate, .. }: Ack) -> Self {
-        Self { commit_ts, duplicate }
+    fn from(Ack { commit_ts, duplicate, deleted, .. }: Ack) -> Self {
+        Self { commit_ts, duplicate, deleted }
     }
 }
 
@@ -33,7 +35,8 @@ impl Show for AckJson {
     fn show(&self) -> String {
         let what =
             if self.duplicate { "A duplicate: already committed by" } else { "Committed at" };
-        format!("{what} {}", text::moment(self.commit_ts))
+        let deleted = self.deleted.map(|it| format!("; deleted {}", text::plural(it, "document")));
+        format!("{what} {}{}", text::moment(self.commit_ts), deleted.unwrap_or_default())
     }
 }
 

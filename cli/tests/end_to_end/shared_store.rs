@@ -63,7 +63,7 @@ fn tour(store: &Store) {
         second.run(&format!("backup c --to {backup}")).json()["copied_sets"],
         second.status("c").sets.len()
     );
-    second.run("delete c --prefix ``").ok();
+    second.run("delete c --yes --prefix ``").ok();
     second.run(&format!("restore c --from {backup} --at {before}")).ok();
     assert_eq!(follower.keys(""), ["a", "b"]);
     assert_eq!(store.run("verify").json()["problems"], json!([]));
