@@ -227,6 +227,7 @@ macro_rules! define_client {
 
             /// Begins a snapshot import: a new collection under this name, and the load that fills
             /// it. Once that is published, [`set_alias`](Self::set_alias) cuts over to its id.
+            /// What `options` do not name is inherited from the collection that has the name now.
             ///
             /// An unfinished import with the same `label` and options is resumed, also after a
             /// restart. Any other is dropped.
@@ -243,14 +244,19 @@ macro_rules! define_client {
                 finish!(self.0.call(Command::ShowAlias, answer::report))
             }
 
-            /// Points the name at another of its physical collections.
+            /// Points the name at another of its physical collections, unless that is a new import
+            /// with no documents.
             pub $($async)? fn set_alias(&mut self, id: CollectionId) -> Result<AliasStatus> {
-                finish!(self.0.call(Command::SetAlias { id: Some(id) }, answer::report))
+                finish!(self.0.call(Command::SetAlias { id: Some(id), allow_empty: false }, answer::report))
+            }
+
+            pub $($async)? fn set_alias_even_if_empty(&mut self, id: CollectionId) -> Result<AliasStatus> {
+                finish!(self.0.call(Command::SetAlias { id: Some(id), allow_empty: true }, answer::report))
             }
 
             /// Points the name at the collection that it last left.
             pub $($async)? fn undo_alias(&mut self) -> Result<AliasStatus> {
-                finish!(self.0.call(Command::SetAlias { id: None }, answer::report))
+                finish!(self.0.call(Command::SetAlias { id: None, allow_empty: false }, answer::report))
             }
         }
 

@@ -1,7 +1,9 @@
 //! Answers to reads, encoded straight from storage into the output.
 
 use esker_engine::{Access, PageEnd, Read, Snapshot};
-use esker_model::{Annotation, Note, ReadOptions, Result, Version, select};
+use esker_model::{
+    Annotation, Error, ErrorCode, Moment, Note, ReadOptions, Result, Version, select,
+};
 use esker_proto::{Command, Reply, Row, RowsWriter};
 
 // What a core may do for one get.
@@ -19,6 +21,22 @@ pub fn snapshot_choice<'a>(
         Command::Scan { scan, read } => Some((read, scan.continuation.as_deref())),
         _ => None,
     }
+}
+
+/// The past snapshot that a command reads or pins, if it names one.
+#[inline]
+pub fn exact_moment<'a>(command: &'a Command<'_>) -> Option<&'a Moment> {
+    match command {
+        Command::AddPin { at, .. } => at.as_ref(),
+        Command::History { read, .. } => read.as_of.as_ref(),
+        _ => snapshot_choice(command)?.0.as_of.as_ref(),
+    }
+}
+
+/// Whether a read may have been refused because its snapshot is that of an inherited pin.
+pub fn may_be_elsewhere(refusal: &Error) -> bool {
+    use ErrorCode::{InvalidToken, NotFound, SnapshotTooOld};
+    matches!(refusal.code(), NotFound | InvalidToken | SnapshotTooOld)
 }
 
 /// Appends the whole reply to `out`, or nothing.

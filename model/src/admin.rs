@@ -87,6 +87,12 @@ pub struct CollectionOptions {
     /// By default `remote`, if the daemon has a shared store.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub durability: Option<Durability>,
+    /// Only for a snapshot import: it inherits no fields.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_fields: bool,
+    /// Only for a snapshot import: it inherits no vector.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_vector: bool,
 }
 
 impl CollectionOptions {
@@ -110,7 +116,8 @@ impl CollectionOptions {
 
     /// For `alter`.
     pub fn check_alterable(&self) -> Result<()> {
-        if !Schema::from(self).is_empty() || self.clock.is_some() || self.partitions.is_some() {
+        let names_schema = !Schema::from(self).is_empty() || self.no_fields || self.no_vector;
+        if names_schema || self.clock.is_some() || self.partitions.is_some() {
             return Err(invalid(
                 "fields, the vector and the clock are fixed when a collection is created",
             ));

@@ -9,6 +9,7 @@ pub mod envelope;
 mod error;
 mod filter;
 mod history;
+mod inheritance;
 pub mod limits;
 mod mutation;
 mod name;

@@ -103,6 +103,7 @@ pub mod tag {
     pub const LOAD: u8 = 0x65;
     pub const CHUNK: u8 = 0x66;
     pub const CHECKSUM: u8 = 0x67;
+    pub const ALLOW_EMPTY: u8 = 0x6E;
 
     pub const URL: u8 = 0x7D;
     pub const ORIGINAL: u8 = 0x7E;

@@ -89,9 +89,11 @@ pub enum Command<'a> {
         label: Option<&'a str>,
     },
     ShowAlias,
-    /// `None` undoes the last repointing.
+    /// `None` undoes the last repointing. A cutover to an import with no documents needs
+    /// `allow_empty`.
     SetAlias {
         id: Option<CollectionId>,
+        allow_empty: bool,
     },
     BeginLoad,
     LoadStatus {
@@ -264,7 +266,7 @@ impl<'a> Command<'a> {
                 Self::BeginImport { options: CollectionOptions::default(), label: None }
             }
             kind::SHOW_ALIAS => Self::ShowAlias,
-            kind::SET_ALIAS => Self::SetAlias { id: None },
+            kind::SET_ALIAS => Self::SetAlias { id: None, allow_empty: false },
             kind::BEGIN_LOAD => Self::BeginLoad,
             kind::LOAD_STATUS => Self::LoadStatus { load: 0 },
             kind::ADD_CHUNK => {
@@ -330,7 +332,8 @@ impl<'a> Command<'a> {
                 out.put_json(tag::OPTIONS, options);
                 label.iter().for_each(|label| out.put_bytes(tag::LABEL, label.as_bytes()));
             }
-            Self::SetAlias { id } => {
+            Self::SetAlias { id, allow_empty } => {
+                out.put_flag(tag::ALLOW_EMPTY, *allow_empty);
                 id.iter().for_each(|id| out.put_bytes(tag::ID, id.to_string().as_bytes()))
             }
             Self::LoadStatus { load } | Self::AbortLoad { load } => out.put_uint(tag::LOAD, *load),
@@ -431,7 +434,10 @@ impl<'a> Command<'a> {
                 tag::OPTIONS,
             ) => *options = field.json("collection options")?,
             (Self::BeginImport { label, .. }, tag::LABEL) => *label = Some(field.text()?),
-            (Self::SetAlias { id }, tag::ID) => *id = Some(field.name()?.parse()?),
+            (Self::SetAlias { allow_empty, .. }, tag::ALLOW_EMPTY) => {
+                *allow_empty = field.uint()? != 0
+            }
+            (Self::SetAlias { id, .. }, tag::ID) => *id = Some(field.name()?.parse()?),
             (Self::AddPin { name, .. } | Self::DropPin { name }, tag::PIN_NAME) => {
                 *name = field.text()?;
             }

@@ -197,7 +197,8 @@ fn command() -> impl Strategy<Value = Command<'static>> {
             }
         ),
         (options(), option::of(name())).prop_map(|(options, label)| BeginImport { options, label }),
-        any::<Option<u128>>().prop_map(|id| SetAlias { id: id.map(CollectionId) }),
+        any::<(Option<u128>, bool)>()
+            .prop_map(|(id, allow_empty)| SetAlias { id: id.map(CollectionId), allow_empty }),
         number().prop_flat_map(|load| select(vec![LoadStatus { load }, AbortLoad { load }])),
         (number(), number(), option::of(number()), vec(op(), 0..3)).prop_map(
             |(load, number, checksum, ops)| AddChunk { load, number, checksum, ops: ops.into() }

@@ -44,7 +44,7 @@ impl Declaration {
         }
         options.vector = self.vector.or(options.vector);
         match self.clock {
-            Some(ClockName::Server) => (options.clock, options.partitions) = (None, None),
+            Some(ClockName::Server) => options.clock = Some(Clock::Server),
             Some(ClockName::Source) => options.clock = Some(Clock::Source),
             None => {}
         }

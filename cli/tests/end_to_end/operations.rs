@@ -162,3 +162,47 @@ fn deltas_and_whole_states_join_in_any_order_and_any_number_of_times() {
     daemon.commit([json!({"join": "n", "state": state})]);
     assert_eq!(daemon.documents(), r#"n {"counter":16}"#);
 }
+
+#[test]
+fn a_delete_with_an_empty_bound_needs_a_yes() {
+    let daemon = Daemon::start("");
+    daemon.commit(["a", "b"].map(|key| json!({"put": key, "text": ""})));
+    for flags in ["--prefix ``", "--range `` ``", "--range `` z", "--range a ``"] {
+        daemon.run(&format!("delete c {flags}")).exits(2, "invalid-argument", "--yes");
+        assert_eq!(daemon.run(&format!("delete c {flags} --dry-run")).json()["count"], 2);
+    }
+    daemon.run("delete c --where ``").fails("invalid-argument", "filter");
+    assert_eq!(daemon.keys(""), ["a", "b"]);
+    daemon.run("delete c --prefix `` --yes").ok();
+    assert_eq!(daemon.documents(), "");
+}
+
+#[test]
+fn a_delete_by_filter_tells_how_many_it_deletes() {
+    let daemon = Daemon::with_schema("", "--field n:int");
+    daemon.commit((0..5).map(|n| json!({"put": n.to_string(), "value": {"n": n}})));
+    daemon.run("flush c").ok();
+    daemon.run(r#"put c 4 {"n":0}"#).ok();
+    assert_eq!(daemon.run("delete c --where n<2 --dry-run").json()["count"], 3);
+    for deleted in [3, 0] {
+        assert_eq!(daemon.run("delete c --where n<2").json()["deleted"], deleted);
+    }
+    assert_eq!(daemon.keys(""), ["2", "3"]);
+}
+
+#[test]
+fn a_moment_before_the_collection_was_made_is_refused() {
+    let mut daemon = Daemon::with_schema("", "--retention forever");
+    daemon.run("create stamped --clock source --retention forever").ok();
+    let empty = jiff::Timestamp::now();
+    daemon.run("put c k v").ok();
+    daemon.in_every_place(|daemon| {
+        let seconds = format!("count c --as-of {}", empty.as_second());
+        let others =
+            ["get c k --as-of `1h ago`", "pin add c p --at 5", "scan stamped --as-of `1h ago`"];
+        for line in others.into_iter().chain([&*seconds]) {
+            daemon.run(line).fails("snapshot-too-old", "did not exist");
+        }
+        assert_eq!(daemon.keys(&format!("--as-of {empty}")), [""; 0]);
+    });
+}

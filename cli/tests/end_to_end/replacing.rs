@@ -175,3 +175,48 @@ fn counters_and_sets_go_on_counting_in_the_new_collection() {
         assert_eq!(daemon.documents(), "n {\"counter\":7}\nplain 1\ns {\"set\":[\"b\"]}");
     });
 }
+
+#[test]
+fn what_is_not_named_is_inherited_whichever_client_asks() {
+    let daemon =
+        Daemon::with_schema("", "--field n:int --field t:text --vector 2 --retention forever");
+    let fields = || Vec::from_iter(daemon.status("c").fields.iter().map(ToString::to_string));
+    let replace = |flags| daemon.pipe(&format!("import c - --lane replace {flags}"), r#"{"id":1}"#);
+    replace("--field extra:keyword --field t:keyword").ok();
+    assert_eq!(fields(), ["n:int", "t:keyword", "extra:keyword"]);
+
+    let (before, mut collection) = (daemon.status("c"), daemon.collection("c"));
+    let (id, mut load) = collection.begin_import(Default::default(), None).unwrap();
+    load.publish().unwrap();
+    let refusal = collection.set_alias(id).unwrap_err();
+    assert!(refusal.message().contains("no documents"), "{refusal}");
+    assert_eq!(daemon.keys(""), ["1"]);
+    collection.set_alias_even_if_empty(id).unwrap();
+    let after = daemon.status("c");
+    assert_eq!((after.id, after.retention), (id, esker_client::Retention::Forever));
+    assert_eq!((after.fields, after.vector), (before.fields, before.vector));
+
+    replace("--no-fields --field only:int").ok();
+    assert_eq!(fields(), ["only:int"]);
+}
+
+#[test]
+fn pins_go_on_showing_what_they_pinned() {
+    let mut daemon = Daemon::start("");
+    daemon.commit(["a", "b"].map(|key| json!({"put": key, "text": ""})));
+    let at = text(&daemon.run("pin add c release").json()["at"]);
+    for _ in 0..2 {
+        daemon.pipe("import c - --lane replace", r#"{"id":"new"}"#).ok();
+    }
+    daemon.in_every_place(|daemon| {
+        assert_eq!(daemon.run("pin list c").json(), json!({"name": "release", "at": at}));
+        for moment in ["pin:release", &at] {
+            assert_eq!(daemon.keys(&format!("--as-of {moment}")), ["a", "b"]);
+        }
+        let token = &daemon.run("scan c --limit 1 --as-of pin:release").json()["continuation"];
+        assert_eq!(keys_of(&daemon.run(&format!("scan c --continue {}", text(token))).json()), "b");
+    });
+    daemon.run("pin add c release").fails("already-exists", "release");
+    daemon.run("pin drop c release").ok();
+    daemon.run("count c --as-of pin:release").fails("not-found", "release");
+}

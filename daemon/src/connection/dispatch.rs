@@ -103,20 +103,26 @@ impl<'a, N: Net> Dispatcher<'a, N> {
             }
         };
 
+        if let Some(moment) = answer::exact_moment(&request.command) {
+            collection.check_existed(moment)?;
+        }
         if let Some((options, token)) = answer::snapshot_choice(&request.command) {
             if !matches!(request.command, Command::Get { .. }) {
                 self.work += SCAN_WORK;
             }
-            let answered =
-                collection.try_snapshot(options, token)?.ok_or(Stop::NeedsHelper).and_then(|at| {
-                    answer::read(
-                        &at,
-                        &request.command,
-                        frame.id(),
-                        Access::Core,
-                        &mut self.outbox.bytes(),
-                    )
-                });
+            let snapshot = match collection.try_snapshot(options, token) {
+                Err(refusal) if answer::may_be_elsewhere(&refusal) => None,
+                snapshot => snapshot?,
+            };
+            let answered = snapshot.ok_or(Stop::NeedsHelper).and_then(|at| {
+                answer::read(
+                    &at,
+                    &request.command,
+                    frame.id(),
+                    Access::Core,
+                    &mut self.outbox.bytes(),
+                )
+            });
             match answered {
                 Ok(()) => {}
                 Err(Stop::NeedsHelper) => self.put_off(frame, &collection, deadline),
@@ -204,7 +210,7 @@ impl<'a, N: Net> Dispatcher<'a, N> {
             }
             Command::ListPins => {
                 self.core.shared.host.refresh(&self.core.env).await?;
-                outbox.report(id, &collection.pins())
+                outbox.report(id, &self.core.shard.pins(collection).await)
             }
             Command::Alter(options) => {
                 self.core.shard.views().settle(collection).await;
@@ -212,11 +218,15 @@ impl<'a, N: Net> Dispatcher<'a, N> {
                 outbox.report(id, &self.core.shard.status(collection));
             }
             Command::AddPin { name, at } => {
+                if self.core.shard.keeper_of_pin(collection, name).await.is_some() {
+                    return Err(ErrorCode::AlreadyExists.with(format!("pin {name:?} exists")));
+                }
                 let pin = collection.add_pin(name, at, deadline).await?;
                 outbox.report(id, &pin);
             }
             Command::DropPin { name } => {
-                collection.drop_pin(name).await?;
+                let keeper = self.core.shard.keeper_of_pin(collection, name).await;
+                keeper.as_deref().unwrap_or(collection).drop_pin(name).await?;
                 outbox.reply(id, &Reply::Done);
             }
             Command::BeginLoad => outbox.report(id, &collection.loads().begin()?),
@@ -289,14 +299,20 @@ impl<'a, N: Net> Dispatcher<'a, N> {
         let (shard, outbox) = (&self.core.shard, self.outbox);
         match command {
             Command::BeginImport { options, label } => {
-                outbox.report(id, &shard.begin_import(name, options, *label).await?)
+                let options = shard.inherit(name, options).await?;
+                outbox.report(id, &shard.begin_import(name, &options, *label).await?)
             }
             &Command::Restore { url, original, ref at, unannounced } => {
                 let (from, original) = (url.parse()?, original.map(str::parse).transpose()?);
                 let restore = Restore { from, original, at: at.clone(), unannounced };
                 outbox.report(id, &shard.restore(name, &restore).await?)
             }
-            Command::SetAlias { id: to } => outbox.report(id, &shard.repoint(name, *to).await?),
+            &Command::SetAlias { id: to, allow_empty } => {
+                if !allow_empty {
+                    shard.refuse_empty_import(name, to, deadline).await?;
+                }
+                outbox.report(id, &shard.repoint(name, to).await?)
+            }
             Command::CreateView(Some(view)) => {
                 outbox.report(id, &shard.views().create(name, view, deadline).await?)
             }

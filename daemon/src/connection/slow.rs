@@ -45,6 +45,12 @@ impl<N: Net> SlowRequest<N> {
     pub async fn answer(mut self, outbox: &Outbox) -> Result<Vec<u8>> {
         loop {
             let reply = self.attempt(outbox).await;
+            if reply.as_ref().is_err_and(answer::may_be_elsewhere)
+                && let Some(keeper) = self.keeper_of_snapshot().await
+            {
+                (self.placement, self.name) = (keeper, None);
+                return self.attempt(outbox).await;
+            }
             let Some(name) = &self.name else { return reply };
             match self.core.shared.host.locate(name)? {
                 now if now.info.id == self.placement.info.id => return reply,
@@ -56,6 +62,16 @@ impl<N: Net> SlowRequest<N> {
                 }
             }
         }
+    }
+
+    /// The replaced collection that has the read's snapshot under a pin, if one does.
+    async fn keeper_of_snapshot(&self) -> Option<Placement> {
+        let command = decode(&self.frame).1;
+        let (options, token) = match &command {
+            Command::History { query, read } => (read, query.continuation.as_deref()),
+            command => answer::snapshot_choice(command)?,
+        };
+        self.core.shard.keeper_of_snapshot(&*self.open().await.ok()?, options, token).await
     }
 
     async fn attempt(&self, outbox: &Outbox) -> Result<Vec<u8>> {

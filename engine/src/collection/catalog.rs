@@ -27,6 +27,9 @@ pub struct Catalog {
     pub epoch: u64,
     /// Drawn from the same counter as the names of sets, so it is above all of them.
     pub version: u64,
+    /// By the wall clock. No commit on the server's clock is earlier. Zero if it is not known.
+    #[serde(default)]
+    pub created_at: Timestamp,
     pub schema: Schema,
     pub retention: Retention,
     /// Oldest first.
@@ -145,6 +148,7 @@ impl Catalog {
             id,
             epoch,
             version: 0,
+            created_at: Timestamp::ZERO,
             schema: Schema::from(options),
             retention: options.retention.unwrap_or_default(),
             sets: Vec::new(),

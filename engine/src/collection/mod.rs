@@ -8,6 +8,7 @@ mod image;
 mod keeper;
 mod lag;
 mod layers;
+mod moments;
 mod parts;
 mod recovery;
 mod report;

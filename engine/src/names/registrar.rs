@@ -38,7 +38,8 @@ impl<'a, E: Env> Registrar<'a, E> {
         if alias.current.is_some() {
             return Err(ErrorCode::AlreadyExists.with(format!("collection {name} exists")));
         }
-        let catalog = self.host.new_catalog(new_id(self.env), options)?;
+        let mut catalog = self.host.new_catalog(new_id(self.env), options)?;
+        catalog.created_at = self.env.wall_clock();
         self.add(&name, &catalog, alias.pointing_to(catalog.id)).await?;
         Ok(CollectionInfo { name, id: catalog.id })
     }

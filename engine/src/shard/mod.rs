@@ -4,6 +4,7 @@ mod agenda;
 mod reaper;
 mod recovery;
 mod slots;
+mod succession;
 mod ticker;
 
 use std::{

@@ -60,6 +60,7 @@ pub struct Admission<E: Env> {
     room: Room<E>,
     reader: Arc<FieldReader>,
     tries: RefCell<Tries>,
+    created_at: Timestamp,
 }
 
 impl<E: Env> Admission<E> {
@@ -71,8 +72,18 @@ impl<E: Env> Admission<E> {
         let Storage { context, catalog, layers, segments } = storage.clone();
         let (room, reader) = (Room::new(&context, &layers, &segments, committer), layers.reader());
         let (committer, modalities) = (Rc::clone(committer), Rc::clone(modalities));
-        let tries = RefCell::default();
-        Rc::new(Self { context, catalog, layers, committer, modalities, room, reader, tries })
+        let (tries, created_at) = (RefCell::default(), catalog.current().created_at);
+        Rc::new(Self {
+            context,
+            catalog,
+            layers,
+            committer,
+            modalities,
+            room,
+            reader,
+            tries,
+            created_at,
+        })
     }
 
     #[inline]
@@ -229,7 +240,8 @@ impl<E: Env> Admission<E> {
             }
         }
         let given_ts = batch.provenance.and_then(|provenance| provenance.commit_ts);
-        let commit_ts = given_ts.unwrap_or_else(|| self.committer.clock().next(now));
+        let commit_ts =
+            given_ts.unwrap_or_else(|| self.committer.clock().next(now.max(self.created_at)));
         let is_outrun = self.committer.ledger().author_clock() >= commit_ts;
         if batch.is_plain
             && batch.provenance.is_none()

@@ -203,7 +203,10 @@ impl Import {
         let place = self.stream.as_ref().map(|name| Place::new(name, 0, 0, 0).follows(follows));
         self.publish(context, bulk, place, &mut stored)?;
         if let Some(id) = new_id {
-            let alias = collection.set_alias(id)?;
+            let alias = match self.replacement.allow_empty {
+                true => collection.set_alias_even_if_empty(id)?,
+                false => collection.set_alias(id)?,
+            };
             (stored.id, stored.replaced) = (alias.id, alias.former.last().copied());
         }
         Ok(stored)

@@ -7,7 +7,7 @@ use std::{
 };
 
 use clap::Args;
-use esker_client::{Clock, CollectionOptions, CollectionStatus, HistoryWindow, Span};
+use esker_client::{CollectionOptions, CollectionStatus};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::flags::Declaration;
@@ -18,8 +18,8 @@ pub struct Replacement {
     #[command(flatten)]
     declaration: Declaration,
 
-    /// Declare no fields
-    #[arg(long, conflicts_with = "fields")]
+    /// Keep none of the old fields
+    #[arg(long)]
     no_fields: bool,
 
     /// Declare no vector, and leave out those that rows have
@@ -32,23 +32,11 @@ pub struct Replacement {
 }
 
 impl Replacement {
+    /// As the daemon will complete them, since the records must be shaped to fit.
     pub fn options(&self, old: Option<&CollectionStatus>) -> CollectionOptions {
-        let mut options = CollectionOptions::default();
-        if let Some(old) = old {
-            (options.retention, options.durability) = (Some(old.retention), Some(old.durability));
-            options.history_mode = Some(old.history_mode);
-            options.hybrid_window = Some(old.hybrid_window);
-            let Span(window) = old.history_window;
-            options.history_window = (!window.is_zero()).then_some(HistoryWindow::For(window));
-            options.vector = old.vector.filter(|_| !self.no_vector);
-            if !self.no_fields {
-                options.fields.clone_from(&old.fields);
-            }
-            if old.clock == Clock::Source {
-                options = options.source_clock(old.closed_ts.len() as u32);
-            }
-        }
-        self.declaration.apply(options)
+        let mut options = self.declaration.apply(CollectionOptions::default());
+        (options.no_fields, options.no_vector) = (self.no_fields, self.no_vector);
+        old.map(|old| options.inheriting(old)).unwrap_or(options)
     }
 }
 

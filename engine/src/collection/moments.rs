@@ -1,0 +1,40 @@
+//! What a collection can say of a moment without taking a snapshot.
+
+use esker_io::Env;
+use esker_model::{Clock, ErrorCode, Moment, ReadOptions, Result, Timestamp};
+
+use super::Collection;
+use crate::read::Token;
+
+impl<E: Env> Collection<E> {
+    /// Refuses a moment before the collection was made, where a read would show it as empty. The
+    /// horizon stays readable: it is the snapshot that an empty collection gives.
+    pub fn check_existed(&self, moment: &Moment) -> Result<()> {
+        let at = match *moment {
+            Moment::Timestamp(at) if self.clock() == Clock::Server && at != self.horizon() => at,
+            Moment::ServerTime(nanos) => Timestamp(nanos),
+            _ => return Ok(()),
+        };
+        let (name, created_at) = (&self.info().name, self.catalog().created_at);
+        if at >= created_at {
+            return Ok(());
+        }
+        Err(ErrorCode::SnapshotTooOld.with(format!(
+            "{name} did not exist at {at}: it was made at {created_at}, in nanoseconds since 1970"
+        )))
+    }
+
+    /// The snapshot that a read names by a token of this collection, a pin or a timestamp.
+    pub(crate) fn named_snapshot(
+        &self,
+        options: &ReadOptions,
+        token: Option<&[u8]>,
+    ) -> Option<Timestamp> {
+        match (token, options.as_of.as_ref()) {
+            (Some(token), _) => Some(Token::decode(token, self.info().id).ok()?.0.snapshot),
+            (None, Some(Moment::Pin(name))) => self.catalog().pins.get(name).copied(),
+            (None, Some(&Moment::Timestamp(at))) => Some(at),
+            (None, _) => None,
+        }
+    }
+}

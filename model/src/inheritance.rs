@@ -1,0 +1,38 @@
+//! What the new collection of a snapshot import takes from the one that it is to replace.
+
+use crate::{Clock, CollectionOptions, CollectionStatus, HistoryWindow, Span};
+
+impl CollectionOptions {
+    /// These options, with all that they do not name as `old` has it. A field is named by its name.
+    pub fn inheriting(&self, old: &CollectionStatus) -> Self {
+        let mut fields = if self.no_fields { Vec::new() } else { old.fields.clone() };
+        let inherited = fields.len();
+        for field in &self.fields {
+            let is_repeated = self.fields.iter().filter(|it| it.name == field.name).count() > 1;
+            match fields[..inherited].iter_mut().find(|it| it.name == field.name) {
+                // A repeat is left for `check` to refuse.
+                Some(former) if !is_repeated => former.clone_from(field),
+                _ => fields.push(field.clone()),
+            }
+        }
+        let Span(window) = old.history_window;
+        let clock = self.clock.unwrap_or(old.clock);
+        let keeps_source_clock = (clock, old.clock) == (Clock::Source, Clock::Source);
+        Self {
+            retention: self.retention.or(Some(old.retention)),
+            history_mode: self.history_mode.or(Some(old.history_mode)),
+            history_window: (self.history_window)
+                .or((!window.is_zero()).then_some(HistoryWindow::For(window))),
+            hybrid_window: self.hybrid_window.or(Some(old.hybrid_window)),
+            fields,
+            vector: self.vector.or(old.vector.filter(|_| !self.no_vector)),
+            clock: Some(clock),
+            partitions: self
+                .partitions
+                .or(keeps_source_clock.then_some(old.closed_ts.len() as u32)),
+            durability: self.durability.or(Some(old.durability)),
+            no_fields: self.no_fields,
+            no_vector: self.no_vector,
+        }
+    }
+}
