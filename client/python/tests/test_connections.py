@@ -1,32 +1,81 @@
 """Finding the daemon, securing the way to it, and losing it."""
 
 import multiprocessing
+import os
 import signal
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import pytest
-from harness import Daemon, Relay
+from harness import Daemon, Relay, eventually
 
 import esker
 from esker import errors
 
 
-def test_a_lost_read_is_repeated_and_a_lost_write_is_not(db: esker.Client, daemon: Daemon) -> None:
+def test_a_lost_reply_is_asked_for_again(db: esker.Client, daemon: Daemon) -> None:
     db.create("docs")
     relay = Relay(daemon)
     docs = esker.connect(relay.path, retry_for=60)["docs"]
-    relay.losses = 1
-    with pytest.raises(errors.OutcomeUnknown):
-        docs.put("k", "v", if_version=0)
+    relay.losses = 2
+    ack = docs.put("k", "v", if_version=0)
     relay.losses = 3
-    assert docs.count() == 1 and relay.losses == 0
-    relay.losses = 1
-    with pytest.raises(errors.OutcomeUnknown):
-        docs.put_many([{"id": 1}])
+    assert docs.get("k") == esker.Row("k", ack.commit_ts, b"v") and relay.losses == 0
+    relay.losses = 3
+    docs.write_many(esker.Batch().increment("n") for _ in range(100))
+    with docs.load() as load:
+        load.add(esker.Batch().put("z", 1))
+        relay.losses += 1
+    assert load.ack and not load.ack.duplicate and relay.losses == 0
+    assert [row.text for row in docs.scan()] == ["v", '{"counter":100}', "1"]
+
+
+def test_writers_see_restarts_only_as_delays(db: esker.Client, daemon: Daemon) -> None:
+    docs, counts, is_over = db.create("docs"), [0] * 4, threading.Event()
+
+    def write(n: int) -> None:
+        while not is_over.is_set():
+            batch = esker.Batch().increment("n")
+            assert docs.write_many([batch] * 40) if n % 2 else docs.write(batch)
+            counts[n] += 40 if n % 2 else 1
+
+    with ThreadPoolExecutor(4) as threads:
+        writers = [threads.submit(write, n) for n in range(4)]
+        try:
+            for stop in signal.SIGTERM, signal.SIGKILL, signal.SIGTERM:
+                before = sum(counts)
+                eventually(partial(lambda before: sum(counts) > before + 100, before))
+                daemon.process.send_signal(stop)
+                daemon.process.wait()
+                daemon.start()
+        finally:
+            is_over.set()
+    assert [writer.result() for writer in writers] == [None] * 4
+    assert [row.value for row in docs.scan()] == [{"counter": sum(counts)}]
+
+
+def test_no_call_waits_for_a_frozen_daemon_for_ever(db: esker.Client, daemon: Daemon) -> None:
+    db.create("docs")
+    handles = [esker.connect(daemon.socket, timeout=1, retry_for=1)["docs"] for _ in range(3)]
+    for docs in handles:
+        docs.count()
+    daemon.process.send_signal(signal.SIGSTOP)
+    os.waitpid(daemon.process.pid, os.WUNTRACED)
+    with ThreadPoolExecutor(4) as threads:
+        calls: list[Future[Any]] = [
+            threads.submit(handles[0].get, "k"),
+            threads.submit(handles[1].flush),
+            threads.submit(esker.connect, daemon.socket, timeout=1),
+            threads.submit(handles[2].put, "k", "v"),
+        ]
+        try:
+            failures = [type(call.exception(30)) for call in calls]
+        finally:
+            daemon.process.send_signal(signal.SIGCONT)
+    assert failures == [errors.Timeout] * 3 + [errors.OutcomeUnknown]
 
 
 def test_a_write_waits_for_a_daemon_that_restarts(db: esker.Client, daemon: Daemon) -> None:

@@ -11,7 +11,7 @@ from harness import ROOT
 import esker
 from esker import _wire as wire
 from esker._connection import hello
-from esker._session import Session, timeout_field
+from esker._session import Session
 
 PROTOCOL = (ROOT / "docs/protocol.md").read_text()
 VECTORS = {
@@ -41,10 +41,11 @@ def exchange(request: str, answer: str, call: Callable[[esker.Client], Any]) -> 
             collection: str | None,
             kind: wire.Request,
             fields: bytes = b"",
-            is_repeatable: bool = False,
         ) -> wire.Reply:
             assert_encodes(request, kind, fields)
             return reply(answer)
+
+        write = call
 
     return call(esker.Client(Scripted()))
 
@@ -56,7 +57,7 @@ def test_hello() -> None:
 
 def test_writes() -> None:
     batch = esker.Batch().put("a", "one", ttl=5, if_version=0).delete("b", if_version=70)
-    fields = timeout_field(0.5) + wire.uint(0x10, 2) + batch._encoded
+    fields = wire.uint(0x02, 500) + wire.uint(0x10, 2) + batch._encoded
     assert_encodes("write", wire.Request.WRITE, fields)
     batch = esker.Batch().put("a", {}, vector=[1, -0.5])
     ack = exchange("put with a vector", "ack", lambda db: db["c"].write(batch, until_visible=True))

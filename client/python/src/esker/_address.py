@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from .errors import InvalidArgument, PermissionDenied, TlsFailed, Unavailable
+from .errors import InvalidArgument, PermissionDenied, Timeout, TlsFailed, Unavailable
 
 SYSTEM_SOCKET = "/run/esker/esker.sock"
 
@@ -20,7 +20,7 @@ class Address:
     tls_name: str | None = None
 
     def open(self, timeout: float) -> socket.socket:
-        refusals = []
+        refusals, is_silent = [], False
         for place in [self.server] if self.server else _usual_sockets():
             host, colon, port = place.rpartition(":")
             try:
@@ -32,7 +32,9 @@ class Address:
                     advice = "the package's socket is open to group esker"
                     raise PermissionDenied(f"this user may not open {place}; {advice}") from None
                 refusals.append(f"{place}: {cause}")
-        raise Unavailable(f"no daemon at {'; nor at '.join(refusals)}", retryable=True)
+                is_silent |= isinstance(cause, TimeoutError)
+        kind = Timeout if is_silent else Unavailable
+        raise kind(f"no daemon at {'; nor at '.join(refusals)}", retryable=True)
 
     def _open_tcp(self, host: str, port: int, timeout: float) -> socket.socket:
         plain = socket.create_connection((host, port), timeout)

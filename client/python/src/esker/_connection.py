@@ -4,10 +4,13 @@ import os
 import select
 import socket
 import ssl
+import time
 
 from . import _wire as wire
 from ._wire import Reply, Request
 from .errors import EskerError, MalformedFrame, Timeout, TlsFailed, Unavailable
+
+_SEND_BYTES = 256 << 10
 
 
 class Lost(Exception):
@@ -27,30 +30,45 @@ class Connection:
         self.collection = collection
         self._socket, self._input = opened, opened.makefile("rb")
         self._last_id, self._pid = 0, os.getpid()
+        # What the name pointed to at the handshake, and how far the daemon's clock is from ours.
+        self.collection_id, self._clock_offset = b"", 0
 
     def greet(self, token: str | None) -> None:
         """Nothing is sent behind the handshake, so a refused connection leaves no change in doubt."""
         try:
             self.send(Request.HELLO, hello(self.collection, token))
-            refusal = self.receive().error()
+            reply = self.receive()
         except Lost as lost:
-            refusal = lost.cause
-        if refusal:
+            raise lost.cause from None
+        if refusal := reply.error():
             raise refusal
+        fields = dict(reply.fields())
+        self.collection_id = fields.get(0x0D, b"")
+        self._clock_offset = wire.to_int(fields.get(0x0C, b"")) - time.monotonic_ns()
+
+    def now(self) -> int:
+        """By the daemon's clock."""
+        return time.monotonic_ns() + self._clock_offset
 
     def is_usable(self) -> bool:
         """Of an idle connection. The daemon says nothing unasked but farewell."""
+        return self._pid == os.getpid() and not self.hears_within(0)
+
+    def hears_within(self, seconds: float) -> bool:
         watch = select.poll()
         watch.register(self._socket, select.POLLIN)
-        return self._pid == os.getpid() and not watch.poll(0)
+        return bool(watch.poll(min(seconds * 1000, 2**31 - 1)))
 
-    def wait_at_most(self, seconds: float | None) -> None:
+    def wait_at_most(self, seconds: float) -> None:
         self._socket.settimeout(seconds)
 
     def send(self, kind: Request, fields: bytes) -> int:
         request_id = self._last_id % 0xFFFF_FFFF + 1
+        unsent = memoryview(wire.frame(request_id, kind, fields))
         try:
-            self._socket.sendall(wire.frame(request_id, kind, fields))
+            # The limit is on silence, where `sendall` would put it on the whole frame.
+            while unsent:
+                unsent = unsent[self._socket.send(unsent[:_SEND_BYTES]) :]
         except TimeoutError as cause:
             raise _lost(cause) from None
         except OSError:

@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from . import _wire as wire
+from ._attempt import Attempt, Writer
 from ._connection import Connection, Lost
-from ._session import ROOM_SECONDS, Session, in_doubt, timeout_field
+from ._session import ROOM_SECONDS, Session
 from ._wire import Reply, Request
 from .batch import Batch
+from .errors import EskerError
 from .results import Ack
 
 # So few that their replies fit in the daemon's buffers, and sending never waits for our reading.
@@ -17,10 +19,8 @@ WINDOW = 16
 
 @dataclass
 class _Unanswered:
-    # A copy, since the caller may go on using its batch.
-    fields: bytes
+    attempt: Attempt
     length: int
-    is_repeatable: bool
     request_id: int = 0
 
 
@@ -38,7 +38,7 @@ class Pipeline:
     def run(self) -> Ack | None:
         """The last acknowledgement. An exception gets a note of how much was stored."""
         try:
-            self._session.patiently(self._attempt, progress=lambda: self._last)
+            self._send_all()
             if self._input_error:
                 raise self._input_error
         except BaseException as error:
@@ -46,39 +46,49 @@ class Pipeline:
             raise
         return self._last
 
-    def _attempt(self) -> None:
+    def _send_all(self) -> None:
+        with self._session.writer() as writer:
+            try:
+                self._session.patiently(
+                    lambda: self._attempt(writer), lambda: self._last, outlasts_silence=True
+                )
+            except EskerError as failure:
+                # Only if the oldest was stored can any behind it have been.
+                oldest = self._unanswered[0].attempt if self._unanswered else None
+                raise (oldest.explain(failure) if oldest else failure) from None
+
+    def _attempt(self, writer: Writer) -> None:
         with self._session.connection(self._collection, ROOM_SECONDS) as connection:
             try:
                 self._early.clear()
                 previous = None
                 for batch in self._unanswered:
                     previous = self._send(connection, batch, previous)
-                while self._take_next():
+                while self._take_next(writer):
                     previous = self._send(connection, self._unanswered[-1], previous)
                     self._settle(connection, WINDOW - 1)
                 self._settle(connection, 0)
             except Lost as lost:
-                is_repeatable = all(batch.is_repeatable for batch in self._unanswered)
-                raise in_doubt(lost, is_repeatable) from None
+                raise lost.cause from None
 
-    def _take_next(self) -> bool:
+    def _take_next(self, writer: Writer) -> bool:
         # What was sent before a bad record is stored, and has to be counted before the error.
         try:
             batch = None if self._input_error else next(self._batches, None)
             if batch is None:
                 return False
-            wire.check_length(len(batch._encoded) + wire.ROOM_FOR_OWN_FIELDS)
+            # A copy, since the caller may go on using its batch.
+            attempt = Attempt(writer, bytes(batch._encoded))
         except Exception as error:  # noqa: BLE001
             self._input_error = error
             return False
-        self._unanswered.append(
-            _Unanswered(bytes(batch._encoded), len(batch), batch._is_repeatable)
-        )
+        self._unanswered.append(_Unanswered(attempt, len(batch)))
         return True
 
     def _send(self, connection: Connection, batch: _Unanswered, after: int | None) -> int:
-        own = timeout_field(self._session.timeout or ROOM_SECONDS) + wire.uint(0x10, after)
-        batch.request_id = connection.send(Request.WRITE, own + batch.fields)
+        own = self._session.timeout_field(ROOM_SECONDS) + wire.uint(0x10, after)
+        fields = batch.attempt.begin_try(connection, self._unanswered[0].attempt.number)
+        batch.request_id = connection.send(Request.WRITE, own + fields)
         return batch.request_id
 
     def _settle(self, connection: Connection, leave: int) -> None:
@@ -89,6 +99,6 @@ class Pipeline:
                 self._early[reply.id] = reply
             reply = self._early.pop(oldest.request_id)
             if error := reply.error():
-                raise error
+                raise oldest.attempt.refused(error)
             self._unanswered.popleft()
             self._stored, self._last = self._stored + oldest.length, Ack._decode(reply)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from . import _wire as wire
-from ._values import Key, Vector, json_bytes, key_range, names, vector_bytes
+from ._values import Key, Vector, filter_text, json_bytes, key_range, names, vector_bytes
 
 
 class Range(TypedDict, total=False):
@@ -42,6 +42,21 @@ class Ranking(Paging, total=False):
     effort: int | None
 
 
+_BELONGS_TO = {
+    "params": "where",
+    "text_field": "text",
+    "all_terms": "text",
+    "exact": "vector",
+    "effort": "vector",
+}
+
+
+def check_names(call: str, given: Iterable[str], known: Iterable[str]) -> None:
+    """`Query` takes the options of every read, and the daemon could name a stray one only by its tag."""
+    for name in set(given).difference(known):
+        raise TypeError(f"{call}() takes no argument {name!r}; it takes {', '.join(known)}")
+
+
 @dataclass(frozen=True)
 class Query:
     select: str | Iterable[str] = ()
@@ -63,6 +78,14 @@ class Query:
     reverse: bool = False
     continuation: bytes | None = None
 
+    def __post_init__(self) -> None:
+        for name in "text", "text_field", "sort":
+            if not isinstance(value := getattr(self, name), str | None):
+                raise TypeError(f"{name} must be a string, and not {value!r:.40}")
+        for name, needed in _BELONGS_TO.items():
+            if getattr(self, name) and getattr(self, needed) is None:
+                raise TypeError(f"{name} needs the argument {needed}")
+
     def encode(self) -> bytes:
         """All but the continuation, which differs from page to page."""
         start, end = key_range(self.prefix, self.start, self.end)
@@ -72,7 +95,7 @@ class Query:
             *(wire.text(0x35, member) for member in names(self.select)),
             wire.field(0x41, start or None),
             wire.field(0x42, end),
-            wire.text(0x50, self.where),
+            wire.text(0x50, filter_text(self.where)),
             wire.field(0x51, json_bytes(dict(self.params)) if self.params else None),
             wire.text(0x52, self.text),
             wire.text(0x53, self.text_field),

@@ -1,11 +1,18 @@
-"""Cuts many records into batches."""
+"""Cuts many records into batches, and stores their values as `esker import` does."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from datetime import datetime, tzinfo
+from decimal import Decimal
 from itertools import repeat
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypedDict
+from uuid import UUID
+from zoneinfo import ZoneInfo
 
-from ._values import Key, Vector
+import numpy as np
+
+from ._values import Key, Vector, is_missing, json_bytes
 from .batch import Batch
 from .errors import InvalidArgument
 
@@ -16,16 +23,38 @@ Record: TypeAlias = Mapping[str, Any]
 KeyOf: TypeAlias = str | Callable[[Any], Key]
 
 
+class RecordOptions(TypedDict, total=False):
+    key: KeyOf
+    vectors: Iterable[Vector] | None
+    vector_field: str | None
+    timezone: str | tzinfo | None
+
+
 def batches_of(
-    records: Iterable[Record], key: KeyOf, vectors: Iterable[Vector] | None
+    records: Iterable[Record],
+    status: Mapping[str, Any],
+    key: KeyOf = "id",
+    vectors: Iterable[Vector] | None = None,
+    vector_field: str | None = "vector",
+    timezone: str | tzinfo | None = None,
 ) -> Iterator[Batch]:
+    """`status` is that of the collection, for its schema."""
     if isinstance(records, Sized) and isinstance(vectors, Sized) and len(records) != len(vectors):
         raise InvalidArgument(f"there are {len(records)} records and {len(vectors)} vectors")
+    if vectors is not None or (vector_field == "vector" and not status["vector"]):
+        vector_field = None
+    zone = ZoneInfo(timezone) if isinstance(timezone, str) else timezone
+    times = [field["name"] for field in status["fields"] if field["type"] == "time"]
     pairs = zip(records, repeat(None) if vectors is None else vectors, strict=vectors is not None)
     batch = Batch()
     for index, (record, vector) in enumerate(pairs):
         try:
-            batch.put(key(record) if callable(key) else _member(record, key), record, vector=vector)
+            own_key = key(record) if callable(key) else _key_in(record, key)
+            if isinstance(record, Mapping):
+                vector = _vector_in(record, vector_field) if vector_field else vector
+                batch.put(own_key, _body(record, times, zone), vector=vector)
+            else:
+                batch.put(own_key, record, vector=vector)
         except (TypeError, ValueError) as error:
             error.add_note(f"This is about the record at index {index}.")
             raise
@@ -36,10 +65,68 @@ def batches_of(
         yield batch
 
 
-def _member(record: Record, name: str) -> str:
+def _key_in(record: Record, name: str) -> str:
     if not isinstance(record, Mapping):
         raise TypeError(f"{record!r:.40} is no dict; of a DataFrame, give to_dict('records')")
     value = record.get(name)
-    if isinstance(value, bool) or not isinstance(value, str | Integral):
-        raise InvalidArgument(f"the key {name!r} must be a string or an integer, and is {value!r}")
+    if isinstance(value, bool) or not isinstance(value, str | Integral | UUID):
+        kinds = "a string, an integer or a UUID"
+        raise InvalidArgument(f"the key {name!r} must be {kinds}, and is {value!r}")
     return str(value)
+
+
+def _vector_in(record: Record, name: str) -> Vector | None:
+    value = record.get(name)
+    try:
+        listed = json.loads(value) if isinstance(value, str) else value
+        return None if is_missing(listed) else np.asarray(listed, dtype="<f4")
+    except (TypeError, ValueError):
+        advice = "vector_field names another member, or None"
+        raise InvalidArgument(f"{name!r} is no list of numbers; {advice}") from None
+
+
+def _body(record: Record, times: list[str], zone: tzinfo | None) -> bytes:
+    members = dict(record)
+    for field in times:
+        members = _with_zone(members, field, field, zone)
+    try:
+        return json_bytes(members)
+    except (TypeError, ValueError):
+        members = _without_nan(members)
+    for name, value in members.items():
+        try:
+            json_bytes(value)
+        except (TypeError, ValueError) as cause:
+            raise InvalidArgument(
+                f"column {name!r} holds {value!r:.40}, which JSON cannot"
+            ) from cause
+    return json_bytes(members)
+
+
+def _without_nan(value: Any) -> Any:
+    """A data frame marks what is missing with NaN."""
+    if isinstance(value, Mapping):
+        return {name: _without_nan(member) for name, member in value.items()}
+    if isinstance(value, list | tuple | np.ndarray):
+        return [_without_nan(item) for item in value]
+    return None if isinstance(value, float | np.floating | Decimal) and is_missing(value) else value
+
+
+def _with_zone(value: Any, path: str, field: str, zone: tzinfo | None) -> Any:
+    """A copy in which the times at `path`, whose dots lead inward, have a zone."""
+    if isinstance(value, list | tuple):
+        return [_with_zone(item, path, field, zone) for item in value]
+    if isinstance(value, Mapping):
+        name, _, rest = (path, "", "") if path in value else path.partition(".")
+        inner = {name: _with_zone(value[name], rest, field, zone)} if name in value else {}
+        return {**value, **inner}
+    if path or not isinstance(value, datetime) or value.tzinfo or is_missing(value):
+        return value
+    if zone is None:
+        advice = "give timezone='UTC', or the zone that it is in"
+        raise InvalidArgument(f"column {field!r} holds {value}, which has no time zone; {advice}")
+    local = datetime.combine(value.date(), value.time(), zone)
+    if local.replace(fold=0).utcoffset() != local.replace(fold=1).utcoffset():
+        problem = f"which a change of the clocks skips or repeats in {zone}"
+        raise InvalidArgument(f"column {field!r} holds {value}, {problem}; give a fixed timezone")
+    return value.replace(tzinfo=zone)

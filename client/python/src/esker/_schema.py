@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TypedDict, Unpack, cast
 
+from ._moments import parse_duration
 from ._values import Duration, nanoseconds
 from .errors import InvalidArgument
 
@@ -60,6 +61,17 @@ def fixed_part(described: Mapping[str, Any]) -> dict[str, Any]:
         "vector": described.get("vector"),
         "clock": (clock, partitions) if clock == "source" else clock,
     }
+
+
+def other_settings(wanted: Mapping[str, Any], status: Mapping[str, Any]) -> list[str]:
+    """Each setting that `wanted` names and the collection has another value of, with that value."""
+
+    def meaning(setting: str) -> int | str:
+        span = 0 if setting == "none" else parse_duration(setting)
+        return setting if span is None else span
+
+    named = [name for name in (*Policy.__annotations__, "durability") if name in wanted]
+    return [f"{it}={status[it]!r}" for it in named if meaning(wanted[it]) != meaning(status[it])]
 
 
 def _field(name: str, spelling: str) -> dict[str, str]:

@@ -1,33 +1,32 @@
 """From Python's values to the bytes of fields."""
 
 import json
-import re
 from collections.abc import Iterable
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, time, timedelta
+from decimal import Decimal
+from numbers import Integral
 from typing import Any, TypeAlias
+from uuid import UUID
 
 import numpy as np
 import numpy.typing as npt
 
-from . import _wire as wire
 from .errors import InvalidArgument
 
-Key: TypeAlias = str | bytes
+Key: TypeAlias = str | bytes | int | UUID
 # A number means seconds.
 Duration: TypeAlias = float | timedelta
-# A timestamp, a moment of the server's time, or "pin:NAME".
-Moment: TypeAlias = int | datetime | str
 Vector: TypeAlias = npt.ArrayLike
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def key_bytes(key: Key) -> bytes:
     if isinstance(key, str):
         return key.encode(errors="surrogateescape")
-    if not isinstance(key, bytes):
-        raise TypeError(f"a key is str or bytes, and not {type(key).__name__}")
-    return key
+    if isinstance(key, bytes):
+        return key
+    if isinstance(key, bool) or not isinstance(key, Integral | UUID):
+        raise TypeError(f"a key is str, bytes, int or UUID, and not {type(key).__name__}")
+    return str(key).encode()
 
 
 def key_text(key: bytes) -> str:
@@ -51,9 +50,26 @@ def body_bytes(body: Any) -> bytes:
     return body.encode() if isinstance(body, str) else json_bytes(body)
 
 
+def is_missing(value: Any) -> bool:
+    """Whether it is None, NaN, or the NaT or NA of NumPy or pandas."""
+    if isinstance(value, float | Decimal | date | np.floating | np.datetime64 | np.timedelta64):
+        return bool(value != value)  # noqa: PLR0124
+    return value is None or type(value).__name__ == "NAType"
+
+
+class _HasDecimal(Exception):
+    pass
+
+
 def _plain(value: Any) -> Any:
-    if isinstance(value, date):
+    if isinstance(value, Decimal):
+        raise _HasDecimal
+    if not isinstance(value, np.floating) and is_missing(value):
+        return None
+    if isinstance(value, date | time):
         return value.isoformat()
+    if isinstance(value, UUID):
+        return str(value)
     if isinstance(value, np.datetime64):
         return np.datetime_as_string(value, timezone="UTC")
     if isinstance(value, np.generic):
@@ -66,9 +82,23 @@ def _plain(value: Any) -> Any:
 _JSON = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain)
 
 
+def _json(value: Any) -> str:
+    """The standard encoder cannot write a number with more digits than a float has."""
+    try:
+        return _JSON.encode(value)
+    except _HasDecimal:
+        if isinstance(value, Decimal):
+            return str(value) if value.is_finite() else _JSON.encode(float(value))
+        if isinstance(value, dict):
+            # An object of one member has the encoder spell the name.
+            members = (_JSON.encode({name: 0})[1:-2] + _json(it) for name, it in value.items())
+            return "{" + ",".join(members) + "}"
+        return "[" + ",".join(map(_json, value)) + "]"
+
+
 def json_bytes(value: Any) -> bytes:
     try:
-        return _JSON.encode(value).encode()
+        return _json(value).encode()
     except ValueError as cause:
         advice = "; write None for NaN" if "float" in str(cause) else ""
         raise InvalidArgument(f"{cause}{advice}") from None
@@ -94,20 +124,11 @@ def seconds(span: Duration) -> float:
     return span.total_seconds() if isinstance(span, timedelta) else span
 
 
-def moment_bytes(moment: Moment | None) -> bytes | None:
-    if moment is None:
-        return None
-    if isinstance(moment, datetime):
-        if moment.utcoffset() is None:
-            raise InvalidArgument(f"{moment} has no time zone; try datetime.now(UTC)")
-        return b"\x01" + wire.eight_bytes(nanoseconds(moment - _EPOCH) or 0)
-    if not isinstance(moment, str):
-        return b"\x00" + wire.eight_bytes(moment)
-    if moment.startswith("pin:"):
-        return b"\x02" + moment.removeprefix("pin:").encode()
-    if not re.fullmatch("[0-9]+", moment):
-        raise InvalidArgument(f"{moment!r} is neither a timestamp nor 'pin:NAME'")
-    return moment_bytes(int(moment))
+def filter_text(where: str | None) -> str | None:
+    if where is not None and not isinstance(where, str):
+        example = "where='a = :a', params={'a': 1}"
+        raise TypeError(f"where takes a filter as text, such as {example}, and not {where!r:.40}")
+    return where
 
 
 def names(given: str | Iterable[str]) -> Iterable[str]:

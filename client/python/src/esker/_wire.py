@@ -12,8 +12,8 @@ MAX_FRAME_BYTES = 64 << 20
 HEADER = struct.Struct("<IIB")
 # The length counts the id and the kind.
 COUNTED_HEADER_BYTES = 5
-# Those, a timeout and a predecessor.
-ROOM_FOR_OWN_FIELDS = 21
+# Those, a timeout, a predecessor, and a write's id at a later try.
+ROOM_FOR_OWN_FIELDS = 99
 
 
 class Request(IntEnum):

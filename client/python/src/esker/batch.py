@@ -11,6 +11,7 @@ from ._values import (
     Key,
     Vector,
     body_bytes,
+    filter_text,
     json_bytes,
     key_bytes,
     key_range,
@@ -32,7 +33,9 @@ class PutOptions(TypedDict, total=False):
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """A batch's place in a stream. One at or below the stored place is a repeat, and is ignored.
+    """A batch's place in a stream. One that is stored already is a repeat, and is ignored.
+
+    Batches must arrive in the order of their seqs: one that comes late raises `OutOfOrder`.
 
     follows: the seq that the partition must be at, or the batch is refused.
     """
@@ -51,14 +54,14 @@ class Source:
 class Batch:
     """Each method adds an operation and returns the batch. Each operation sees those before it.
 
-    source: makes the batch safe to repeat, which the client then does after a lost connection.
+    source: its place in a stream, by which a program that starts again can skip what it has sent.
     commit_ts, more: on a source clock, its timestamp, and whether the partition has more at it.
     """
 
     def __init__(
         self, source: Source | None = None, *, commit_ts: int | None = None, more: bool = False
     ) -> None:
-        self._is_repeatable, self._length = source is not None, 0
+        self._length = 0
         self._encoded = bytearray(source._encode() if source else b"")
         self._encoded += wire.uint(0x0C, commit_ts) + wire.flag(0x0D, more)
 
@@ -90,7 +93,7 @@ class Batch:
 
     def delete_where(self, where: str, params: Mapping[str, Any] | None = None) -> Self:
         bound = json_bytes(dict(params)) if params else None
-        return self._add(wire.field(0x15, where.encode()) + wire.field(0x27, bound))
+        return self._add(wire.text(0x15, filter_text(where) or "") + wire.field(0x27, bound))
 
     def increment(self, key: Key, by: int = 1) -> Self:
         """Changes a counter, which reads as {"counter": N}."""

@@ -9,13 +9,13 @@ from typing import Any, Self, Unpack
 
 from . import _wire as wire
 from ._address import Address, tls_context
-from ._schema import CreateOptions, as_json, fixed_part, spelled, without_none
+from ._schema import CreateOptions, as_json, fixed_part, other_settings, spelled, without_none
 from ._session import Session
-from ._values import Duration, json_bytes, seconds
+from ._values import Duration, filter_text, json_bytes, seconds
 from ._wire import Request
 from .batch import Batch, Source
 from .collection import Collection
-from .errors import AlreadyExists
+from .errors import AlreadyExists, InvalidArgument
 from .load import Load
 from .results import decode_json
 
@@ -30,7 +30,7 @@ def connect(
     tls_key: str | os.PathLike[str] | None = None,
     tls_name: str | None = None,
     timeout: Duration | None = None,
-    retry_for: Duration = 5,
+    retry_for: Duration = 10,
 ) -> "Client":
     """Checks that the daemon answers, and gives a client that threads may share.
 
@@ -43,6 +43,7 @@ def connect(
     tls_cert, tls_key: a client certificate.
     tls_name: the name that the daemon's certificate must have, if not the server's host.
     timeout: how long the daemon may keep a read waiting for its snapshot, or a write for room.
+        The client itself gives up 2 seconds later, if the daemon says nothing.
     retry_for: how long a call keeps trying while the daemon is away.
     """
     ca, cert = _given(tls_ca, "TLS_CA"), _given(tls_cert, "TLS_CERT")
@@ -93,7 +94,7 @@ class Client:
         clock, partitions: "source" keeps the timestamps that this many partitions give.
         durability: "remote" acknowledges a write only once the shared store has it.
         retention, history_mode and the other options of `Collection.alter`.
-        exist_ok: take a collection of that name, provided that it has this schema.
+        exist_ok: take a collection of that name, provided that it has this schema and these settings.
         """
         wanted = as_json(**options)
         request = wire.text(0x01, name) + wire.field(0x60, json_bytes(wanted))
@@ -102,8 +103,11 @@ class Client:
         except AlreadyExists:
             if not exist_ok:
                 raise
-            if (found := fixed_part(self[name].status())) != fixed_part(wanted):
+            status = self[name].status()
+            if (found := fixed_part(status)) != fixed_part(wanted):
                 raise AlreadyExists(f"{name} exists with another schema: {found}") from None
+            if others := ", ".join(other_settings(wanted, status)):
+                raise AlreadyExists(f"{name} exists with {others}; `alter` changes that") from None
         return self[name]
 
     @contextmanager
@@ -113,19 +117,31 @@ class Client:
         *,
         source: Source | None = None,
         commit_ts: int | None = None,
+        no_fields: bool = False,
+        no_vector: bool = False,
+        allow_empty: bool = False,
         **options: Unpack[CreateOptions],
     ) -> Iterator[Load]:
         """Fills a new collection, and gives it the name when the `with` block ends.
 
-        It has the options given here, as in `create`, and none of the old one's. That one is
-        kept, for `undo_alias`, until it is dropped as "NAME@ID".
+        It has the old one's fields, settings and pins, except where the options of `create` say
+        otherwise. The old one is kept, for `undo_alias`, until it is dropped as "NAME@ID".
+
+        no_fields, no_vector: take none of the old one's fields, or not its vector.
+        allow_empty: go ahead even if the new collection has no documents.
         """
-        request = wire.field(0x60, json_bytes(as_json(**options)))
+        without = {"no_fields": no_fields or None, "no_vector": no_vector or None}
+        request = wire.field(0x60, json_bytes(as_json(**options) | without_none(**without)))
         made = decode_json(self._session.call(name, Request.BEGIN_IMPORT, request))
         provenance = Batch(source, commit_ts=commit_ts)
         with Load(self._session, made["name"], 0)._published(provenance) as load:
             yield load
-        self[name].set_alias(made["id"])
+        cutover = wire.text(0x64, made["id"]) + wire.flag(0x6E, allow_empty)
+        try:
+            self._session.call(name, Request.SET_ALIAS, cutover)
+        except InvalidArgument:
+            self.drop(made["name"])
+            raise
 
     def create_view(
         self,
@@ -145,7 +161,7 @@ class Client:
         key: key the rows by this field, and then by their key in the source.
         lag_budget: rebuild the view if it trails by more than this, such as "1h".
         """
-        view = without_none(source=source, history=history, where=where, key=key)
+        view = without_none(source=source, history=history, where=filter_text(where), key=key)
         view |= without_none(params=params and dict(params), lag_budget=spelled(lag_budget))
         request = wire.text(0x01, name) + wire.field(0x60, json_bytes(view))
         self._session.call(None, Request.CREATE_VIEW, request)

@@ -6,11 +6,12 @@ from functools import partial
 from typing import Any, Unpack
 
 from . import _wire as wire
+from ._moments import Moment, moment_bytes, optional_moment
 from ._pipeline import Pipeline
-from ._query import Query, Range
-from ._records import KeyOf, Record, batches_of
+from ._query import Query, Range, check_names
+from ._records import Record, RecordOptions, batches_of
 from ._schema import Policy, as_json
-from ._values import Key, Moment, Vector, json_bytes, moment_bytes
+from ._values import Key, json_bytes
 from ._wire import Request
 from .batch import Batch, PutOptions, Source
 from .load import Load
@@ -43,9 +44,7 @@ class Collection(Reader):
     def write(self, batch: Batch, *, until_visible: bool = False) -> Ack:
         """Commits atomically. `until_visible` waits until even stale reads see the batch."""
         fields = wire.flag(0x1F, until_visible) + batch._encoded
-        return Ack._decode(
-            self._session.call(self.name, Request.WRITE, fields, batch._is_repeatable)
-        )
+        return Ack._decode(self._session.write(self.name, Request.WRITE, fields))
 
     def write_many(self, batches: Iterable[Batch]) -> Ack | None:
         """Commits in order, several in flight at once, and gives the last acknowledgement.
@@ -54,19 +53,15 @@ class Collection(Reader):
         """
         return Pipeline(self._session, self.name, batches).run()
 
-    def put_many(
-        self,
-        records: Iterable[Record],
-        *,
-        key: KeyOf = "id",
-        vectors: Iterable[Vector] | None = None,
-    ) -> Ack | None:
+    def put_many(self, records: Iterable[Record], **options: Unpack[RecordOptions]) -> Ack | None:
         """Stores each record whole, in as many batches as it takes.
 
-        key: the member that holds a record's key, or a function that gives it.
+        key: the member that holds a record's key, or a function that gives it. Default: "id".
         vectors: one for each record, such as the rows of a matrix.
+        vector_field: otherwise, the member that holds its vector, or None. Default: "vector".
+        timezone: of the times without one in `time` fields, such as "UTC" or "Europe/Oslo".
         """
-        return self.write_many(batches_of(records, key, vectors))
+        return self.write_many(batches_of(records, self.status(), **options))
 
     def load(
         self, source: Source | None = None, *, commit_ts: int | None = None
@@ -82,14 +77,14 @@ class Collection(Reader):
 
         A scan at a snapshot and then the changes after it have no gap and no repeat.
         """
-        start, rest = wire.field(0x46, moment_bytes(after)), _paging(keys)
+        start, rest = wire.field(0x46, optional_moment(after)), _paging("changes", keys)
         ask = partial(self._turn, Request.CHANGES, start + wire.flag(0x49, follow) + rest)
         return commits(ask, ask(None), follow)
 
     def diff(self, before: Moment, after: Moment, **keys: Unpack[Range]) -> Iterator[Difference]:
         """The keys whose bodies or vectors differ between two snapshots."""
         fields = wire.field(0x46, moment_bytes(before)) + wire.field(0x47, moment_bytes(after))
-        ask = partial(self._turn, Request.DIFF, fields + _paging(keys))
+        ask = partial(self._turn, Request.DIFF, fields + _paging("diff", keys))
         return differences(ask, ask(None))
 
     def position(self, stream: str, partition: int = 0) -> Source | None:
@@ -112,7 +107,7 @@ class Collection(Reader):
 
     def pin(self, name: str, at: Moment | None = None) -> int:
         """Keeps a snapshot, by default the present one, readable as "pin:NAME"."""
-        fields = wire.text(0x61, name) + wire.field(0x62, moment_bytes(at))
+        fields = wire.text(0x61, name) + wire.field(0x62, optional_moment(at))
         return int(self._ask(Request.ADD_PIN, fields)["at"])
 
     def pins(self) -> dict[str, int]:
@@ -147,11 +142,12 @@ class Collection(Reader):
 
     def compact(self, horizon: Moment | None = None) -> None:
         """Returns when nothing is left to merge. A `horizon` destroys the history before it."""
-        self._ask(Request.COMPACT, wire.field(0x62, moment_bytes(horizon)))
+        self._ask(Request.COMPACT, wire.field(0x62, optional_moment(horizon)))
 
     def _ask(self, kind: Request, fields: bytes = b"") -> Any:
         return decode_json(self._session.call(self.name, kind, fields))
 
 
-def _paging(keys: Range) -> bytes:
+def _paging(call: str, keys: Range) -> bytes:
+    check_names(call, keys, Range.__annotations__)
     return Query(**keys).encode() + wire.uint(0x44, SCAN_PAGE_ROWS)

@@ -56,6 +56,10 @@ class VersionConflict(EskerError):
     CODE = "version-conflict"
 
 
+class OutOfOrder(EskerError):
+    CODE = "out-of-order"
+
+
 class StaleSourceEpoch(EskerError):
     CODE = "stale-source-epoch"
 

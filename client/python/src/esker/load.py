@@ -2,15 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Unpack
 
 from . import _wire as wire
-from ._records import KeyOf, Record, batches_of
+from ._records import Record, RecordOptions, batches_of
 from ._session import Session
-from ._values import Vector
 from ._wire import Request
 from .batch import Batch
 from .errors import EskerError
-from .results import Ack
+from .results import Ack, decode_json
 
 
 class Load:
@@ -29,15 +29,11 @@ class Load:
         self._chunks += 1
         self._operations += len(batch)
 
-    def put_many(
-        self,
-        records: Iterable[Record],
-        *,
-        key: KeyOf = "id",
-        vectors: Iterable[Vector] | None = None,
-    ) -> None:
+    def put_many(self, records: Iterable[Record], **options: Unpack[RecordOptions]) -> None:
         """As `Collection.put_many`."""
-        for batch in batches_of(records, key, vectors):
+        name = self._collection
+        status = decode_json(self._session.call(name, Request.STATUS, wire.text(0x01, name)))
+        for batch in batches_of(records, status, **options):
             self.add(batch)
 
     def __len__(self) -> int:
@@ -53,7 +49,8 @@ class Load:
             with suppress(EskerError):
                 self._abort()
             raise
-        self.ack = Ack._decode(self._call(Request.PUBLISH_LOAD, bytes(provenance._encoded)))
+        fields = wire.uint(0x65, self._number) + provenance._encoded
+        self.ack = Ack._decode(self._session.write(self._collection, Request.PUBLISH_LOAD, fields))
 
     def _abort(self) -> None:
         # Load 0 fills a new physical collection, which goes with it.

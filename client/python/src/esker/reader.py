@@ -5,9 +5,10 @@ from itertools import islice
 from typing import Unpack
 
 from . import _wire as wire
-from ._query import Listing, Paging, Projection, Query, Ranking, Selection
+from ._moments import Moment, moment_bytes, optional_moment
+from ._query import Listing, Paging, Projection, Query, Ranking, Selection, check_names
 from ._session import Session
-from ._values import Duration, Key, Moment, Vector, key_bytes, moment_bytes, nanoseconds
+from ._values import Duration, Key, Vector, key_bytes, nanoseconds
 from ._wire import Reply, Request
 from .past import History
 from .results import Page, Row, decode_rows
@@ -41,7 +42,7 @@ class Reader:
         return f"{type(self).__name__}({self.name!r})"
 
     def as_of(self, moment: Moment) -> "Reader":
-        """Reads exactly this snapshot: a `commit_ts`, a datetime, or "pin:NAME"."""
+        """Reads exactly this snapshot: a `commit_ts`, a datetime, "pin:NAME" or "10m ago"."""
         return Reader(self._session, self.name, wire.field(0x30, moment_bytes(moment)))
 
     def at_least(self, moment: Moment) -> "Reader":
@@ -68,11 +69,13 @@ class Reader:
         """Up to 10,000 keys at one snapshot, with `None` for each that is absent."""
         if isinstance(keys, str | bytes):
             raise TypeError("get_many takes several keys; for one, there is get")
+        check_names("get", options, Projection.__annotations__)
         fields = Query(**options).encode() if options else b""
         fields += b"".join(wire.field(0x40, key_bytes(key)) for key in keys)
         return decode_rows(self._read(Request.GET, fields))[0]
 
     def count(self, **options: Unpack[Selection]) -> int:
+        check_names("count", options, Selection.__annotations__)
         return wire.to_int(
             dict(self._read(Request.COUNT, Query(**options).encode()).fields())[0x08]
         )
@@ -112,8 +115,8 @@ class Reader:
         preview_bytes: int = 4096,
     ) -> History:
         """The key's revisions. Both bounds are included. Bodies are cut to the preview."""
-        fields = wire.field(0x40, key_bytes(key)) + wire.field(0x46, moment_bytes(since))
-        fields += wire.field(0x47, moment_bytes(until)) + wire.uint(0x48, preview_bytes)
+        fields = wire.field(0x40, key_bytes(key)) + wire.field(0x46, optional_moment(since))
+        fields += wire.field(0x47, optional_moment(until)) + wire.uint(0x48, preview_bytes)
         fields += wire.uint(0x44, HISTORY_PAGE_REVISIONS)
         return History(lambda token: self._turn(Request.HISTORY, fields, token))
 

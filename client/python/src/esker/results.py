@@ -17,15 +17,20 @@ Floats: TypeAlias = npt.NDArray[np.float32]
 
 @dataclass(frozen=True, slots=True)
 class Ack:
-    """A durable batch. `commit_ts` is the first snapshot that shows it."""
+    """A durable batch. `commit_ts` is the first snapshot that shows it.
+
+    deleted: how many documents its deletes by filter removed, if it has any.
+    """
 
     commit_ts: int
     duplicate: bool = False
+    deleted: int | None = None
 
     @classmethod
     def _decode(cls, reply: Reply) -> Self:
         fields = dict(reply.fields())
-        return cls(to_int(fields.get(0x20, b"")), any(fields.get(0x0A, b"")))
+        deleted = to_int(fields[0x08]) if 0x08 in fields else None
+        return cls(to_int(fields.get(0x20, b"")), any(fields.get(0x0A, b"")), deleted)
 
 
 class HasBody:
