@@ -69,6 +69,10 @@ pub fn add(json: &str, batch: &mut Batch) -> Result<()> {
             return Ok(());
         }
         "delete_range" => return range(subject).map(|range| batch.delete_range(range)),
+        "delete_prefix" if key()?.is_empty() => {
+            let why = r#"the prefix is empty; to delete every key, write "delete_range":["",null]"#;
+            return Err(invalid(why));
+        }
         "delete_prefix" => return key().map(|it| batch.delete_range(KeyRange::prefix(it))),
         "delete_where" => {
             let mut filter = Filter::new(super::parse::<String>(subject)?);

@@ -171,6 +171,7 @@ fn a_delete_with_an_empty_bound_needs_a_yes() {
         daemon.run(&format!("delete c {flags}")).exits(2, "invalid-argument", "--yes");
         assert_eq!(daemon.run(&format!("delete c {flags} --dry-run")).json()["count"], 2);
     }
+    assert_eq!(daemon.answers([json!({"ops": [{"delete_prefix": ""}]})]), "invalid-argument");
     daemon.run("delete c --where ``").fails("invalid-argument", "filter");
     assert_eq!(daemon.keys(""), ["a", "b"]);
     daemon.run("delete c --prefix `` --yes").ok();

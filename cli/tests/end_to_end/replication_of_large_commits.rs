@@ -146,7 +146,8 @@ fn a_range_delete_that_spares_more_than_a_batch_holds_is_copied() {
     for key in ["a", "b", "c", "d", "e"] {
         collection.put(key, key.repeat(14 << 20)).unwrap();
     }
-    let commits = [line(early + 1, [json!({"delete_prefix": ""})]), line(early + 2, [put("z", 0)])];
+    let commits =
+        [line(early + 1, [json!({"delete_range": ["", null]})]), line(early + 2, [put("z", 0)])];
     assert_eq!(daemon.pipe(IMPORT, commits.join("\n")).json()["imported"], 2);
     assert_eq!(daemon.run("count c").json()["count"], 6);
     assert_eq!(collection.get("e").unwrap().unwrap().body.len(), 14 << 20);
