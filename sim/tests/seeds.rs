@@ -30,6 +30,7 @@ const EVENTS: &[&str] = &[
     "load in doubt left no trace",
     "import resumed",
     "cutover",
+    "history across a cutover",
     "trace repeated",
     "read of a view",
     "read of a re-keyed view",

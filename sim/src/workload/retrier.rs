@@ -1,7 +1,9 @@
 //! Sends earlier writes again, as a client does that never got their answers: also to a later
 //! process, and to a writer that has taken over.
 
-use esker_model::{Provenance, Result, Retry, Timestamp};
+use std::time::Duration;
+
+use esker_model::{ErrorCode, Provenance, Result, Retry, Timestamp};
 use fastrand::Rng;
 
 use super::{stage::Stage, subject::Subject, writer};
@@ -26,14 +28,20 @@ pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> 
         return Ok(());
     };
     let id = provenance.id.as_mut().expect("only those with an id are kept");
+    let (sent_at, before) = (id.sent_at, stage.now());
     let count = id.retry.map_or(1, |it| it.count + 1);
     id.retry = Some(Retry { count, collection: subject.id.get() });
 
     let is_stored =
         || subject.ledger.borrow().stored.contains(&arrival) && !subject.is_lost(commit_ts);
     let was_stored = is_stored();
-    let ticket = writer::admit(stage, subject, &collection, &batch, &provenance).await?;
-    let ticket = ticket.expect("only a source clock pushes back");
+    let admitted = writer::admit(stage, subject, &collection, &batch, &provenance).await;
+    // The clock has been set back so far that the time of the first try proves nothing.
+    let is_ahead = sent_at > before.min(stage.now()).saturating_add(Duration::from_hours(1));
+    if is_ahead && admitted.as_ref().is_err_and(|it| it.code() == ErrorCode::OutcomeUnknown) {
+        return Ok(());
+    }
+    let ticket = admitted?.expect("only a source clock pushes back");
     if !ticket.is_retry() {
         assert!(!was_stored, "the write of {commit_ts} was not recognised");
         stage.note("retry of a write that was not stored");
