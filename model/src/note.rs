@@ -19,16 +19,14 @@ pub struct Note {
     /// The key holds what it held before. Its commit wrote it again, to keep it from being hidden.
     #[serde(skip)]
     pub is_restated: bool,
+    /// A CRDT without them has one life, which began with the latest author of this version.
     #[serde(skip)]
-    pub lives: Lives,
+    pub lives: Option<Box<Lives>>,
 }
 
 /// The lives of a CRDT, in the form that takes the least room.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Lives {
-    /// One, which began with the latest author of this version.
-    #[default]
-    Undated,
     /// One, whose state is the version's. Deletes of the key up to `forgotten` may be unknown.
     One { birth: Birth, expiry: Option<(Author, Timestamp)>, forgotten: Timestamp },
     /// In the order of their births. The version's delta is for the one at `changed`.
@@ -94,7 +92,7 @@ impl Annotation for Note {
     fn encode(&self) -> Option<Vec<u8>> {
         let encoded = match (self.is_restated, &self.lives) {
             _ if *self == Self::default() => return None,
-            (false, Lives::Undated) => postcard::to_stdvec(self),
+            (false, None) => postcard::to_stdvec(self),
             rest => postcard::to_stdvec(&(self, rest)),
         };
         Some(encoded.expect("a vector grows"))

@@ -105,11 +105,10 @@ fn changes_of(
     let Some(CrdtNote { state: whole, delta, restarts, .. }) = crdt else {
         return Ok((author, vec![Change::of(key.to_vec(), version)]));
     };
-    let life = match lives {
-        Lives::Undated => None,
+    let life = lives.and_then(|lives| match *lives {
         Lives::One { birth, expiry, .. } => Some(Life { birth, state: whole.clone(), expiry }),
         Lives::Several { lives, changed, .. } => lives.into_iter().nth(changed),
-    };
+    });
     let (whole, birth, expires_at) = match life {
         None => (whole, None, version.expiry()),
         Some(Life { birth, state: whole, expiry }) => {

@@ -66,13 +66,13 @@ impl Register {
         if eraser.is_some() {
             return Self { floor: eraser.max(since), has_version: true, ..Self::default() };
         }
-        let is_undated = lives == Lives::Undated;
-        let (lives, forgotten) = match lives {
-            Lives::Several { lives, forgotten, .. } => (lives, forgotten),
-            Lives::One { birth, expiry, forgotten } => {
+        let is_undated = lives.is_none();
+        let (lives, forgotten) = match lives.map(|it| *it) {
+            Some(Lives::Several { lives, forgotten, .. }) => (lives, forgotten),
+            Some(Lives::One { birth, expiry, forgotten }) => {
                 (vec![Life { birth, state, expiry }], forgotten)
             }
-            Lives::Undated => {
+            None => {
                 // Compaction takes the body and the expiry from a version that has expired.
                 let at = if change.body.is_some() { change.expires_at } else { Timestamp::ZERO };
                 let expiry = (at != Timestamp::MAX).then(|| (rank.clone(), at));
@@ -216,7 +216,7 @@ impl Register {
             _ => Lives::Several { lives, changed, forgotten },
         };
         let crdt = Some(CrdtNote { state: shown.state, delta, restarts: false, since: floor });
-        let note = Note { outranked_by, crdt, lives, ..Note::default() };
+        let note = Note { outranked_by, crdt, lives: Some(lives.into()), ..Note::default() };
         Ok(Change { body: Some(body), vector: None, expires_at, note })
     }
 

@@ -1,6 +1,6 @@
 //! Commits that are copied from other collections.
 //!
-//! `register` has the rule by which each key takes them in. A commit that fits a batch is resolved
+//! `write/register.rs` has the rule by which each key takes them in. A commit that fits a batch is resolved
 //! at admission (`batch`), and a larger one is staged as a load (`load`).
 
 mod batch;
