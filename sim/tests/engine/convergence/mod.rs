@@ -47,10 +47,10 @@ impl Mesh {
         let pause = Duration::from_millis(rng.u64(..20));
         sites.iter().for_each(|site| site.rig.world.set_clock_forward(pause));
         let place = rng.usize(..sites.len());
-        let (site, skew) = (&mut sites[place], Duration::from_millis(rng.u64(..500)));
+        let (site, skew) = (&mut sites[place], Duration::from_millis(rng.u64(..3000)));
         match rng.u8(..40) {
-            0..14 => _ = site.write(&Step::batch(rng)),
-            14 => site.load(&Vec::from_iter((0..rng.u8(..5)).map(|_| Step::plain(rng)))),
+            0..12 => _ = site.write(&Step::batch(rng)),
+            12..15 => site.load(&Vec::from_iter((0..rng.u8(..5)).map(|_| Step::plain(rng)))),
             15 => {
                 assert!(site.write(&[Step::increment(TOTAL, 1)]));
                 self.total += 1;
