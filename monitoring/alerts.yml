@@ -19,6 +19,11 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "{{ $labels.instance }} met damaged data"}
 
+      - alert: EskerInternalError
+        expr: increase(esker_errors_total{code="internal-error"}[30m]) > 0
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} met a fault of its own"}
+
       - alert: EskerWritesFailing
         expr: increase(esker_errors_total{code=~"disk-full|outcome-unknown|io-error"}[10m]) > 0
         labels: {severity: critical}
@@ -73,6 +78,12 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} and its store are {{ $value | humanizeDuration }} apart on {{ $labels.collection }}"}
+
+      - alert: EskerRecoveryLagging
+        expr: esker_store_unrecovered_collections > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} has not shipped the logs of {{ $value }} closed collections"}
 
       - alert: EskerWriterSuperseded
         expr: esker_store_role{role="superseded"} > 0

@@ -26,7 +26,7 @@ def test_backing_up_and_going_back(db: esker.Client, daemon: Daemon, tmp_path: P
     for line in "".join(re.findall("```sh\n(.*?)```", section, re.DOTALL)).splitlines():
         subprocess.run(["bash", "-eo", "pipefail", "-c", line], env=variables, check=True)
         counts.append(orders.count())
-    assert counts == [0, 0, 0, 1, 0, 1]
+    assert counts == [0, 0, 0, 0, 1, 0, 1]
     assert db["trial"].as_of(good).count() == db["large"].count() == 1
 
 
@@ -35,7 +35,7 @@ def test_a_follower_takes_over_and_the_old_writer_follows(daemon: Daemon, tmp_pa
     follower = f"{flags} --set=store.follow=true"
     old, new = daemon, Daemon(tmp_path)
     old.start(flags)
-    at_old = esker.connect(old.socket).create("orders", durability="remote")
+    at_old = esker.connect(old.socket).create("orders")
     try:
         new.start(follower)
         at_new = esker.connect(new.socket)["orders"]

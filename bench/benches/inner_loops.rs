@@ -99,7 +99,12 @@ fn sets(criterion: &mut Criterion) {
     for layer in 0..LAYERS {
         let mut file = Vec::new();
         delta(&data, layer).delta().write_set(Chain(&sets), &reader, SALT, &mut file).unwrap();
-        let set = ExtentSet::open(layer.to_string(), file.into(), Arc::new(InMemory), SALT);
+        let set = ExtentSet::open(
+            layer.to_string(),
+            esker_model::FileBytes::fixed(file),
+            Arc::new(InMemory),
+            SALT,
+        );
         sets.push(Arc::new(set.unwrap()));
     }
     let (chain, any_number) = (Chain(&sets), || fastrand::u32(..data.keys()));

@@ -68,13 +68,15 @@ thread_local! {
     static CATCHES_PANICS: Cell<bool> = const { Cell::new(false) };
 }
 
-/// A daemon that lost one core would keep its lock and answer nobody. A restart recovers.
+/// A process that lost one of its threads could hang. Cores decide for themselves.
 pub fn abort_on_panic() {
     let print = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
         if !CATCHES_PANICS.get() {
             print(panic);
-            process::abort();
+            if !esker_daemon::passes_panics_on() {
+                process::abort();
+            }
         }
     }));
 }

@@ -59,3 +59,11 @@ pub(crate) fn usual_addresses() -> Vec<Address> {
     let own = (!is_foreign).then_some(own);
     own.into_iter().chain([SYSTEM_SOCKET.into()]).map(Address::Unix).collect()
 }
+
+/// A close then resets the connection, which stops the daemon's work for this client. A plain close
+/// would only say that no more requests follow.
+pub(crate) fn tune_tcp(socket: impl std::os::fd::AsFd) -> std::io::Result<()> {
+    use rustix::net::sockopt;
+    sockopt::set_tcp_nodelay(&socket, true)?;
+    Ok(sockopt::set_socket_linger(&socket, Some(std::time::Duration::ZERO))?)
+}

@@ -121,6 +121,17 @@ macro_rules! define_client {
                 finish!(self.0.call(Scan::from(search).command(read), answer::page))
             }
 
+            /// Keeps the snapshot that `read` asks for readable, whatever the retention says, until
+            /// [`release`](Self::release) or the end of this handle's connection. For long reads.
+            pub $($async)? fn hold(&mut self, read: Read) -> Result<Timestamp> {
+                let held = finish!(self.0.call(Command::Hold { read: read.0 }, answer::report));
+                held.map(|held: esker_model::HeldSnapshot| held.snapshot)
+            }
+
+            pub $($async)? fn release(&mut self) -> Result<()> {
+                finish!(self.0.call(Command::Release, answer::done))
+            }
+
             /// Every page of a scan or a search, at the snapshot of the first. There is always one,
             /// which may be empty.
             pub fn pages(&mut self, scan: impl Into<Scan>, read: Read) -> Pages<'_> {
@@ -160,8 +171,8 @@ macro_rules! define_client {
                 finish!(self.0.call(Command::CreateView(Some(definition.into())), answer::report))
             }
 
-            /// Begins to fill the view anew from the present. That collapses a history to one
-            /// revision for each live key.
+            /// Begins to fill the view anew from the present. A history keeps its revisions,
+            /// and gains any that it lacks.
             pub $($async)? fn rebuild_view(&mut self) -> Result<ViewInfo> {
                 finish!(self.0.call(Command::RebuildView, answer::report))
             }
@@ -386,18 +397,22 @@ macro_rules! define_client {
                 finish!(self.0.call(Command::Compact { horizon }, answer::report))
             }
 
-            /// Has the daemon copy to `to` what that lacks of the collection, and of its views.
-            /// With `repair` it reads all that is there, and copies the damaged sets again.
-            pub $($async)? fn back_up(&mut self, to: &StoreUrl, repair: bool) -> Result<BackupReport> {
-                finish!(self.0.call(Command::BackUp { url: &to.to_string(), repair }, answer::report))
+            /// Has the daemon add a backup of the collection and its views to those at `to`.
+            pub $($async)? fn back_up(&mut self, to: &StoreUrl, options: BackupOptions) -> Result<BackupReport> {
+                finish!(self.0.call(Command::BackUp { url: &to.to_string(), options }, answer::report))
+            }
+
+            /// Those of this name, oldest first. The daemon need not have the collection.
+            pub $($async)? fn backups(&mut self, from: &StoreUrl) -> Result<Vec<BackupInfo>> {
+                finish!(self.0.call(Command::ListBackups { url: &from.to_string() }, answer::report))
             }
 
             /// Points the name at a new collection, made from a backup.
             /// [`undo_alias`](Self::undo_alias) points it back.
             pub $($async)? fn restore(&mut self, restore: Restore) -> Result<RestoreReport> {
-                let Restore { from, original, at, unannounced } = restore;
+                let Restore { from, original, backup, at, unannounced } = restore;
                 let (url, original) = (&from.to_string(), original.as_ref().map(CollectionName::as_str));
-                finish!(self.0.call(Command::Restore { url, original, at, unannounced }, answer::report))
+                finish!(self.0.call(Command::Restore { url, original, backup, at, unannounced }, answer::report))
             }
 
             /// Names a snapshot, by default the present, and keeps it readable.

@@ -30,7 +30,7 @@ use tokio::{
     time,
 };
 
-use crate::{api::define_client, link::Runtime};
+use crate::{address::tune_tcp, api::define_client, link::Runtime};
 
 macro_rules! finish {
     ($future:expr) => {
@@ -95,7 +95,7 @@ impl Runtime for Tokio {
             Address::Unix(path) => UnixStream::connect(path).await.map(Socket::Unix),
             Address::Tcp(address) => {
                 let stream = time::timeout(limit, TcpStream::connect(address)).await??;
-                stream.set_nodelay(true).map(|()| Socket::Tcp(stream))
+                tune_tcp(&stream).map(|()| Socket::Tcp(stream))
             }
         }
     }

@@ -38,7 +38,7 @@ use rustix::{
     net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt},
 };
 
-use crate::{api::define_client, link::Runtime};
+use crate::{address::tune_tcp, api::define_client, link::Runtime};
 
 macro_rules! finish {
     ($future:expr) => {
@@ -112,7 +112,7 @@ fn connect_tcp(address: &str, limit: Duration) -> io::Result<TcpStream> {
     let mut refusal = io::ErrorKind::AddrNotAvailable.into();
     for candidate in address.to_socket_addrs()? {
         match TcpStream::connect_timeout(&candidate, limit) {
-            Ok(stream) => return stream.set_nodelay(true).map(|()| stream),
+            Ok(stream) => return tune_tcp(&stream).map(|()| stream),
             Err(cause) => refusal = cause,
         }
     }

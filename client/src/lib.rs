@@ -77,15 +77,16 @@ pub use address::{Address, default_socket};
 pub use answer::{Ack, Count, Lookup, Page, Row};
 pub use batch::{Batch, Delete, Put};
 pub use esker_model::{
-    Activity, AliasStatus, Author, BackupReport, Birth, Change, ChangePage, ChangeQuery, Clock,
-    CollectionGauges, CollectionId, CollectionInfo, CollectionName, CollectionOptions,
-    CollectionStatus, Commit, Consistency, Crdt, CrdtOp, DaemonStatus, DiffPage, DiffQuery,
-    Difference, Durability, Error, ErrorCode, FacetCount, Facets, Field, FieldKind, Filter,
-    Follows, HistoryMode, HistoryPage, HistoryQuery, HistorySource, HistoryWindow, KeyRange,
-    Language, Latencies, LoadStatus, LostInterval, Metric, Moment, Pin, Rebuild, RebuildReason,
-    Reconciliation, Replication, Report, Restore, RestoreReport, Result, Retention, Revision,
-    RevisionKind, Role, SetStatus, Source, SourcePosition, Span, StoreStatus, StoreUrl, Timestamp,
-    VectorSpace, ViewDefinition, ViewInfo, ViewStatus, WriteTotals, limits,
+    Activity, AliasStatus, Author, BackupId, BackupInfo, BackupOptions, BackupReport, Birth,
+    Change, ChangePage, ChangeQuery, Clock, CollectionGauges, CollectionId, CollectionInfo,
+    CollectionName, CollectionOptions, CollectionStatus, Commit, Consistency, Crdt, CrdtOp,
+    DaemonStatus, DiffPage, DiffQuery, Difference, Durability, Error, ErrorCode, FacetCount,
+    Facets, Field, FieldKind, Filter, Follows, HistoryMode, HistoryPage, HistoryQuery,
+    HistorySource, HistoryWindow, HorizonHolder, KeyRange, Language, Latencies, LoadStatus,
+    LostInterval, Metric, Moment, Pin, Rebuild, RebuildReason, Reconciliation, Replication, Report,
+    Restore, RestoreReport, Result, Retention, Revision, RevisionKind, Role, SetStatus, Source,
+    SourcePosition, Span, StoreStatus, StoreUrl, Timestamp, VectorSpace, ViewDefinition, ViewInfo,
+    ViewStatus, WriteTotals, limits,
 };
 pub use options::Options;
 pub use query::{Read, Scan, Search};

@@ -345,6 +345,9 @@ pub fn is_repeatable(command: &Command<'_>) -> bool {
             | History { .. }
             | Changes(_)
             | Diff(_)
+            | Hold { .. }
+            | Release
+            | ListBackups { .. }
             | ListViews
             | Count { .. }
             | List

@@ -59,8 +59,7 @@ pub fn with_follower<T>(mut config: Config, work: impl FnOnce(PathBuf) -> T) -> 
     ));
 
     let (served, finish) = (Arc::clone(&shared), signals.handle());
-    let follower =
-        thread::spawn(move || run_core(OPTIONS, async move |env| core::run(env, served, 0).await));
+    let follower = thread::spawn(move || core::start(OPTIONS, served, 0));
     let warden = thread::spawn(move || {
         let signal = signals.forever().next();
         shared.stop();

@@ -3,6 +3,9 @@
 use std::{
     cell::RefCell,
     future::poll_fn,
+    io,
+    panic::{self, AssertUnwindSafe},
+    process,
     rc::Rc,
     sync::Arc,
     task::{Poll, Waker},
@@ -11,7 +14,10 @@ use std::{
 
 use esker_config::Config;
 use esker_engine::Shard;
-use esker_io::{Net, Origin};
+use esker_io::{
+    Net, Origin,
+    system::{CoreOptions, System, run_core},
+};
 use futures_lite::future::or;
 use slab::Slab;
 
@@ -37,7 +43,14 @@ pub struct Core<N: Net> {
     tasks: RefCell<Slab<Waker>>,
 }
 
-pub async fn run<N: Net>(env: N, shared: Arc<Shared<N>>, index: usize) {
+/// Makes the calling thread a core until the daemon stops. A panic that no collection has contained
+/// aborts the process: a daemon that lost one core would keep its lock and answer nobody.
+pub fn start(options: CoreOptions, shared: Arc<Shared<System>>, index: usize) -> io::Result<()> {
+    let serve = || run_core(options, async move |env| run(env, shared, index).await);
+    panic::catch_unwind(AssertUnwindSafe(serve)).unwrap_or_else(|_| process::abort())
+}
+
+async fn run<N: Net>(env: N, shared: Arc<Shared<N>>, index: usize) {
     let shard = Shard::start(env.clone(), Arc::clone(&shared.host), index);
     let core = Rc::new(Core {
         env,

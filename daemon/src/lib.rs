@@ -27,7 +27,7 @@ use std::{
 use esker_config::Config;
 use esker_engine::Host;
 use esker_io::system::{CoreOptions, System, run_core};
-pub use esker_io::system::{memory_limit, usable_cores};
+pub use esker_io::system::{memory_limit, passes_panics_on, usable_cores};
 use esker_model::{ErrorCode, Result};
 use signal_hook::{
     consts::{SIGHUP, SIGINT, SIGTERM},
@@ -80,8 +80,7 @@ pub fn serve(read_settings: &dyn Fn() -> Result<Config>) -> Result<()> {
     thread::scope(|scope| {
         let start = |(index, options)| {
             let shared = Arc::clone(&shared);
-            let run =
-                move || run_core(options, async move |env| core::run(env, shared, index).await);
+            let run = move || core::start(options, shared, index);
             thread::Builder::new().name(format!("esker-core-{index}")).spawn_scoped(scope, run)
         };
         let threads: io::Result<Vec<_>> = options.into_iter().enumerate().map(start).collect();

@@ -61,6 +61,10 @@ impl Drop for PipeEnd {
 }
 
 impl Stream for PipeEnd {
+    fn has_hung_up(&self) -> bool {
+        self.outgoing.is_abandoned.load(SeqCst)
+    }
+
     fn poll_receive(&self, cx: &mut Context<'_>, input: &mut Vec<u8>) -> Poll<io::Result<usize>> {
         let Direction { buffers, is_finished, sender, receiver, .. } = &*self.incoming;
         receiver.register(cx.waker());

@@ -14,10 +14,10 @@ use std::{
 };
 
 use esker_config::{Config, LiveConfig};
-use esker_io::{Env, wal::Segments};
+use esker_io::{Env, Remote, wal::Segments};
 use esker_model::{
-    AliasStatus, CollectionId, CollectionInfo, CollectionName, CollectionOptions, Durability,
-    Error, ErrorCode, Result, StoreStatus, ViewInfo,
+    AliasStatus, BackupInfo, CollectionId, CollectionInfo, CollectionName, CollectionOptions,
+    Durability, Error, ErrorCode, Result, StoreStatus, StoreUrl, ViewInfo,
 };
 use esker_nrt::SpillArea;
 use tokio::sync::Mutex;
@@ -30,7 +30,7 @@ use crate::{
     fenced::{Epochal, Fence},
     layout::Layout,
     names::{Directory, Registrar, Root, not_found},
-    store::{Sharing, read_root},
+    store::{Repository, Sharing, read_root},
     view::Registry,
 };
 
@@ -247,6 +247,21 @@ impl Host {
         {
             sharing.give_up_lease(env).await;
         }
+    }
+
+    /// Oldest first.
+    pub async fn list_backups(
+        &self,
+        env: &impl Env,
+        from: &StoreUrl,
+        name: &CollectionName,
+    ) -> Result<Vec<BackupInfo>> {
+        let remote = Remote::connect(env, self.config.store.address(from)?).await?;
+        let backups = Repository { env, remote }.list(name).await?;
+        let (sound, damaged): (Vec<_>, Vec<_>) = backups.into_iter().partition(|it| it.1.is_ok());
+        // `verify` names the damaged ones. They must not keep the others from being found.
+        let listed = if sound.is_empty() { damaged } else { sound };
+        listed.into_iter().map(|(id, backup)| Ok(backup?.info(id))).collect()
     }
 
     pub(crate) fn heed(&self, error: &Error) {

@@ -3,7 +3,7 @@
 //! A read first runs on its core, where it may neither wait for the disk nor work for long. If it
 //! would have to, it stops, and the engine runs it again on a helper thread.
 
-use esker_model::{Error, Result};
+use esker_model::{Error, Result, interrupt};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -21,10 +21,14 @@ pub enum Stop {
 pub type Read<T> = Result<T, Stop>;
 
 impl Access {
-    /// Stops a read on a core if it is about to do much work.
+    /// Stops a read that is about to do much work, if it is on a core or nobody waits for it.
     #[inline]
     pub fn defer_if(self, is_long: bool) -> Read<()> {
-        if is_long && self == Self::Core { Err(Stop::NeedsHelper) } else { Ok(()) }
+        match self {
+            _ if !is_long => Ok(()),
+            Self::Core => Err(Stop::NeedsHelper),
+            Self::Helper => Ok(interrupt::check()?),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 //! A header, the optional fields that its flags name, the key, then the payload. A payload is the
 //! body, then any vector and the number of its dimensions, then any note and its length.
 
-use std::{borrow::Cow, ops::Range};
+use std::{borrow::Cow, ops::Range, ptr};
 
 use bytes::BufMut;
 use esker_model::{Timestamp, Version, VersionId};
@@ -106,9 +106,12 @@ pub(crate) fn encode_stored(
 
 /// Prefetches the header of a row, and the vector that it ends with.
 #[inline]
-pub fn expect_vector(row: &[u8], vector_bytes: usize) {
-    simd::prefetch(&row[..row.len().min(1)]);
-    simd::prefetch(&row[row.len().saturating_sub(vector_bytes + size_of::<U16>())..]);
+pub fn expect_vector(row: *const [u8], vector_bytes: usize) {
+    let skipped = row.len().saturating_sub(vector_bytes + size_of::<U16>());
+    let part =
+        |offset, bytes| ptr::slice_from_raw_parts(row.cast::<u8>().wrapping_add(offset), bytes);
+    simd::prefetch(part(0, row.len().min(1)));
+    simd::prefetch(part(skipped, row.len() - skipped));
 }
 
 /// Where the part is that a payload ends with, followed by its length in `unit`s.

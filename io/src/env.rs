@@ -5,6 +5,7 @@
 //! operations name the path.
 
 use std::{
+    any::Any,
     io::{self, Write},
     ops::Range,
     path::Path,
@@ -13,7 +14,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use esker_model::{Pages, Result, StoreAddress, Timestamp};
+use esker_model::{FileBytes, Pages, Result, StoreAddress, Timestamp};
 
 use crate::{AlignedBuf, Patch, Service, Verb};
 
@@ -142,6 +143,11 @@ pub trait Env: Clone + 'static {
         request: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> impl Future<Output = Result<T>>;
 
+    /// Whether the work that met this panic may be given up, and everything else go on.
+    fn survives(&self, _panic: &(dyn Any + Send)) -> bool {
+        true
+    }
+
     fn sleep(&self, span: Duration) -> impl Future<Output = ()> {
         self.sleep_until(self.uptime().saturating_add(span))
     }
@@ -183,7 +189,7 @@ pub trait LogFile: 'static {
 }
 
 pub struct MappedFile {
-    pub bytes: Bytes,
+    pub bytes: FileBytes,
     pub pages: Arc<dyn Pages>,
 }
 
@@ -209,7 +215,7 @@ impl MappedFile {
         let mut memory = AlignedBuf::zeroed(contents.len());
         memory[..contents.len()].copy_from_slice(contents);
         Self {
-            bytes: Bytes::from_owner(InMemory(memory)).slice(..contents.len()),
+            bytes: FileBytes::fixed(Bytes::from_owner(InMemory(memory)).slice(..contents.len())),
             pages: Arc::new(Resident),
         }
     }

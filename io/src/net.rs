@@ -3,8 +3,11 @@
 use std::{
     fmt, io,
     net::SocketAddr,
+    os::fd::AsFd,
     task::{Context, Poll},
 };
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::Env;
 
@@ -55,4 +58,14 @@ pub trait Stream: 'static {
     /// Waits until all earlier output has been sent, then starts to send `output` and leaves an
     /// empty buffer in its place. With an empty `output` it only waits.
     fn poll_send(&self, cx: &mut Context<'_>, output: &mut Vec<u8>) -> Poll<io::Result<()>>;
+
+    /// Whether the peer is known to read no more. One that has only finished sending may still do so.
+    fn has_hung_up(&self) -> bool;
+}
+
+/// For a [`Stream`] over a socket. Over TCP only a reset tells: a close looks like the end of sending.
+pub(crate) fn has_hung_up(socket: impl AsFd) -> bool {
+    // A hang-up and an error are reported although they are not asked for.
+    let mut watched = [PollFd::new(&socket, PollFlags::empty())];
+    poll(&mut watched, Some(&Timespec::default())).is_ok_and(|events| events > 0)
 }

@@ -214,6 +214,33 @@ pub struct Pin {
     pub at: Timestamp,
 }
 
+/// A snapshot that a connection keeps readable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HeldSnapshot {
+    pub snapshot: Timestamp,
+}
+
+/// Something that keeps the horizon from moving.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum HorizonHolder {
+    Pin(String),
+    /// One that has not yet taken the commits after the horizon.
+    View(CollectionName),
+    /// A running export or the like, with its snapshot.
+    Read(Timestamp),
+}
+
+impl fmt::Display for HorizonHolder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pin(name) => write!(f, "pin {name}"),
+            Self::View(name) => write!(f, "view {name}"),
+            Self::Read(at) => write!(f, "a running read of snapshot {at}"),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct CollectionStatus {
     pub name: CollectionName,
@@ -225,6 +252,8 @@ pub struct CollectionStatus {
     pub applied_ts: BTreeMap<String, Timestamp>,
     pub flushed_ts: Timestamp,
     pub horizon: Timestamp,
+    #[serde(default)]
+    pub horizon_held_by: Vec<HorizonHolder>,
     pub retention: Retention,
     pub history_mode: HistoryMode,
     /// Zero if revisions are kept for good.

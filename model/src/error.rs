@@ -103,6 +103,8 @@ registry! {
     InUse = "in-use", retry: false;
     /// Stored data is damaged.
     Corruption = "corruption", retry: false;
+    /// Esker met a fault of its own. A change may or may not have taken effect.
+    Internal = "internal-error", retry: false;
     /// The operating system reported an error.
     Io = "io-error", retry: true;
     /// The daemon sent a code that this build does not know.

@@ -7,9 +7,11 @@ mod crdt;
 mod document;
 pub mod envelope;
 mod error;
+mod file_bytes;
 mod filter;
 mod history;
 mod inheritance;
+pub mod interrupt;
 pub mod limits;
 mod mutation;
 mod name;
@@ -36,13 +38,14 @@ mod view;
 
 pub use admin::{
     AliasStatus, Clock, CollectionInfo, CollectionOptions, CollectionStatus, DaemonStatus,
-    LoadStatus, Pin, Retention, SetStatus, WriteTotals,
+    HeldSnapshot, HorizonHolder, LoadStatus, Pin, Retention, SetStatus, WriteTotals,
 };
 pub use calendar::Time;
 pub use changes::{Change, ChangePage, ChangeQuery, Commit, DiffPage, DiffQuery, Difference};
 pub use crdt::{Birth, Crdt, CrdtOp, Life, ObservedSet};
 pub use document::FieldReader;
 pub use error::{Error, ErrorCode, Result};
+pub use file_bytes::FileBytes;
 pub use filter::{Condition, Filter, ValueRange};
 pub use history::{
     HistoryMode, HistoryPage, HistoryQuery, HistorySource, HistoryWindow, Revision, RevisionKind,
@@ -63,8 +66,9 @@ pub use search::{FacetCount, Facets, Sort, TextQuery, VectorQuery};
 pub use select::select;
 pub use span::Span;
 pub use store::{
-    BackupReport, Durability, LostInterval, ReaderInterval, Replication, Restore, RestoreReport,
-    Retainer, Role, StorageReport, StoreStatus, StoredSet, VerifyReport, check_reader_id,
+    BackupId, BackupInfo, BackupOptions, BackupReport, Durability, LostInterval, ReaderInterval,
+    Replication, Restore, RestoreReport, Retainer, Role, StorageReport, StoreStatus, StoredSet,
+    VerifyReport, check_reader_id,
 };
 pub use store_url::{Provider, StoreAddress, StoreUrl};
 pub use time::Timestamp;

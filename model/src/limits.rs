@@ -14,6 +14,8 @@ pub const MAX_PAGE_ROWS: usize = 10_000;
 pub const MAX_NAME_BYTES: usize = 128;
 /// With `-follower` after it, it still makes a name.
 pub const MAX_READER_ID_BYTES: usize = 119;
+/// Of one connection.
+pub const MAX_HOLDS: usize = 16;
 pub const MAX_PINS: usize = 1024;
 /// Of JSON, and of a filter.
 pub const MAX_JSON_DEPTH: usize = 64;

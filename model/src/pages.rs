@@ -13,11 +13,6 @@ pub trait Pages: Send + Sync {
     /// turned into a signal. For helper threads only.
     fn fetch(&self, range: Range<usize>) -> io::Result<()>;
 
-    /// Whether the file is a local copy, in which any part may be missing or damaged.
-    fn is_copy(&self) -> bool {
-        false
-    }
-
     /// Reads `range` of a copy again from its original. For helper threads only.
     fn refill(&self, _range: Range<usize>) -> Result<()> {
         Ok(())

@@ -1,12 +1,12 @@
 //! What Esker reports of shared stores and of backups.
 
-use std::str::FromStr;
+use std::{fmt, num::NonZeroUsize, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
     CollectionId, CollectionName, Error, ErrorCode, Moment, Result, StoreUrl, Timestamp, limits,
-    spelling::named,
+    spelling::{named, spelled},
 };
 
 /// What an acknowledged write survives.
@@ -142,10 +142,56 @@ pub struct Retainer {
     pub retained_bytes: u64,
 }
 
+/// The backups of a name in one place are numbered from 1, and no number is used twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct BackupId(pub u64);
+
+impl FromStr for BackupId {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let invalid = |_| ErrorCode::InvalidArgument.with("a backup's id is a number");
+        text.parse().map(Self).map_err(invalid)
+    }
+}
+
+impl fmt::Display for BackupId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+spelled!(BackupId);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct BackupOptions {
+    /// Read the sets that are there already, and copy the damaged ones again.
+    pub repair: bool,
+    /// Remove all but so many of the name's newest backups, the new one among them.
+    pub keep: Option<NonZeroUsize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BackupInfo {
+    pub id: BackupId,
+    /// It can be restored at any timestamp from `horizon` to `snapshot`.
+    pub snapshot: Timestamp,
+    pub horizon: Timestamp,
+    /// By the daemon's wall clock. `None` if release 0.1.0 took it.
+    pub taken: Option<Timestamp>,
+    /// The physical collection that the name pointed to.
+    pub collection: CollectionId,
+    /// Of its sets, which other backups may share.
+    pub bytes: u64,
+    pub views: Vec<CollectionName>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BackupReport {
     pub name: CollectionName,
     pub id: CollectionId,
+    pub backup: BackupId,
     /// It can be restored at any timestamp from `horizon` to `end_ts`.
     pub horizon: Timestamp,
     pub end_ts: Timestamp,
@@ -155,6 +201,7 @@ pub struct BackupReport {
     pub copied_sets: u64,
     pub copied_bytes: u64,
     pub views: Vec<CollectionName>,
+    pub removed: Vec<BackupId>,
 }
 
 /// What to restore.
@@ -163,6 +210,8 @@ pub struct Restore {
     pub from: StoreUrl,
     /// The collection's name in the backup, if it is another.
     pub original: Option<CollectionName>,
+    /// By default the first that covers `at`, or without that the newest.
+    pub backup: Option<BackupId>,
     /// By default, the backup's end.
     pub at: Option<Moment>,
     /// Keep no reader record in the backup, which then need not be writable.
@@ -173,6 +222,7 @@ pub struct Restore {
 pub struct RestoreReport {
     pub name: CollectionName,
     pub id: CollectionId,
+    pub backup: BackupId,
     pub restored_ts: Timestamp,
     /// What the name pointed to before.
     pub former: Option<CollectionId>,

@@ -11,6 +11,8 @@ pub mod kind {
     pub const HISTORY: u8 = 0x23;
     pub const CHANGES: u8 = 0x24;
     pub const DIFF: u8 = 0x25;
+    pub const HOLD: u8 = 0x26;
+    pub const RELEASE: u8 = 0x27;
     pub const CREATE: u8 = 0x40;
     pub const ALTER: u8 = 0x41;
     pub const DROP: u8 = 0x42;
@@ -31,6 +33,7 @@ pub mod kind {
     pub const ABORT_LOAD: u8 = 0x54;
     pub const BACK_UP: u8 = 0x70;
     pub const RESTORE: u8 = 0x71;
+    pub const LIST_BACKUPS: u8 = 0x72;
     pub const CREATE_VIEW: u8 = 0x58;
     pub const LIST_VIEWS: u8 = 0x59;
     pub const REBUILD_VIEW: u8 = 0x5A;
@@ -105,6 +108,8 @@ pub mod tag {
     pub const CHECKSUM: u8 = 0x67;
     pub const ALLOW_EMPTY: u8 = 0x6E;
 
+    pub const KEEP: u8 = 0x7B;
+    pub const BACKUP: u8 = 0x7C;
     pub const URL: u8 = 0x7D;
     pub const ORIGINAL: u8 = 0x7E;
     pub const UNANNOUNCED: u8 = 0x7F;

@@ -1,10 +1,11 @@
 //! Requests, and their spelling on the wire.
 
-use std::time::Duration;
+use std::{num::NonZeroUsize, time::Duration};
 
 use esker_model::{
-    ChangeQuery, CollectionId, CollectionOptions, DiffQuery, ErrorCode, Filter, HistoryQuery,
-    KeyRange, Moment, Provenance, ReadOptions, Result, Scan, Timestamp, ViewDefinition, limits,
+    BackupId, BackupOptions, ChangeQuery, CollectionId, CollectionOptions, DiffQuery, ErrorCode,
+    Filter, HistoryQuery, KeyRange, Moment, Provenance, ReadOptions, Result, Scan, Timestamp,
+    ViewDefinition, limits,
 };
 use smallvec::SmallVec;
 
@@ -65,6 +66,12 @@ pub enum Command<'a> {
     },
     Changes(Box<ChangeQuery>),
     Diff(Box<DiffQuery>),
+    /// Keeps the snapshot readable until the connection releases it, or ends.
+    Hold {
+        read: ReadOptions,
+    },
+    /// Gives up all that the connection holds of the collection.
+    Release,
     Create(CollectionOptions),
     Alter(CollectionOptions),
     Drop,
@@ -112,16 +119,19 @@ pub enum Command<'a> {
     AbortLoad {
         load: u64,
     },
-    /// The daemon reaches `url` itself, with its own credentials. With `repair`, it reads the sets
-    /// that are there, and replaces the damaged ones.
+    /// The daemon reaches `url` itself, with its own credentials.
     BackUp {
         url: &'a str,
-        repair: bool,
+        options: BackupOptions,
+    },
+    ListBackups {
+        url: &'a str,
     },
     /// `original` is the collection's name in the backup, if that is another.
     Restore {
         url: &'a str,
         original: Option<&'a str>,
+        backup: Option<BackupId>,
         at: Option<Moment>,
         unannounced: bool,
     },
@@ -227,10 +237,13 @@ impl<'a> Command<'a> {
             Self::PublishLoad { .. } => kind::PUBLISH_LOAD,
             Self::AbortLoad { .. } => kind::ABORT_LOAD,
             Self::BackUp { .. } => kind::BACK_UP,
+            Self::ListBackups { .. } => kind::LIST_BACKUPS,
             Self::Restore { .. } => kind::RESTORE,
             Self::History { .. } => kind::HISTORY,
             Self::Changes(_) => kind::CHANGES,
             Self::Diff(_) => kind::DIFF,
+            Self::Hold { .. } => kind::HOLD,
+            Self::Release => kind::RELEASE,
             Self::CreateView(_) => kind::CREATE_VIEW,
             Self::ListViews => kind::LIST_VIEWS,
             Self::RebuildView => kind::REBUILD_VIEW,
@@ -274,13 +287,20 @@ impl<'a> Command<'a> {
             }
             kind::PUBLISH_LOAD => Self::PublishLoad { load: 0, provenance: None },
             kind::ABORT_LOAD => Self::AbortLoad { load: 0 },
-            kind::BACK_UP => Self::BackUp { url: "", repair: false },
-            kind::RESTORE => {
-                Self::Restore { url: "", original: None, at: None, unannounced: false }
-            }
+            kind::BACK_UP => Self::BackUp { url: "", options: BackupOptions::default() },
+            kind::LIST_BACKUPS => Self::ListBackups { url: "" },
+            kind::RESTORE => Self::Restore {
+                url: "",
+                original: None,
+                backup: None,
+                at: None,
+                unannounced: false,
+            },
             kind::HISTORY => Self::History { query: HistoryQuery::new([]).into(), read: read() },
             kind::CHANGES => Self::Changes(Box::default()),
             kind::DIFF => Self::Diff(DiffQuery::new(Timestamp::ZERO, Timestamp::ZERO).into()),
+            kind::HOLD => Self::Hold { read: read() },
+            kind::RELEASE => Self::Release,
             kind::CREATE_VIEW => Self::CreateView(None),
             kind::LIST_VIEWS => Self::ListViews,
             kind::REBUILD_VIEW => Self::RebuildView,
@@ -347,14 +367,17 @@ impl<'a> Command<'a> {
                 out.put_uint(tag::LOAD, *load);
                 put_provenance(out, provenance);
             }
-            Self::BackUp { url, repair } => {
+            Self::ListBackups { url } => out.put_bytes(tag::URL, url.as_bytes()),
+            Self::BackUp { url, options: BackupOptions { repair, keep } } => {
                 out.put_bytes(tag::URL, url.as_bytes());
                 out.put_flag(tag::REPAIR, *repair);
+                keep.iter().for_each(|keep| out.put_uint(tag::KEEP, keep.get() as u64));
             }
-            Self::Restore { url, original, at, unannounced } => {
+            Self::Restore { url, original, backup, at, unannounced } => {
                 out.put_bytes(tag::URL, url.as_bytes());
                 original.iter().for_each(|name| out.put_bytes(tag::ORIGINAL, name.as_bytes()));
                 put_moment(out, tag::AT, at);
+                backup.iter().for_each(|id| out.put_uint(tag::BACKUP, id.0));
                 out.put_flag(tag::UNANNOUNCED, *unannounced);
             }
             Self::Compact { horizon } => put_moment(out, tag::AT, horizon),
@@ -367,11 +390,13 @@ impl<'a> Command<'a> {
                 put_read_options(out, read);
                 queries::put_history(out, query);
             }
+            Self::Hold { read } => put_read_options(out, read),
             Self::Changes(query) => queries::put_changes(out, query),
             Self::Diff(query) => queries::put_diff(out, query),
             Self::CreateView(view) => view.iter().for_each(|it| out.put_json(tag::OPTIONS, it)),
             Self::ReconcileView { repair } => out.put_flag(tag::REPAIR, *repair),
             Self::Ping
+            | Self::Release
             | Self::ListViews
             | Self::RebuildView
             | Self::Drop
@@ -428,7 +453,7 @@ impl<'a> Command<'a> {
                     take_read_option(read, field)?;
                 }
             }
-            (Self::Get { read, .. }, _) => take_read_option(read, field)?,
+            (Self::Get { read, .. } | Self::Hold { read }, _) => take_read_option(read, field)?,
             (
                 Self::Create(options) | Self::Alter(options) | Self::BeginImport { options, .. },
                 tag::OPTIONS,
@@ -441,9 +466,15 @@ impl<'a> Command<'a> {
             (Self::AddPin { name, .. } | Self::DropPin { name }, tag::PIN_NAME) => {
                 *name = field.text()?;
             }
-            (Self::BackUp { url, .. } | Self::Restore { url, .. }, tag::URL) => {
-                *url = field.text()?
+            (
+                Self::BackUp { url, .. } | Self::ListBackups { url } | Self::Restore { url, .. },
+                tag::URL,
+            ) => *url = field.text()?,
+            (Self::BackUp { options, .. }, tag::KEEP) => {
+                let none = || ErrorCode::InvalidArgument.with("at least one backup must be kept");
+                options.keep = Some(NonZeroUsize::new(field.uint()? as usize).ok_or_else(none)?);
             }
+            (Self::Restore { backup, .. }, tag::BACKUP) => *backup = Some(BackupId(field.uint()?)),
             (Self::Restore { original, .. }, tag::ORIGINAL) => *original = Some(field.text()?),
             (Self::Restore { unannounced, .. }, tag::UNANNOUNCED) => {
                 *unannounced = field.uint()? != 0
@@ -462,9 +493,11 @@ impl<'a> Command<'a> {
             (Self::Changes(query), _) => queries::take_changes(query, field)?,
             (Self::Diff(query), _) => queries::take_diff(query, field)?,
             (Self::CreateView(view), tag::OPTIONS) => *view = Some(field.json("a view")?),
-            (Self::ReconcileView { repair } | Self::BackUp { repair, .. }, tag::REPAIR) => {
-                *repair = field.uint()? != 0
-            }
+            (
+                Self::ReconcileView { repair }
+                | Self::BackUp { options: BackupOptions { repair, .. }, .. },
+                tag::REPAIR,
+            ) => *repair = field.uint()? != 0,
             _ => field.skip_if_ignorable()?,
         }
         Ok(())

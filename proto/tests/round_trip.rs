@@ -207,10 +207,24 @@ fn command() -> impl Strategy<Value = Command<'static>> {
         (vec(key(), 0..5), read()).prop_map(|(keys, read)| Get { keys: keys.into(), read }),
         (scan(), read()).prop_map(|(scan, read)| Scan { scan, read }),
         (range(), filter(), read()).prop_map(|(range, filter, read)| Count { range, filter, read }),
-        (name(), any::<bool>()).prop_map(|(url, repair)| BackUp { url, repair }),
-        (name(), option::of(name()), moment(), any::<bool>()).prop_map(
-            |(url, original, at, unannounced)| Restore { url, original, at, unannounced }
+        (name(), any::<bool>(), any::<usize>()).prop_map(|(url, repair, keep)| BackUp {
+            url,
+            options: esker_model::BackupOptions { repair, keep: keep.try_into().ok() }
+        }),
+        name().prop_map(|url| ListBackups { url }),
+        (name(), option::of(name()), option::of(number()), moment(), any::<bool>()).prop_map(
+            |(url, original, backup, at, unannounced)| {
+                Restore {
+                    url,
+                    original,
+                    backup: backup.map(esker_model::BackupId),
+                    at,
+                    unannounced,
+                }
+            }
         ),
+        read().prop_map(|read| Hold { read }),
+        Just(Release),
         options().prop_map(Create),
         options().prop_map(Alter),
         moment().prop_map(|horizon| Compact { horizon }),

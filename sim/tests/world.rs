@@ -165,7 +165,7 @@ fn a_removed_file_takes_space_until_its_last_mapping_goes() {
         env.remove_file(path("/f")).await.unwrap();
         let refused = create(&env, "/g", vec![1]).await.err().unwrap();
         assert_eq!((refused.code(), world.handles()), (ErrorCode::DiskFull, 1));
-        assert_eq!(mapped.bytes, vec![1; BLOCK_BYTES + 1]);
+        assert_eq!(mapped.bytes.inspect(<[u8]>::to_vec), vec![1; BLOCK_BYTES + 1]);
         drop(mapped);
         assert_eq!(env.free_bytes(path("/")).await.unwrap(), 2 * BLOCK_BYTES as u64);
     });

@@ -1,9 +1,12 @@
-//! `esker backup`, `restore` and `verify`.
+//! `esker backup`, `backups`, `restore` and `verify`.
 
-use std::path::PathBuf;
+use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::Args;
-use esker_client::{BackupReport, CollectionName, ErrorCode, Moment, RestoreReport, StoreUrl};
+use esker_client::{
+    BackupId, BackupInfo, BackupOptions, BackupReport, CollectionName, ErrorCode, Moment,
+    RestoreReport, StoreUrl,
+};
 use esker_daemon::{lock_data_directory, without_daemon};
 use esker_engine::{Inspector, verify_data};
 use esker_model::VerifyReport;
@@ -20,8 +23,8 @@ use crate::{
 
 /// Copy a collection, with its history and views, to a store of its own
 ///
-/// Reads and writes go on meanwhile. Run again, it copies only the sets that are new, and the backup
-/// then stands for the later state. The daemon reaches the URL itself, with its own credentials.
+/// Reads and writes go on meanwhile. Each run adds a backup, and copies only the sets that the earlier
+/// ones lack. The daemon reaches the URL itself, with its own credentials.
 #[derive(Args)]
 pub struct Backup {
     #[command(flatten)]
@@ -34,12 +37,17 @@ pub struct Backup {
     /// Read the sets that are there already, and copy the damaged ones again
     #[arg(long)]
     repair: bool,
+
+    /// Afterwards, remove all but the newest N backups of this name [default: remove none]
+    #[arg(long, value_name = "N")]
+    keep: Option<NonZeroUsize>,
 }
 
 impl Backup {
     pub fn run(self, context: Context) -> Outcome {
         let spinner = context.output.progress("{spinner} backing up, {elapsed}");
-        let report = context.collection(&self.target.name)?.back_up(&self.to, self.repair)?;
+        let options = BackupOptions { repair: self.repair, keep: self.keep };
+        let report = context.collection(&self.target.name)?.back_up(&self.to, options)?;
         spinner.finish_and_clear();
         context.output.print(&report)
     }
@@ -49,11 +57,38 @@ impl Show for BackupReport {
     fn show(&self) -> String {
         text::facts([
             ("backed up", with_views(&self.name, &self.views)),
+            ("backup", self.backup.to_string()),
             ("restorable from", text::moment(self.horizon)),
             ("restorable to", text::moment(self.end_ts)),
             ("sets", format!("{} ({})", self.sets, size(self.bytes))),
             ("copied now", format!("{} ({})", self.copied_sets, size(self.copied_bytes))),
+            ("removed", plural(self.removed.len() as u64, "older backup")),
         ])
+    }
+}
+
+/// List the backups of a collection, oldest first
+///
+/// Each can be restored at any snapshot from its horizon to its own.
+#[derive(Args)]
+pub struct Backups {
+    #[command(flatten)]
+    target: Target,
+
+    /// Where `esker backup` put them
+    #[arg(long, value_name = "URL", value_parser = StoreUrlParser)]
+    from: StoreUrl,
+}
+
+impl Backups {
+    pub fn run(self, context: Context) -> Outcome {
+        let backups = context.collection(&self.target.name)?.backups(&self.from)?;
+        let cells = |it: &BackupInfo| {
+            let taken = it.taken.map(text::time).unwrap_or_default();
+            let [horizon, snapshot] = [it.horizon, it.snapshot].map(text::moment);
+            [it.id.to_string(), taken, horizon, snapshot, size(it.bytes)]
+        };
+        context.output.print_list(&backups, ["ID", "TAKEN", "HORIZON", "SNAPSHOT", "SIZE"], cells)
     }
 }
 
@@ -69,6 +104,10 @@ pub struct Restore {
     #[arg(long, value_name = "URL", value_parser = StoreUrlParser)]
     from: StoreUrl,
 
+    /// An id from `esker backups` [default: the first that covers --at, or else the newest]
+    #[arg(long, value_name = "ID", value_parser = parsed::<BackupId>)]
+    backup: Option<BackupId>,
+
     /// The snapshot to restore, with the history before it [default: the backup's end]
     #[arg(long, value_name = "T", value_parser = moment)]
     at: Option<Moment>,
@@ -80,10 +119,15 @@ pub struct Restore {
 
 impl Restore {
     pub fn run(self, context: Context) -> Outcome {
-        let Self { target, from, at, original } = self;
+        let Self { target, from, backup, at, original } = self;
         let spinner = context.output.progress("{spinner} restoring, {elapsed}");
-        let restore =
-            esker_client::Restore { from, original, at, unannounced: context.store.unannounced };
+        let restore = esker_client::Restore {
+            from,
+            original,
+            backup,
+            at,
+            unannounced: context.store.unannounced,
+        };
         let report = context.collection(&target.name)?.restore(restore)?;
         spinner.finish_and_clear();
         context.output.print(&report)
@@ -94,7 +138,11 @@ impl Show for RestoreReport {
     fn show(&self) -> String {
         let undo = self.former.map(|_| format!("\n`esker alias undo {}` goes back", self.name));
         let (name, at) = (with_views(&self.name, &self.views), text::moment(self.restored_ts));
-        format!("Restored {name} as of {at}{}", undo.unwrap_or_default())
+        format!(
+            "Restored {name} from backup {} as of {at}{}",
+            self.backup,
+            undo.unwrap_or_default()
+        )
     }
 }
 

@@ -1,7 +1,7 @@
 //! `esker changes`.
 
 use std::{
-    thread,
+    mem, thread,
     time::{Duration, Instant},
 };
 
@@ -68,11 +68,16 @@ impl Changes {
             query.after =
                 Some(self.print_snapshot(&mut collection, status.id, &mut printer)?.into());
         }
-        let mut end = None;
+        let (mut end, mut holds) = (None, self.snapshot);
         loop {
             let page = self.next_page(&mut collection, &mut query)?;
             printer.print(&page.commits, page.through)?;
             query.waits = self.follow && page.through >= page.snapshot;
+            // The commits that came while the snapshot was printed have been read too. If this
+            // fails, the hold has gone with its connection.
+            if query.waits && mem::take(&mut holds) {
+                let _ = collection.release();
+            }
             if !self.follow
                 && page.through >= *end.get_or_insert(page.snapshot)
                 && printer.is_whole()
@@ -107,6 +112,7 @@ impl Changes {
         printer: &mut CommitPrinter,
     ) -> Outcome<Timestamp> {
         let read = self.after.clone().map_or_else(Read::latest, Read::as_of);
+        let read = Read::as_of(collection.hold(read)?);
         let scan = Scan::range(self.keys.range()).limit(limits::MAX_PAGE_ROWS);
         let mut commit_ts = Timestamp::ZERO;
         for page in collection.pages(scan, read.with_vector(true).with_state(true)) {

@@ -24,9 +24,9 @@ pub struct Diff {
     #[arg(value_name = "T1", value_parser = moment)]
     from: Moment,
 
-    /// The same
-    #[arg(value_name = "T2", value_parser = moment, default_value = "now")]
-    to: Moment,
+    /// The same [default: the present]
+    #[arg(value_name = "T2", value_parser = moment)]
+    to: Option<Moment>,
 
     /// Show what differs within each body too
     #[arg(long)]
@@ -39,7 +39,10 @@ pub struct Diff {
 impl Diff {
     pub fn run(self, context: Context) -> Outcome {
         let mut collection = context.collection(&self.target.name)?;
-        let (mut query, mut totals) = (DiffQuery::new(self.from, self.to), Totals::default());
+        // The later comes first, so that whatever is kept for the earlier has both.
+        let to = collection.hold(self.to.map_or_else(Read::latest, Read::as_of))?;
+        let from = collection.hold(Read::as_of(self.from))?;
+        let (mut query, mut totals) = (DiffQuery::new(from, to), Totals::default());
         query.range = self.keys.range();
         loop {
             let page = collection.diff(&query)?;

@@ -37,14 +37,12 @@ impl Export {
         let output = context.output;
         let mut collection = context.collection(&self.target.name)?;
         let style = Style::of(&collection.status()?);
-        let mut read = self.snapshot.read();
+        let read = Read::as_of(collection.hold(self.snapshot.read())?);
 
         // A bar would be drawn over rows that go to the same terminal.
         let bar = if output.is_terminal() { ProgressBar::hidden() } else { output.progress(BAR) };
         if !bar.is_hidden() {
-            let total = self.selection.count(&mut collection, read)?;
-            bar.set_length(total.count);
-            read = Read::as_of(total.snapshot);
+            bar.set_length(self.selection.count(&mut collection, read.clone())?.count);
         }
 
         let scan = self.selection.scan().limit(limits::MAX_PAGE_ROWS);

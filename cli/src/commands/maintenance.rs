@@ -1,12 +1,14 @@
 //! `esker flush` and `compact`.
 
 use clap::Args;
-use esker_client::Moment;
+use esker_client::{Clock, CollectionStatus, HorizonHolder, Moment};
+use serde::Serialize;
 
 use crate::{
     context::Context,
     failure::Outcome,
     flags::{Confirmation, Target, moment},
+    output::Show,
 };
 
 /// Move a collection's recent writes from memory into an extent set
@@ -51,8 +53,33 @@ impl Compact {
             self.confirmation.require(&deed)?;
         }
         let spinner = context.output.progress("{spinner} compacting, {elapsed}");
-        let status = context.collection(name)?.compact(self.horizon)?;
+        let status = context.collection(name)?.compact(self.horizon.clone())?;
         spinner.finish_and_clear();
+        if self.horizon.is_some_and(|wanted| falls_short(&status, wanted)) {
+            let held = |it| Held {
+                warning: format!("the horizon stays at {}: {it} holds it", status.horizon),
+            };
+            status.horizon_held_by.iter().for_each(|holder| context.output.remark(&held(holder)));
+        }
         context.output.print(&status)
+    }
+}
+
+fn falls_short(status: &CollectionStatus, wanted: Moment) -> bool {
+    match wanted {
+        Moment::Timestamp(at) => status.horizon < at,
+        Moment::ServerTime(nanos) => status.clock == Clock::Source || status.horizon.0 < nanos,
+        Moment::Pin(name) => !status.horizon_held_by.contains(&HorizonHolder::Pin(name)),
+    }
+}
+
+#[derive(Serialize)]
+struct Held {
+    warning: String,
+}
+
+impl Show for Held {
+    fn show(&self) -> String {
+        format!("warning: {}", self.warning)
     }
 }

@@ -73,6 +73,7 @@ pub enum Command {
     Compact(maintenance::Compact),
 
     Backup(backup::Backup),
+    Backups(backup::Backups),
     Restore(backup::Restore),
     Verify(backup::Verify),
     Storage(storage::Storage),
@@ -116,6 +117,7 @@ impl Command {
                 | Self::Pin(pin::Pin::List { .. })
                 | Self::Alias(alias::Alias::Show { .. })
                 | Self::Backup(_)
+                | Self::Backups(_)
         )
     }
 
@@ -123,6 +125,7 @@ impl Command {
         match self {
             Self::Serve(command) => command.run(&context.store),
             Self::Backup(command) => command.run(context),
+            Self::Backups(command) => command.run(context),
             Self::Restore(command) => command.run(context),
             Self::Verify(command) => command.run(context),
             Self::Storage(command) => command.run(context),

@@ -84,6 +84,9 @@ impl Show for CollectionStatus {
             Some(view) => _ = facts.splice(1..1, super::view::facts(view)),
             None => facts.push(("history", history_policy(status))),
         }
+        for holder in &status.horizon_held_by {
+            facts.push(("horizon held by", text::printable(holder.to_string().as_bytes())));
+        }
         for (view, &at) in &status.view_pins {
             facts.push(("held by a view", format!("{view}, at {}", moment(at))));
         }

@@ -92,3 +92,104 @@ fn a_later_backup_copies_a_damaged_set_again() {
         verify().ok();
     }
 }
+
+fn ids(daemon: &Daemon, url: &str) -> Vec<String> {
+    let backups = daemon.run(&format!("backups c --from {url}")).ok().lines();
+    backups.iter().map(|backup| text(&backup["id"])).collect()
+}
+
+#[test]
+fn a_backup_after_a_mistake_leaves_the_good_one() {
+    let daemon = Daemon::start("");
+    let url = url(&daemon);
+    let good = daemon.run("put c k precious").commit_ts();
+    daemon.run(&format!("backup c --to {url}")).ok();
+    daemon.run("delete c k").ok();
+    daemon.run("compact c --horizon now --yes").ok();
+    let last = daemon.run(&format!("backup c --to {url}")).json();
+
+    let listed = daemon.run(&format!("backups c --from {url}")).ok().lines();
+    assert_eq!(
+        (text(&listed[0]["snapshot"]), text(&listed[0]["horizon"])),
+        (good.clone(), "0".into())
+    );
+    assert_eq!((&listed[1]["id"], &listed[1]["snapshot"]), (&last["backup"], &last["end_ts"]));
+    for (flags, documents) in [
+        (String::new(), ""),
+        ("--backup 1".into(), "k precious"),
+        (format!("--at {good}"), "k precious"),
+    ] {
+        daemon.run(&format!("restore c --from {url} {flags}")).ok();
+        assert_eq!(daemon.documents(), documents, "{flags}");
+    }
+    daemon.run(&format!("restore c --from {url} --backup 3")).fails("not-found", "no backup 3");
+    daemon
+        .run(&format!("restore c --from {url} --backup 2 --at {good}"))
+        .fails("snapshot-too-old", "");
+}
+
+#[test]
+fn a_moment_is_restored_from_the_collection_that_had_the_name_then() {
+    let (daemon, other) = (Daemon::start(""), Daemon::start(""));
+    let url = url(&daemon);
+    let at = daemon.run("put c k mine").commit_ts();
+    daemon.run(&format!("backup c --to {url}")).ok();
+    other.run(&format!("backup c --to {url}")).ok();
+    other.run("put c k theirs").ok();
+    other.run(&format!("backup c --to {url}")).ok();
+    assert_eq!(ids(&daemon, &url), ["1", "2", "3"]);
+    other.run(&format!("restore c --from {url} --at {at}")).ok();
+    assert_eq!(other.documents(), "k mine");
+}
+
+#[test]
+fn only_keep_removes_backups_and_then_the_sets_that_they_alone_had() {
+    let daemon = Daemon::start("");
+    let url = url(&daemon);
+    let sets = || {
+        let files = files_under(&daemon.path("backup"));
+        files.iter().filter(|file| file.extension().is_some_and(|it| it == "set")).count()
+    };
+    let back_up = |flags: &str| daemon.run(&format!("backup c --to {url} {flags}")).json();
+    daemon.run("put c k dropped").ok();
+    back_up("");
+    daemon.run("drop c --yes").ok();
+    daemon.run("create c").ok();
+    for body in ["compacted", "kept"] {
+        daemon.run(&format!("put c k {body}")).ok();
+        daemon.run("compact c --horizon now --yes").ok();
+        back_up("");
+    }
+    assert_eq!((ids(&daemon, &url).len(), sets()), (3, 3));
+
+    daemon.run("put c other new").ok();
+    assert_eq!(back_up("--keep 2")["removed"], json!(["1", "2"]));
+    assert_eq!((ids(&daemon, &url), sets()), (vec!["3".into(), "4".into()], 2));
+    assert_eq!(daemon.run(&format!("verify --store {url}")).json()["collections"], 1);
+    daemon.run(&format!("restore c --from {url} --backup 3")).ok();
+    assert_eq!(daemon.documents(), "k kept");
+    daemon.run(&format!("backup c --to {url} --keep 0")).exits(2, "invalid-argument", "--keep");
+}
+
+#[test]
+fn verify_reads_the_sets_that_only_an_earlier_backup_has() {
+    let daemon = Daemon::start("");
+    let url = url(&daemon);
+    daemon.run("put c k 1").ok();
+    daemon.run(&format!("backup c --to {url}")).ok();
+    let files = files_under(&daemon.path("backup"));
+    daemon.run("put c k 2").ok();
+    daemon.run("compact c --horizon now --yes").ok();
+    daemon.run(&format!("backup c --to {url}")).ok();
+
+    for part in [".set", "backups/"] {
+        let file = files.iter().find(|file| file.to_str().unwrap().contains(part)).unwrap();
+        let sound = fs::read(file).unwrap();
+        fs::write(file, &sound[..sound.len() - 1]).unwrap();
+        let name = file.file_name().unwrap().to_str().unwrap();
+        daemon.run(&format!("verify --store {url}")).fails("corruption", name);
+        daemon.run(&format!("restore c --from {url} --backup 1")).fails("corruption", name);
+        daemon.run(&format!("restore c --from {url}")).ok();
+        fs::write(file, sound).unwrap();
+    }
+}

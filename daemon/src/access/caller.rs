@@ -52,6 +52,7 @@ impl Caller {
             durability: status.durability,
 
             view: None,
+            horizon_held_by: Vec::new(),
             view_pins: BTreeMap::new(),
             sources: Vec::new(),
             loads: Vec::new(),

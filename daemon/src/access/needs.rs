@@ -59,6 +59,7 @@ pub fn judge<'r>(
             query.within = granted.intersection(query.within.clone());
             return Ok(Verdict::Narrowed);
         }
+        Command::Hold { read: _ } | Command::Release => on()?.need_any_part(Read)?,
         Command::Changes(query) => return on()?.narrow(Read, &mut query.range).map(narrowed),
         Command::Diff(query) => return on()?.narrow(Read, &mut query.range).map(narrowed),
 
@@ -92,7 +93,7 @@ pub fn judge<'r>(
         | Command::AddPin { name: _, at: _ } => on()?.need_whole(Write)?,
 
         // They reach any path and any bucket that the daemon can.
-        Command::BackUp { url: _, repair: _ } | Command::Restore { .. } => {
+        Command::BackUp { .. } | Command::ListBackups { .. } | Command::Restore { .. } => {
             rights.need_everywhere(Admin)?
         }
 

@@ -126,6 +126,10 @@ fn failed(why: &str) -> Error {
 }
 
 impl<S: Stream> Stream for Channel<S> {
+    fn has_hung_up(&self) -> bool {
+        self.stream.has_hung_up()
+    }
+
     #[inline]
     fn poll_receive(&self, cx: &mut Context<'_>, input: &mut Vec<u8>) -> Poll<io::Result<usize>> {
         let Some(tls) = &self.tls else { return self.stream.poll_receive(cx, input) };

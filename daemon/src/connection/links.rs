@@ -57,6 +57,11 @@ impl Links {
         self.0.borrow_mut().iter_mut().for_each(|link| link.is_finishing = true);
     }
 
+    /// The far ends then stop what they are doing for this connection.
+    pub fn abandon(&self) {
+        self.0.take();
+    }
+
     /// Passes requests on, and takes in the replies that `outbox` has room for.
     pub fn exchange(&self, cx: &mut Context<'_>, outbox: &Outbox) {
         let mut links = self.0.borrow_mut();

@@ -50,7 +50,7 @@ fn expect<N: Net>(core: &Core<N>, routes: &Routes<N>, mut unread: &[u8]) -> usiz
         && let Some(Route::Here(collection)) = routes.recall(core, name)
     {
         let expect = if is_put { Collection::expect_puts } else { Collection::expect_gets };
-        expect(&collection, &keys[..key_count]);
+        let _ = collection.contain_now(|| expect(&collection, &keys[..key_count]));
     }
     frame_count
 }

@@ -4,6 +4,7 @@
 //! writes commit in the order sent, and a client that does not read holds up only itself. Nothing
 //! here owns a commit: a write that was admitted commits even if its connection goes.
 
+mod admin;
 mod channel;
 mod dispatch;
 mod handshake;
@@ -11,8 +12,9 @@ mod intake;
 mod links;
 mod lookahead;
 mod outbox;
+mod router;
 mod routes;
-mod slow;
+mod task;
 
 use std::{
     cell::Cell,
@@ -20,12 +22,13 @@ use std::{
     rc::Rc,
     sync::Arc,
     task::{Context, Poll},
+    time::Duration,
 };
 
 use esker_io::{Net, Stream};
 use esker_model::Result;
 use esker_nrt::Charge;
-use futures_lite::future::zip;
+use futures_lite::future::{or, pending, yield_now, zip};
 
 pub use self::{
     channel::{Channel, Session},
@@ -37,8 +40,12 @@ use self::{
     intake::{Intake, Peer},
     links::Links,
     outbox::Outbox,
+    router::Router,
 };
 use crate::{access::Gate, core::Core, monitor::Metered, pipe::PipeEnd};
+
+/// While work is being done for a peer, this is how often to look whether it is still there.
+const HANG_UP_CHECK: Duration = Duration::from_millis(50);
 
 /// Serves a client whose handshake has been read, and of whose later bytes `input` holds the first.
 pub async fn serve_client<N: Net>(
@@ -84,7 +91,7 @@ async fn serve<N: Net>(
     permit: &Arc<Charge>,
 ) -> Result<()> {
     let links = Links::default();
-    let mut dispatcher = Dispatcher::new(core, &outbox, &links, greeting, permit);
+    let mut dispatcher = Dispatcher::new(Router::new(core, &outbox, &links, greeting, permit));
     let is_taking = Cell::new(true);
     let take_requests = async {
         let ended = loop {
@@ -116,7 +123,23 @@ async fn serve<N: Net>(
         ended
     };
     let send_replies = poll_fn(|cx| poll_replies(cx, stream, &outbox, &links, is_taking.get()));
-    zip(take_requests, send_replies).await.0
+    let watch_peer = async {
+        let has_work = || outbox.has_work() || !is_taking.get() && links.count() > 0;
+        loop {
+            // Work begins only in this task, so nothing has to wake it for that.
+            poll_fn(|_| if has_work() { Poll::Ready(()) } else { Poll::Pending }).await;
+            core.env.sleep(HANG_UP_CHECK).await;
+            if outbox.is_broken() || stream.has_hung_up() {
+                break;
+            }
+        }
+        outbox.break_off();
+        links.abandon();
+        outbox.drained.notify();
+        yield_now().await;
+        pending().await
+    };
+    or(async { zip(take_requests, send_replies).await.0 }, watch_peer).await
 }
 
 /// Polled right after the requests, so that all the replies of one turn leave in one send.

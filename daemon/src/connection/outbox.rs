@@ -2,18 +2,23 @@
 
 use std::{
     cell::{Cell, RefCell, RefMut},
+    pin::Pin,
     rc::Rc,
     task::{Context, Poll, Waker},
+    time::Duration,
 };
 
 use esker_engine::Ticket;
-use esker_io::{Signal, Stream};
-use esker_model::Result;
+use esker_io::{Env, Signal, Stream};
+use esker_model::{ErrorCode, Result, Span, interrupt::Interrupt};
 use esker_proto::Reply;
+use futures_lite::future::{or, pending};
 
 const MAX_UNSENT_BYTES: usize = 128 << 10;
 const MAX_ACKS: usize = 8192;
 const MAX_PROMISES: usize = 16;
+/// A timeout of zero means not to wait. The work itself still gets this long.
+const LEAST_WORK: Duration = Duration::from_millis(100);
 
 #[derive(Default)]
 pub struct Outbox {
@@ -22,6 +27,9 @@ pub struct Outbox {
     promises: Cell<usize>,
     /// The peer has gone, so replies are thrown away.
     is_broken: Cell<bool>,
+    broke: Signal,
+    /// How many pieces of work would stop if the peer went.
+    running: Cell<usize>,
     /// The connection's task.
     sender: RefCell<Option<Waker>>,
     /// There may be room again.
@@ -29,6 +37,31 @@ pub struct Outbox {
     /// Taken by a read that needs a helper. So a connection keeps at most one helper busy, and has
     /// at most one large reply in the making.
     pub helper_turn: tokio::sync::Mutex<()>,
+}
+
+/// Boxed, since each future that wraps another would otherwise double its size.
+pub type Work<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
+
+pub enum Answer {
+    Reply(Reply<'static>),
+    Json(Vec<u8>),
+    /// A whole frame.
+    Frame(Vec<u8>),
+}
+
+impl Answer {
+    pub fn json(report: &impl serde::Serialize) -> Self {
+        Self::Json(serde_json::to_vec(report).expect("reports have only string keys"))
+    }
+
+    pub fn encode(self, id: u32, out: &mut Vec<u8>) {
+        match self {
+            Self::Reply(reply) => reply.encode(id, out),
+            Self::Json(json) => Reply::Json(&json).encode(id, out),
+            Self::Frame(frame) if out.is_empty() => *out = frame,
+            Self::Frame(frame) => out.extend_from_slice(&frame),
+        }
+    }
 }
 
 /// A reply that another task will give.
@@ -67,8 +100,40 @@ impl Outbox {
         reply.encode(id, &mut self.bytes());
     }
 
-    pub fn report(&self, id: u32, report: &impl serde::Serialize) {
-        Reply::encode_json(report, id, &mut self.bytes());
+    /// Runs `work` to its end, but interrupts it if the peer goes.
+    pub async fn while_wanted<T>(&self, env: &impl Env, work: Work<'_, T>) -> T {
+        self.for_at_most(env, Duration::MAX, work).await
+    }
+
+    /// The same, and also once it has taken longer than `timeout`.
+    pub async fn for_at_most<T>(&self, env: &impl Env, timeout: Duration, work: Work<'_, T>) -> T {
+        let (interrupt, timeout) = (Interrupt::default(), timeout.max(LEAST_WORK));
+        let watch = async {
+            let peer_goes = self.broke.wait_until(|| self.is_broken());
+            interrupt.raise(
+                match env.until(env.uptime().saturating_add(timeout), peer_goes).await {
+                    Some(()) => ErrorCode::Unavailable.with("the client has gone"),
+                    None => ErrorCode::Timeout
+                        .with(format!("the work was stopped at its timeout, {}", Span(timeout))),
+                },
+            );
+            pending().await
+        };
+        self.running.update(|running| running + 1);
+        let outcome = or(watch, interrupt.within(work)).await;
+        self.running.update(|running| running - 1);
+        outcome
+    }
+
+    /// Whether it is worth looking if the peer has gone.
+    #[inline]
+    pub fn has_work(&self) -> bool {
+        self.running.get() > 0 || self.promises.get() > 0
+    }
+
+    pub fn break_off(&self) {
+        self.is_broken.set(true);
+        self.broke.notify();
     }
 
     #[inline]
@@ -108,7 +173,7 @@ impl Outbox {
         }
         let Poll::Ready(sent) = stream.poll_send(cx, bytes) else { return false };
         if sent.is_err() {
-            self.is_broken.set(true);
+            self.break_off();
             *bytes = Vec::new();
         }
         true
@@ -116,14 +181,10 @@ impl Outbox {
 }
 
 impl Promise {
-    /// `reply` is a whole frame.
-    pub fn keep(self, reply: Result<Vec<u8>>) {
+    pub fn keep(self, answer: Result<Answer>) {
         let Self { outbox, id } = self;
-        match reply {
-            Ok(frame) if outbox.bytes().is_empty() => *outbox.bytes() = frame,
-            Ok(frame) => outbox.bytes().extend_from_slice(&frame),
-            Err(error) => outbox.reply(id, &Reply::Error(error)),
-        }
+        let answer = answer.unwrap_or_else(|error| Answer::Reply(Reply::Error(error)));
+        answer.encode(id, &mut outbox.bytes());
         outbox.promises.update(|promises| promises - 1);
         outbox.sender.borrow().iter().for_each(Waker::wake_by_ref);
     }

@@ -79,6 +79,10 @@ impl<S> Metered<S> {
 }
 
 impl<S: Stream> Stream for Metered<S> {
+    fn has_hung_up(&self) -> bool {
+        self.stream.has_hung_up()
+    }
+
     #[inline]
     fn poll_receive(&self, cx: &mut Context<'_>, input: &mut Vec<u8>) -> Poll<io::Result<usize>> {
         self.stream.poll_receive(cx, input)

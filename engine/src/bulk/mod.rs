@@ -166,7 +166,8 @@ impl<E: Env> Loads<E> {
         let handle = Rc::clone(&attempt);
         self.context.spawn(async move {
             let (loads, load) = (&*loads, &*load);
-            let published = Publication { loads, load, attempt: &attempt, provenance }.run().await;
+            let publication = Publication { loads, load, attempt: &attempt, provenance };
+            let published = loads.context.contain_change(publication.run()).await;
             match &published {
                 Ok(ack) => {
                     load.status.update(|it| LoadStatus { commit_ts: Some(ack.commit_ts), ..it })

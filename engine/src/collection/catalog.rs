@@ -99,9 +99,9 @@ impl SetEntry {
         place: String,
         file: MappedFile,
     ) -> Result<Arc<ExtentSet>> {
-        if file.bytes.len() as u64 != self.bytes {
+        if file.bytes.length() as u64 != self.bytes {
             let what = format!("the catalog gives its length as {}", self.bytes);
-            return Err(Error::corruption(place, file.bytes.len() as u64, what));
+            return Err(Error::corruption(place, file.bytes.length() as u64, what));
         }
         let set = self.open(env, Lane::Bulk, place, file).await?;
         env.offload(Lane::Bulk, move || set.verified_bytes().map(|_| set)).await

@@ -12,10 +12,11 @@ use std::{
 
 use esker_config::Config;
 use esker_io::{Env, Signal};
-use esker_model::{CollectionInfo, Error, ErrorCode, Result, WriteTotals};
+use esker_model::{CollectionInfo, Error, ErrorCode, Result, WriteTotals, interrupt};
 use esker_nrt::Account;
+use futures_util::TryFutureExt;
 
-use crate::{Host, disk::Disk, store::Shipper};
+use crate::{Host, disk::Disk, panics, store::Shipper};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Chore {
@@ -127,10 +128,22 @@ impl<E: Env> Context<E> {
 
     pub fn spawn(self: &Rc<Self>, task: impl Future<Output = ()> + 'static) {
         let running = self.running();
-        self.env.spawn(async move {
-            task.await;
-            drop(running);
-        });
+        self.env.spawn(async move { _ = running.0.contain(task).await });
+    }
+
+    /// If `work` panics, the instance fails.
+    pub fn contain<T>(&self, work: impl Future<Output = T>) -> impl Future<Output = Result<T>> {
+        panics::catch(&self.env, work).inspect_err(|panic| self.fail(panic))
+    }
+
+    /// The same for work that may have swapped the catalog by then.
+    pub async fn contain_change<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.contain(work).await.map_err(|panic| ErrorCode::OutcomeUnknown.with(panic.message()))?
+    }
+
+    #[inline]
+    pub fn contain_now<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
+        panics::catch_now(&self.env, work).inspect_err(|panic| self.fail(panic))
     }
 
     pub async fn quiesce(&self) {
@@ -162,6 +175,10 @@ impl<E: Env> Context<E> {
 
     /// Keeps a chore's latest outcome for `status`, and logs when it turns.
     pub fn report<T>(&self, chore: Chore, outcome: &Result<T>) {
+        // A request that is given up says nothing about the chore that it had asked for.
+        if interrupt::check().is_err() {
+            return;
+        }
         let error = outcome.as_ref().err();
         let before =
             std::mem::replace(&mut self.trouble.borrow_mut()[chore as usize], error.cloned());

@@ -20,7 +20,7 @@ use esker_io::{Env, Lane, wal::Position};
 use esker_model::{Clock, FieldReader, Timestamp};
 use esker_nrt::{Delta, DeltaWriter, VisibleCache};
 
-use super::{Barriers, Catalog, Context};
+use super::{Barriers, Catalog, Context, Holds};
 use crate::{
     read::{Origin, ReadState},
     write::Ledger,
@@ -55,6 +55,7 @@ pub struct Layers<E> {
     shape: Cell<Shape>,
     clock: Clock,
     pub barriers: Barriers,
+    pub holds: Holds,
 }
 
 impl<E: Env> Layers<E> {
@@ -81,6 +82,7 @@ impl<E: Env> Layers<E> {
             shape: Cell::default(),
             clock: catalog.ledger.clock(),
             barriers: Barriers::default(),
+            holds: Holds::default(),
         };
         layers.change(|_| ());
         layers.reshape();
@@ -240,12 +242,14 @@ impl<E: Env> Layers<E> {
     /// The catalog has recorded `horizon`.
     pub fn set_horizon(&self, horizon: Timestamp) {
         if horizon != self.horizon() {
+            self.holds.pass(&self.state(), horizon, [horizon; 2]);
             self.change(|state| state.horizon = horizon);
         }
     }
 
     /// Lets go of every layer, for a collection that answers no more reads.
     pub async fn clear(&self) {
+        self.holds.clear();
         self.active.replace(DeltaWriter::new(&self.context.memory));
         let deltas = self.change(|state| {
             (state.sets, state.published) = (Vec::new(), 0);

@@ -4,6 +4,7 @@ mod barriers;
 mod catalog;
 mod context;
 mod files;
+mod holds;
 mod image;
 mod keeper;
 mod lag;
@@ -22,12 +23,14 @@ use esker_model::{
     Clock, CollectionGauges, CollectionInfo, CollectionOptions, CollectionStatus, Consistency,
     Error, ErrorCode, FieldReader, Moment, Pin, ReadOptions, Result, Timestamp, Write,
 };
+use futures_util::FutureExt;
 
 pub(crate) use self::{
     barriers::{Barriers, Bulk},
     catalog::{Catalog, Import, SetEntry},
     context::{Chore, Context},
     files::NewSet,
+    holds::{Held, Holds},
     image::Image,
     keeper::CatalogKeeper,
     layers::{Checkpoint, Layers, ends_by},
@@ -81,7 +84,7 @@ impl<E: Env> Collection<E> {
         if !self.context().host.holds_lease(&self.context().env, Duration::ZERO) {
             return Ok(None);
         }
-        self.parts.writes.admission.try_admit(batch.into())
+        self.contain_now(|| self.parts.writes.admission.try_admit(batch.into()))?
     }
 
     /// Returns when the batch is admitted. The ticket says when it is durable.
@@ -93,7 +96,7 @@ impl<E: Env> Collection<E> {
         self.touch();
         self.parts.storage.catalog.check_writable()?;
         self.context().host.confirm_lease(&self.context().env, deadline).await?;
-        self.parts.writes.admission.admit(batch.into(), deadline).await
+        self.contain(self.parts.writes.admission.admit(batch.into(), deadline)).await
     }
 
     pub fn loads(&self) -> &Rc<Loads<E>> {
@@ -179,7 +182,20 @@ impl<E: Env> Collection<E> {
         &self,
         read: impl Fn(Access) -> Read<T> + Send + 'static,
     ) -> Result<T> {
-        read::run(&self.context().env, read).await
+        self.contain(read::run(&self.context().env, read)).await
+    }
+
+    /// If `work` panics, this instance is closed, and the next request reads it from disk anew.
+    pub fn contain<T>(
+        &self,
+        work: impl Future<Output = Result<T>>,
+    ) -> impl Future<Output = Result<T>> {
+        self.context().contain(work).map(Result::flatten)
+    }
+
+    #[inline]
+    pub fn contain_now<T>(&self, work: impl FnOnce() -> T) -> Result<T> {
+        self.context().contain_now(work)
     }
 
     /// Returns when everything up to the frontier is in the catalog.
@@ -289,7 +305,7 @@ impl<E: Env> Collection<E> {
         deadline: Duration,
     ) -> Result<Ticket> {
         self.touch();
-        self.parts.writes.admission.admit_projected(batch, deadline).await
+        self.contain(self.parts.writes.admission.admit_projected(batch, deadline)).await
     }
 
     /// Of a view. Only what is durable counts.
@@ -307,6 +323,16 @@ impl<E: Env> Collection<E> {
         let Some(shipper) = self.context().shipper.get() else { return Ok(()) };
         let _running = self.context().enter()?;
         shipper.ship(self.context()).await
+    }
+
+    pub(crate) fn holds(&self) -> &Holds {
+        &self.parts.storage.layers.holds
+    }
+
+    /// For a reader of the log after `at`, which the horizon has passed under a hold.
+    pub(crate) fn held_log(&self, at: Timestamp) -> Option<Snapshot> {
+        let passed = self.holds().passed_log(at)?;
+        Snapshot::new(passed.state, passed.through).ok()
     }
 
     pub(crate) fn clock(&self) -> Clock {
@@ -353,8 +379,10 @@ impl<E: Env> Collection<E> {
     }
 
     pub(crate) fn tick(&self, were_pages_evicted: bool) {
-        self.parts.tick(were_pages_evicted);
-        self.reporter.tick(&self.parts);
+        let _ = self.contain_now(|| {
+            self.parts.tick(were_pages_evicted);
+            self.reporter.tick(&self.parts);
+        });
     }
 
     pub(crate) fn end(&self, reason: Error) {
@@ -362,7 +390,7 @@ impl<E: Env> Collection<E> {
     }
 
     pub(crate) async fn close(&self) {
-        self.parts.close().await;
+        let _ = self.context().contain(self.parts.close()).await;
     }
 
     #[inline]

@@ -48,9 +48,14 @@ impl<E: Env> Parts<E> {
     /// Hydrates from the catalog and the WAL after its anchor, and from nothing else.
     pub async fn open(context: Rc<Context<E>>) -> Result<Self> {
         let catalog = Rc::new(CatalogKeeper::open(Rc::clone(&context)).await?);
-        let opened = Self::hydrate(context, Rc::clone(&catalog)).await;
-        if let (Err(_), Some(attachment)) = (&opened, catalog.attachment()) {
-            attachment.withdraw(catalog.current().store.phase).await;
+        let hydration = Self::hydrate(Rc::clone(&context), Rc::clone(&catalog));
+        let opened = context.contain(hydration).await.flatten();
+        if let Err(error) = &opened {
+            context.end(error.clone());
+            context.quiesce().await;
+            if let Some(attachment) = catalog.attachment() {
+                attachment.withdraw(catalog.current().store.phase).await;
+            }
         }
         opened
     }
@@ -79,7 +84,7 @@ impl<E: Env> Parts<E> {
                 Expirer::first_after(context, layers, recovered.sequencer.clock()).await;
             Ok((recovered, next_expiry))
         };
-        let (recovered, next_expiry) = match recovered.await {
+        let (recovered, next_expiry) = match context.contain(recovered).await.flatten() {
             Ok(recovered) => recovered,
             Err(error) => {
                 spiller.remove_all().await;
@@ -148,7 +153,8 @@ impl<E: Env> Parts<E> {
         if context.is_sound()
             && self.follower.is_none()
             && reason != Some(ErrorCode::CollectionNotFound)
-            && let Err(error) = self.flusher.finish(&self.writes.committer).await
+            && let Err(error) =
+                context.contain(self.flusher.finish(&self.writes.committer)).await.flatten()
         {
             tracing::warn!(collection = %context.info.name, %error, "closed without a flush");
         }

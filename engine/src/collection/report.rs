@@ -44,6 +44,7 @@ impl Reporter {
             applied_ts: modalities.applied().map(|(it, at)| (it.to_string(), at)).collect(),
             flushed_ts: catalog.flushed_ts,
             horizon: catalog.horizon,
+            horizon_held_by: parts.retainer.holders(),
             retention: catalog.retention,
             history_mode: catalog.history.mode,
             history_window: catalog.history.window,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use esker_index::{Access, Chain, ExtentSet, KeyMerge, Read, Run, Source};
-use esker_model::{Difference, KeyRange, Timestamp, Version};
+use esker_model::{Difference, KeyRange, Timestamp, Version, interrupt};
 
 use super::Log;
 
@@ -34,6 +34,7 @@ pub fn differences(
 
     let (mut keys, mut found) = (KeyMerge::new(runs, range, false, access)?, Vec::new());
     while let Some(key) = keys.next_key()? {
+        interrupt::check()?;
         let [before, after] = [log.visible(key, from)?, log.visible(key, to)?];
         if before.as_ref().map(content) == after.as_ref().map(content) {
             continue;

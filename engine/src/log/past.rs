@@ -115,6 +115,11 @@ impl<E: Env> Past<'_, E> {
         query.range.check_limits()?;
         let (collection, snapshot) = self.snapshot(&ReadOptions::default()).await?;
         let first = self.first_change(&collection, &snapshot, &query).await?;
+        // What a hold has kept never grows, so there is nothing to wait for at its end.
+        let held = collection.held_log(first.whole_before());
+        let held = held.filter(|it| first.whole_before() < it.at() || !query.waits);
+        let snapshot =
+            held.filter(|_| first.whole_before() < snapshot.horizon()).unwrap_or(snapshot);
         collection.read(move |access| changes::page(snapshot.log(access), &query, first)).await
     }
 
@@ -136,9 +141,13 @@ impl<E: Env> Past<'_, E> {
         let (from, to) = (self.snapshot(&from).await?.1.at(), self.snapshot(&to).await?.1.at());
         // Only one state is read, and it must have both.
         let (collection, snapshot) = self.snapshot(&ReadOptions::as_of(from.max(to))).await?;
-        if from.min(to) < snapshot.horizon() {
-            return Err(too_old(from.min(to), snapshot.horizon()));
-        }
+        let snapshot = match snapshot.horizon() {
+            horizon if from.min(to) < horizon => {
+                let held = collection.held_log(from.min(to)).filter(|it| from.max(to) <= it.at());
+                held.ok_or_else(|| too_old(from.min(to), horizon))?
+            }
+            _ => snapshot,
+        };
         let origin = snapshot.origin();
         let find =
             move |access| diff::differences(snapshot.log(access), [from, to], &range, query.limit);

@@ -11,7 +11,7 @@ mod token;
 
 use esker_index::{Access, Read, Stop, on_helper};
 use esker_io::{Env, Lane};
-use esker_model::{Error, ErrorCode, Result, Timestamp};
+use esker_model::{Error, ErrorCode, Result, Timestamp, interrupt};
 
 pub use self::{
     page::PageEnd,
@@ -31,7 +31,9 @@ pub async fn run<T: Send + 'static>(
     match read(Access::Core) {
         Ok(answer) => Ok(answer),
         Err(Stop::Failed(error)) => Err(error),
-        Err(Stop::NeedsHelper) => env.offload(Lane::Query, move || on_helper(read)).await,
+        Err(Stop::NeedsHelper) => {
+            env.offload(Lane::Query, interrupt::inherit(|| on_helper(read))).await
+        }
     }
 }
 

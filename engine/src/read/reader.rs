@@ -206,6 +206,7 @@ impl<E: Env> Reader<E> {
         // While a read of the present waited, the horizon may have overtaken it.
         let present = || read_ts.max(state.horizon).min(self.modalities.safe_ts());
         let at = wanted.exactly.unwrap_or_else(present);
-        Snapshot::new(state, at)
+        let passed = (at < state.horizon).then(|| self.layers.holds.passed_at(at)).flatten();
+        Snapshot::new(passed.map_or(state, |passed| passed.state), at)
     }
 }

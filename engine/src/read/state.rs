@@ -38,6 +38,12 @@ impl ReadState {
         &self.sets[..self.published]
     }
 
+    pub fn published_only(&self) -> Self {
+        let (sets, deltas, visible) =
+            (self.published_sets().to_vec(), Vec::new(), Default::default());
+        Self { sets, deltas, visible, reader: Arc::clone(&self.reader), ..*self }
+    }
+
     /// As merges reckon them: search indexes are built anew, and get room to grow by half.
     pub fn published_sizes(&self) -> Vec<u64> {
         self.published_sets().iter().map(|set| set.file_bytes() + set.index_bytes() / 2).collect()

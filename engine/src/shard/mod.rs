@@ -1,6 +1,7 @@
 //! The requests that one core answers for the collections placed on it.
 
 mod agenda;
+mod hold;
 mod reaper;
 mod recovery;
 mod slots;
@@ -16,16 +17,18 @@ use std::{
 
 use esker_io::Env;
 use esker_model::{
-    Activity, AliasStatus, BackupReport, CollectionGauges, CollectionId, CollectionInfo,
-    CollectionName, CollectionOptions, CollectionStatus, ErrorCode, ReadOptions, Restore,
-    RestoreReport, Result, StoreUrl,
+    Activity, AliasStatus, BackupOptions, BackupReport, CollectionGauges, CollectionId,
+    CollectionInfo, CollectionName, CollectionOptions, CollectionStatus, ErrorCode, ReadOptions,
+    Restore, RestoreReport, Result, StoreUrl,
 };
 
+pub use self::hold::Hold;
 use self::slots::{Opened, Slots};
 use crate::{
     Collection, Host, Placement, Snapshot, Views,
     disk::Disk,
     names::{Registrar, not_found},
+    panics,
     store::{self, Restoration},
     view::{Maintainers, Registry, ViewReader},
 };
@@ -162,6 +165,39 @@ impl<E: Env> Shard<E> {
         Ok((collection, snapshot))
     }
 
+    /// Keeps the snapshot that `read` asks for readable, whatever the retention says.
+    pub async fn hold(
+        self: &Rc<Self>,
+        collection: &Collection<E>,
+        read: &ReadOptions,
+        deadline: Duration,
+    ) -> Result<Hold<E>> {
+        read.as_of.iter().try_for_each(|moment| collection.check_existed(moment))?;
+        let own = Placement { info: collection.info().clone(), core: self.core };
+        let (collection, snapshot) = match self.snapshot(&own, read, None, deadline).await {
+            Err(refusal) => {
+                let keeper =
+                    self.keeper_of_snapshot(collection, read, None).await.ok_or(refusal)?;
+                self.snapshot(&keeper, read, None, deadline).await?
+            }
+            Ok(found) => found,
+        };
+        if collection.holds().oldest().is_none() {
+            self.slots.check_room_to_hold()?;
+        }
+        Ok(Hold::new(collection, snapshot.at()))
+    }
+
+    /// If `work` panics, the collection is closed, and the next request reads it from disk anew.
+    pub fn contain<T>(
+        &self,
+        id: CollectionId,
+        work: impl Future<Output = Result<T>>,
+    ) -> impl Future<Output = Result<T>> {
+        let caught = panics::catch(&self.env, work);
+        async move { caught.await.inspect_err(|panic| self.slots.fail(id, panic))? }
+    }
+
     /// Makes the collection that a snapshot import fills, and gives it as `name@id`. An unfinished
     /// import with the same `label` and options is resumed, and any other is dropped. If the name
     /// has a core, it must be this one.
@@ -244,16 +280,15 @@ impl<E: Env> Shard<E> {
         outcome
     }
 
-    /// `placement` must be on this core. Until the call ends, `to` holds the backup before it. A view
-    /// stands for its source. With `repair`, the sets that are there are read and not trusted.
+    /// `placement` must be on this core. A view stands for its source.
     pub async fn back_up(
         self: &Rc<Self>,
         placement: &Placement,
         to: &StoreUrl,
-        repair: bool,
+        options: BackupOptions,
         deadline: Duration,
     ) -> Result<BackupReport> {
-        store::back_up(self, placement, to, repair, deadline).await
+        store::back_up(self, placement, to, options, deadline).await
     }
 
     /// Points `name` at a new collection. If the name has a core, it must be this one.

@@ -106,6 +106,21 @@ impl<E: Env> Slots<E> {
         self.slots.borrow().values().filter_map(open).collect()
     }
 
+    /// A collection that has a hold cannot be evicted, so some slots must be left for the others.
+    pub fn check_room_to_hold(&self) -> Result<()> {
+        if self.open_ids(|it| it.holds().oldest().is_some()).len() >= self.max_slots.div_ceil(2) {
+            return Err(ErrorCode::Backpressure
+                .with("half of collections.max_open have snapshots that long reads hold"));
+        }
+        Ok(())
+    }
+
+    pub fn fail(&self, id: CollectionId, cause: &Error) {
+        if let Some(Slot::Open(collection)) = self.slots.borrow().get(&id) {
+            collection.context().fail(cause);
+        }
+    }
+
     /// Returns when the collection is closed. Requests that hold it get `reason`.
     pub async fn vacate(self: &Rc<Self>, id: CollectionId, reason: Error) {
         let is_gone = || {

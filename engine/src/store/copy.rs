@@ -3,18 +3,24 @@
 use std::{io::Write, rc::Rc, sync::Arc};
 
 use esker_index::{Build, Chain, ExtentSet, Garbage, Input, SetSummary, Source, on_helper};
-use esker_io::{Env, Lane, Remote, wal::Position};
+use esker_io::{Env, Lane, wal::Position};
 use esker_model::{
     CollectionId, CollectionInfo, CollectionName, ErrorCode, FieldReader, LostInterval, Result,
-    Timestamp,
+    Timestamp, interrupt,
 };
 
-use super::{Place, StoreState, bury, holdings::download, record::Announcer};
+use super::{
+    StoreState,
+    backup::{Backup, Repository},
+    bury,
+    record::{Announcer, Versions},
+};
 use crate::{
     Shard,
     collection::{Catalog, CatalogKeeper, Context, SetEntry},
     lock,
     names::new_id,
+    panics,
     view::Cutoff,
 };
 
@@ -57,7 +63,7 @@ impl Cut {
 
 pub struct Copier<'a, E: Env> {
     shard: &'a Shard<E>,
-    backup: Remote,
+    repository: &'a Repository<'a, E>,
     /// The name and the nonce of its records in the backup.
     reader: Option<(String, u64)>,
     records: Vec<Announcer<E>>,
@@ -65,17 +71,26 @@ pub struct Copier<'a, E: Env> {
 }
 
 impl<'a, E: Env> Copier<'a, E> {
-    pub fn new(shard: &'a Shard<E>, backup: Remote, reader: Option<(String, u64)>) -> Self {
-        Self { shard, backup, reader, records: Vec::new(), made: Vec::new() }
+    pub fn new(
+        shard: &'a Shard<E>,
+        repository: &'a Repository<'a, E>,
+        reader: Option<(String, u64)>,
+    ) -> Self {
+        Self { shard, repository, reader, records: Vec::new(), made: Vec::new() }
     }
 
-    /// Gives a catalog of the backup, whose sets stay there until the end.
-    pub async fn attach(&mut self, id: CollectionId) -> Result<Catalog> {
-        let (env, place) = (self.shard.env(), self.place(id));
-        let (_, saved) = place.read_catalog().await?;
-        let Some((name, nonce)) = self.reader.clone() else { return Ok(saved) };
-        let record = self.records.push_mut(Announcer::new(env, &place.readers, name, nonce));
-        record.secure(&place, None, saved).await
+    /// If the backup has not been removed when this returns, its sets stay until the end.
+    pub async fn attach(&mut self, backup: &Backup) -> Result<()> {
+        let Some((name, nonce)) = &self.reader else { return Ok(()) };
+        for &Catalog { id, version, .. } in backup.catalogs() {
+            let readers = &self.repository.place(id).readers;
+            let record = Announcer::new(self.shard.env(), readers, name.clone(), *nonce);
+            self.records
+                .push_mut(record)
+                .announce(Versions { oldest: version, newest: version })
+                .await?;
+        }
+        Ok(())
     }
 
     /// The catalog of a new collection that is what `saved` was at `end`, but has no sets yet.
@@ -136,7 +151,7 @@ impl<'a, E: Env> Copier<'a, E> {
             };
             keeper.update(edit).await
         };
-        let filled = filled.await;
+        let filled = panics::catch(self.shard.env(), filled).await.flatten();
         if let Some(attachment) = keeper.attachment() {
             attachment.close(&keeper).await;
         }
@@ -165,12 +180,12 @@ impl<'a, E: Env> Copier<'a, E> {
         keeper: &CatalogKeeper<E>,
         cut: Cut,
     ) -> Result<Vec<SetEntry>> {
-        let (env, place) = (self.shard.env(), self.place(saved.id));
+        let env = self.shard.env();
         let reader = Arc::new(FieldReader::new(saved.schema.clone()));
         let (mut entries, mut copies) = (Vec::new(), Vec::new());
         for entry in &saved.sets {
-            self.shard.check_running()?;
-            let set = download(env, &place, entry, self.reader.is_some()).await?;
+            self.shard.check_running().and(interrupt::check())?;
+            let set = self.repository.download(saved.id, entry).await?;
             if matches!(cut, Cut::CommitsAbove(end) if set.window().first > end) {
                 break;
             }
@@ -205,9 +220,5 @@ impl<'a, E: Env> Copier<'a, E> {
             entries.push(copy);
         }
         Ok(entries)
-    }
-
-    fn place(&self, id: CollectionId) -> Place<E> {
-        Place::new(self.shard.env(), &self.backup, id)
     }
 }

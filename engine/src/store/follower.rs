@@ -246,6 +246,8 @@ impl<E: Env> Follower<E> {
                     .await;
             rest = Some(carried.inspect_err(|error| self.context.fail(error))?);
         }
+        let shown = self.committer.frontier().min(self.layers.barriers.open_through());
+        self.layers.holds.pass(&self.layers.state(), next.horizon, [current.flushed_ts, shown]);
         let retired = self.layers.followed(sets, rest, &next);
         self.next_chunk.update(|it| it.max(next.store.first_chunk));
         self.attachment.holdings.note(&next);

@@ -34,7 +34,7 @@ mod watch;
 
 pub use self::{
     attachment::Attachment,
-    backup::back_up,
+    backup::{Repository, back_up},
     follower::{Follower, carry_over},
     identity::Identity,
     inspect::Inspector,

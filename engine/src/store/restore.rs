@@ -6,21 +6,19 @@ use std::{collections::BTreeMap, rc::Rc};
 
 use esker_io::{Env, Remote};
 use esker_model::{
-    Clock, CollectionId, CollectionName, Error, ErrorCode, Moment, RebuildReason, Restore,
-    RestoreReport, Result, Timestamp, ViewDefinition, limits,
+    BackupId, CollectionId, CollectionName, ErrorCode, RebuildReason, Restore, RestoreReport,
+    Result, Timestamp, ViewDefinition, limits,
 };
 
 use super::{
     Identity,
+    backup::{Backup, Repository, SavedView, choose},
     copy::{Copier, Cut},
-    place::read_root,
 };
 use crate::{
     Shard,
     collection::Catalog,
-    names::{Alias, Root},
-    read::too_old,
-    upkeep::no_such_pin,
+    names::Alias,
     view::{Checkpoint, Cutover, Generation, Registration, SavedHistory, ViewPin},
 };
 
@@ -28,7 +26,7 @@ use crate::{
 struct WantedView {
     definition: ViewDefinition,
     /// As the backup has it, if it does.
-    saved: Option<Registration>,
+    saved: Option<SavedView>,
 }
 
 struct RestoredView {
@@ -48,36 +46,31 @@ impl<E: Env> Restoration<'_, E> {
         let (env, host, name) = (self.shard.env(), self.shard.host(), self.name);
         host.check_writer()?;
         if name.physical_id().is_some() {
-            return Err(invalid(format!("a restored collection cannot choose its id: {name}")));
+            let why = format!("a restored collection cannot choose its id: {name}");
+            return Err(ErrorCode::InvalidArgument.with(why));
         }
         let alias = host.names.alias(name).unwrap_or_default();
         alias.refuse_view(name)?;
         alias.check_room()?;
-        let backup = Remote::connect(env, host.config.store.address(&restore.from)?).await?;
-        let root = read_root(env, &backup).await?;
-        if root.tenure.as_ref().is_some_and(|tenure| tenure.since > 0) {
-            return Err(invalid(format!(
-                "{} is a daemon's store, and no backup: `esker backup` makes one",
-                restore.from
-            )));
-        }
-        let original = restore.original.as_ref().unwrap_or(name);
-        let id = root.resolve(original).map_err(|it| it.context(&restore.from))?;
-        if let Some(view) = &root.names[&original.alias()].view {
-            return Err(invalid(format!(
-                "{original} is a view: it is restored with {}",
-                view.definition.source
-            )));
-        }
-
+        let remote = Remote::connect(env, host.config.store.address(&restore.from)?).await?;
+        let (repository, original) =
+            (&Repository { env, remote }, restore.original.as_ref().unwrap_or(name));
         let _turn = host.backups.lock().await;
-        let views = self.wanted_views(&root, original, id)?;
+        let (id, backup, end) = choose(repository.list(original).await?, restore)?;
+        let views = self.wanted_views(&backup, original)?;
         let Identity { reader, nonce, .. } =
             Identity::read_or_make(env, host.layout.data()).await?;
         let reader = (!restore.unannounced).then(|| (format!("{reader}-restore"), nonce));
-        let mut copier = Copier::new(self.shard, backup, reader);
-        let outcome = match self.build(&mut copier, id, restore.at.as_ref(), views).await {
-            Ok((new, views)) => self.name_all(&new, views).await,
+        let mut copier = Copier::new(self.shard, repository, reader);
+        let built = async {
+            copier.attach(&backup).await?;
+            if !repository.list(original).await?.iter().any(|it| it.0 == id) {
+                return Err(ErrorCode::NotFound.with(format!("backup {id} has just been removed")));
+            }
+            self.build(&mut copier, &backup.catalog, end, views).await
+        };
+        let outcome = match built.await {
+            Ok((new, views)) => self.name_all(&new, id, views).await,
             // No name can lead to what it has made.
             Err(error) if error.code() == ErrorCode::OutcomeUnknown => {
                 Err(ErrorCode::Unavailable.with(error.message()))
@@ -93,27 +86,25 @@ impl<E: Env> Restoration<'_, E> {
     /// Those of the backup, and those that the name has now, whose definitions prevail.
     fn wanted_views(
         &self,
-        backup: &Root,
+        backup: &Backup,
         original: &CollectionName,
-        id: CollectionId,
     ) -> Result<BTreeMap<CollectionName, WantedView>> {
         let (host, name, mut wanted) = (self.shard.host(), self.name, BTreeMap::new());
-        for (mut view, saved) in backup.views_of(original) {
+        for saved in backup.views.iter().cloned() {
+            let mut view = saved.name.clone();
             if original.alias() != *name {
                 view = format!("{name}.{}", view.as_str().rsplit('/').next().unwrap_or_default())
                     .parse()?;
             }
-            let mut definition = saved.definition.clone();
+            let mut definition = saved.registration.definition.clone();
             definition.source = name.clone();
-            if saved.generation.source == id {
-                wanted.insert(view, WantedView { definition, saved: Some(saved) });
-            }
+            wanted.insert(view, WantedView { definition, saved: Some(saved) });
         }
         for (view, Registration { definition, generation, .. }) in host.names.views_of(name) {
             let saved = wanted
                 .remove(&view)
                 .and_then(|it| it.saved)
-                .filter(|it| it.generation.stamp == generation.stamp);
+                .filter(|it| it.registration.generation.stamp == generation.stamp);
             wanted.insert(view, WantedView { definition, saved });
         }
         limits::check("views of a collection", wanted.len(), limits::MAX_VIEWS)?;
@@ -133,20 +124,18 @@ impl<E: Env> Restoration<'_, E> {
     async fn build(
         &self,
         copier: &mut Copier<'_, E>,
-        original: CollectionId,
-        at: Option<&Moment>,
+        saved: &Catalog,
+        end: Timestamp,
         wanted: BTreeMap<CollectionName, WantedView>,
     ) -> Result<(Catalog, Vec<RestoredView>)> {
-        let saved = copier.attach(original).await?;
-        let end = choose_end(&saved, at)?;
-        let (mut new, mut views) = (copier.plan(&saved, end), Vec::new());
+        let (mut new, mut views) = (copier.plan(saved, end), Vec::new());
         for (name, WantedView { definition, saved: view }) in wanted {
             let copied = match &view {
                 Some(view) if definition.history => {
                     let now = self.shard.env().wall_clock();
-                    copy_history(copier, &name, view, &saved, &mut new, now).await?
+                    copy_history(copier, &name, view, saved, &mut new, now).await?
                 }
-                Some(view) => copy_view(copier, &name, view, &saved, &mut new).await?,
+                Some(view) => copy_view(copier, &name, view, saved, &mut new).await?,
                 None => None,
             };
             let registration = match copied {
@@ -158,17 +147,18 @@ impl<E: Env> Restoration<'_, E> {
                     Registration::new(definition, generation)
                 }
             };
-            views.push(RestoredView {
-                name,
-                registration,
-                original: view.map(|it| it.generation.id),
-            });
+            views.push(RestoredView { name, registration, original: view.map(|it| it.catalog.id) });
         }
         let cut = if end < saved.flushed_ts { Cut::CommitsAbove(end) } else { Cut::Nothing };
-        copier.copy(self.name, &saved, &new, cut).await.map(|()| (new, views))
+        copier.copy(self.name, saved, &new, cut).await.map(|()| (new, views))
     }
 
-    async fn name_all(&self, new: &Catalog, views: Vec<RestoredView>) -> Result<RestoreReport> {
+    async fn name_all(
+        &self,
+        new: &Catalog,
+        backup: BackupId,
+        views: Vec<RestoredView>,
+    ) -> Result<RestoreReport> {
         let (host, name, mut registrar) =
             (self.shard.host(), self.name, self.shard.registrar().await);
         let former = host.names.alias(name).and_then(|alias| alias.current);
@@ -204,6 +194,7 @@ impl<E: Env> Restoration<'_, E> {
         Ok(RestoreReport {
             name: name.clone(),
             id: new.id,
+            backup,
             restored_ts: new.flushed_ts,
             former,
             views,
@@ -216,11 +207,11 @@ impl<E: Env> Restoration<'_, E> {
 async fn copy_view<E: Env>(
     copier: &mut Copier<'_, E>,
     name: &CollectionName,
-    Registration { definition, generation, .. }: &Registration,
+    SavedView { registration, catalog: saved, .. }: &SavedView,
     saved_source: &Catalog,
     source: &mut Catalog,
 ) -> Result<Option<Registration>> {
-    let saved = copier.attach(generation.id).await?;
+    let Registration { definition, generation, .. } = registration;
     let (Some(whole), Some(&ViewPin { base, .. })) =
         (Checkpoint::of(&saved.ledger).whole, saved_source.view_pins.get(&generation.id))
     else {
@@ -231,8 +222,8 @@ async fn copy_view<E: Env>(
         return Ok(None);
     }
     let cut = if at < saved.flushed_ts { Cut::CommitsAbove(at) } else { Cut::Nothing };
-    let new = Catalog { ledger: Checkpoint::ledger(at), ..copier.plan(&saved, at) };
-    copier.copy(name, &saved, &new, cut).await?;
+    let new = Catalog { ledger: Checkpoint::ledger(at), ..copier.plan(saved, at) };
+    copier.copy(name, saved, &new, cut).await?;
     source.view_pins.insert(new.id, ViewPin { base, at });
     let generation = Generation { id: new.id, source: source.id, ..*generation };
     Ok(Some(Registration::new(definition.clone(), generation)))
@@ -242,12 +233,11 @@ async fn copy_view<E: Env>(
 async fn copy_history<E: Env>(
     copier: &mut Copier<'_, E>,
     name: &CollectionName,
-    registration: &Registration,
+    SavedView { registration, catalog: rows, .. }: &SavedView,
     saved_source: &Catalog,
     source: &mut Catalog,
     now: Timestamp,
 ) -> Result<Option<Registration>> {
-    let rows = &copier.attach(registration.generation.id).await?;
     let saved = SavedHistory { registration, rows, source: saved_source };
     let Some((cutoff, lineage)) = saved.resume(source, now) else { return Ok(None) };
     let new = copier.plan(rows, rows.flushed_ts);
@@ -257,31 +247,4 @@ async fn copy_history<E: Env>(
     let generation = Generation { id: new.id, source: source.id, ..registration.generation };
     let restored = Registration::new(registration.definition.clone(), generation);
     Ok(Some(Registration { lineage: Some(lineage), ..restored }))
-}
-
-fn invalid(why: String) -> Error {
-    ErrorCode::InvalidArgument.with(why)
-}
-
-fn choose_end(saved: &Catalog, at: Option<&Moment>) -> Result<Timestamp> {
-    let end = match at {
-        None => saved.flushed_ts,
-        Some(Moment::Timestamp(at)) => *at,
-        Some(Moment::Pin(name)) => *saved.pins.get(name).ok_or_else(|| no_such_pin(name))?,
-        Some(Moment::ServerTime(nanos)) if saved.ledger.clock() == Clock::Server => {
-            Timestamp(*nanos)
-        }
-        Some(Moment::ServerTime(_)) => {
-            return Err(invalid(
-"on a source clock, restore at a timestamp or a pin: a read of the backup as of that \
-                 time gives one".into()));
-        }
-    };
-    if end > saved.flushed_ts {
-        return Err(invalid(format!("the backup ends at {}, before {end}", saved.flushed_ts)));
-    }
-    if end < saved.horizon {
-        return Err(too_old(end, saved.horizon));
-    }
-    saved.store.check_not_lost(end, None).map(|()| end)
 }

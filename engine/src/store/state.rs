@@ -17,6 +17,8 @@ pub struct Tenure {
     pub claim: u64,
     /// How long a successor must wait for this writer, and for any that it has not yet waited out.
     pub lease: Option<Duration>,
+    /// In a repository of backups: whether each has an object of its own, as none had in format 1.
+    pub keeps_backups: bool,
     /// Collections that no name has, and whose objects are not all deleted yet.
     pub dropped: BTreeSet<CollectionId>,
 }

@@ -1,6 +1,6 @@
 //! Checks every checksum and every reference of a store, a backup or a data directory.
 
-use std::{path::Path, pin::pin, rc::Rc, sync::Arc};
+use std::{collections::BTreeSet, path::Path, pin::pin, rc::Rc, sync::Arc};
 
 use esker_index::{ExtentSet, Source};
 use esker_io::{
@@ -8,12 +8,12 @@ use esker_io::{
     wal::{Segments, WalReader},
 };
 use esker_model::{
-    CollectionInfo, CollectionName, Error, ErrorCode, Result, Timestamp, VerifyReport,
+    CollectionId, CollectionInfo, CollectionName, Error, ErrorCode, Result, Timestamp, VerifyReport,
 };
 use futures_util::{StreamExt, stream};
 
 use super::{
-    Identity, PARALLEL_REQUESTS, Place,
+    Identity, PARALLEL_REQUESTS, Place, Repository,
     holdings::download,
     lease::check_release,
     record::{self, Announcer},
@@ -62,6 +62,35 @@ impl Findings {
                 self.note::<()>(Err(Error::corruption(place, 0, what)))?;
             }
             reached = window.last;
+        }
+        Ok(())
+    }
+
+    /// Reads the sets that are not `checked` yet.
+    async fn check_backups(
+        &mut self,
+        repository: &Repository<'_, impl Env>,
+        name: &CollectionName,
+        checked: &mut BTreeSet<(CollectionId, String)>,
+    ) -> Result<()> {
+        for (id, backup) in repository.read_all(name).await? {
+            let Some(backup) = self.note(backup)?.filter(|it| !it.is_removed) else { continue };
+            for catalog in backup.catalogs() {
+                for set in
+                    catalog.sets.iter().filter(|it| checked.insert((catalog.id, it.name.clone())))
+                {
+                    let read = repository.download(catalog.id, set).await;
+                    // It may have been removed meanwhile.
+                    if read.is_err()
+                        && repository.read(name, id).await?.is_none_or(|it| it.is_removed)
+                    {
+                        continue;
+                    }
+                    if self.note(read)?.is_some() {
+                        (self.0.sets, self.0.bytes) = (self.0.sets + 1, self.0.bytes + set.bytes);
+                    }
+                }
+            }
         }
         Ok(())
     }
@@ -121,6 +150,7 @@ pub async fn verify_store(
 ) -> Result<VerifyReport> {
     let mut findings = Findings::default();
     findings.note(check_release(env, remote).await)?;
+    let mut checked = BTreeSet::new();
     let reader = format!("{:016x}-verify", env.random());
     for info in chosen(root, name)? {
         let place = Place::new(env, remote, info.id);
@@ -136,6 +166,7 @@ pub async fn verify_store(
                     findings.note(outcome)?;
                 }
             }
+            checked.extend(catalog.entries().map(|set| (info.id, set.name.clone())));
             findings.check_log(&place, &catalog).await?;
             let open = async |entry: &SetEntry| download(env, &place, entry, is_announced).await;
             findings.check_sets(&catalog, &place.locate_catalog(), open).await
@@ -143,6 +174,12 @@ pub async fn verify_store(
         let outcome = outcome.await;
         announcer.withdraw(true).await;
         outcome?;
+    }
+    if root.tenure.as_ref().is_some_and(|tenure| tenure.keeps_backups) {
+        let repository = Repository { env, remote: remote.clone() };
+        for name in name.map_or_else(|| root.names.keys().collect(), |name| vec![name]) {
+            findings.check_backups(&repository, name, &mut checked).await?;
+        }
     }
     Ok(findings.0)
 }

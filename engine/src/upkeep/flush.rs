@@ -102,7 +102,7 @@ impl<E: Env> Flusher<E> {
                 .await?;
             Ok(stamped.into_iter().map(|it| it.1).collect())
         };
-        let stamped = match published.await {
+        let stamped = match self.context.contain_change(published).await {
             Ok(stamped) => stamped,
             Err(error) => {
                 self.catalog.dispose(&written, &error).await;

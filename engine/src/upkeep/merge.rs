@@ -20,7 +20,10 @@ use esker_index::{
     Build, Chain, ExtentSet, Input, MergePolicy, Read, SetSummary, Source, Sweep, on_helper,
 };
 use esker_io::{Env, Lane};
-use esker_model::{Error, ErrorCode, FieldReader, Result, Timestamp};
+use esker_model::{
+    Error, ErrorCode, FieldReader, Result, Timestamp,
+    interrupt::{self, Interrupt},
+};
 use tokio::sync::Mutex;
 
 use super::{Retainer, backoff};
@@ -236,12 +239,13 @@ impl<E: Env> Merger<E> {
 
     /// False if nothing was left of the inputs.
     async fn merge(&self, inputs: Range<usize>) -> Result<bool> {
-        self.context.check_open()?;
+        self.context.check_open().and(interrupt::check())?;
+        let interrupt = Interrupt::current();
         let entries = self.catalog.current().sets[inputs.clone()].to_vec();
         let (sweep, sets) = (self.sweep().await?, self.published());
         let (cancelled, reader) = (Arc::clone(&self.context.cancelled), self.layers.reader());
         let build = move |salt, out: &mut dyn Write| {
-            let mut out = Cancellable { out, cancelled: &cancelled };
+            let mut out = Cancellable { out, cancelled: &cancelled, interrupt };
             write_merged(Chain(&sets), inputs, sweep, &reader, salt, &mut out)
         };
         let NewSet { entry, set, is_empty, reaped } =
@@ -303,16 +307,18 @@ fn write_merged(
     build.write(out)
 }
 
-/// Ends a merge at its next write when its collection closes.
+/// Ends a merge at its next write when its collection closes, or its request is interrupted.
 struct Cancellable<'a> {
     out: &'a mut dyn Write,
     cancelled: &'a AtomicBool,
+    interrupt: Option<Interrupt>,
 }
 
 impl Write for Cancellable<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.cancelled.load(Relaxed) {
-            return Err(io::Error::other("the collection is closing"));
+        if self.cancelled.load(Relaxed) || self.interrupt.as_ref().is_some_and(Interrupt::is_raised)
+        {
+            return Err(io::Error::other("the merge is no longer wanted"));
         }
         self.out.write(bytes)
     }

@@ -8,8 +8,8 @@ use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
 use esker_index::{Chain, Sweep};
 use esker_io::Env;
 use esker_model::{
-    Clock, CollectionId, CollectionName, Error, ErrorCode, Pin, Result, Retention, Timestamp,
-    limits,
+    Clock, CollectionId, CollectionName, Error, ErrorCode, HorizonHolder, Pin, Result, Retention,
+    Timestamp, limits,
 };
 
 use crate::{
@@ -60,6 +60,7 @@ impl<E: Env> Retainer<E> {
             let allowed = if is_outdated { Timestamp::ZERO } else { catalog.flushed_ts };
             let held = self.move_view_pins(catalog);
             let limits = catalog.pins.values().copied().chain([allowed, held]);
+            let limits = limits.chain(self.layers.holds.oldest());
             // A new view starts by reading the horizon.
             let reached = catalog.store.last_readable(limits.fold(target, Timestamp::min));
             catalog.horizon = reached.max(catalog.horizon);
@@ -100,6 +101,17 @@ impl<E: Env> Retainer<E> {
     pub fn view_pins(&self) -> BTreeMap<CollectionName, Timestamp> {
         let pinned = |(name, id)| Some((name, self.view_pin(id)?.at));
         self.generations().into_iter().filter_map(pinned).collect()
+    }
+
+    /// What stands at the horizon, and so keeps it from moving.
+    pub fn holders(&self) -> Vec<HorizonHolder> {
+        let catalog = self.catalog.current();
+        let pins = catalog.pins.iter().map(|(name, &at)| (HorizonHolder::Pin(name.clone()), at));
+        let views = self.view_pins().into_iter().map(|(name, at)| (HorizonHolder::View(name), at));
+        let reads = self.layers.holds.oldest().map(|at| (HorizonHolder::Read(at), at));
+        let is_in_the_way =
+            |at| at < catalog.flushed_ts && catalog.store.last_readable(at) <= catalog.horizon;
+        pins.chain(views).chain(reads).filter(|it| is_in_the_way(it.1)).map(|it| it.0).collect()
     }
 
     /// Keeps a pin that is there. With `may_rise`, a new one moves up to the horizon if need be.

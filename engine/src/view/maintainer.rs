@@ -128,23 +128,24 @@ impl<E: Env> Maintainer<E> {
             progress.is_urged.set(false);
             let began = env.uptime();
             progress.behind_since.update(|since| since.or(Some(began)));
-            let (watch, through) = match self.round(&view).await {
-                Ok(Some(caught_up)) => caught_up,
-                Ok(None) => {
-                    progress.changed.notify();
-                    continue;
-                }
-                // Its collections have been closed under it.
-                Err(_) if self.registration().as_ref() != Some(&view) => continue,
-                Err(error) => {
-                    self.report(Some(error));
-                    failures += 1;
-                    // Readers may urge it on, but not into a spin.
-                    env.sleep(backoff(0)).await;
-                    env.until(env.uptime() + backoff(failures), urged()).await;
-                    continue;
-                }
-            };
+            let (watch, through) =
+                match self.shard.contain(view.generation.id, self.round(&view)).await {
+                    Ok(Some(caught_up)) => caught_up,
+                    Ok(None) => {
+                        progress.changed.notify();
+                        continue;
+                    }
+                    // Its collections have been closed under it.
+                    Err(_) if self.registration().as_ref() != Some(&view) => continue,
+                    Err(error) => {
+                        self.report(Some(error));
+                        failures += 1;
+                        // Readers may urge it on, but not into a spin.
+                        env.sleep(backoff(0)).await;
+                        env.until(env.uptime() + backoff(failures), urged()).await;
+                        continue;
+                    }
+                };
             failures = 0;
             progress.behind_since.set((watch.frontier() > through).then_some(began));
             self.report(None);

@@ -9,7 +9,7 @@ use esker_index::{Stop, on_helper};
 use esker_io::{Env, Lane};
 use esker_model::{
     Action, Author, Clock, Error, ErrorCode, FieldReader, Follows, Op, Provenance, Result,
-    Timestamp, Write, WriteId,
+    Timestamp, Write, WriteId, interrupt,
 };
 
 use super::{
@@ -215,6 +215,7 @@ impl<E: Env> Admission<E> {
             if is_late || !is_worth_waiting {
                 return Err(refusal);
             }
+            interrupt::check()?;
             self.committer.tick();
             self.context.changed.notify();
             env.until(deadline.min(env.uptime() + RETRY_AFTER), self.committer.next_group()).await;
@@ -386,6 +387,6 @@ impl<E: Env> Admission<E> {
         let (state, indexed) = (self.layers.state(), self.modalities.safe_ts());
         let admitted = self.committer.clock();
         let answer = move || on_helper(|_| inquiry.answer(&state, indexed, admitted));
-        self.context.env.offload(Lane::Query, answer).await
+        self.context.env.offload(Lane::Query, interrupt::inherit(answer)).await
     }
 }

@@ -132,7 +132,12 @@ impl<E: Env> Committer<E> {
         });
         committer.progress.advance(0, frontier);
         if let Some(wal) = wal {
-            context.spawn(Rc::clone(&committer).run(wal));
+            let this = Rc::clone(&committer);
+            context.spawn(async move {
+                if let Err(panic) = this.context.contain(Rc::clone(&this).run(wal)).await {
+                    this.progress.fail(this.admitted.get(), panic);
+                }
+            });
         }
         committer
     }

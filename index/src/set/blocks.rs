@@ -1,15 +1,20 @@
 //! A mapped file whose bytes are handed out only once they are resident and verified.
 
+#![allow(unsafe_code)]
+
 use std::{
     ops::{Range, RangeInclusive},
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{
+            AtomicU64,
+            Ordering::{Acquire, Relaxed, Release},
+        },
     },
 };
 
 use bytes::Bytes;
-use esker_model::{Error, Pages, pace::give_way};
+use esker_model::{Error, FileBytes, Pages, pace::give_way};
 use zerocopy::{FromBytes, Immutable, Unaligned, little_endian::U64};
 
 use super::format::{BLOCK_BYTES, block_checksum};
@@ -25,7 +30,7 @@ impl<T: FromBytes + Immutable + Unaligned + Copy> Entry for T {}
 
 pub struct Blocks {
     name: String,
-    bytes: Bytes,
+    bytes: FileBytes,
     pages: Arc<dyn Pages>,
     salt: u64,
     /// The length of the blocks. Their checksums follow.
@@ -38,18 +43,18 @@ impl Blocks {
     /// `bytes` must be long enough for `checked_bytes` and their checksums.
     pub fn new(
         name: String,
-        bytes: Bytes,
+        bytes: FileBytes,
         pages: Arc<dyn Pages>,
         salt: u64,
         checked_bytes: usize,
     ) -> Self {
         let verified_blocks = Flags::new(checked_bytes.div_ceil(BLOCK_BYTES));
-        let resident_chunks = Flags::new(bytes.len().div_ceil(CHUNK_BYTES));
+        let resident_chunks = Flags::new(bytes.length().div_ceil(CHUNK_BYTES));
         Self { name, bytes, pages, salt, checked_bytes, verified_blocks, resident_chunks }
     }
 
     pub fn file_bytes(&self) -> u64 {
-        self.bytes.len() as u64
+        self.bytes.length() as u64
     }
 
     #[inline]
@@ -61,7 +66,8 @@ impl Blocks {
         if length > 0 && !self.verified_blocks.all(units(offset..end, BLOCK_BYTES)) {
             self.verify(offset..end, access)?;
         }
-        Ok(&self.bytes[offset..end])
+        // SAFETY: every block of the range has matched its checksum, and so equals the original.
+        Ok(unsafe { self.bytes.settled(offset..end) })
     }
 
     /// Some `entries` of the array that starts at `offset`.
@@ -77,10 +83,10 @@ impl Blocks {
         Ok(<[T]>::ref_from_bytes(bytes).expect("the length is a whole number of entries"))
     }
 
-    /// Bytes that may be damaged or not resident. Only for a prefetch.
+    /// Of bytes that may be damaged or not resident. Only for a prefetch.
     #[inline]
-    pub fn unverified(&self, range: Range<usize>) -> &[u8] {
-        self.bytes.get(range).unwrap_or_default()
+    pub fn address(&self, range: Range<usize>) -> *const [u8] {
+        self.bytes.address(range)
     }
 
     pub fn salt(&self) -> u64 {
@@ -89,7 +95,15 @@ impl Blocks {
 
     /// The whole file, having checked every block. For helper threads.
     pub fn verified(&self) -> Read<Bytes> {
-        self.read(0, self.checked_bytes, Access::Helper).map(|_| self.bytes.clone())
+        struct Verified(FileBytes);
+        impl AsRef<[u8]> for Verified {
+            fn as_ref(&self) -> &[u8] {
+                // SAFETY: the blocks and their checksums have matched, as the footer did at the start.
+                unsafe { self.0.settled(0..self.0.length()) }
+            }
+        }
+        self.read(0, self.checked_bytes, Access::Helper)?;
+        Ok(Bytes::from_owner(Verified(self.bytes.clone())))
     }
 
     /// Stops assuming that what was once in memory still is.
@@ -115,11 +129,8 @@ impl Blocks {
             let checksum_at = self.checked_bytes + block * size_of::<U64>();
             let checksum = checksum_at..checksum_at + size_of::<U64>();
             let mut suspects = [data.clone(), checksum.clone()].into_iter();
-            while self.resident(checksum.clone(), access)?
-                != block_checksum(self.salt, block, self.resident(data.clone(), access)?)
-                    .to_le_bytes()
-            {
-                let Some(suspect) = suspects.next().filter(|_| self.pages.is_copy()) else {
+            while !self.matches_checksum(block, &data, &checksum, access)? {
+                let Some(suspect) = suspects.next().filter(|_| self.bytes.is_copy()) else {
                     return Err(self.damage(data.start, "the block does not match its checksum"));
                 };
                 access.defer_if(true)?;
@@ -130,12 +141,31 @@ impl Blocks {
         Ok(())
     }
 
-    fn resident(&self, range: Range<usize>, access: Access) -> Read<&[u8]> {
-        for chunk in units(range.clone(), CHUNK_BYTES) {
+    fn matches_checksum(
+        &self,
+        block: usize,
+        data: &Range<usize>,
+        checksum: &Range<usize>,
+        access: Access,
+    ) -> Read<bool> {
+        self.make_resident(checksum.clone(), access)?;
+        self.make_resident(data.clone(), access)?;
+        let matches = |file: &[u8]| {
+            file[checksum.clone()]
+                == block_checksum(self.salt, block, &file[data.clone()]).to_le_bytes()
+        };
+        match access {
+            Access::Core => self.bytes.try_inspect(matches).ok_or(Stop::NeedsHelper),
+            Access::Helper => Ok(self.bytes.inspect(matches)),
+        }
+    }
+
+    fn make_resident(&self, range: Range<usize>, access: Access) -> Read<()> {
+        for chunk in units(range, CHUNK_BYTES) {
             if self.resident_chunks.get(chunk) {
                 continue;
             }
-            let span = chunk * CHUNK_BYTES..self.bytes.len().min((chunk + 1) * CHUNK_BYTES);
+            let span = chunk * CHUNK_BYTES..self.bytes.length().min((chunk + 1) * CHUNK_BYTES);
             match access {
                 Access::Core => access.defer_if(!self.pages.is_resident(span))?,
                 Access::Helper => self
@@ -145,7 +175,7 @@ impl Blocks {
             }
             self.resident_chunks.set(chunk);
         }
-        Ok(&self.bytes[range])
+        Ok(())
     }
 }
 
@@ -155,7 +185,7 @@ fn units(range: Range<usize>, size: usize) -> RangeInclusive<usize> {
     range.start / size..=(range.end - 1) / size
 }
 
-/// Flags about immutable bytes, so they order no other memory.
+/// Whoever sees a flag set also sees the bytes that its setter saw, which a patch may have just written.
 struct Flags(Box<[AtomicU64]>);
 
 impl Flags {
@@ -165,7 +195,7 @@ impl Flags {
 
     #[inline]
     fn get(&self, index: usize) -> bool {
-        self.0[index / 64].load(Relaxed) >> (index % 64) & 1 != 0
+        self.0[index / 64].load(Acquire) >> (index % 64) & 1 != 0
     }
 
     #[inline]
@@ -177,12 +207,12 @@ impl Flags {
         (first / 64..=last / 64).all(|word| {
             let from_first = if word == first / 64 { !0 << (first % 64) } else { !0 };
             let to_last = if word == last / 64 { !0 >> (63 - last % 64) } else { !0 };
-            !self.0[word].load(Relaxed) & from_first & to_last == 0
+            !self.0[word].load(Acquire) & from_first & to_last == 0
         })
     }
 
     fn set(&self, index: usize) {
-        self.0[index / 64].fetch_or(1 << (index % 64), Relaxed);
+        self.0[index / 64].fetch_or(1 << (index % 64), Release);
     }
 
     fn clear(&self) {

@@ -49,12 +49,12 @@ pub fn expect_gets(sets: &[Arc<ExtentSet>], keys: &[&[u8]]) {
     }
     // Most of these miss the TLB too, and a tight loop keeps the page walks going side by side.
     let headers: Group<_> =
-        rows.iter().map(|&(set, at)| set.blocks.unverified(at..at + row::HEADER_BYTES)).collect();
+        rows.iter().map(|&(set, at)| set.blocks.address(at..at + row::HEADER_BYTES)).collect();
     headers.into_iter().for_each(prefetch);
     for (set, offset) in rows {
         let header = set.blocks.read(offset, row::HEADER_BYTES, Access::Core);
         if let Some((_, bytes)) = header.ok().and_then(Row::measure) {
-            prefetch(set.blocks.unverified(offset..offset + bytes.min(ROW_BYTES)));
+            prefetch(set.blocks.address(offset..offset + bytes.min(ROW_BYTES)));
         }
     }
 }
@@ -93,7 +93,7 @@ impl ExtentSet {
                     self.first_candidate(key.hash, Access::Helper)?,
                     row::HEADER_BYTES + key.bytes.len(),
                 );
-                heads.extend(offset.map(|at| self.blocks.unverified(at..at + bytes)));
+                heads.extend(offset.map(|at| self.blocks.address(at..at + bytes)));
             }
             heads.into_iter().for_each(prefetch);
             for &(key, payload) in group {
@@ -111,6 +111,6 @@ impl ExtentSet {
     fn prefetch_home<T>(&self, section: Section, key: &HashedKey<'_>) {
         let index = filter::bucket_of(key.hash, self.entry_count::<T>(section));
         let start = self.section(section).start + index * size_of::<T>();
-        prefetch(self.blocks.unverified(start..start + 1));
+        prefetch(self.blocks.address(start..start + 1));
     }
 }

@@ -15,7 +15,9 @@ mod segments;
 use std::{ops::Range, sync::Arc};
 
 use bytes::Bytes;
-use esker_model::{Error, ErrorCode, Pages, Result, Timestamp, VersionId, envelope::check_format};
+use esker_model::{
+    Error, ErrorCode, FileBytes, Pages, Result, Timestamp, VersionId, envelope::check_format,
+};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 use zerocopy::{FromBytes, little_endian::U64};
 
@@ -32,6 +34,7 @@ use crate::{Access, Erasures, Read, Window, on_helper};
 
 pub struct ExtentSet {
     blocks: Blocks,
+    trailer: Box<[u8]>,
     window: Window,
     stamp: Stamp,
     erasures: Erasures,
@@ -41,37 +44,41 @@ pub struct ExtentSet {
 
 impl ExtentSet {
     /// Reads the footer and any range tombstones, and nothing else. May wait for the disk.
-    pub fn open(name: String, bytes: Bytes, pages: Arc<dyn Pages>, salt: u64) -> Result<Self> {
+    pub fn open(name: String, bytes: FileBytes, pages: Arc<dyn Pages>, salt: u64) -> Result<Self> {
         let attempt = || Self::parse(name.clone(), bytes.clone(), Arc::clone(&pages), salt);
         match attempt() {
-            Err(error) if error.code() == ErrorCode::Corruption && pages.is_copy() => {
-                pages.refill(bytes.len().saturating_sub(BLOCK_BYTES)..bytes.len())?;
+            Err(error) if error.code() == ErrorCode::Corruption && bytes.is_copy() => {
+                pages.refill(bytes.length().saturating_sub(BLOCK_BYTES)..bytes.length())?;
                 attempt()
             }
             opened => opened,
         }
     }
 
-    fn parse(name: String, bytes: Bytes, pages: Arc<dyn Pages>, salt: u64) -> Result<Self> {
+    fn parse(name: String, bytes: FileBytes, pages: Arc<dyn Pages>, salt: u64) -> Result<Self> {
         let tail = |skip: usize, length: usize| {
-            let Some(start) = bytes.len().checked_sub(skip + length) else {
+            let Some(start) = bytes.length().checked_sub(skip + length) else {
                 return Err(Error::corruption(&name, 0, "the file is too short for its footer"));
             };
             pages
                 .fetch(start..start + length)
                 .map_err(|error| Error::from(error).context(&name))?;
-            Ok(&bytes[start..][..length])
+            Ok(bytes.inspect(|file| file[start..][..length].to_vec()))
         };
         let damaged = |what| {
-            Error::corruption(&name, bytes.len().saturating_sub(size_of::<Trailer>()) as u64, what)
+            Error::corruption(
+                &name,
+                bytes.length().saturating_sub(size_of::<Trailer>()) as u64,
+                what,
+            )
         };
 
-        let trailer =
-            Trailer::read_from_bytes(tail(0, size_of::<Trailer>())?).expect("it is sized");
+        let end = tail(0, size_of::<Trailer>())?;
+        let trailer = Trailer::read_from_bytes(&end).expect("it is sized");
         if trailer.magic != MAGIC {
             return Err(damaged("the file does not end as a set does"));
         }
-        let footer_bytes = tail(size_of::<Trailer>(), trailer.footer_bytes.get() as usize)?;
+        let footer_bytes = &tail(size_of::<Trailer>(), trailer.footer_bytes.get() as usize)?;
         if trailer.checksum != xxh3_64_with_seed(footer_bytes, trailer.format.into()) {
             return Err(damaged("the footer does not match its checksum"));
         }
@@ -84,9 +91,10 @@ impl ExtentSet {
         if footer.salt != salt {
             return Err(damaged("this is not the set that the catalog names"));
         }
-        let checked_bytes = (footer.checked_bytes.get() as usize).min(bytes.len());
+        let checked_bytes = (footer.checked_bytes.get() as usize).min(bytes.length());
         let checksum_bytes = checked_bytes.div_ceil(BLOCK_BYTES) * size_of::<U64>();
-        if checked_bytes + checksum_bytes + footer_bytes.len() + size_of::<Trailer>() != bytes.len()
+        if checked_bytes + checksum_bytes + footer_bytes.len() + size_of::<Trailer>()
+            != bytes.length()
         {
             return Err(damaged("the file's length is not the one in its footer"));
         }
@@ -104,7 +112,7 @@ impl ExtentSet {
         };
         let blocks = Blocks::new(name, bytes, pages, salt, checked_bytes);
         let (stamp, erasures, masks) = Default::default();
-        let set = Self { blocks, window, stamp, erasures, sections, masks };
+        let set = Self { blocks, trailer: end.into(), window, stamp, erasures, sections, masks };
         Ok(Self { erasures: on_helper(|_| set.read_erasures())?, ..set })
     }
 
@@ -122,10 +130,9 @@ impl ExtentSet {
         self.blocks.salt()
     }
 
-    /// The end of the file, which tells it from any other. For helper threads.
+    /// The end of the file, which tells it from any other.
     pub fn trailer(&self) -> &[u8] {
-        let length = self.file_bytes() as usize;
-        self.blocks.unverified(length - size_of::<Trailer>()..length)
+        &self.trailer
     }
 
     /// The whole file, having checked every block. For helper threads.

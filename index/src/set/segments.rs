@@ -88,10 +88,8 @@ impl Documents for ExtentSet {
             && let Ok([start, end]) =
                 self.entries::<U64>(Section::RowOffsets, ordinal..ordinal + 2, Access::Core)
         {
-            row::expect_vector(
-                self.blocks.unverified(start.get() as usize..end.get() as usize),
-                bytes,
-            );
+            let row = start.get() as usize..end.get() as usize;
+            row::expect_vector(self.blocks.address(row), bytes);
         }
     }
 }

@@ -85,14 +85,14 @@ pub fn level_dot(query: &[i8], levels: &[u8]) -> i32 {
 
 /// Asks for `items` to be brought into the cache. It touches no page, resident or not.
 #[inline]
-pub fn prefetch<T>(items: &[T]) {
+pub fn prefetch<T>(items: *const [T]) {
     #[cfg(target_arch = "x86_64")]
     {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
         const LINE_BYTES: usize = 64;
-        let bytes = items.as_ptr_range();
-        let mut line = bytes.start.cast::<i8>().map_addr(|it| it / LINE_BYTES * LINE_BYTES);
-        while line < bytes.end.cast() {
+        let end = items.cast::<T>().wrapping_add(items.len());
+        let mut line = items.cast::<i8>().map_addr(|it| it / LINE_BYTES * LINE_BYTES);
+        while line < end.cast() {
             // SAFETY: every x86-64 processor has SSE, and a prefetch never faults.
             unsafe { _mm_prefetch::<_MM_HINT_T0>(line) };
             line = line.wrapping_add(LINE_BYTES);

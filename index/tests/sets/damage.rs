@@ -148,7 +148,12 @@ fn a_block_in_the_wrong_place_is_corruption() {
 
 #[test]
 fn another_set_under_the_same_name_is_corruption() {
-    let opened = ExtentSet::open("the.set".into(), one_file(), Arc::new(Resident), SALT + 1);
+    let opened = ExtentSet::open(
+        "the.set".into(),
+        esker_model::FileBytes::fixed(one_file()),
+        Arc::new(Resident),
+        SALT + 1,
+    );
     blamed_offset(&opened.err().expect("it is refused"));
 }
 

@@ -56,7 +56,12 @@ fn cold_shelf() -> (Shelf, Arc<Disk>) {
     let write = |n: u64| Write::new(n, format!("{n:04}"), Some(vec![n as u8; 1000]));
     let mut shelf = Shelf::of(&[&(1..=2000).map(write).collect::<Vec<_>>()]);
     let disk = Arc::<Disk>::default();
-    let set = ExtentSet::open("the.set".into(), shelf.files[0].clone(), disk.clone(), SALT);
+    let set = ExtentSet::open(
+        "the.set".into(),
+        esker_model::FileBytes::fixed(shelf.files[0].clone()),
+        disk.clone(),
+        SALT,
+    );
     shelf.sets[0] = set.unwrap().into();
     (shelf, disk)
 }

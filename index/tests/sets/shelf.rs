@@ -27,7 +27,8 @@ impl Pages for Resident {
 }
 
 pub fn open(file: Bytes) -> Result<Arc<ExtentSet>> {
-    ExtentSet::open("the.set".into(), file, Arc::new(Resident), SALT).map(Arc::new)
+    ExtentSet::open("the.set".into(), esker_model::FileBytes::fixed(file), Arc::new(Resident), SALT)
+        .map(Arc::new)
 }
 
 /// Tries a read on the core first.

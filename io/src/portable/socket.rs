@@ -112,6 +112,10 @@ impl Connection {
 }
 
 impl Stream for Connection {
+    fn has_hung_up(&self) -> bool {
+        crate::net::has_hung_up(&self.socket.fd)
+    }
+
     fn poll_receive(&self, cx: &mut Context<'_>, input: &mut Vec<u8>) -> Poll<io::Result<usize>> {
         let (socket, poller) = (&self.socket, &self.watch.as_ref().map_err(|error| *error)?.poller);
         if socket.may_have_input.get() {

@@ -103,7 +103,7 @@ impl Cache {
         cached.bytes.store(allocated_bytes, Relaxed);
         let (clock, last_read) = (Arc::clone(&self.clock), Mutex::default());
         let copy = Copy {
-            length: bytes.len(),
+            length: bytes.length(),
             pages,
             patch,
             original,
@@ -192,10 +192,6 @@ impl Pages for Copy {
     fn fetch(&self, range: Range<usize>) -> io::Result<()> {
         self.touch();
         self.pages.fetch(range)
-    }
-
-    fn is_copy(&self) -> bool {
-        true
     }
 
     fn refill(&self, range: Range<usize>) -> Result<()> {

@@ -142,6 +142,10 @@ impl Stream for Connection {
     fn poll_send(&self, cx: &mut Context<'_>, output: &mut Vec<u8>) -> Poll<io::Result<()>> {
         either!(self, connection => connection.poll_send(cx, output))
     }
+
+    fn has_hung_up(&self) -> bool {
+        either!(self, connection => connection.has_hung_up())
+    }
 }
 
 pub enum Log {

@@ -2,6 +2,7 @@
 //! the daemon's cpus, and end when they have been idle for a while.
 
 use std::{
+    cell::Cell,
     collections::VecDeque,
     future::poll_fn,
     mem,
@@ -24,6 +25,10 @@ use super::{driver::Core, sched};
 use crate::Lane;
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(10);
+
+thread_local! {
+    pub(super) static IS_HELPER: Cell<bool> = const { Cell::new(false) };
+}
 
 type Job = Box<dyn FnOnce() + Send>;
 
@@ -173,6 +178,7 @@ impl Pool {
         let pool = self.clone();
         let started = thread::Builder::new().name(self.0.name.into()).spawn(move || {
             sched::release_to(&pool.0.cpus);
+            IS_HELPER.set(true);
             if pool.0.priority == Priority::Low {
                 sched::lower_priority();
             }

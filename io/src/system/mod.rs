@@ -88,6 +88,11 @@ pub fn run_core<T: 'static>(
     Ok(output.take().expect("the driver stops cleanly only after main"))
 }
 
+/// Whether a panic on this thread reaches a task of a core, which may survive it.
+pub fn passes_panics_on() -> bool {
+    Core::current().is_some() || helpers::IS_HELPER.get()
+}
+
 /// A core's handle on the real world.
 #[derive(Clone)]
 pub struct System(Rc<Core>);

@@ -211,6 +211,10 @@ impl Connection {
 }
 
 impl Stream for Connection {
+    fn has_hung_up(&self) -> bool {
+        crate::net::has_hung_up(&*self.sender.socket)
+    }
+
     fn poll_receive(&self, cx: &mut Context<'_>, input: &mut Vec<u8>) -> Poll<io::Result<usize>> {
         let state = &mut *self.receiver.state.borrow_mut();
         self.receiver.receive(&self.ring, state);

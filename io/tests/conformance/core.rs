@@ -180,7 +180,7 @@ fn files_are_created_once_and_outlive_their_names_when_mapped() {
             env.remove_file(&path).await.unwrap();
             mapped.pages.fetch(0..contents.len()).unwrap();
             assert!(mapped.pages.is_resident(contents.len() / 3..contents.len()));
-            assert!(mapped.bytes == contents);
+            assert!(mapped.bytes.inspect(|bytes| bytes == contents));
         }
         env.remove_dir(&dir).await.unwrap();
         env.remove_dir(&dir).await.unwrap();

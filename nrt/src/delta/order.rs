@@ -104,7 +104,7 @@ impl SortedKeys<'_> {
             // In loops as tight as these, the misses of the caches and of the TLB overlap.
             let mut heads = [&[][..]; ENTRY_GROUP];
             heads.iter_mut().zip(entries.clone()).for_each(|(head, it)| *head = &it.row[..1]);
-            heads.into_iter().for_each(prefetch);
+            heads.into_iter().for_each(|it| prefetch(it));
         }
         if let Some(Entry { row, .. }) = entries.next() {
             prefetch(&row[..row.len().min(READ_AHEAD_BYTES)]);

@@ -121,6 +121,6 @@ impl Documents for Delta {
     }
 
     fn expect_vector(&self, ordinal: u32, bytes: usize) {
-        esker_index::row::expect_vector(&self.entry(ordinal).row, bytes);
+        esker_index::row::expect_vector(&*self.entry(ordinal).row, bytes);
     }
 }

@@ -67,6 +67,7 @@ impl World {
             traps: RefCell::default(),
             holds: RefCell::default(),
             stalled_lanes: RefCell::default(),
+            panic_trap: RefCell::default(),
             released: Signal::default(),
             steps_to_crash: Cell::default(),
             journal: RefCell::default(),
@@ -123,6 +124,7 @@ pub struct Machine {
     traps: RefCell<Vec<(Matcher, Failure)>>,
     holds: RefCell<Vec<Matcher>>,
     stalled_lanes: RefCell<Vec<Lane>>,
+    panic_trap: RefCell<Option<PanicTrap>>,
     released: Signal,
     steps_to_crash: Cell<Option<u64>>,
     journal: RefCell<Vec<Access>>,
@@ -172,6 +174,10 @@ impl Machine {
     }
 }
 
+type PanicTrap = Box<dyn FnMut(Lane) -> bool>;
+
+struct PlannedPanic;
+
 /// Faults.
 impl Machine {
     pub fn set_faults(&self, faults: Faults) {
@@ -192,6 +198,18 @@ impl Machine {
     /// Fails the next operation that `matches`.
     pub fn fail_next(&self, failure: Failure, matches: impl FnMut(&Access) -> bool + 'static) {
         self.traps.borrow_mut().push((Box::new(matches), failure));
+    }
+
+    /// Makes the next job panic whose lane `matches`. The engine may survive no other panic.
+    pub fn panic_next(&self, matches: impl FnMut(Lane) -> bool + 'static) {
+        self.panic_trap.replace(Some(Box::new(matches)));
+    }
+
+    /// In the task that waited for the job, as the real helpers do it.
+    fn spring_panic(&self, lane: Lane) {
+        if self.panic_trap.borrow_mut().take_if(|matches| matches(lane)).is_some() {
+            std::panic::resume_unwind(Box::new(PlannedPanic));
+        }
     }
 
     /// Keeps operations that match from starting, until [`release`](Self::release).

@@ -10,7 +10,7 @@ use std::{
 
 use bytes::Bytes;
 use esker_io::{AlignedBuf, BLOCK_BYTES, MappedFile};
-use esker_model::Pages;
+use esker_model::{FileBytes, Pages};
 use fastrand::Rng;
 
 use super::Faults;
@@ -67,7 +67,9 @@ pub fn map(
     let mut memory = AlignedBuf::zeroed(bytes.len());
     memory[..bytes.len()].copy_from_slice(bytes);
     MappedFile {
-        bytes: Bytes::from_owner(Mapping { memory, _lease: lease }).slice(..bytes.len()),
+        bytes: FileBytes::fixed(
+            Bytes::from_owner(Mapping { memory, _lease: lease }).slice(..bytes.len()),
+        ),
         pages: Arc::new(MappedPages { cache: shared.clone(), id, path: Arc::new(path) }),
     }
 }

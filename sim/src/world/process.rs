@@ -1,6 +1,7 @@
 //! The simulated [`Env`].
 
 use std::{
+    any::Any,
     io::{self, ErrorKind, Write},
     ops::Range,
     path::{Path, PathBuf},
@@ -15,7 +16,7 @@ use esker_io::{
 use esker_model::{Result, StoreAddress, Timestamp};
 
 use super::{
-    Call, Machine,
+    Call, Machine, PlannedPanic,
     directory::Shared,
     file::{File, SECTOR_BYTES, survival_rate},
     pages,
@@ -91,6 +92,7 @@ impl Env for Process {
         lane: Lane,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> T {
+        self.machine.spring_panic(lane);
         self.detach(async move |machine| machine.run_job(lane, job).await).await
     }
 
@@ -100,6 +102,7 @@ impl Env for Process {
         lane: Lane,
         fill: impl FnOnce(&mut dyn Write) -> Result<T> + Send + 'static,
     ) -> Result<Option<(OpenFile, T)>> {
+        self.machine.spring_panic(lane);
         let process = self.clone();
         let created =
             self.operate(Call::CreateFile, path, 0..0, async move |machine, path, fault| {
@@ -250,6 +253,10 @@ impl Env for Process {
             Ok(volume.free_bytes())
         })
         .await
+    }
+
+    fn survives(&self, panic: &(dyn Any + Send)) -> bool {
+        panic.is::<PlannedPanic>()
     }
 
     fn major_faults(&self) -> u64 {

@@ -1,10 +1,10 @@
-//! Each write of the tour fails in turn, and the process crashes at each step of the disk.
+//! Each write of the tour fails in turn, each job panics, and the process crashes at each step of the disk.
 //!
 //! The step that meets the fault happens whole or not at all, and the rest go as if it had not.
 
 use std::{cell::Cell, rc::Rc};
 
-use esker_io::Verb;
+use esker_io::{Lane, Verb};
 use esker_model::ErrorCode;
 use esker_sim::{Access, Call, Failure, check_stopped, check_store};
 
@@ -131,6 +131,29 @@ fn crash(home: Home, stride: usize, steps_after: usize) {
     }
 }
 
+/// Makes every `stride`th job panic that a helper does for a collection.
+fn panic_in_jobs(home: Home, stride: usize) {
+    let pictures = undisturbed(home).0;
+    let is_survived = |&number: &usize| {
+        let (_case, rig, seen) = (Case(number), tour::rig(home), Rc::new(Cell::new(0)));
+        let counter = seen.clone();
+        rig.world.panic_next(move |lane| {
+            !matches!(lane, Lane::File | Lane::Store)
+                && counter.replace(counter.get() + 1) == number
+        });
+        survives(&rig, &pictures, || seen.get() > number, go_on, 1)
+    };
+    let survived = (0..).step_by(stride).take_while(is_survived).count();
+    assert!(survived * stride > STEPS.len());
+    println!("{home:?}: {survived} panics were survived");
+}
+
+#[test]
+fn a_sample_of_the_jobs_panic() {
+    panic_in_jobs(Home::Disk, 3);
+    panic_in_jobs(Home::Store, 13);
+}
+
 #[test]
 fn the_tour_writes_every_kind_of_file_and_object() {
     let journal = [Home::Disk, Home::Store].map(|home| undisturbed(home).1).concat();
@@ -164,6 +187,7 @@ fn sweep(home: Home) {
     fail_writes(home, Failure::Before, 1, usize::MAX);
     fail_writes(home, Failure::After, 1, usize::MAX);
     crash(home, 1, usize::MAX);
+    panic_in_jobs(home, 1);
 }
 
 #[test]

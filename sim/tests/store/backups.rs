@@ -1,8 +1,8 @@
 //! Backups, restores and verification.
 
-use esker_io::Verb;
+use esker_io::{Env, Verb};
 use esker_model::{
-    BackupReport, CollectionOptions,
+    BackupOptions, BackupReport, CollectionOptions,
     Durability::{Local, Remote},
     ErrorCode, Op, Provenance, ReadOptions, Restore, RestoreReport, Result, Source, Timestamp,
     Write,
@@ -14,8 +14,14 @@ use crate::cluster::{Cluster, Daemon, STORE, books, code, rows, write};
 pub const BACKUP: &str = "file:///backup";
 
 fn back_up_to(daemon: &Daemon, url: &str) -> Result<BackupReport> {
+    back_up_keeping(daemon, url, 0)
+}
+
+/// Zero keeps all.
+pub fn back_up_keeping(daemon: &Daemon, url: &str, keep: usize) -> Result<BackupReport> {
+    let options = BackupOptions { repair: false, keep: keep.try_into().ok() };
     let (node, placement) = (&daemon.node, daemon.node.host.locate(&books())?);
-    daemon.run(node.shard_of(&books()).back_up(&placement, &url.parse()?, false, node.deadline()))
+    daemon.run(node.shard_of(&books()).back_up(&placement, &url.parse()?, options, node.deadline()))
 }
 
 pub fn back_up(daemon: &Daemon) -> BackupReport {
@@ -26,6 +32,7 @@ pub fn restore(daemon: &Daemon, at: Option<Timestamp>) -> Result<RestoreReport> 
     let restore = Restore {
         from: BACKUP.parse()?,
         original: None,
+        backup: None,
         at: at.map(Into::into),
         unannounced: false,
     };
@@ -53,7 +60,7 @@ fn a_restore_is_another_collection_and_can_be_undone() {
 }
 
 #[test]
-fn a_later_run_copies_only_new_sets_and_deletes_those_that_were_merged() {
+fn a_later_run_copies_only_new_sets_and_deletes_only_what_it_is_told_to() {
     let (cluster, writer) = Cluster::new(Local, &["merge.enabled=false", "merge.fan_out=2"]);
     let copied = || {
         [
@@ -70,7 +77,9 @@ fn a_later_run_copies_only_new_sets_and_deletes_those_that_were_merged() {
     assert!(back_up_to(&writer, BACKUP).is_err());
     assert_eq!(copied(), [1, 2]);
     writer.compact().unwrap();
-    assert_eq!(copied(), [1, 1]);
+    assert_eq!(copied(), [1, 3]);
+    back_up_keeping(&writer, BACKUP, 2).unwrap();
+    assert_eq!(copied(), [0, 1]);
     assert_eq!(code(back_up_to(&writer, STORE)), ErrorCode::InvalidArgument);
     assert!(
         cluster
@@ -80,6 +89,88 @@ fn a_later_run_copies_only_new_sets_and_deletes_those_that_were_merged() {
             .message()
             .contains("is a backup")
     );
+}
+
+#[test]
+fn a_run_that_fails_at_any_request_leaves_every_listed_backup_whole() {
+    for (failure, number) in [Failure::Before, Failure::After]
+        .into_iter()
+        .flat_map(|it| (0..).map(move |n| (it, n)).take(60))
+    {
+        let (cluster, writer) = Cluster::new(Remote, &[]);
+        let mut expected = Vec::new();
+        for body in ["1", "2", "3"] {
+            writer.put("k", body);
+            writer
+                .run(
+                    writer
+                        .open()
+                        .unwrap()
+                        .compact(Some(&cluster.world.now().into()), writer.node.deadline()),
+                )
+                .unwrap();
+            expected.push((writer.status().flushed_ts, rows([("k", body)])));
+            if body != "3" {
+                back_up(&writer);
+            }
+        }
+        let mut left = number;
+        cluster.world.fail_next(failure, move |request| {
+            left -= i32::from(matches!(request.call, Call::Store(_)));
+            left < 0
+        });
+        let _ = back_up_keeping(&writer, BACKUP, 2);
+        cluster.sleep(4000);
+
+        let (host, url) = (&writer.node.host, BACKUP.parse().unwrap());
+        let listed = writer.run(host.list_backups(&writer.node.env, &url, &books())).unwrap();
+        assert!(listed.len() >= 2, "{failure:?} {number}");
+        assert_eq!(cluster.verify(BACKUP).problems, [""; 0]);
+        back_up_keeping(&writer, BACKUP, 1).unwrap();
+        assert_eq!(
+            cluster.world.object_urls("backup/collections").len(),
+            2,
+            "{failure:?} {number}"
+        );
+        restore(&writer, None).unwrap();
+        assert_eq!(writer.rows(), expected[2].1);
+    }
+}
+
+#[test]
+fn a_backup_that_is_being_restored_keeps_its_sets_until_a_later_run() {
+    let (cluster, writer) = Cluster::new(Remote, &[]);
+    writer.put("k", "old");
+    back_up(&writer);
+    let mut config = cluster.config("alone", &[]);
+    config.store = Default::default();
+    let alone = cluster.start_with(&config).unwrap();
+    let mut is_armed = true;
+    let (pause, node) = (alone.node.env.clone(), alone.node.clone());
+    cluster.world.hold(move |request| {
+        if request.is(Call::Store(Verb::Get), "/sets/") && std::mem::take(&mut is_armed) {
+            pause.pause_store(true);
+        }
+        false
+    });
+    alone.node.env.spawn(async move {
+        let from = BACKUP.parse().unwrap();
+        let restore = Restore { from, original: None, backup: None, at: None, unannounced: false };
+        node.shard_of(&books()).restore(&books(), &restore).await.unwrap();
+    });
+    cluster.sleep(500);
+
+    writer.put("k", "new");
+    let horizon = cluster.world.now().into();
+    writer.run(writer.open().unwrap().compact(Some(&horizon), writer.node.deadline())).unwrap();
+    let objects = || {
+        back_up_keeping(&writer, BACKUP, 1).unwrap();
+        cluster.world.object_urls("backup/collections").len()
+    };
+    assert_eq!(objects(), 3);
+    alone.node.env.pause_store(false);
+    cluster.sleep(500);
+    assert_eq!((alone.rows(), objects()), (rows([("k", "old")]), 2));
 }
 
 #[test]

@@ -211,6 +211,25 @@ fn the_collections_of_a_store_of_format_1_become_remote_until_they_are_altered()
 }
 
 #[test]
+fn a_backup_of_format_1_is_listed_and_outlasts_the_next() {
+    const URL: &str = "file:///proc/self/cwd/backup";
+    let daemon = Role::Alone.start(&recordings().join("0.1.0"));
+    let listed = || daemon.run(&format!("backups c --from {URL}")).ok().lines();
+    let restored = |name: &str| {
+        let restore = format!("restore {name} --original c --from {URL} --backup 1");
+        let views = daemon.run(&restore).json()["views"].as_array().unwrap().len();
+        (views, daemon.run(&format!("export {name}")).ok().lines())
+    };
+    let (first, before) = (listed(), restored("before"));
+    assert!(first.len() == 1 && before.0 == 3 && !before.1.is_empty());
+
+    daemon.run("delete c --prefix `` --yes").ok();
+    daemon.run("compact c --horizon now --yes").ok();
+    assert_eq!(daemon.run(&format!("backup c --to {URL}")).json()["backup"], "2");
+    assert_eq!((&listed()[0], restored("after")), (&first[0], before));
+}
+
+#[test]
 fn commands_print_what_they_printed() {
     for release in releases() {
         let daemon = Role::Alone.start(&release);

@@ -195,8 +195,12 @@ impl Daemon {
         Options::default().server(self.address())
     }
 
+    pub fn client(&self) -> Client {
+        Client::new(self.options())
+    }
+
     pub fn collection(&self, name: &str) -> Collection {
-        Client::new(self.options()).collection(name).unwrap()
+        self.client().collection(name).unwrap()
     }
 
     /// A client command, run in the daemon's directory.

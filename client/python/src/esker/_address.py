@@ -3,6 +3,7 @@
 import os
 import socket
 import ssl
+import struct
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,8 @@ class Address:
     def _open_tcp(self, host: str, port: int, timeout: float) -> socket.socket:
         plain = socket.create_connection((host, port), timeout)
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        # A reset stops the daemon's work for us. A plain close only ends the requests.
+        plain.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         if self.tls is None:
             return plain
         try:

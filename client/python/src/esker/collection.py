@@ -120,16 +120,18 @@ class Collection(Reader):
         """What `esker status` prints."""
         return dict(self._ask(Request.STATUS, wire.text(0x01, self.name)))
 
-    def alter(self, **policy: Unpack[Policy]) -> None:
+    def alter(self, *, durability: str | None = None, **policy: Unpack[Policy]) -> None:
         """retention: how long past snapshots stay readable, such as "30d", or "forever".
         history_mode: whether history has bodies: "metadata", "full" or "hybrid".
         history_window: how long a history view keeps a revision, or "none".
         hybrid_window: how young a revision must be for "hybrid" to keep its body.
+        durability: with a shared store, "remote" or "local".
         """
-        self._ask(Request.ALTER, wire.field(0x60, json_bytes(as_json(**policy))))
+        options = as_json(durability=durability, **policy)
+        self._ask(Request.ALTER, wire.field(0x60, json_bytes(options)))
 
     def rebuild_view(self) -> None:
-        """Fills this view anew. That collapses a history to one revision for each live key."""
+        """Fills this view anew. A history keeps its revisions, and gains any that it lacks."""
         self._ask(Request.REBUILD_VIEW)
 
     def reconcile_view(self, *, repair: bool = False) -> dict[str, Any]:
