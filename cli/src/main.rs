@@ -1,55 +1,31 @@
 //! The `esker` binary: the daemon, and the commands that talk to one.
+//!
+//! This crate has the arguments and the terminal. The JSON is in `esker-json`, and imports are in
+//! `esker-import`.
+//!
+//! Modules, lowest first:
+//!
+//! - `allocator`: the memory allocator.
+//! - `log`: the daemon's log.
+//! - `failure`: why a command failed.
+//! - `output`: text for a person, or JSON lines for a program.
+//! - `flags`: flags that several commands share.
+//! - `context`: what every command is given.
+//! - `commands`: a file for each command, or for a few that are alike.
 
 mod allocator;
 mod commands;
 mod context;
 mod failure;
 mod flags;
-mod import;
-mod input;
-mod json;
 mod log;
 mod output;
-mod pipeline;
-mod predecessors;
 
 use std::{env, process::ExitCode};
 
 use clap::{Parser, error::ErrorKind};
 
-use crate::{
-    commands::Command,
-    context::Context,
-    failure::Failure,
-    flags::{Connection, StoreFlags},
-    output::Output,
-};
-
-const GETTING_STARTED: &str = "\
-Getting started, with `esker serve` running in another terminal:
-  esker create books
-  esker put books dune '{\"year\":1965}'
-  esker get books dune
-
-`esker help COMMAND` explains a command.";
-
-/// A storage daemon for documents that change. Every read runs at one snapshot, and can be run
-/// again later at that snapshot.
-#[derive(Parser)]
-#[command(name = "esker", version, max_term_width = 100, after_help = GETTING_STARTED)]
-struct Arguments {
-    #[command(flatten)]
-    connection: Connection,
-    #[command(flatten)]
-    store: StoreFlags,
-
-    /// Print one JSON object a line, as is done when standard output is not a terminal
-    #[arg(long, global = true, help_heading = "Common options")]
-    json: bool,
-
-    #[command(subcommand)]
-    command: Command,
-}
+use crate::{commands::Arguments, context::Context, failure::Failure, output::Output};
 
 fn main() -> ExitCode {
     failure::abort_on_panic();
@@ -63,7 +39,7 @@ fn main() -> ExitCode {
         .and_then(|options| arguments.command.start(Context::new(options, output, arguments.store)))
     {
         Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => failure.report(output),
+        Err(failure) => output.report(failure),
     }
 }
 
@@ -74,7 +50,7 @@ fn explain_usage(mistake: &clap::Error) -> ExitCode {
         mistake.exit();
     }
     let text = mistake.to_string();
-    Failure::usage(text.trim_start_matches("error: ").trim_end()).report(output)
+    output.report(Failure::usage(text.trim_start_matches("error: ").trim_end()))
 }
 
 #[cfg(test)]

@@ -10,14 +10,13 @@ use esker_client::{
     Author, Change, ChangePage, ChangeQuery, CollectionId, Commit, CrdtOp, Moment, Read, Result,
     Row, Scan, Timestamp, blocking::Collection, limits,
 };
-use serde::Serialize;
+use esker_json::{RowFormat, ThroughJson};
 
 use crate::{
     context::Context,
     failure::Outcome,
     flags::{Keys, Target, duration, moment},
-    json::{CommitPrinter, Style},
-    output::{Show, text},
+    output::changes::CommitPrinter,
 };
 
 const RETRY_AFTER: Duration = Duration::from_millis(200);
@@ -61,7 +60,7 @@ impl Changes {
     pub fn run(self, context: Context) -> Outcome {
         let mut collection = context.collection(&self.target.name)?;
         let status = collection.status()?;
-        let mut printer = CommitPrinter::new(context.output, Style::of(&status));
+        let mut printer = CommitPrinter::new(context.output, RowFormat::of(&status));
         let mut query = ChangeQuery::default();
         (query.after, query.range) = (self.after.clone(), self.keys.range());
         if self.snapshot {
@@ -82,7 +81,7 @@ impl Changes {
                 && page.through >= *end.get_or_insert(page.snapshot)
                 && printer.is_whole()
             {
-                context.output.remark(&Reached { through: page.through });
+                context.output.remark(&ThroughJson { through: page.through });
                 return Ok(());
             }
         }
@@ -133,16 +132,5 @@ fn setting(Row { key, body, vector, state, expires_at, .. }: Row) -> Change {
     match state {
         Some(state) => Change::Crdt { key, op: CrdtOp::Resync(state).to_json(), expires_at },
         None => Change::Put { key, body, vector, expires_at },
-    }
-}
-
-#[derive(Serialize)]
-struct Reached {
-    through: Timestamp,
-}
-
-impl Show for Reached {
-    fn show(&self) -> String {
-        format!("That is every commit up to {}", text::moment(self.through))
     }
 }

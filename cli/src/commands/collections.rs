@@ -4,13 +4,13 @@ use clap::Args;
 use esker_client::{
     CollectionInfo, CollectionOptions, Durability, HistoryMode, HistoryWindow, Retention, Span,
 };
+use esker_json::Dropped;
 use serde::Serialize;
 
 use crate::{
     context::Context,
     failure::{Failure, Outcome},
     flags::{Confirmation, Declaration, Target, parsed},
-    json::Dropped,
     output::Show,
 };
 

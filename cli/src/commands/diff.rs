@@ -1,15 +1,14 @@
 //! `esker diff`.
 
 use clap::Args;
-use esker_client::{DiffQuery, Difference, Moment, Read, Timestamp};
-use serde::Serialize;
+use esker_client::{DiffQuery, Moment, Read};
+use esker_json::{DiffTotalsJson, DifferenceJson, diff_lines};
 
 use crate::{
     context::Context,
     failure::Outcome,
     flags::{Keys, Target, moment},
-    json::Key,
-    output::{Show, difference, text},
+    output::{Show, text},
 };
 
 /// List the keys whose bodies or vectors differ between two snapshots, in key order
@@ -42,36 +41,22 @@ impl Diff {
         // The later comes first, so that whatever is kept for the earlier has both.
         let to = collection.hold(self.to.map_or_else(Read::latest, Read::as_of))?;
         let from = collection.hold(Read::as_of(self.from))?;
-        let (mut query, mut totals) = (DiffQuery::new(from, to), Totals::default());
+        let (mut query, mut totals) = (DiffQuery::new(from, to), DiffTotalsJson::default());
         query.range = self.keys.range();
         loop {
             let page = collection.diff(&query)?;
             (totals.from, totals.to) = (page.from, page.to);
-            for Difference { key, from, to } in &page.differences {
-                let (change, total) = match (from, to) {
-                    (None, _) => (Change::Added, &mut totals.added),
-                    (_, None) => (Change::Removed, &mut totals.removed),
-                    _ => (Change::Changed, &mut totals.changed),
-                };
-                *total += 1;
-                let mut diff = None;
+            for difference in &page.differences {
+                let mut json = DifferenceJson::new(difference);
+                totals.count(json.change);
                 if self.bodies {
-                    let mut body =
-                        |at| collection.get_at(key, Read::as_of(at)).map(|it| Some(it?.body));
-                    diff = Some(difference::lines(
-                        body(page.from)?.as_deref(),
-                        body(page.to)?.as_deref(),
-                    ));
+                    let mut body = |at| {
+                        collection.get_at(&difference.key, Read::as_of(at)).map(|it| Some(it?.body))
+                    };
+                    json.diff =
+                        Some(diff_lines(body(page.from)?.as_deref(), body(page.to)?.as_deref()));
                 }
-                let (from, to) = (*from, *to);
-                context.output.print(&KeyJson {
-                    key: Key::of(key),
-                    change,
-                    from,
-                    to,
-                    diff,
-                    bytes: key,
-                })?;
+                context.output.print(&json)?;
             }
             query.continuation = page.continuation;
             if query.continuation.is_none() {
@@ -82,46 +67,16 @@ impl Diff {
     }
 }
 
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Change {
-    Added,
-    Removed,
-    Changed,
-}
-
-#[derive(Serialize)]
-struct KeyJson<'a> {
-    key: Key,
-    change: Change,
-    from: Option<Timestamp>,
-    to: Option<Timestamp>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    diff: Option<Vec<String>>,
-    #[serde(skip)]
-    bytes: &'a [u8],
-}
-
-impl Show for KeyJson<'_> {
+impl Show for DifferenceJson<'_> {
     fn show(&self) -> String {
         let sign = ['+', '-', '~'][self.change as usize];
-        let mut shown = difference::show(&format!("{sign} {}", text::printable(self.bytes)));
-        shown
-            .extend(self.diff.iter().flatten().map(|it| format!("\n    {}", difference::show(it))));
+        let mut shown = text::diff_line(&format!("{sign} {}", text::printable(self.bytes)));
+        shown.extend(self.diff.iter().flatten().map(|it| format!("\n    {}", text::diff_line(it))));
         shown
     }
 }
 
-#[derive(Default, Serialize)]
-struct Totals {
-    from: Timestamp,
-    to: Timestamp,
-    added: u64,
-    removed: u64,
-    changed: u64,
-}
-
-impl Show for Totals {
+impl Show for DiffTotalsJson {
     fn show(&self) -> String {
         let Self { added, removed, changed, .. } = self;
         let (from, to) = (text::time(self.from), text::time(self.to));

@@ -2,10 +2,11 @@
 
 use clap::Args;
 use esker_daemon::doctor::{Finding, Verdict, examine};
+use esker_json::invalid;
 
 use crate::{
     context::Context,
-    failure::{Outcome, invalid},
+    failure::Outcome,
     flags::Settings,
     output::{
         print_bytes, print_json_lines,

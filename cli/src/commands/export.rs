@@ -4,14 +4,13 @@ use std::mem;
 
 use clap::Args;
 use esker_client::{Error, Read, Row, Timestamp, limits};
+use esker_json::{CountJson, ErrorJson, ExportMark, RowFormat};
 use indicatif::ProgressBar;
-use serde_json::json;
 
 use crate::{
     context::Context,
     failure::Outcome,
     flags::{Selection, SnapshotFlags, Target},
-    json::{CountJson, Part, Style},
     output::{print_bytes, print_json_lines},
 };
 
@@ -36,7 +35,7 @@ impl Export {
         let context = context.with_timeout(self.snapshot.timeout);
         let output = context.output;
         let mut collection = context.collection(&self.target.name)?;
-        let style = Style::of(&collection.status()?);
+        let format = RowFormat::of(&collection.status()?);
         let read = Read::as_of(collection.hold(self.snapshot.read())?);
 
         // A bar would be drawn over rows that go to the same terminal.
@@ -47,7 +46,7 @@ impl Export {
 
         let scan = self.selection.scan().limit(limits::MAX_PAGE_ROWS);
         let mut exported = CountJson { snapshot: Timestamp::ZERO, count: 0 };
-        let mut printer = Printer { style, is_first: true };
+        let mut printer = Printer { format, is_first: true };
         // The latest row waits until it is known whether another follows.
         let mut latest = None;
         for page in collection.pages(scan, read.with_vector(true).with_state(true)) {
@@ -67,7 +66,7 @@ impl Export {
 }
 
 struct Printer {
-    style: Style,
+    format: RowFormat,
     is_first: bool,
 }
 
@@ -75,8 +74,8 @@ impl Printer {
     fn print<'a>(&mut self, rows: impl IntoIterator<Item = &'a Row>, is_last: bool) -> Outcome {
         let mut lines = Vec::new();
         for row in rows {
-            Part::new(mem::take(&mut self.is_first), is_last)
-                .write(&self.style.row(row), &mut lines);
+            ExportMark::new(mem::take(&mut self.is_first), is_last)
+                .write(&self.format.row(row), &mut lines);
         }
         print_bytes(&lines)
     }
@@ -85,9 +84,8 @@ impl Printer {
     /// stops the import behind it.
     fn fail(&self, error: &Error) {
         if !self.is_first {
-            let line = json!({"error": error.code().name(), "message": error.message()});
             // The export's own error is the one to report.
-            let _ = print_json_lines([line]);
+            let _ = print_json_lines([ErrorJson::with(error, ())]);
         }
     }
 }

@@ -3,12 +3,12 @@
 use bytesize::ByteSize;
 use clap::Args;
 use esker_client::{HistoryQuery, HistorySource, Moment, limits::MAX_BODY_BYTES};
+use esker_json::{HistoryJson, RowFormat, parse_token};
 
 use crate::{
     context::Context,
     failure::Outcome,
     flags::{Bytes, SnapshotFlags, Target, moment},
-    json::{HistoryJson, Style, parse_token},
 };
 
 /// List the revisions of one key, oldest first
@@ -64,11 +64,11 @@ impl History {
         let context = context.with_timeout(self.snapshot.timeout);
         let mut collection = context.collection(&self.target.name)?;
         let page = collection.history(&query, self.snapshot.read())?;
-        let style = match page.source {
-            HistorySource::None => Style::default(),
-            _ => Style::of(&collection.status()?),
+        let format = match page.source {
+            HistorySource::None => RowFormat::default(),
+            _ => RowFormat::of(&collection.status()?),
         };
-        let json = HistoryJson::new(&page, style);
+        let json = HistoryJson::new(&page, format);
         context.output.print(&if self.diff { json.with_differences() } else { json })
     }
 }

@@ -2,11 +2,11 @@
 
 use std::{fs, path::PathBuf};
 
-use clap::{Args, CommandFactory};
+use clap::{Args, Command};
 use clap_complete::Shell;
 use esker_client::Error;
 
-use crate::{Arguments, failure::Outcome, output::print_bytes};
+use crate::{failure::Outcome, output::print_bytes};
 
 /// Print the script that completes esker's commands and flags in a shell
 #[derive(Args)]
@@ -15,9 +15,9 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self) -> Outcome {
+    pub fn run(self, mut esker: Command) -> Outcome {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut Arguments::command(), "esker", &mut script);
+        clap_complete::generate(self.shell, &mut esker, "esker", &mut script);
         print_bytes(&script)
     }
 }
@@ -30,9 +30,9 @@ pub struct Man {
 }
 
 impl Man {
-    pub fn run(self) -> Outcome {
+    pub fn run(self, esker: Command) -> Outcome {
         let written = fs::create_dir_all(&self.directory)
-            .and_then(|()| clap_mangen::generate_to(Arguments::command(), &self.directory));
+            .and_then(|()| clap_mangen::generate_to(esker, &self.directory));
         Ok(written.map_err(|cause| Error::from(cause).context(self.directory.display()))?)
     }
 }

@@ -23,12 +23,39 @@ mod top;
 mod view;
 mod write;
 
-use clap::Subcommand;
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::{
     context::Context,
     failure::{Failure, Outcome},
+    flags::{Connection, StoreFlags},
 };
+
+const GETTING_STARTED: &str = "\
+Getting started, with `esker serve` running in another terminal:
+  esker create books
+  esker put books dune '{\"year\":1965}'
+  esker get books dune
+
+`esker help COMMAND` explains a command.";
+
+/// A storage daemon for documents that change. Every read runs at one snapshot, and can be run
+/// again later at that snapshot.
+#[derive(Parser)]
+#[command(name = "esker", version, max_term_width = 100, after_help = GETTING_STARTED)]
+pub struct Arguments {
+    #[command(flatten)]
+    pub connection: Connection,
+    #[command(flatten)]
+    pub store: StoreFlags,
+
+    /// Print one JSON object a line, as is done when standard output is not a terminal
+    #[arg(long, global = true, help_heading = "Common options")]
+    pub json: bool,
+
+    #[command(subcommand)]
+    pub command: Command,
+}
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -132,8 +159,8 @@ impl Command {
             Self::Top(command) => command.run(context),
             Self::Doctor(command) => command.run(context),
             Self::Token(command) => command.run(context),
-            Self::Completions(command) => command.run(),
-            Self::Man(command) => command.run(),
+            Self::Completions(command) => command.run(Arguments::command()),
+            Self::Man(command) => command.run(Arguments::command()),
             Self::Status(command) => command.run(context),
             Self::Create(command) => command.run(context),
             Self::Alter(command) => command.run(context),

@@ -2,12 +2,12 @@
 
 use clap::Subcommand;
 use esker_client::Moment;
+use esker_json::Dropped;
 
 use crate::{
     context::Context,
     failure::Outcome,
     flags::{Target, moment},
-    json::Dropped,
     output::{Show, text},
 };
 

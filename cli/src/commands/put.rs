@@ -9,6 +9,7 @@ use clap::{ArgGroup, Args, Subcommand};
 use esker_client::{
     Batch, Count, CrdtOp, Error, ErrorCode, KeyRange, Result, Timestamp, limits::MAX_BODY_BYTES,
 };
+use esker_json::{AckJson, CountJson};
 
 use crate::{
     context::Context,
@@ -17,7 +18,6 @@ use crate::{
         Bytes, Confirmation, Provenance, Selection, Target, Visibility, WriteTimeout, duration,
         vector,
     },
-    json::{AckJson, CountJson},
     output::text,
 };
 

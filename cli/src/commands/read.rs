@@ -2,12 +2,12 @@
 
 use clap::Args;
 use esker_client::ErrorCode;
+use esker_json::{CountJson, RowFormat};
 
 use crate::{
     context::Context,
     failure::{Failure, Outcome},
     flags::{Bytes, Paging, Projection, Selection, SnapshotFlags, Target},
-    json::{CountJson, Style},
     output::{print_bytes, text},
 };
 
@@ -46,12 +46,12 @@ impl Get {
         let lookup =
             collection.get_many(&self.keys, self.projection.apply(self.snapshot.read()))?;
         let status = collection.status()?;
-        let style = Style::of(&status);
+        let format = RowFormat::of(&status);
         let mut absent = Vec::new();
         for (key, row) in self.keys.iter().zip(&lookup.rows) {
             match row {
                 Some(row) if self.raw => print_bytes(&row.body)?,
-                Some(row) => context.output.print(&style.row(row).at(lookup.snapshot))?,
+                Some(row) => context.output.print(&format.row(row).at(lookup.snapshot))?,
                 None => absent.push(format!("\"{}\"", text::printable(&key.0))),
             }
         }
@@ -98,7 +98,7 @@ impl Scan {
             self.paging.apply(self.selection.scan().reverse(self.reverse).limit(self.limit))?;
         let mut collection = context.collection(&self.target.name)?;
         let page = collection.scan(scan, self.projection.apply(self.snapshot.read()))?;
-        context.output.print(&Style::of(&collection.status()?).page(&page))
+        context.output.print(&RowFormat::of(&collection.status()?).page(&page))
     }
 }
 

@@ -6,16 +6,15 @@ use clap::Args;
 use esker_client::{
     CollectionStatus, Filter, Moment, Page, Read, Result, Scan, blocking::Collection,
 };
+use esker_import::{Entry, Input, Pipeline, ReadAhead, Vectors};
+use esker_json::{Query, RowFormat, invalid, parse_query};
 use esker_model::{Condition, Schema};
 
 use crate::{
     context::Context,
-    failure::{Outcome, invalid},
+    failure::Outcome,
     flags::{self, Paging, Projection, Selection, SnapshotFlags, Target},
-    input::{Entry, Feed, Source, Vectors},
-    json::{Query, Style, parse_query},
     output::Output,
-    pipeline::Pipeline,
 };
 
 const QUERIES_IN_FLIGHT: usize = 32;
@@ -93,7 +92,7 @@ impl Search {
         }
         let read = self.projection.apply(self.snapshot.read());
         let page = collection.scan(plan.scan(Query::default())?, read)?;
-        context.output.print(&Style::of(&status).page(&page).scored())
+        context.output.print(&RowFormat::of(&status).page(&page).scored())
     }
 }
 
@@ -153,24 +152,24 @@ impl Plan<'_> {
     ) -> Outcome {
         let mut vectors = self.flags.vectors.as_deref().map(Vectors::open).transpose()?;
         vectors.iter().try_for_each(|vectors| vectors.check_fits(status.vector))?;
-        let source = Source::open(path)?;
-        let name = source.name.clone();
-        let feed = Feed::of_lines(source, parse_query);
+        let input = Input::open(path)?;
+        let name = input.name.clone();
+        let lines = ReadAhead::of_lines(input, parse_query);
 
         let first = collection.scan(Scan::all().limit(1), self.flags.snapshot.read())?;
         let read = self.flags.projection.apply(Read::as_of(Moment::from(first.snapshot)));
         let mut pipeline = Pipeline::new(collection, QUERIES_IN_FLIGHT);
         let print = |(line, page): (u64, Result<Page>)| {
             let page = page.map_err(|error| error.context(format_args!("{name}, line {line}")))?;
-            output.print(&Style::of(status).page(&page).scored())
+            output.print(&RowFormat::of(status).page(&page).scored())
         };
-        while let Some(entries) = feed.take() {
+        while let Some(entries) = lines.take() {
             let last = entries.len() - 1;
             for (index, Entry { line, parsed, .. }) in entries.into_iter().enumerate() {
                 let scan = parsed.and_then(|query| self.scan(with_row(query, vectors.as_mut())?));
                 // A failure comes back in its turn.
                 let _ = pipeline.push(line, |to| to.start_page(scan?, read.clone()));
-                while let Some(answer) = pipeline.pop_due(index == last && feed.is_dry()) {
+                while let Some(answer) = pipeline.pop_due(index == last && lines.is_dry()) {
                     print(answer)?;
                 }
             }
@@ -187,7 +186,7 @@ fn with_row(query: Query, vectors: Option<&mut Vectors>) -> Result<Query> {
         Some(_) if query.vector.is_some() => {
             Err(invalid("it has a vector, and --vectors gives one"))
         }
-        Some(vectors) => Ok(Query { vector: Some(vectors.next()?), ..query }),
+        Some(vectors) => Ok(Query { vector: Some(vectors.next_vector()?), ..query }),
         None => Ok(query),
     }
 }

@@ -6,8 +6,8 @@ use clap::{Args, Subcommand};
 use esker_client::{CollectionName, CollectionStatus, StoreStatus};
 use esker_daemon::without_daemon;
 use esker_engine::Inspector;
+use esker_json::Forgotten;
 use esker_model::{ReaderInterval, Retainer, StorageReport, StoredSet};
-use serde::Serialize;
 
 use crate::{
     context::Context,
@@ -27,11 +27,11 @@ pub struct Storage {
     collection: Option<CollectionName>,
 
     #[command(subcommand)]
-    part: Option<Part>,
+    part: Option<ExportMark>,
 }
 
 #[derive(Subcommand)]
-enum Part {
+enum ExportMark {
     /// List or remove the records by which readers keep sets from being deleted
     #[command(subcommand)]
     Readers(Readers),
@@ -72,12 +72,17 @@ impl Storage {
                     let reports = store.storage(self.collection.as_ref()).await?;
                     reports.iter().try_for_each(|report| output.print(report))
                 }
-                Some(Part::Readers(Readers::List(target))) => output.print_list(
+                Some(ExportMark::Readers(Readers::List(target))) => output.print_list(
                     &store.readers(&target.name).await?,
                     ["READER", "OLDEST", "NEWEST"],
                     interval_cells,
                 ),
-                Some(Part::Readers(Readers::Forget(Forget { target, reader, oldest, newest }))) => {
+                Some(ExportMark::Readers(Readers::Forget(Forget {
+                    target,
+                    reader,
+                    oldest,
+                    newest,
+                }))) => {
                     store
                         .forget(
                             &target.name,
@@ -89,11 +94,6 @@ impl Storage {
             })
         })?
     }
-}
-
-#[derive(Serialize)]
-struct Forgotten {
-    forgotten: String,
 }
 
 impl Show for Forgotten {

@@ -10,13 +10,14 @@ use std::{
 use clap::{Args, Subcommand};
 use esker_config::{Grant, TokenFile};
 use esker_daemon::{new_token, read_tokens};
+use esker_json::invalid;
 use esker_model::{Error, ErrorCode, Result, limits};
 use serde::Serialize;
 use tempfile::NamedTempFile;
 
 use crate::{
     context::Context,
-    failure::{Outcome, invalid},
+    failure::Outcome,
     flags::parsed,
     output::{Show, print_bytes, text::printable},
 };

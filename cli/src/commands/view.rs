@@ -5,13 +5,13 @@ use esker_client::{
     CollectionName, Reconciliation, Span, ViewDefinition, ViewInfo, ViewStatus,
     blocking::Collection,
 };
+use esker_json::{Dropped, invalid};
 use serde::Serialize;
 
 use crate::{
     context::Context,
-    failure::{Outcome, invalid},
+    failure::Outcome,
     flags::{Condition, Confirmation, parsed},
-    json::Dropped,
     output::{Show, text},
 };
 

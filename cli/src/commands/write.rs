@@ -4,17 +4,14 @@ use std::path::Path;
 
 use clap::Args;
 use esker_client::{Ack, Error, ErrorCode, Result, Source, blocking::Collection};
-use serde::Serialize;
+use esker_import::{Entry, Input, Pipeline, Predecessors, ReadAhead};
+use esker_json::{AckJson, BatchLine, ErrorJson, LineJson, parse_batch};
 
 use crate::{
     context::Context,
     failure::Outcome,
     flags::{Target, Visibility, WriteTimeout},
-    input::{self, Entry, Feed},
-    json::{AckJson, BatchLine, ErrorJson, parse_batch},
     output::Output,
-    pipeline::Pipeline,
-    predecessors::Predecessors,
 };
 
 const BATCHES_IN_FLIGHT: usize = 256;
@@ -52,7 +49,7 @@ impl Write {
     pub fn run(self, context: Context) -> Outcome {
         let Self { target, stop_on_error, visibility, wait } = self;
         let context = context.with_timeout(wait.timeout);
-        let feed = Feed::of_lines(input::Source::open(Path::new("-"))?, move |text| {
+        let lines = ReadAhead::of_lines(Input::open(Path::new("-"))?, move |text| {
             let mut line = parse_batch(text)?;
             line.batch
                 .iter_mut()
@@ -69,7 +66,7 @@ impl Write {
             predecessors: Predecessors::default(),
         };
 
-        send(&feed, &mut pipeline, &mut answers)?;
+        send(&lines, &mut pipeline, &mut answers)?;
         while let Some(answer) = pipeline.pop() {
             answers.print(answer)?;
         }
@@ -82,11 +79,11 @@ type Label = (u64, Option<Source>);
 
 /// Returns at the end of the input, or when no more may be sent.
 fn send(
-    feed: &Feed<BatchLine>,
+    lines: &ReadAhead<BatchLine>,
     pipeline: &mut Pipeline<Label, Ack>,
     answers: &mut Answers,
 ) -> Outcome {
-    while let Some(entries) = feed.take() {
+    while let Some(entries) = lines.take() {
         let last = entries.len() - 1;
         for (index, Entry { line, parsed, .. }) in entries.into_iter().enumerate() {
             let start = match answers.stop_on_error {
@@ -106,7 +103,7 @@ fn send(
                 Err(_) if answers.stop_on_error => return Ok(()),
                 _ => {}
             }
-            while let Some(answer) = pipeline.pop_due(index == last && feed.is_dry()) {
+            while let Some(answer) = pipeline.pop_due(index == last && lines.is_dry()) {
                 answers.print(answer)?;
             }
             if answers.has_stopped() {
@@ -131,10 +128,6 @@ impl Answers {
     }
 
     fn print(&mut self, ((line, source), answer): (Label, Result<Ack>)) -> Outcome {
-        #[derive(Serialize)]
-        struct Place {
-            line: u64,
-        }
         if let Some(source) = source {
             self.predecessors.note_answer(&source, answer.as_ref().err().map(Error::code));
         }
@@ -149,7 +142,7 @@ impl Answers {
         {
             return Ok(());
         }
-        self.output.print(&ErrorJson::with(&error, Place { line }))?;
+        self.output.print(&ErrorJson::with(&error, LineJson { line }))?;
         self.failed += 1;
         self.first_error.get_or_insert(error);
         Ok(())

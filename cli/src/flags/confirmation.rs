@@ -4,8 +4,9 @@ use std::io::{self, IsTerminal};
 
 use clap::Args;
 use esker_client::Error;
+use esker_json::invalid;
 
-use crate::failure::{Failure, Outcome, invalid};
+use crate::failure::{Failure, Outcome};
 
 #[derive(Args)]
 pub struct Confirmation {

@@ -4,6 +4,7 @@ mod confirmation;
 mod connection;
 mod declaration;
 mod moment;
+mod parsing;
 mod provenance;
 mod rows;
 mod selection;
@@ -14,14 +15,19 @@ mod vector;
 
 use std::{ffi::OsString, os::unix::ffi::OsStringExt, time::Duration};
 
-use clap::Args;
+use clap::{
+    Args,
+    builder::{PossibleValue, PossibleValuesParser, TypedValueParser},
+};
 use esker_client::{CollectionName, Error};
+pub use esker_json::parse_duration as duration;
 
 pub use self::{
     confirmation::Confirmation,
     connection::Connection,
     declaration::Declaration,
     moment::moment,
+    parsing::ParseFlags,
     provenance::Provenance,
     rows::{Paging, Projection},
     selection::{Condition, Keys, Selection},
@@ -73,7 +79,11 @@ pub fn parsed<T: std::str::FromStr<Err = Error>>(text: &str) -> Result<T, String
     text.parse().map_err(|error: Error| error.message().to_owned())
 }
 
-pub fn duration(text: &str) -> Result<Duration, String> {
-    humantime::parse_duration(text)
-        .map_err(|_| format!("{text:?} is not a duration such as 500ms or 30d"))
+/// One of a few named values, of a type that knows nothing of the command line.
+pub fn choice<T: Copy + Send + Sync + 'static, const N: usize>(
+    choices: [(PossibleValue, T); N],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(choices.clone().map(|(name, _)| name)).map(move |given| {
+        choices.iter().find(|(name, _)| name.matches(&given, false)).expect("it was checked").1
+    })
 }

@@ -2,8 +2,7 @@
 
 use clap::Args;
 use esker_client::{Source, Timestamp};
-
-use crate::json::parse_source;
+use esker_json::parse_source;
 
 #[derive(Args, Clone)]
 pub struct Provenance {

@@ -2,8 +2,7 @@
 
 use clap::Args;
 use esker_client::{Read, Result, Scan};
-
-use crate::json::parse_token;
+use esker_json::parse_token;
 
 #[derive(Args)]
 pub struct Projection {

@@ -9,10 +9,10 @@ use std::{
 
 use clap::Args;
 use esker_config::Config;
+use esker_json::invalid;
 use esker_model::{Error, Result};
 
 use super::StoreFlags;
-use crate::failure::invalid;
 
 #[derive(Args)]
 pub struct Settings {

@@ -4,8 +4,7 @@ use std::{fs::File, io::Read};
 
 use encoding_rs_io::DecodeReaderBytes;
 use esker_client::{Error, Result, limits};
-
-use crate::json::parse_vector;
+use esker_json::parse_vector;
 
 /// Enough for the most dimensions, however they are laid out.
 const MAX_FILE_BYTES: usize = 1 << 20;

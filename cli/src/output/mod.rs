@@ -1,15 +1,21 @@
 //! Standard output and standard error: text for a person, or JSON lines for a program.
 
-pub mod difference;
-pub mod grid;
+pub mod changes;
+mod grid;
+mod history;
+pub mod import;
+mod replies;
+mod rows;
 pub mod text;
 
 use std::{
     io::{self, IsTerminal, Write},
+    process::ExitCode,
     time::Duration,
 };
 
 use esker_client::Error;
+use esker_json::ErrorJson;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
@@ -61,6 +67,19 @@ impl Output {
     /// Prints on standard error. If that fails there is nowhere left to say so.
     pub fn remark(self, item: &impl Show) {
         let _ = io::stderr().write_all(&self.line(item));
+    }
+
+    pub fn report(self, failure: Failure) -> ExitCode {
+        /// What a shell reports of a program that SIGPIPE ended.
+        const BROKEN_PIPE: u8 = 141;
+        let (error, details, status) = match &failure {
+            Failure::Error(error) => (error, None, 1),
+            Failure::Detailed(error, details) => (error, Some(details), 1),
+            Failure::Usage(error) => (error, None, 2),
+            Failure::OutputClosed => return BROKEN_PIPE.into(),
+        };
+        self.remark(&ErrorJson::with(error, details));
+        status.into()
     }
 
     /// A bar on standard error, if that is a terminal and `--json` was not given. It clears itself

@@ -2,8 +2,8 @@
 
 use bytesize::ByteSize;
 use comfy_table::{Row, Table, presets};
-use esker_client::Timestamp;
-use indicatif::HumanCount;
+use esker_client::{KeyRange, Timestamp};
+pub use esker_json::{plural, printable, printable_lines};
 use jiff::tz::TimeZone;
 
 /// Ends with a line break.
@@ -53,31 +53,6 @@ pub fn size(bytes: u64) -> String {
     ByteSize(bytes).to_string()
 }
 
-pub fn plural(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
-}
-
-/// One line that cannot steer a terminal: control characters and stray bytes are escaped.
-pub fn printable(bytes: &[u8]) -> String {
-    let reorders = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    let mut text = String::new();
-    for chunk in bytes.utf8_chunks() {
-        for c in chunk.valid().chars() {
-            if c.is_control() || reorders(c) {
-                text.extend(c.escape_default())
-            } else {
-                text.push(c)
-            }
-        }
-        text += &chunk.invalid().escape_ascii().to_string();
-    }
-    text
-}
-
-pub fn printable_lines(bytes: &[u8]) -> String {
-    bytes.split(|&byte| byte == b'\n').map(printable).collect::<Vec<_>>().join("\n")
-}
-
 /// The start of a body, for a cell.
 pub fn excerpt(body: &[u8]) -> String {
     const CHARACTERS: usize = 60;
@@ -88,14 +63,25 @@ pub fn excerpt(body: &[u8]) -> String {
     }
 }
 
+pub fn range(KeyRange { start, end }: &KeyRange) -> String {
+    let end = end.as_ref().map(|end| format!(" up to \"{}\"", printable(end)));
+    format!("the keys from \"{}\"{}", printable(start), end.unwrap_or_else(|| " on".into()))
+}
+
+/// A line of a difference, coloured by its sign.
+pub fn diff_line(line: &str) -> String {
+    let shown = console::style(printable(line.as_bytes()));
+    match line.as_bytes()[0] {
+        b'-' => shown.red(),
+        b'+' => shown.green(),
+        _ => shown.yellow(),
+    }
+    .to_string()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn stored_bytes_cannot_steer_the_terminal() {
-        assert_eq!(printable(b"\x1b[2J\r\n\xff\xc3\xa9\xc2\x9b"), r"\u{1b}[2J\r\n\xffé\u{9b}");
-    }
 
     #[test]
     fn an_excerpt_ends_between_characters() {

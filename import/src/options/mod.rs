@@ -1,0 +1,61 @@
+//! How an input is read. docs/import.md describes each option, under the name of its flag.
+
+mod placeholder;
+
+use std::path::PathBuf;
+
+use encoding_rs::Encoding;
+
+pub use self::placeholder::Placeholder;
+use crate::spelling::Spelling;
+
+#[derive(Clone, Default)]
+pub struct ParseOptions {
+    /// The fields whose values, joined, are the key. With none, it is `id`.
+    pub keys: Vec<String>,
+    /// A NumPy array with a vector for each record.
+    pub vectors: Option<PathBuf>,
+    pub vector_field: Option<String>,
+    /// Members that are left out of the bodies.
+    pub omitted: Vec<String>,
+    /// Whether a record is a merge patch.
+    pub patch: bool,
+    pub encoding: Option<&'static Encoding>,
+    pub spelling: Spelling,
+    pub csv: CsvOptions,
+    pub debezium: DebeziumOptions,
+}
+
+#[derive(Clone, Default)]
+pub struct CsvOptions {
+    pub delimiter: Option<u8>,
+    pub header_line: Option<u16>,
+    /// Names that take the place of the header's.
+    pub columns: Vec<String>,
+    /// Columns whose cells are lists, each with its separator.
+    pub lists: Vec<(String, String)>,
+    pub no_quotes: bool,
+    /// Whether keys, keywords and a row of totals are taken as they stand.
+    pub verbatim: bool,
+}
+
+#[derive(Clone, Default)]
+pub struct DebeziumOptions {
+    pub table: Option<String>,
+    /// The decimal places of columns, for events with no schema.
+    pub scales: Vec<(String, i32)>,
+    /// Whether the key is known to be the table's primary key or replica identity.
+    pub trust_key: bool,
+    pub placeholder: Placeholder,
+    /// Columns in which an update's null removes the value, and those in which it keeps it.
+    pub null_removes: Vec<String>,
+    pub null_keeps: Vec<String>,
+    pub last_transaction: Option<LastTransaction>,
+}
+
+/// What a resumable import does with a last transaction that may not have ended.
+#[derive(Clone, Copy, PartialEq)]
+pub enum LastTransaction {
+    Store,
+    Wait,
+}

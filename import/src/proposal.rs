@@ -1,0 +1,235 @@
+//! Proposes the collection that fits a file, from its first records.
+
+use std::sync::Arc;
+
+use esker_client::{CollectionName, Field, FieldKind, Result, limits};
+use esker_json::{self as json, Proposal};
+use esker_model::Schema;
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use crate::{
+    csv::is_floated,
+    debezium::Events,
+    format::Format,
+    input::{Input, ReadAhead, Vectors},
+    mapping::Mapping,
+    reader::split,
+    reporter::Silent,
+    spelling::ValueError,
+};
+
+const SAMPLED_RECORDS: usize = 5000;
+/// Shorter lists of numbers are taken for vectors only by their names.
+const MIN_DIMENSIONS: usize = 16;
+/// Strings with more words than this, on average, are taken for prose.
+const MAX_KEYWORD_WORDS: f64 = 2.5;
+
+/// `None` if the file has no record that can be read.
+pub fn propose(name: &CollectionName, input: Input, mapping: Mapping) -> Option<Proposal> {
+    let mapping = Arc::new(mapping);
+    let (read_ahead, mut sample) = (bodies(input, Arc::clone(&mapping)), Sample::default());
+    let entries = std::iter::from_fn(|| read_ahead.take()).flatten().take(SAMPLED_RECORDS);
+    let mut dimensions = None;
+    for (body, vector) in entries.filter_map(|entry| entry.parsed.ok()) {
+        sample.records += 1;
+        dimensions = dimensions.or(vector);
+        sample.add("", &body, &mapping);
+    }
+    if sample.records == 0 {
+        return None;
+    }
+
+    let options = &mapping.options;
+    let array = options.vectors.as_deref().and_then(|path| Vectors::open(path).ok());
+    dimensions = array.map(|array| array.dimensions).or(dimensions);
+    let is_vector = |path: &String, seen: &FieldSample| match &options.vector_field {
+        Some(field) => field == path,
+        None => dimensions.is_none() && seen.is_like_a_vector(path),
+    };
+    let vector = sample.paths.iter().find(|(path, seen)| is_vector(path, seen));
+    let mut words = vec![
+        "esker".to_owned(),
+        "create".to_owned(),
+        name.as_str().trim_start_matches("default/").to_owned(),
+    ];
+    let mut schema = Schema::default();
+    for (path, seen) in &sample.paths {
+        let is_used = !options.omitted.contains(path)
+            && !seen.is_like_a_vector(path)
+            && vector.is_none_or(|it| it.0 != path);
+        let Some(kind) = seen.kind().filter(|_| is_used) else { continue };
+        schema.fields.push(Field::new(path, kind));
+        if schema.check().is_err() {
+            schema.fields.pop();
+        }
+    }
+    for field in &schema.fields {
+        let field = quote(&field.to_string());
+        words.push(format!(
+            "--field{}{field}",
+            if field.trim_start_matches('\'').starts_with('-') { "=" } else { " " }
+        ));
+    }
+    let dimensions = dimensions.or(vector.and_then(|it| it.1.list_length));
+    words.extend(dimensions.map(|size| format!("--vector {size}")));
+    let unflagged = vector.filter(|_| options.vector_field.is_none()).map(|it| quote(it.0));
+    let import_flags = unflagged.map(|path| format!("--vector-field {path} --omit {path}"));
+    Some(Proposal { create: words.join(" "), import_flags })
+}
+
+/// Each with the size of the vector that came beside it.
+fn bodies(input: Input, mapping: Arc<Mapping>) -> ReadAhead<(Value, Option<usize>)> {
+    ReadAhead::spawn(false, move |producer| {
+        let mut events = Events::default();
+        let mut body = |record: &str| -> Result<_> {
+            let (body, vector) = match mapping.format {
+                Format::Rows => json::parse_row(record).map(|row| (row.body, row.vector))?,
+                Format::Debezium => {
+                    (events.sample(record, &mapping)?.unwrap_or("{}".into()).into_bytes(), None)
+                }
+                _ => json::members(record).map(|_| (record.into(), None))?,
+            };
+            Ok((in_order(&body), vector.map(|it| it.len())))
+        };
+        split(input, &mapping, &Silent, &mut |line, record| {
+            producer.push(line, record, 0, &mut body)
+        })
+    })
+}
+
+/// An object as a list of objects of one member each, since a `Value` sorts its members.
+fn in_order(body: &[u8]) -> Value {
+    let members: IndexMap<String, Value> = serde_json::from_slice(body).unwrap_or_default();
+    members.into_iter().map(|member| Value::from_iter([member])).collect()
+}
+
+fn quote(word: &str) -> String {
+    match word.chars().all(|it| it.is_ascii_alphanumeric() || "_-.:/".contains(it)) {
+        true => word.to_owned(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}
+
+#[derive(Default)]
+struct Sample {
+    records: usize,
+    paths: IndexMap<String, FieldSample>,
+}
+
+/// The values at one path.
+#[derive(Default)]
+struct FieldSample {
+    kinds: Vec<FieldKind>,
+    has_objects: bool,
+    /// Whether they came as cells, any of which can be a keyword.
+    are_cells: bool,
+    strings: usize,
+    words: usize,
+    longest: usize,
+    list_length: Option<usize>,
+    lengths_differ: bool,
+}
+
+impl Sample {
+    fn add(&mut self, path: &str, value: &Value, mapping: &Mapping) {
+        if self.paths.len() >= 4 * limits::MAX_FIELDS && !self.paths.contains_key(path) {
+            return;
+        }
+        let seen = self.paths.entry(path.to_owned()).or_default();
+        let kind = match value {
+            Value::Null => return,
+            Value::Object(members) => {
+                seen.has_objects = true;
+                let inner = |name| {
+                    if path.is_empty() { String::clone(name) } else { format!("{path}.{name}") }
+                };
+                return members
+                    .iter()
+                    .for_each(|(name, value)| self.add(&inner(name), value, mapping));
+            }
+            Value::Array(elements) => {
+                seen.lengths_differ |=
+                    *seen.list_length.get_or_insert(elements.len()) != elements.len();
+                return elements.iter().for_each(|element| self.add(path, element, mapping));
+            }
+            Value::Bool(_) => FieldKind::Bool,
+            Value::Number(number) if number.is_i64() => FieldKind::Int,
+            Value::Number(_) => FieldKind::Float,
+            Value::String(text) => {
+                let is_cell =
+                    mapping.format == Format::Csv && !mapping.keys().iter().any(|key| key == path);
+                let may_be_list = is_cell || mapping.options.vector_field.as_deref() == Some(path);
+                if may_be_list && let Ok(list @ Value::Array(_)) = serde_json::from_str(text) {
+                    return self.add(path, &list, mapping);
+                }
+                seen.are_cells |= is_cell;
+                seen.strings += 1;
+                seen.words += text.split_whitespace().count();
+                seen.longest = seen.longest.max(text.len());
+                kind_of(text.trim(), is_cell, mapping)
+            }
+        };
+        if !seen.kinds.contains(&kind) {
+            seen.kinds.push(kind);
+        }
+    }
+}
+
+/// Digits that a number would not give back, as in a postal code, stay a keyword.
+fn kind_of(text: &str, is_cell: bool, mapping: &Mapping) -> FieldKind {
+    let could_be =
+        |kind| !matches!(mapping.options.spelling.json(kind, text), Err(ValueError::Invalid(_)));
+    let has_leading_zero = matches!(text.as_bytes(), [b'0' | b'+', b'0'..=b'9', ..]);
+    // PostgreSQL writes a time's infinity in lower case, and a number's with a capital.
+    let is_number = text.parse::<f64>().is_ok() && !text.ends_with("infinity");
+    let is_only_key = mapping.format == Format::Csv && !is_cell && mapping.keys().len() == 1;
+    if is_only_key && is_floated(text)
+        || is_cell && !has_leading_zero && text.parse::<i64>().is_ok()
+    {
+        FieldKind::Int
+    } else if !is_number && could_be(FieldKind::Time) {
+        FieldKind::Time
+    } else if is_cell
+        && !has_leading_zero
+        && text.contains(['.', ','])
+        && could_be(FieldKind::Float)
+    {
+        FieldKind::Float
+    } else if is_cell && ["true", "false"].iter().any(|it| text.eq_ignore_ascii_case(it)) {
+        FieldKind::Bool
+    } else {
+        FieldKind::Keyword
+    }
+}
+
+impl FieldSample {
+    /// `None` if no one type takes them all.
+    fn kind(&self) -> Option<FieldKind> {
+        use FieldKind::{Float, Int, Keyword, Text, Time};
+        let are_all = |kinds: [FieldKind; 2]| self.kinds.iter().all(|kind| kinds.contains(kind));
+        let is_prose = self.longest > limits::MAX_KEYWORD_BYTES
+            || self.words as f64 > MAX_KEYWORD_WORDS * self.strings as f64;
+        match self.kinds[..] {
+            _ if self.has_objects || self.kinds.is_empty() => None,
+            [only] if only != Keyword => Some(only),
+            _ if are_all([Int, Float]) => Some(Float),
+            _ if self.are_cells || are_all([Keyword, Time]) => {
+                Some(if is_prose { Text } else { Keyword })
+            }
+            _ => None,
+        }
+    }
+
+    fn is_like_a_vector(&self, path: &str) -> bool {
+        let name = path.to_lowercase();
+        let is_named = name.contains("vec") || name.contains("emb");
+        let fits = |length: usize| match self.kind() {
+            Some(FieldKind::Float) if length >= MIN_DIMENSIONS => true,
+            Some(FieldKind::Float | FieldKind::Int) => is_named,
+            _ => false,
+        };
+        !self.lengths_differ
+            && self.list_length.is_some_and(|it| it <= limits::MAX_DIMENSIONS && fits(it))
+    }
+}

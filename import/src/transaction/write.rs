@@ -1,0 +1,71 @@
+//! One change to one key.
+
+use esker_client::{Batch, Result};
+use esker_json::Document;
+
+/// Charged for each write beside its content, which bounds their number.
+const WRITE_BYTES: usize = 32;
+
+#[derive(Clone)]
+pub enum Write {
+    Put(Document),
+    /// `merged` is what the patch makes of the document that was read.
+    Patch {
+        patch: Document,
+        merged: Document,
+    },
+    Delete(Vec<u8>),
+}
+
+impl Write {
+    pub fn patch(patch: Document, earlier: Option<Document>) -> Result<Self> {
+        let merged = Document {
+            key: patch.key.clone(),
+            body: esker_model::merge_patch(earlier.as_ref().map(|it| &*it.body), &patch.body)?,
+            expires_at: earlier.as_ref().and_then(|it| it.expires_at),
+            vector: patch.vector.clone().or(earlier.and_then(|it| it.vector)),
+            state: None,
+        };
+        Ok(Self::Patch { patch, merged })
+    }
+
+    pub fn key(&self) -> &[u8] {
+        match self {
+            Self::Put(document) | Self::Patch { merged: document, .. } => &document.key,
+            Self::Delete(key) => key,
+        }
+    }
+
+    /// What the key holds after it.
+    pub fn document(&self) -> Option<&Document> {
+        match self {
+            Self::Put(document) | Self::Patch { merged: document, .. } => Some(document),
+            Self::Delete(_) => None,
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        match self {
+            Self::Put(document) => bytes_of(document),
+            Self::Patch { patch, merged } => bytes_of(patch) + bytes_of(merged),
+            Self::Delete(key) => WRITE_BYTES + key.len(),
+        }
+    }
+
+    pub fn add_to(self, batch: &mut Batch) {
+        match self {
+            Self::Put(document) => _ = document.add_to(batch, false),
+            Self::Patch { patch, .. } => _ = patch.add_to(batch, true),
+            Self::Delete(key) => _ = batch.delete(key),
+        }
+    }
+
+    /// A load takes no patches.
+    pub fn without_patch(self) -> Self {
+        if let Self::Patch { merged, .. } = self { Self::Put(merged) } else { self }
+    }
+}
+
+pub fn bytes_of(Document { key, body, vector, .. }: &Document) -> usize {
+    WRITE_BYTES + key.len() + body.len() + vector.as_deref().map_or(0, size_of_val)
+}

@@ -1,0 +1,145 @@
+//! The change feed: a commit a line, however large, written piece by piece.
+
+use esker_client::{Birth, Change, Commit, Crdt, CrdtOp, Result, Timestamp};
+use serde::Serialize;
+
+use crate::{
+    bytes::{Body, Key, RangeJson},
+    members::string,
+    parse::invalid,
+    rows::RowFormat,
+};
+
+/// How far a reading of the feed has got.
+#[derive(Serialize)]
+pub struct ThroughJson {
+    pub through: Timestamp,
+}
+
+/// How a commit is written out. A [`RowFormat`] writes it as JSON.
+pub trait CommitLayout {
+    fn begin(&self, commit: &Commit, out: &mut Vec<u8>);
+    fn change(&self, change: &Change, is_first: bool, out: &mut Vec<u8>) -> Result<()>;
+    fn end(&self, out: &mut Vec<u8>);
+}
+
+/// Joins the pieces of each commit, which may come in several pages.
+#[derive(Default)]
+pub struct CommitWriter {
+    /// The commit that has begun and not ended.
+    open: Option<Timestamp>,
+}
+
+impl CommitWriter {
+    pub fn is_whole(&self) -> bool {
+        self.open.is_none()
+    }
+
+    /// With these pieces, every commit up to `through` is whole.
+    pub fn write(
+        &mut self,
+        layout: &impl CommitLayout,
+        pieces: &[Commit],
+        through: Timestamp,
+    ) -> Result<Vec<u8>> {
+        let mut out = Vec::new();
+        for piece in pieces {
+            for change in &piece.changes {
+                let is_first = self.open != Some(piece.commit_ts);
+                if is_first {
+                    if self.open.replace(piece.commit_ts).is_some() {
+                        layout.end(&mut out);
+                    }
+                    layout.begin(piece, &mut out);
+                }
+                layout.change(change, is_first, &mut out)?;
+            }
+        }
+        if self.open.take_if(|open| *open <= through).is_some() {
+            layout.end(&mut out);
+        }
+        Ok(out)
+    }
+}
+
+impl CommitLayout for RowFormat {
+    fn begin(&self, Commit { commit_ts, author, .. }: &Commit, out: &mut Vec<u8>) {
+        let (origin, clock) = (string(&author.origin), author.clock);
+        let start = format!(
+            r#"{{"commit_ts":"{commit_ts}","origin":{origin},"author_clock":"{clock}","ops":["#
+        );
+        out.extend(start.bytes());
+    }
+
+    #[inline]
+    fn change(&self, change: &Change, is_first: bool, out: &mut Vec<u8>) -> Result<()> {
+        out.extend((!is_first).then_some(b','));
+        serde_json::to_writer(out, &OpJson::of(change, *self)?).expect("it has only string keys");
+        Ok(())
+    }
+
+    fn end(&self, out: &mut Vec<u8>) {
+        out.extend(b"]}\n");
+    }
+}
+
+/// As `esker write` takes it.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum OpJson<'a> {
+    Put {
+        put: Key,
+        #[serde(flatten)]
+        body: Body<'a>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        vector: Option<Vec<f32>>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        expires_at: Option<Timestamp>,
+    },
+    Delete {
+        delete: Key,
+    },
+    DeleteRange {
+        delete_range: RangeJson,
+    },
+    Join {
+        join: Key,
+        #[serde(flatten)]
+        joined: Joined,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        life: Option<Birth>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        expires_at: Option<Timestamp>,
+    },
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Joined {
+    Delta(Crdt),
+    State(Crdt),
+}
+
+impl<'a> OpJson<'a> {
+    fn of(change: &'a Change, format: RowFormat) -> Result<Self> {
+        Ok(match change {
+            Change::Put { key, body, vector, expires_at } => Self::Put {
+                put: Key::of(key),
+                body: format.body(body),
+                vector: vector.as_deref().map(|it| esker_model::vector::numbers(it).collect()),
+                expires_at: *expires_at,
+            },
+            Change::Delete { key } => Self::Delete { delete: Key::of(key) },
+            Change::DeleteRange(range) => Self::DeleteRange { delete_range: RangeJson::of(range) },
+            Change::Crdt { key, op, expires_at } => {
+                let (op, life) = CrdtOp::parse(op)?.without_life();
+                let joined = match op {
+                    CrdtOp::Resync(state) => Joined::State(state),
+                    CrdtOp::Delta(delta) => Joined::Delta(delta),
+                    _ => return Err(invalid("a commit holds a CRDT operation that reads")),
+                };
+                Self::Join { join: Key::of(key), joined, life, expires_at: *expires_at }
+            }
+        })
+    }
+}

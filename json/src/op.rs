@@ -1,0 +1,134 @@
+//! One operation of a batch. It is named by the member that holds its key, range or filter.
+
+use esker_client::{Batch, Birth, Crdt, CrdtOp, Filter, KeyRange, Result, Timestamp};
+use serde::Deserialize;
+use serde_json::{Map, Value, value::RawValue};
+
+use crate::{
+    bytes::{BODY_NEEDED, Key, parse_body},
+    members::members,
+    parse::{invalid, parse, parse_duration, parse_object, parse_vector, present},
+};
+
+/// Each operation, with the other members that it may have.
+const OPERATIONS: [(&str, &[&str]); 10] = [
+    ("put", &["value", "text", "base64", "vector", "ttl", "expires_at", "if_version"]),
+    ("delete", &["if_version"]),
+    ("patch", &["value", "vector", "ttl", "expires_at", "if_version", "must_exist"]),
+    ("delete_range", &[]),
+    ("delete_prefix", &[]),
+    ("delete_where", &["params"]),
+    ("increment", &["by", "ttl", "expires_at", "if_version"]),
+    ("add", &["members", "ttl", "expires_at", "if_version"]),
+    ("remove", &["members", "ttl", "expires_at", "if_version"]),
+    ("join", &["delta", "state", "life", "ttl", "expires_at", "if_version"]),
+];
+
+#[derive(Deserialize)]
+struct OpMembers<'a> {
+    #[serde(borrow, default, deserialize_with = "present")]
+    value: Option<&'a RawValue>,
+    text: Option<String>,
+    base64: Option<String>,
+    #[serde(borrow)]
+    vector: Option<&'a RawValue>,
+    ttl: Option<String>,
+    expires_at: Option<Timestamp>,
+    #[serde(default, deserialize_with = "present")]
+    if_version: Option<Timestamp>,
+    #[serde(default)]
+    must_exist: bool,
+    #[serde(default)]
+    params: Map<String, Value>,
+    #[serde(default, deserialize_with = "present")]
+    by: Option<i64>,
+    members: Option<Vec<String>>,
+    delta: Option<Crdt>,
+    state: Option<Crdt>,
+    life: Option<Birth>,
+}
+
+pub fn add_op(json: &str, batch: &mut Batch) -> Result<()> {
+    let (name, subject) = name_and_subject(json)?;
+    let mut parts: OpMembers<'_> = parse_object(json)?;
+    let key = || parse::<Key>(subject)?.into_bytes();
+    let mut body = || {
+        parse_body(parts.value, parts.text.take(), parts.base64.take())?.ok_or_else(|| {
+            invalid(if name == "put" { BODY_NEEDED } else { "a patch needs `value`" })
+        })
+    };
+    let mut write = match name {
+        "put" => batch.put(key()?, body()?),
+        "patch" if parts.must_exist => batch.patch_existing(key()?, body()?),
+        "patch" => batch.patch(key()?, body()?),
+        "delete" => {
+            let mut delete = batch.delete(key()?);
+            if let Some(version) = parts.if_version {
+                delete.if_version(version);
+            }
+            return Ok(());
+        }
+        "delete_range" => return range(subject).map(|range| batch.delete_range(range)),
+        "delete_prefix" if key()?.is_empty() => {
+            let why = r#"the prefix is empty; to delete every key, write "delete_range":["",null]"#;
+            return Err(invalid(why));
+        }
+        "delete_prefix" => return key().map(|it| batch.delete_range(KeyRange::prefix(it))),
+        "delete_where" => {
+            let mut filter = Filter::new(parse::<String>(subject)?);
+            filter.parameters.extend(parts.params);
+            batch.delete_where(filter);
+            return Ok(());
+        }
+        _ => batch.crdt(key()?, &crdt_op(name, &mut parts)?.with_life(parts.life.take())),
+    };
+    if let Some(vector) = parts.vector {
+        write.vector(&parse_vector(vector.get())?);
+    }
+    match (parts.ttl, parts.expires_at) {
+        (None, None) => &mut write,
+        (Some(ttl), None) => write.ttl(parse_duration(&ttl).map_err(invalid)?),
+        (None, Some(at)) => write.expires_at(at),
+        _ => return Err(invalid("give only one of `ttl` and `expires_at`")),
+    };
+    if let Some(version) = parts.if_version {
+        write.if_version(version);
+    }
+    Ok(())
+}
+
+pub fn op_name(json: &str) -> Result<&'static str> {
+    name_and_subject(json).map(|(name, _)| name)
+}
+
+/// A member that does not belong is refused, since a misspelt condition would be no condition.
+fn name_and_subject(json: &str) -> Result<(&'static str, &str)> {
+    let members = members(json)?;
+    let mut named = OPERATIONS.iter().filter(|(name, _)| members.contains_key(*name));
+    let (Some(&(name, parts)), None) = (named.next(), named.next()) else {
+        let names = OPERATIONS.map(|it| it.0).join("`, `");
+        return Err(invalid(format!("give exactly one of `{names}`")));
+    };
+    match members.keys().find(|&it| it != name && !parts.contains(&it.as_str())) {
+        Some(stray) => Err(invalid(format!("`{name}` takes no `{stray:.60}`"))),
+        None => Ok((name, members[name].get())),
+    }
+}
+
+fn range(json: &str) -> Result<KeyRange> {
+    let (start, end): (Key, Option<Key>) =
+        parse(json).map_err(|error| error.context("a range is [START, END or null]"))?;
+    Ok(KeyRange { start: start.into_bytes()?, end: end.map(Key::into_bytes).transpose()? })
+}
+
+fn crdt_op(name: &str, parts: &mut OpMembers<'_>) -> Result<CrdtOp> {
+    Ok(match (name, parts.members.take(), parts.delta.take(), parts.state.take()) {
+        ("increment", ..) => CrdtOp::Increment(parts.by.unwrap_or(1)),
+        ("add", Some(members), ..) => CrdtOp::Add(members),
+        ("remove", Some(members), ..) => CrdtOp::Remove(members),
+        (.., Some(delta), None) => CrdtOp::Delta(delta),
+        (.., None, Some(state)) => CrdtOp::Resync(state),
+        ("join", ..) => return Err(invalid("give exactly one of `delta` and `state`")),
+        _ => return Err(invalid(format!("`{name}` needs `members`, a list of strings"))),
+    })
+}

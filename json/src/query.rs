@@ -1,0 +1,28 @@
+//! A line of `esker search --queries`.
+
+use esker_client::Result;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use crate::parse::{parse_object, parse_vector};
+
+#[derive(Default)]
+pub struct Query {
+    pub text: Option<String>,
+    pub vector: Option<Vec<f32>>,
+    pub filter: Option<String>,
+}
+
+/// Other members are ignored, so that a file may carry labels and expected answers.
+pub fn parse_query(json: &str) -> Result<Query> {
+    #[derive(Deserialize)]
+    struct QueryJson<'a> {
+        text: Option<String>,
+        #[serde(borrow)]
+        vector: Option<&'a RawValue>,
+        r#where: Option<String>,
+    }
+    let QueryJson { text, vector, r#where } = parse_object(json)?;
+    let vector = vector.map(|json| parse_vector(json.get())).transpose()?;
+    Ok(Query { text, vector, filter: r#where })
+}
