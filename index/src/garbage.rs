@@ -125,7 +125,12 @@ impl Sweep {
             if older.newest(HashedKey::new(version.key))?.is_some() {
                 return Ok(None);
             }
-            let author = match Note::decode(note)?.rank() {
+            // Another collection may have changed a CRDT until it expired, so its grace starts then.
+            let note = Note::decode(note)?;
+            if note.expiry() > Some(self.graced) {
+                return Ok(None);
+            }
+            let author = match note.rank() {
                 Some(author) => Some(author.clone()),
                 None => all.author_of_load(version.id, Access::Helper)?,
             };

@@ -38,6 +38,14 @@ impl Note {
     pub fn rank(&self) -> Option<&Author> {
         self.outranked_by.as_ref().or(self.author.as_ref())
     }
+
+    /// Of its CRDT, which the note keeps when compaction makes an expired version a tombstone.
+    pub fn expiry(&self) -> Option<Timestamp> {
+        match self.lives.as_deref()? {
+            Lives::One { expiry, .. } => expiry.as_ref().map(|&(_, at)| at),
+            Lives::Several { lives, .. } => Life::shown(lives)?.expiry.map(|(_, at)| at),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

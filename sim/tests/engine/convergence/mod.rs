@@ -7,7 +7,7 @@ mod steps;
 
 use std::{collections::BTreeSet, env, ops::Range, time::Duration};
 
-use esker_model::{Change, Commit, KeyRange, Timestamp};
+use esker_model::{Change, Commit, Expiry, KeyRange, Timestamp};
 use fastrand::Rng;
 
 use self::{
@@ -213,4 +213,21 @@ fn replicas_end_equal_whatever_the_order_of_their_feeds() {
         let soon = mesh.soon();
         assert_eq!(newcomer.rows(soon), mesh.check_equal(soon), "a newcomer differs");
     }
+}
+
+#[test]
+fn a_counter_is_remembered_for_a_grace_period_after_it_expires() {
+    let [mut here, mut there] = [0, 1].map(|seed| Site::new(&mut Rng::with_seed(seed), &[]));
+    let expiry = Expiry::After(Duration::from_hours(2));
+    here.write(&[Step::increment(TOTAL, 1).expiring(expiry)]);
+    there.copy(&here.feed[0]);
+    there.rig.world.set_clock_forward(Duration::from_mins(119));
+    there.write(&[Step::increment(TOTAL, 2).expiring(expiry)]);
+
+    here.rig.world.set_clock_forward(Duration::from_mins(121));
+    for _ in 0..2 {
+        here.client().compact(Some(here.rig.world.now())).unwrap();
+    }
+    here.copy(&there.feed[1]);
+    assert_eq!(here.client().get(TOTAL).unwrap().as_deref(), Some(r#"{"counter":3}"#));
 }

@@ -37,6 +37,10 @@ impl Step {
         Self { kind: Kind::Crdt, key, text, expiry: Expiry::Never }
     }
 
+    pub fn expiring(self, expiry: Expiry) -> Self {
+        Self { expiry, ..self }
+    }
+
     /// A put or a delete.
     pub fn plain(rng: &mut Rng) -> Self {
         let kind = if rng.u8(..3) == 0 { Kind::Delete } else { Kind::Put };
