@@ -57,7 +57,7 @@ pub use self::{
     op::op_name,
     parse::{explain, invalid, parse_duration, parse_object, parse_vector},
     query::{Query, parse_query},
-    reply::{AckJson, CountJson, Dropped, ErrorJson, Forgotten, LineJson},
+    reply::{AckJson, CountJson, Dropped, ErrorJson, Forgotten, LineJson, WarningJson},
     rows::{PageJson, RowFormat, RowJson, parse_token},
     text::{plural, printable, printable_lines},
 };

@@ -56,3 +56,9 @@ pub struct Forgotten {
 pub struct LineJson {
     pub line: u64,
 }
+
+/// A request has succeeded, but has not done all that was asked.
+#[derive(Serialize)]
+pub struct WarningJson {
+    pub warning: String,
+}

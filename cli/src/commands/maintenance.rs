@@ -2,13 +2,12 @@
 
 use clap::Args;
 use esker_client::{Clock, CollectionStatus, HorizonHolder, Moment};
-use serde::Serialize;
+use esker_json::WarningJson;
 
 use crate::{
     context::Context,
     failure::Outcome,
     flags::{Confirmation, Target, moment},
-    output::Show,
 };
 
 /// Move a collection's recent writes from memory into an extent set
@@ -56,7 +55,7 @@ impl Compact {
         let status = context.collection(name)?.compact(self.horizon.clone())?;
         spinner.finish_and_clear();
         if self.horizon.is_some_and(|wanted| falls_short(&status, wanted)) {
-            let held = |it| Held {
+            let held = |it| WarningJson {
                 warning: format!("the horizon stays at {}: {it} holds it", status.horizon),
             };
             status.horizon_held_by.iter().for_each(|holder| context.output.remark(&held(holder)));
@@ -70,16 +69,5 @@ fn falls_short(status: &CollectionStatus, wanted: Moment) -> bool {
         Moment::Timestamp(at) => status.horizon < at,
         Moment::ServerTime(nanos) => status.clock == Clock::Source || status.horizon.0 < nanos,
         Moment::Pin(name) => !status.horizon_held_by.contains(&HorizonHolder::Pin(name)),
-    }
-}
-
-#[derive(Serialize)]
-struct Held {
-    warning: String,
-}
-
-impl Show for Held {
-    fn show(&self) -> String {
-        format!("warning: {}", self.warning)
     }
 }

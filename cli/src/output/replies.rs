@@ -1,7 +1,7 @@
 //! Counts, acknowledgements and errors for a terminal.
 
 use esker_client::ErrorCode;
-use esker_json::{AckJson, CountJson, Dropped, ErrorJson};
+use esker_json::{AckJson, CountJson, Dropped, ErrorJson, WarningJson};
 use serde::Serialize;
 
 use super::{Show, text};
@@ -18,6 +18,12 @@ impl Show for AckJson {
             if self.duplicate { "A duplicate: already committed by" } else { "Committed at" };
         let deleted = self.deleted.map(|it| format!("; deleted {}", text::plural(it, "document")));
         format!("{what} {}{}", text::moment(self.commit_ts), deleted.unwrap_or_default())
+    }
+}
+
+impl Show for WarningJson {
+    fn show(&self) -> String {
+        format!("warning: {}", self.warning)
     }
 }
 
