@@ -1,4 +1,4 @@
-# docs/install.md says how to run the image.
+# docs/guides/install.md says how to run the image.
 FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .

@@ -1,4 +1,4 @@
-# Prometheus rules for Esker. docs/monitoring.md says what to do about each alert.
+# Prometheus rules for Esker. docs/guides/monitoring.md says what to do about each alert.
 groups:
   - name: esker
     rules:

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 from harness import BINARY, ROOT, Daemon, free_port
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*/*.md"))]
 LOOSELY = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 
 
@@ -46,7 +46,7 @@ def on_a_terminal(script: Path) -> str:
 
 def test_the_tutorial(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
     """A block of text is what the commands before it print. Only one that shows an error may fail."""
-    page = (ROOT / "docs/tutorial.md").read_text()
+    page = (ROOT / "docs/guides/tutorial.md").read_text()
     for port in "7420", "7421":
         page = page.replace(port, str(free_port()))
     steps = re.findall(r"```sh\n(.*?)```(?:\n\n```text\n(.*?)```)?", page, re.DOTALL)
@@ -66,7 +66,7 @@ def test_the_tutorial(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
 def test_the_python_manual(daemon: Daemon, monkeypatch: pytest.MonkeyPatch) -> None:
     daemon.start()
     monkeypatch.setenv("ESKER_SERVER", str(daemon.socket))
-    outcome = doctest.testfile(str(ROOT / "docs/python.md"), module_relative=False)
+    outcome = doctest.testfile(str(ROOT / "docs/guides/python.md"), module_relative=False)
     assert outcome.attempted and not outcome.failed
 
 

@@ -15,7 +15,7 @@ from harness import ROOT, Daemon, eventually, free_port, http_get
 RULES = ROOT / "monitoring/alerts.yml"
 ALERTS = re.findall(r"alert: (\w+)", RULES.read_text())
 DASHBOARD = (ROOT / "monitoring/dashboard.json").read_text()
-MANUAL = (ROOT / "docs/monitoring.md").read_text()
+MANUAL = (ROOT / "docs/guides/monitoring.md").read_text()
 
 # A healthy daemon: each series' first value, and its growth in a minute.
 HEALTHY = {

@@ -27,7 +27,7 @@ def test_the_package_is_whole_and_runs_the_readme(
         "completions/esker",
         "_esker",
         "esker.fish",
-        "docs/operating.md",
+        "docs/guides/operating.md",
         "monitoring/alerts.yml",
         "third-party/bitmaps-*/LICENCE*",
     ]:

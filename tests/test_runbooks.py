@@ -1,4 +1,4 @@
-"""The procedures of docs/operating.md."""
+"""The procedures of docs/guides/operating.md."""
 
 import os
 import re
@@ -9,7 +9,7 @@ import esker
 import pytest
 from harness import BINARY, ROOT, Daemon, eventually, http_get
 
-GUIDE = (ROOT / "docs/operating.md").read_text()
+GUIDE = (ROOT / "docs/guides/operating.md").read_text()
 
 
 def test_backing_up_and_going_back(db: esker.Client, daemon: Daemon, tmp_path: Path) -> None:

@@ -1,4 +1,4 @@
-//! Esker's load generator and benchmarks. docs/performance.md gives the method.
+//! Esker's load generator and benchmarks. docs/reference/performance.md gives the method.
 
 pub mod bounds;
 pub mod compare;

@@ -63,10 +63,10 @@ mod tests {
     fn the_manual_names_every_command_and_flag() {
         fn check(command: &clap::Command, path: &str) {
             let manual = concat!(
-                include_str!("../../docs/cli.md"),
-                include_str!("../../docs/import.md"),
-                include_str!("../../docs/streams.md"),
-                include_str!("../../docs/views.md")
+                include_str!("../../docs/reference/cli.md"),
+                include_str!("../../docs/guides/import.md"),
+                include_str!("../../docs/guides/streams.md"),
+                include_str!("../../docs/guides/views.md")
             );
             assert!(manual.contains(path), "{path}");
             for flag in command.get_arguments().filter_map(clap::Arg::get_long) {

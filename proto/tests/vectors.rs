@@ -1,4 +1,4 @@
-//! The documents say what the code does: docs/protocol.md byte by byte, and docs/errors.md.
+//! The documents say what the code does: docs/reference/protocol.md byte by byte, and docs/reference/errors.md.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ const VECTOR: &[u8] = &[0, 0, 0x80, 0x3F, 0, 0, 0, 0xBF];
 
 /// Each `hex` block's name, which is its first comment, and its bytes.
 fn vectors() -> Vec<(&'static str, Vec<u8>)> {
-    let blocks = include_str!("../../docs/protocol.md").split("```hex\n").skip(1);
+    let blocks = include_str!("../../docs/reference/protocol.md").split("```hex\n").skip(1);
     blocks
         .map(|block| {
             let block = block.split_once("```").unwrap().0;
@@ -239,7 +239,7 @@ fn every_vector_decodes_and_encodes_as_documented() {
 
 #[test]
 fn the_table_of_requests_is_the_set_that_decodes() {
-    let manual = include_str!("../../docs/protocol.md");
+    let manual = include_str!("../../docs/reference/protocol.md");
     let table = manual.split_once("## Requests").unwrap().1.split_once("Any request").unwrap().0;
     for kind in 0..=u8::MAX {
         let bytes = [5, 0, 0, 0, 1, 0, 0, 0, kind];
@@ -255,7 +255,8 @@ fn the_table_of_requests_is_the_set_that_decodes() {
 
 #[test]
 fn the_table_of_errors_is_the_registry() {
-    let rows = include_str!("../../docs/errors.md").lines().filter(|row| row.starts_with("| `"));
+    let rows =
+        include_str!("../../docs/reference/errors.md").lines().filter(|row| row.starts_with("| `"));
     let documented: Vec<_> = rows
         .map(|row| row.split('|').map(|cell| cell.trim_matches([' ', '`'])).collect::<Vec<_>>())
         .map(|cells| (cells[1], cells[2] == "yes"))

@@ -1,4 +1,4 @@
-"""The client against the test vectors of docs/protocol.md, byte for byte."""
+"""The client against the test vectors of docs/reference/protocol.md, byte for byte."""
 
 import re
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from esker import _wire as wire
 from esker._connection import hello
 from esker._session import Session
 
-PROTOCOL = (ROOT / "docs/protocol.md").read_text()
+PROTOCOL = (ROOT / "docs/reference/protocol.md").read_text()
 VECTORS = {
     re.findall("# (.*)", block)[0]: bytes.fromhex(re.sub("#.*", "", block))
     for block in re.findall("```hex\n(.*?)```", PROTOCOL, re.DOTALL)
@@ -119,7 +119,9 @@ def test_errors() -> None:
         "late",
         True,
     )
-    documented = re.findall(r"^\| `(.*?)`", (ROOT / "docs/errors.md").read_text(), re.MULTILINE)
+    documented = re.findall(
+        r"^\| `(.*?)`", (ROOT / "docs/reference/errors.md").read_text(), re.MULTILINE
+    )
     assert {kind.CODE for kind in esker.EskerError.__subclasses__()} <= set(documented)
 
 

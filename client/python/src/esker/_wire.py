@@ -1,4 +1,4 @@
-"""Frames and fields, as docs/protocol.md lays them out. No I/O."""
+"""Frames and fields, as docs/reference/protocol.md lays them out. No I/O."""
 
 import struct
 from collections.abc import Container, Iterable, Iterator

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 
 class EskerError(Exception):
-    """`code` is one of docs/errors.md. If `retryable`, nothing changed and a repeat may succeed."""
+    """`code` is one of docs/reference/errors.md. If `retryable`, nothing changed and a repeat may succeed."""
 
     CODE: ClassVar[str] = "unknown"
 
