@@ -5,8 +5,8 @@
 //! may end with sets that amend its earlier ones.
 
 use esker_model::{
-    Annotation, Author, KeyRange, MARGIN_KEY, Margin, Result, Timestamp, Version, VersionId,
-    limits, pace::give_way_at,
+    Annotation, Author, COMMIT_NOTE_KEY, CommitNote, KeyRange, Result, Timestamp, Version,
+    VersionId, limits, pace::give_way_at,
 };
 
 use crate::{
@@ -86,14 +86,14 @@ pub fn bulk_set(run: &dyn Source, keys_before: usize) -> Result<impl Source> {
 impl Chain<'_> {
     /// The author of a version that names none, if its clock is not the commit's timestamp.
     ///
-    /// A load's rows are built before that clock is known, so the margin of their commit has it.
+    /// A load's rows are built before that clock is known, so their commit note has it.
     pub fn author_of_load(self, id: VersionId, access: Access) -> Read<Option<Author>> {
         if id.position < FIRST_BULK_POSITION {
             return Ok(None);
         }
-        let margin = self.winner(HashedKey::new(MARGIN_KEY), id.commit_ts, access)?;
-        let note = margin.filter(|it| it.id.commit_ts == id.commit_ts).and_then(|it| it.note);
-        Ok(Margin::decode(note.as_deref())?.author)
+        let commit_note = self.winner(HashedKey::new(COMMIT_NOTE_KEY), id.commit_ts, access)?;
+        let note = commit_note.filter(|it| it.id.commit_ts == id.commit_ts).and_then(|it| it.note);
+        Ok(CommitNote::decode(note.as_deref())?.author)
     }
 
     /// Whether any version of the load at `commit_ts` is left. For helper threads.

@@ -48,8 +48,8 @@ impl<'a> Chain<'a> {
     }
 
     /// Makes gets of these keys cheaper, if they follow at once.
-    pub fn expect_gets(self, keys: &[&[u8]]) {
-        crate::set::expect_gets(self.0, keys);
+    pub fn prefetch_gets(self, keys: &[&[u8]]) {
+        crate::set::prefetch_gets(self.0, keys);
     }
 
     /// Whether a range tombstone above `commit_ts`, and at or below `snapshot`, covers the key.

@@ -3,26 +3,28 @@
 //! They lie in a few trees of doubling sizes, so that adding one is cheap. A tree is a list sorted
 //! by start, in which the middle of each span knows how far and how late that span reaches.
 
-use esker_model::{Annotation, Author, KeyRange, MARGIN_KEY, Margin, Result, Timestamp, Version};
+use esker_model::{
+    Annotation, Author, COMMIT_NOTE_KEY, CommitNote, KeyRange, Result, Timestamp, Version,
+};
 
 /// Hides every version in `range` that was committed before `at`, from that snapshot on.
 #[derive(Clone, Debug)]
 pub struct Erasure {
     pub at: Timestamp,
-    /// It never holds the key of margins.
+    /// It never holds the key of commit notes.
     pub range: KeyRange,
     /// `None` if that is this collection, at `at`.
     pub author: Option<Author>,
 }
 
 impl Erasure {
-    /// Those of a version, which has some only if it is a margin.
+    /// Those of a version, which has some only if it is a commit note.
     pub fn of(version: &Version<'_>) -> Result<Vec<Self>> {
-        let note = version.note.as_deref().filter(|_| version.key == MARGIN_KEY);
-        let Margin { erased, author, .. } = Margin::decode(note)?;
+        let note = version.note.as_deref().filter(|_| version.key == COMMIT_NOTE_KEY);
+        let CommitNote { erased, author, .. } = CommitNote::decode(note)?;
         let erasure = |range| Self {
             at: version.id.commit_ts,
-            range: KeyRange::beyond(MARGIN_KEY, false).intersection(range),
+            range: KeyRange::beyond(COMMIT_NOTE_KEY, false).intersection(range),
             author: author.clone(),
         };
         Ok(erased.into_iter().map(erasure).collect())

@@ -6,10 +6,10 @@
 //! | a put, expired at the horizon             | made a tombstone, and then treated as one       |
 //! | a tombstone                               | dropped, after its grace period, when no set    |
 //! |                                           | older than the merge holds its key              |
-//! | a margin                                  | the same, for the keys in its ranges, and once  |
+//! | a commit note                             | the same, for the keys in its ranges, and once  |
 //! |                                           | no row is left of a load whose author it names  |
 
-use esker_model::{Annotation, MARGIN_KEY, Margin, Note, Timestamp};
+use esker_model::{Annotation, COMMIT_NOTE_KEY, CommitNote, Note, Timestamp};
 use fixedbitset::FixedBitSet;
 use zerocopy::little_endian::U32;
 
@@ -121,7 +121,7 @@ impl Sweep {
         }
         let version = set.version_at(ordinal, Access::Helper)?;
         let (note, commit_ts) = (version.note.as_deref(), version.id.commit_ts);
-        if version.key != MARGIN_KEY {
+        if version.key != COMMIT_NOTE_KEY {
             if older.newest(HashedKey::new(version.key))?.is_some() {
                 return Ok(None);
             }
@@ -136,12 +136,15 @@ impl Sweep {
             };
             return Ok(Some(author.map_or(commit_ts, |author| author.clock)));
         }
-        let margin = Margin::decode(note)?;
+        let commit_note = CommitNote::decode(note)?;
         // Server time must still lead to the horizon, and to the end of the grace period.
-        if margin.server_time.is_some() && since >= self.graced.min(self.horizon) {
+        if commit_note.server_time.is_some() && since >= self.graced.min(self.horizon) {
             return Ok(None);
         }
-        if margin.author.is_some() && margin.erased.is_empty() && all.has_load(commit_ts)? {
+        if commit_note.author.is_some()
+            && commit_note.erased.is_empty()
+            && all.has_load(commit_ts)?
+        {
             return Ok(None);
         }
         for Erasure { range, .. } in Erasure::of(&version)? {
@@ -151,7 +154,7 @@ impl Sweep {
                 }
             }
         }
-        let clock = margin.author.map_or(commit_ts, |author| author.clock);
-        Ok(Some(if margin.erased.is_empty() { Timestamp::ZERO } else { clock }))
+        let clock = commit_note.author.map_or(commit_ts, |author| author.clock);
+        Ok(Some(if commit_note.erased.is_empty() { Timestamp::ZERO } else { clock }))
     }
 }

@@ -106,7 +106,7 @@ pub(crate) fn encode_stored(
 
 /// Prefetches the header of a row, and the vector that it ends with.
 #[inline]
-pub fn expect_vector(row: *const [u8], vector_bytes: usize) {
+pub fn prefetch_vector(row: *const [u8], vector_bytes: usize) {
     let skipped = row.len().saturating_sub(vector_bytes + size_of::<U16>());
     let part =
         |offset, bytes| ptr::slice_from_raw_parts(row.cast::<u8>().wrapping_add(offset), bytes);

@@ -23,7 +23,7 @@ pub trait Documents {
     fn version_at(&self, ordinal: u32, access: Access) -> Read<Version<'_>>;
 
     /// A hint that the version's vector, of this many bytes, is about to be read.
-    fn expect_vector(&self, _ordinal: u32, _bytes: usize) {}
+    fn prefetch_vector(&self, _ordinal: u32, _bytes: usize) {}
 }
 
 /// A segment that owns its bytes.

@@ -52,7 +52,7 @@ pub use history::{
 };
 pub use mutation::{Action, Expiry, Op, chunk_checksum};
 pub use name::{CollectionId, CollectionName, check_pin_name};
-pub use note::{Annotation, CrdtNote, Lives, Loser, MARGIN_KEY, Margin, Note};
+pub use note::{Annotation, COMMIT_NOTE_KEY, CommitNote, CrdtNote, Lives, Loser, Note};
 pub use pages::Pages;
 pub use patch::merge_patch;
 pub use provenance::{

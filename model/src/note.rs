@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{Author, Birth, Crdt, Error, ErrorCode, KeyRange, Life, Result, Timestamp};
 
-/// The key of a commit's [`Margin`]. No document can have it.
-pub const MARGIN_KEY: &[u8] = b"";
+/// The key of a commit's [`CommitNote`]. No document can have it.
+pub const COMMIT_NOTE_KEY: &[u8] = b"";
 
 /// Of a version of a document.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,10 +61,10 @@ pub struct CrdtNote {
 
 /// What a commit did that is no version of any one document.
 ///
-/// It is stored as the note of a tombstone of [`MARGIN_KEY`], so it passes through the WAL, deltas,
-/// sets and merges like any version, and no read shows it.
+/// It is stored as the note of a tombstone of [`COMMIT_NOTE_KEY`], so it passes through the WAL,
+/// deltas, sets and merges like any version, and no read shows it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Margin {
+pub struct CommitNote {
     /// Range tombstones. They hide versions of earlier commits, and none of this one.
     pub erased: Vec<KeyRange>,
     /// Alone, it is the author of a bulk load at this commit, whose rows name none.
@@ -116,7 +116,7 @@ impl Annotation for Note {
     }
 }
 
-impl Annotation for Margin {}
+impl Annotation for CommitNote {}
 
 fn unreadable(cause: postcard::Error) -> Error {
     ErrorCode::UnsupportedFormat.with(format!("the note of a version: {cause}"))

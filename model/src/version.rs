@@ -49,7 +49,7 @@ pub struct Version<'a> {
     pub body: Option<Cow<'a, [u8]>>,
     /// Little-endian floats. Only beside a body.
     pub vector: Option<Cow<'a, [u8]>>,
-    /// An encoded [`Note`](crate::Note), or a [`Margin`](crate::Margin).
+    /// An encoded [`Note`](crate::Note), or a [`CommitNote`](crate::CommitNote).
     pub note: Option<Cow<'a, [u8]>>,
     /// [`Timestamp::MAX`] if it never expires.
     pub expires_at: Timestamp,

@@ -24,14 +24,14 @@ impl Lookahead {
     #[inline]
     pub fn advance<N: Net>(&mut self, core: &Core<N>, routes: &Routes<N>, unread: &[u8]) {
         if self.seen == 0 && !unread.is_empty() {
-            self.seen = expect(core, routes, unread);
+            self.seen = prefetch(core, routes, unread);
         }
         self.seen = self.seen.saturating_sub(1);
     }
 }
 
 /// Takes those that are like the first. Gives the number of frames looked at.
-fn expect<N: Net>(core: &Core<N>, routes: &Routes<N>, mut unread: &[u8]) -> usize {
+fn prefetch<N: Net>(core: &Core<N>, routes: &Routes<N>, mut unread: &[u8]) -> usize {
     let (mut keys, mut key_count) = ([&[][..]; FRAMES], 0);
     let (mut first, mut frame_count) = (None, 0);
     while frame_count < FRAMES
@@ -49,8 +49,8 @@ fn expect<N: Net>(core: &Core<N>, routes: &Routes<N>, mut unread: &[u8]) -> usiz
     if let Some((name, is_put)) = first
         && let Some(Route::Here(collection)) = routes.recall(core, name)
     {
-        let expect = if is_put { Collection::expect_puts } else { Collection::expect_gets };
-        let _ = collection.contain_now(|| expect(&collection, &keys[..key_count]));
+        let prefetch = if is_put { Collection::prefetch_puts } else { Collection::prefetch_gets };
+        let _ = collection.contain_now(|| prefetch(&collection, &keys[..key_count]));
     }
     frame_count
 }

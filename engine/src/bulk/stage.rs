@@ -148,7 +148,7 @@ impl Stage {
         }
 
         let (buffer, at, now) = (&mut self.buffer, Timestamp(number + 1), env.wall_clock());
-        batch.announce_to(buffer.delta());
+        batch.prefetch_in(buffer.delta());
         if let Some(mut edits) = edits {
             let ranges = mem::take(&mut edits.ranges);
             let rows = edits.into_staged(|key| buffer.delta().winner(HashedKey::new(key), at))?;

@@ -114,15 +114,15 @@ impl<E: Env> Collection<E> {
     }
 
     /// Makes gets of these keys cheaper, if they follow at once.
-    pub fn expect_gets(&self, keys: &[&[u8]]) {
+    pub fn prefetch_gets(&self, keys: &[&[u8]]) {
         let state = self.parts.storage.layers.state();
-        state.deltas.iter().for_each(|delta| delta.expect(keys.iter().copied()));
-        state.chain().expect_gets(keys);
+        state.deltas.iter().for_each(|delta| delta.prefetch(keys.iter().copied()));
+        state.chain().prefetch_gets(keys);
     }
 
     /// The same for puts.
-    pub fn expect_puts(&self, keys: &[&[u8]]) {
-        self.parts.storage.layers.active().delta().expect(keys.iter().copied());
+    pub fn prefetch_puts(&self, keys: &[&[u8]]) {
+        self.parts.storage.layers.active().delta().prefetch(keys.iter().copied());
     }
 
     /// The snapshot that a read asks for, unless it would have to wait. A `continuation` token

@@ -2,8 +2,8 @@
 
 use esker_index::{FIRST_BULK_POSITION, HashedKey, Read};
 use esker_model::{
-    Annotation, Author, Change, ChangePage, ChangeQuery, Commit, CrdtNote, CrdtOp, KeyRange, Life,
-    Lives, MARGIN_KEY, Margin, Note, Version, VersionId, limits,
+    Annotation, Author, COMMIT_NOTE_KEY, Change, ChangePage, ChangeQuery, Commit, CommitNote,
+    CrdtNote, CrdtOp, KeyRange, Life, Lives, Note, Version, VersionId, limits,
 };
 
 use super::Log;
@@ -85,8 +85,8 @@ fn changes_of(
     range: &KeyRange,
 ) -> Read<(Option<Author>, Vec<Change>)> {
     let (state, key, VersionId { commit_ts, position }) = (log.state, version.key, version.id);
-    if key == MARGIN_KEY {
-        let Margin { erased, author, .. } = Margin::decode(version.note.as_deref())?;
+    if key == COMMIT_NOTE_KEY {
+        let CommitNote { erased, author, .. } = CommitNote::decode(version.note.as_deref())?;
         let ranges = erased.into_iter().map(|erased| erased.intersection(range.clone()));
         return Ok((author, ranges.filter(|it| !it.is_empty()).map(Change::DeleteRange).collect()));
     }

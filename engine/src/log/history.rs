@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use esker_index::{Access, Read};
-use esker_model::{Clock, HistoryQuery, MARGIN_KEY, Revision, Timestamp, VersionId};
+use esker_model::{COMMIT_NOTE_KEY, Clock, HistoryQuery, Revision, Timestamp, VersionId};
 
 use super::{Cursor, Log, Place, Shape, Subject};
 
@@ -129,7 +129,7 @@ impl Timeline for LogWindow<'_> {
 
     fn list_apart(&self, key: &[u8], listing: &mut Listing) -> Read<()> {
         let start = self.start(listing);
-        // A source clock leaves a margin at every advance, and has neither authors nor losers.
+        // A source clock leaves a commit note at every advance, and has neither authors nor losers.
         if self.clock == Clock::Source {
             for erasure in self.log.erasures_over(key, start.whole_before()) {
                 listing.offer(
@@ -140,9 +140,9 @@ impl Timeline for LogWindow<'_> {
             return Ok(());
         }
         let first = VersionId::first_of(start.whole_before().next(Timestamp::ZERO));
-        self.log.walk_key(MARGIN_KEY, first, |margin| {
-            listing.examine(margin.content_bytes())?;
-            self.shape.for_each_revision(&margin, |subject, id, revision| {
+        self.log.walk_key(COMMIT_NOTE_KEY, first, |commit_note| {
+            listing.examine(commit_note.content_bytes())?;
+            self.shape.for_each_revision(&commit_note, |subject, id, revision| {
                 let is_ours = match subject {
                     Subject::Key(theirs) => theirs == key,
                     Subject::Range => revision.range.iter().any(|range| range.contains(key)),
@@ -151,7 +151,7 @@ impl Timeline for LogWindow<'_> {
                     listing.offer(Place::in_log(0, id), revision);
                 }
             })?;
-            Ok(listing.next.is_none() && margin.id.commit_ts < listing.end.id.commit_ts)
+            Ok(listing.next.is_none() && commit_note.id.commit_ts < listing.end.id.commit_ts)
         })
     }
 }

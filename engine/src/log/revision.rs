@@ -5,9 +5,9 @@ use std::time::Duration;
 use crate::Collection;
 use esker_io::Env;
 use esker_model::{
-    Annotation, Author, CollectionId, CollectionOptions, CrdtNote, HistoryMode, HistoryWindow,
-    KeyRange, Loser, MARGIN_KEY, Margin, Moment, Note, Result, Revision, RevisionKind, Span,
-    Timestamp, Version, VersionId,
+    Annotation, Author, COMMIT_NOTE_KEY, CollectionId, CollectionOptions, CommitNote, CrdtNote,
+    HistoryMode, HistoryWindow, KeyRange, Loser, Moment, Note, Result, Revision, RevisionKind,
+    Span, Timestamp, Version, VersionId,
 };
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -81,19 +81,20 @@ impl Shape {
         Ok(Self { id: source.info().id, keeps_bodies_after, preview_bytes })
     }
 
-    /// A version of a document is one revision, and a margin any number. Their ids are distinct
-    /// for each subject, but for losers, of which the last counts.
+    /// A version of a document is one revision, and a commit note any number. Their ids are
+    /// distinct for each subject, but for losers, of which the last counts.
     pub fn for_each_revision(
         self,
         version: &Version<'_>,
         mut visit: impl FnMut(Subject<'_>, VersionId, Revision),
     ) -> Result<()> {
         let commit_ts = version.id.commit_ts;
-        if version.key != MARGIN_KEY {
+        if version.key != COMMIT_NOTE_KEY {
             visit(Subject::Key(version.key), version.id, self.revision(version)?);
             return Ok(());
         }
-        let Margin { mut erased, author, losers, .. } = Margin::decode(version.note.as_deref())?;
+        let CommitNote { mut erased, author, losers, .. } =
+            CommitNote::decode(version.note.as_deref())?;
         let author = self.foreign(author);
         erased.sort_by(|a, b| a.start.cmp(&b.start));
         for (position, range) in (0..).zip(erased) {
@@ -111,7 +112,7 @@ impl Shape {
         Ok(())
     }
 
-    /// Of a version that is not a margin.
+    /// Of a version that is not a commit note.
     pub fn revision(self, version: &Version<'_>) -> Result<Revision> {
         let Note { author, outranked_by, crdt, is_restated, .. } =
             Note::decode(version.note.as_deref())?;

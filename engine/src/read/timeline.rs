@@ -1,9 +1,9 @@
 //! Server time on a source clock: where the frontier stood at a given moment.
 //!
-//! Each advance of the frontier leaves a margin that says when it happened.
+//! Each advance of the frontier leaves a commit note that says when it happened.
 
 use esker_index::{Access, HashedKey, Read};
-use esker_model::{Annotation, MARGIN_KEY, Margin, Timestamp};
+use esker_model::{Annotation, COMMIT_NOTE_KEY, CommitNote, Timestamp};
 
 use super::ReadState;
 
@@ -35,11 +35,11 @@ fn last_advance(
     mut limit: Timestamp,
     access: Access,
 ) -> Read<Option<(Timestamp, Timestamp)>> {
-    while let Some(margin) = state.winner(HashedKey::new(MARGIN_KEY), limit, access)? {
-        if let Some(when) = Margin::decode(margin.note.as_deref())?.server_time {
-            return Ok(Some((margin.id.commit_ts, when)));
+    while let Some(commit_note) = state.winner(HashedKey::new(COMMIT_NOTE_KEY), limit, access)? {
+        if let Some(when) = CommitNote::decode(commit_note.note.as_deref())?.server_time {
+            return Ok(Some((commit_note.id.commit_ts, when)));
         }
-        limit = margin.id.commit_ts.previous();
+        limit = commit_note.id.commit_ts.previous();
     }
     Ok(None)
 }

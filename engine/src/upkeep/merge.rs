@@ -98,7 +98,7 @@ impl<E: Env> Merger<E> {
         let _turn = self.turn.lock().await;
         let outcome = async {
             self.rewrite_garbage(0).await?;
-            // The margin that names a load's author can go only after that load's rows.
+            // The commit note that names a load's author can go only after that load's rows.
             if self.catalog.current().ledger.author_clock() > Timestamp::ZERO {
                 self.rewrite_garbage(0).await?;
             }

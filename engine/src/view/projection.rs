@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use esker_index::{Erasure, FIRST_BULK_POSITION, Read};
 use esker_model::{
-    Change, Condition, ErrorCode, FieldKind, FieldReader, MARGIN_KEY, Result, Timestamp, Version,
-    VersionId, ViewDefinition,
+    COMMIT_NOTE_KEY, Change, Condition, ErrorCode, FieldKind, FieldReader, Result, Timestamp,
+    Version, VersionId, ViewDefinition,
 };
 
 use super::{archive, rekey::rekey};
@@ -63,7 +63,7 @@ impl Projection {
             self.fill(version, emit)?;
             return Ok(true);
         };
-        if version.key == MARGIN_KEY {
+        if version.key == COMMIT_NOTE_KEY {
             let erasures = Erasure::of(version)?;
             if selection.key.is_some() {
                 return Ok(erasures.is_empty());

@@ -298,7 +298,7 @@ impl<E: Env> Admission<E> {
         } else if bulk.is_some() && author_clock > commit_ts {
             // The rows of a load were built before their author was known.
             receipt.author = Some(own());
-            draft.insert(Draft::default()).margin.author = Some(own());
+            draft.insert(Draft::default()).commit_note.author = Some(own());
         } else if is_signed || !batch.is_plain {
             let author = provenance.author.clone().unwrap_or_else(own);
             let draft = draft.insert(self.resolve(batch, commit_ts, &author, findings)?);

@@ -11,7 +11,7 @@ use foldhash::HashMap;
 /// About what a version takes in a set's indexes.
 const INDEX_BYTES: usize = 64;
 /// More would push each other out of the processor's cache.
-const MAX_ANNOUNCED_KEYS: usize = 4096;
+const MAX_PREFETCHED_KEYS: usize = 4096;
 /// The most that a receipt takes in the WAL.
 pub const RECEIPT_BYTES: usize = 2 * limits::MAX_NAME_BYTES + 64;
 
@@ -115,9 +115,9 @@ impl<'a> Batch<'a> {
 
     /// Makes appending it to `delta` cheaper, if that follows at once.
     #[inline]
-    pub fn announce_to(&self, delta: &Delta) {
+    pub fn prefetch_in(&self, delta: &Delta) {
         if self.ops.len() > 1 {
-            delta.expect(self.ops.iter().take(MAX_ANNOUNCED_KEYS).map(|op| op.key));
+            delta.prefetch(self.ops.iter().take(MAX_PREFETCHED_KEYS).map(|op| op.key));
         }
     }
 

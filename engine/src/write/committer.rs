@@ -257,7 +257,7 @@ impl<E: Env> Committer<E> {
     ) -> Ticket {
         let (sequencer, group) = (&mut *self.sequencer.borrow_mut(), &mut *self.group.borrow_mut());
         let (Rows::Plain(batch) | Rows::Drafted(batch, _)) = rows;
-        batch.announce_to(self.layers.active().delta());
+        batch.prefetch_in(self.layers.active().delta());
         self.admitted.update(|admitted| admitted + 1);
         if let Some(receipt) = receipt {
             let start = group.len();

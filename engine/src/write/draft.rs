@@ -5,8 +5,8 @@ use std::{borrow::Cow, collections::BTreeMap, ops::Bound};
 
 use esker_index::row;
 use esker_model::{
-    Annotation, Author, KeyRange, MARGIN_KEY, Margin, Note, Op, Result, Timestamp, Version,
-    VersionId,
+    Annotation, Author, COMMIT_NOTE_KEY, CommitNote, KeyRange, Note, Op, Result, Timestamp,
+    Version, VersionId,
 };
 
 /// A version without its key and id.
@@ -60,14 +60,14 @@ impl Change {
 #[derive(Default)]
 pub struct Draft {
     changes: BTreeMap<Vec<u8>, Change>,
-    pub margin: Margin,
+    pub commit_note: CommitNote,
     /// How many documents its deletes by filter have matched, if it has any.
     pub matched: Option<u64>,
 }
 
 impl Draft {
     pub fn is_empty(&self) -> bool {
-        self.changes.is_empty() && self.margin == Margin::default()
+        self.changes.is_empty() && self.commit_note == CommitNote::default()
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &[u8]> {
@@ -81,7 +81,7 @@ impl Draft {
     }
 
     pub fn erases(&self, key: &[u8]) -> bool {
-        self.margin.erased.iter().any(|range| range.contains(key))
+        self.commit_note.erased.iter().any(|range| range.contains(key))
     }
 
     /// Two changes to a CRDT leave the join of their deltas, so that the log loses neither.
@@ -106,13 +106,13 @@ impl Draft {
         self.changes
             .extract_if((Bound::Included(range.start.clone()), end), |_, _| true)
             .for_each(drop);
-        self.margin.erased.push(range);
+        self.commit_note.erased.push(range);
     }
 
     /// Applies a version of a later batch of the same commit.
     pub fn absorb(&mut self, version: &Version<'_>) -> Result<()> {
-        if version.key == MARGIN_KEY {
-            Margin::decode(version.note.as_deref())?
+        if version.key == COMMIT_NOTE_KEY {
+            CommitNote::decode(version.note.as_deref())?
                 .erased
                 .into_iter()
                 .for_each(|it| self.erase(it));
@@ -124,14 +124,14 @@ impl Draft {
 
     /// Applies a later part of the same commit.
     pub fn extend(&mut self, later: Self) {
-        later.margin.erased.into_iter().for_each(|range| self.erase(range));
+        later.commit_note.erased.into_iter().for_each(|range| self.erase(range));
         later.changes.into_iter().for_each(|(key, change)| self.put(&key, change));
     }
 
     pub fn sign(&mut self, author: &Author) {
         self.changes.values_mut().for_each(|change| change.note.author = Some(author.clone()));
-        if self.margin != Margin::default() {
-            self.margin.author = Some(author.clone());
+        if self.commit_note != CommitNote::default() {
+            self.commit_note.author = Some(author.clone());
         }
     }
 
@@ -144,11 +144,14 @@ impl Draft {
         total
     }
 
-    /// The margin comes first, and then the keys in order.
+    /// The commit note comes first, and then the keys in order.
     pub fn for_each_version(&self, commit_ts: Timestamp, mut visit: impl FnMut(&Version<'_>)) {
         let id = |position| VersionId { commit_ts, position };
-        if let Some(margin) = self.margin.encode() {
-            visit(&Version { note: Some(margin.into()), ..Version::tombstone(id(0), MARGIN_KEY) });
+        if let Some(commit_note) = self.commit_note.encode() {
+            visit(&Version {
+                note: Some(commit_note.into()),
+                ..Version::tombstone(id(0), COMMIT_NOTE_KEY)
+            });
         }
         for (position, (key, change)) in (1..).zip(&self.changes) {
             visit(&change.version(id(position), key));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use esker_index::{Access, HashedKey, Read, Stop};
 use esker_model::{
-    Action, Author, Condition, CrdtOp, ErrorCode, Filter, KeyRange, MARGIN_KEY, Note, Op,
+    Action, Author, COMMIT_NOTE_KEY, Condition, CrdtOp, ErrorCode, Filter, KeyRange, Note, Op,
     Timestamp, VersionId, limits, merge_patch,
 };
 
@@ -182,7 +182,7 @@ impl<'a> Resolver<'a> {
     /// The keys of the later versions, which must all be in the deltas.
     fn logged_after(&self, at: Timestamp) -> impl Iterator<Item = &'a [u8]> + use<'a> {
         let logged = self.state.deltas.iter().flat_map(move |it| it.log_from(VersionId::after(at)));
-        logged.map(|version| version.key).filter(|&key| key != MARGIN_KEY)
+        logged.map(|version| version.key).filter(|&key| key != COMMIT_NOTE_KEY)
     }
 
     /// The key's newest version, as a delete if a range tombstone lies over it.

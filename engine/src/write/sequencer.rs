@@ -8,7 +8,8 @@ use esker_io::{
     wal::{CommitRecord, Position},
 };
 use esker_model::{
-    Annotation, Clock, ErrorCode, MARGIN_KEY, Margin, Result, Timestamp, Version, VersionId,
+    Annotation, COMMIT_NOTE_KEY, Clock, CommitNote, ErrorCode, Result, Timestamp, Version,
+    VersionId,
 };
 use futures_lite::future::yield_now;
 
@@ -74,10 +75,11 @@ impl<E: Env> Sequencer<E> {
         if self.ledger.clock() == Clock::Source && self.timed < self.clock {
             self.timed = self.clock;
             let id = VersionId { commit_ts: self.clock, position: FIRST_BULK_POSITION - 1 };
-            let note = Margin { server_time: Some(server_time), ..Margin::default() }.encode();
-            let margin =
-                Version { note: note.map(Into::into), ..Version::tombstone(id, MARGIN_KEY) };
-            self.layers.active().append(&margin);
+            let note =
+                CommitNote { server_time: Some(server_time), ..CommitNote::default() }.encode();
+            let commit_note =
+                Version { note: note.map(Into::into), ..Version::tombstone(id, COMMIT_NOTE_KEY) };
+            self.layers.active().append(&commit_note);
         }
     }
 
@@ -105,9 +107,9 @@ impl<E: Env> Sequencer<E> {
                 let why = format!("frame {} of the log has an unknown record", start.sequence);
                 return Err(ErrorCode::UnsupportedFormat.with(why));
             };
-            if row.key() == MARGIN_KEY {
-                // A delta trusts the margins that it is given.
-                Margin::decode(row.version().note.as_deref())?;
+            if row.key() == COMMIT_NOTE_KEY {
+                // A delta trusts the commit notes that it is given.
+                CommitNote::decode(row.version().note.as_deref())?;
             }
             match self.ledger.clock() {
                 _ if row.id().commit_ts <= self.clock => {}

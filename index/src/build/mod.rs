@@ -9,7 +9,7 @@ mod segments;
 
 use std::{io::Write, ops::Range};
 
-use esker_model::{FieldReader, KeyRange, MARGIN_KEY, Result, Timestamp};
+use esker_model::{COMMIT_NOTE_KEY, FieldReader, KeyRange, Result, Timestamp};
 use zerocopy::little_endian::{U32, U64};
 
 use self::{file::SetFile, past::PastWriter, segments::Output};
@@ -121,7 +121,7 @@ impl<'a> Build<'a> {
         file.put_section(Section::KeyFilter, &filter::build(&current.hashes))?;
         file.put_section(Section::KeyTable, &key_table::build(&current.hashes, &current.offsets))?;
         let current_count = current.offsets.len() as u32;
-        file.put_section(Section::Erasures, &self.erasing_margins(&ledger)?)?;
+        file.put_section(Section::Erasures, &self.erasing_commit_notes(&ledger)?)?;
         drop(current);
         if !self.reader.schema().is_empty() {
             let output = Output { inputs: &self.inputs, origins: ledger.origins() };
@@ -191,15 +191,16 @@ impl<'a> Build<'a> {
         Ok(rows)
     }
 
-    /// Margins have the lowest key of all.
-    fn erasing_margins(&self, ledger: &Ledger) -> Read<Vec<U32>> {
+    /// Commit notes have the lowest key of all.
+    fn erasing_commit_notes(&self, ledger: &Ledger) -> Read<Vec<U32>> {
         let mut erasing = Vec::new();
         for (Input { source, .. }, renumbered) in self.inputs.iter().zip(&ledger.ordinals) {
-            let mut margins = Vec::new();
-            if source.key_count() > 0 && source.key(0, Access::Helper)? == MARGIN_KEY {
-                source.ordinals(0, &mut |ordinal| margins.push(ordinal))?;
+            let mut commit_notes = Vec::new();
+            if source.key_count() > 0 && source.key(0, Access::Helper)? == COMMIT_NOTE_KEY {
+                source.ordinals(0, &mut |ordinal| commit_notes.push(ordinal))?;
             }
-            for ordinal in margins.into_iter().filter(|&it| renumbered[it as usize] != DROPPED) {
+            for ordinal in commit_notes.into_iter().filter(|&it| renumbered[it as usize] != DROPPED)
+            {
                 if !Erasure::of(&source.version_at(ordinal, Access::Helper)?)?.is_empty() {
                     erasing.push(renumbered[ordinal as usize].into());
                 }

@@ -148,7 +148,7 @@ impl<'a> Matches<'a> {
         loop {
             for (ceiling, document) in ceilings.by_ref().take(VECTORS_AHEAD - ahead.len()) {
                 let documents = self.layers[document.layer as usize].documents;
-                documents.expect_vector(document.ordinal, probe.vector_bytes());
+                documents.prefetch_vector(document.ordinal, probe.vector_bytes());
                 ahead.push_back((ceiling, document));
             }
             let floor = probe.affinity(top.floor());

@@ -53,7 +53,7 @@ pub enum Section {
     Segments = 11,
     /// A [`SegmentEntry`] for each of them.
     SegmentTable = 12,
-    /// The ordinals of the margins that hold range tombstones.
+    /// The ordinals of the commit notes that hold range tombstones.
     Erasures = 13,
 }
 

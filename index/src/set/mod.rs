@@ -2,7 +2,6 @@
 
 pub(crate) mod blocks;
 mod erasures;
-mod expect;
 pub(crate) mod filter;
 pub(crate) mod format;
 pub(crate) mod key_table;
@@ -10,6 +9,7 @@ mod log;
 mod lookup;
 mod mask;
 mod past;
+mod prefetch;
 mod segments;
 
 use std::{ops::Range, sync::Arc};
@@ -29,7 +29,7 @@ use self::{
     },
     mask::MaskCache,
 };
-pub(crate) use self::{expect::expect_gets, mask::Mask};
+pub(crate) use self::{mask::Mask, prefetch::prefetch_gets};
 use crate::{Access, Erasures, Read, Window, on_helper};
 
 pub struct ExtentSet {

@@ -82,14 +82,14 @@ impl Documents for ExtentSet {
     }
 
     /// A row ends with its vector, and the next row's offset says where that is.
-    fn expect_vector(&self, ordinal: u32, bytes: usize) {
+    fn prefetch_vector(&self, ordinal: u32, bytes: usize) {
         let ordinal = ordinal as usize;
         if ordinal + 1 < self.current_count() as usize
             && let Ok([start, end]) =
                 self.entries::<U64>(Section::RowOffsets, ordinal..ordinal + 2, Access::Core)
         {
             let row = start.get() as usize..end.get() as usize;
-            row::expect_vector(self.blocks.address(row), bytes);
+            row::prefetch_vector(self.blocks.address(row), bytes);
         }
     }
 }

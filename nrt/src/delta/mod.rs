@@ -93,7 +93,7 @@ impl Delta {
 
     /// Makes finding or appending these keys cheaper, if that follows at once.
     #[inline]
-    pub fn expect<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
+    pub fn prefetch<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
         self.table.prefetch(keys.map(|key| HashedKey::new(key).hash));
     }
 

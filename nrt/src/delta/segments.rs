@@ -120,7 +120,7 @@ impl Documents for Delta {
         Ok(self.entry(ordinal).row().version())
     }
 
-    fn expect_vector(&self, ordinal: u32, bytes: usize) {
-        esker_index::row::expect_vector(&*self.entry(ordinal).row, bytes);
+    fn prefetch_vector(&self, ordinal: u32, bytes: usize) {
+        esker_index::row::prefetch_vector(&*self.entry(ordinal).row, bytes);
     }
 }

@@ -7,7 +7,7 @@
 use std::sync::{Arc, Mutex, atomic::Ordering::Acquire};
 
 use esker_index::{Access, Chain, Erasure, HashedKey, Live, Read, Run, Source};
-use esker_model::{MARGIN_KEY, Timestamp};
+use esker_model::{COMMIT_NOTE_KEY, Timestamp};
 
 use super::{Delta, lock};
 
@@ -129,7 +129,7 @@ impl Visible {
         let in_delta = |older: usize| {
             Some((older, deltas[older].entry(deltas[older].find(key)?).newest.load(Acquire)))
         };
-        if version.key == MARGIN_KEY {
+        if version.key == COMMIT_NOTE_KEY {
             Erasure::of(&version)?
                 .iter()
                 .try_for_each(|it| self.erase(chain, deltas, it, access))?;
@@ -148,7 +148,7 @@ impl Visible {
         Ok(())
     }
 
-    /// A margin is first in its commit, so whatever is live in its ranges is older.
+    /// A commit note is first in its commit, so whatever is live in its ranges is older.
     fn erase(
         &mut self,
         chain: Chain<'_>,

@@ -10,7 +10,7 @@ use std::{
 
 use bytes::{Bytes, BytesMut};
 use esker_index::{Erasure, HashedKey, prefetch, row};
-use esker_model::{MARGIN_KEY, Timestamp, Version};
+use esker_model::{COMMIT_NOTE_KEY, Timestamp, Version};
 
 use super::{Delta, Entry, count::UNKNOWN, lock};
 use crate::Account;
@@ -83,8 +83,9 @@ impl DeltaWriter {
                 self.key_count += 1;
             }
         }
-        if version.key == MARGIN_KEY {
-            let erasures = Erasure::of(version).expect("whoever appends a margin has encoded it");
+        if version.key == COMMIT_NOTE_KEY {
+            let erasures =
+                Erasure::of(version).expect("whoever appends a commit note has encoded it");
             if !erasures.is_empty() {
                 lock(&delta.erasures).add(erasures);
                 delta.first_erasure.fetch_min(version.id.commit_ts.0, Release);

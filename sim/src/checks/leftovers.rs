@@ -8,7 +8,7 @@ use esker_model::{Clock, CollectionStatus, StorageReport};
 use crate::{Node, Process};
 
 /// After a compaction at the present, with no pins and past every grace period. `rows` are those
-/// that are visible, and the margins that name their authors.
+/// that are visible, and the commit notes that name their authors.
 pub fn check_compacted(status: &CollectionStatus, rows: usize) {
     let versions: u64 = status.sets.iter().map(|set| set.versions).sum();
     // A source clock keeps the server time of its last advance.

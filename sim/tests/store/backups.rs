@@ -1,5 +1,7 @@
 //! Backups, restores and verification.
 
+use std::{cell::Cell, rc::Rc};
+
 use esker_io::{Env, Verb};
 use esker_model::{
     BackupOptions, BackupReport, CollectionOptions,
@@ -114,12 +116,14 @@ fn a_run_that_fails_at_any_request_leaves_every_listed_backup_whole() {
                 back_up(&writer);
             }
         }
-        let mut left = number;
+        let (mut left, is_running) = (number, Rc::new(Cell::new(true)));
+        let is_armed = is_running.clone();
         cluster.world.fail_next(failure, move |request| {
             left -= i32::from(matches!(request.call, Call::Store(_)));
-            left < 0
+            left < 0 && is_armed.get()
         });
         let _ = back_up_keeping(&writer, BACKUP, 2);
+        is_running.set(false);
         cluster.sleep(4000);
 
         let (host, url) = (&writer.node.host, BACKUP.parse().unwrap());

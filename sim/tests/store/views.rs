@@ -9,7 +9,7 @@ use esker_model::{
 use esker_sim::Call;
 
 use crate::{
-    backups::{BACKUP, back_up, restore},
+    backups::{BACKUP, back_up, back_up_keeping, restore},
     cluster::{Cluster, Daemon, STORE, books, code, scan},
 };
 
@@ -239,7 +239,7 @@ fn a_view_that_is_younger_than_the_restored_moment_is_filled_anew() {
             .unwrap();
     }
     assert_eq!((history(&writer), odd(&writer)), (vec![1, 3, 5], "135k".into()));
-    back_up(&writer);
+    back_up_keeping(&writer, BACKUP, 1).unwrap();
     assert_eq!(
         cluster
             .world

@@ -56,7 +56,7 @@ impl Copier<'_> {
         let (deletes, under) = deletes.unzip();
         let mut keys = under.unwrap_or_default();
         keys.extend(edits.keys.keys().cloned());
-        draft.margin.erased = deletes.iter().flat_map(RangeDeletes::tombstones).collect();
+        draft.commit_note.erased = deletes.iter().flat_map(RangeDeletes::tombstones).collect();
         for key in keys {
             let cover = deletes.as_ref().map_or(Cover::Outside, |it| it.cover(&key));
             let edit = edits.keys.remove(&key);
@@ -75,7 +75,7 @@ impl Copier<'_> {
             if let Some(edit) = edit.filter(|_| outcome.has_lost)
                 && self.is_new(&key)?
             {
-                draft.margin.losers.push(edit.into_loser(key));
+                draft.commit_note.losers.push(edit.into_loser(key));
             }
         }
         Ok(draft)

@@ -12,7 +12,7 @@ use esker_index::{
 };
 use esker_io::{Env, Lane};
 use esker_model::{
-    Annotation, KeyRange, MARGIN_KEY, Margin, Result, Timestamp, Version, VersionId,
+    Annotation, COMMIT_NOTE_KEY, CommitNote, KeyRange, Result, Timestamp, Version, VersionId,
 };
 use esker_nrt::{Delta, DeltaWriter, VisibleCache};
 
@@ -165,7 +165,7 @@ impl Pass {
         let made = pass.first.iter().flat_map(|(_, made)| made);
         let older: Arc<[_]> = pass.stored.sets.iter().chain(made.clone()).cloned().collect();
         let mut keys_before: usize = made.map(|set| set.key_count() as usize).sum();
-        let mut next = Some(MARGIN_KEY.to_vec());
+        let mut next = Some(COMMIT_NOTE_KEY.to_vec());
         while let Some(start) = next {
             go_on()?;
             let (ours, buffer) = (Arc::clone(&pass), DeltaWriter::new(&context.host.budgets.loads));
@@ -216,13 +216,15 @@ impl Pass {
         rows: &mut Rows,
     ) -> Read<Option<Vec<u8>>> {
         let deletes = &self.load.deletes;
-        if let (MARGIN_KEY, erased) = (start, deletes.tombstones())
+        if let (COMMIT_NOTE_KEY, erased) = (start, deletes.tombstones())
             && !erased.is_empty()
         {
             let author = Some(self.arrival.author.clone());
-            let note = Margin { erased, author, ..Margin::default() }.encode().map(Into::into);
-            let margin = Version { note, ..Version::tombstone(rows.next_id(), MARGIN_KEY) };
-            rows.buffer.append(&margin);
+            let note =
+                CommitNote { erased, author, ..CommitNote::default() }.encode().map(Into::into);
+            let commit_note =
+                Version { note, ..Version::tombstone(rows.next_id(), COMMIT_NOTE_KEY) };
+            rows.buffer.append(&commit_note);
         }
         let runs = [staged, &deletes.sets_to_search(&self.stored)].concat();
         deletes.spans.walk((&runs, staged.len()), start, |key, holders| {

@@ -4,7 +4,7 @@
 //! *authors* wrote. So its commit writes again, or *restates*, the keys that it spares.
 
 use esker_index::{Access, KeyMerge, Read, Run, Source};
-use esker_model::{KeyRange, MARGIN_KEY, Timestamp, pace::give_way_at};
+use esker_model::{COMMIT_NOTE_KEY, KeyRange, Timestamp, pace::give_way_at};
 
 use super::Arrival;
 use crate::read::ReadState;
@@ -62,7 +62,7 @@ impl RangeDeletes {
 
 /// Whether one tombstone, of this author or a later one, lies over all of `range`.
 fn is_erased(range: &KeyRange, arrival: &Arrival, state: &ReadState) -> bool {
-    let range = KeyRange::beyond(MARGIN_KEY, false).intersection(range.clone());
+    let range = KeyRange::beyond(COMMIT_NOTE_KEY, false).intersection(range.clone());
     state.erasures_over(&range.start, Timestamp::ZERO).into_iter().any(|it| {
         it.author.unwrap_or_else(|| state.own_author(it.at)) >= arrival.author
             && it.range.intersection(range.clone()) == range
@@ -119,7 +119,7 @@ impl Spans {
             while let Some(key) = keys.next_key()? {
                 visited += 1;
                 give_way_at(visited);
-                if key != MARGIN_KEY && !visit(key, keys.holders())? {
+                if key != COMMIT_NOTE_KEY && !visit(key, keys.holders())? {
                     return Ok(Some(key.to_vec()));
                 }
             }

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use esker_index::{Access, Read};
 use esker_model::{
-    Annotation, Author, MARGIN_KEY, Margin, Note, Result, Timestamp, Version, VersionId,
+    Annotation, Author, COMMIT_NOTE_KEY, CommitNote, Note, Result, Timestamp, Version, VersionId,
 };
 
 use crate::{log::Log, read::ReadState};
@@ -43,7 +43,7 @@ impl Traces {
         let (first, mut steps) = (VersionId::first_of(self.earliest), MAX_STEPS);
         // Compaction may have dropped what lies at or below the horizon.
         self.is_complete = self.earliest > state.horizon || state.horizon == Timestamp::ZERO;
-        for key in [MARGIN_KEY].into_iter().chain(keys) {
+        for key in [COMMIT_NOTE_KEY].into_iter().chain(keys) {
             steps += STEPS_A_KEY;
             log.walk_key(key, first, |version| {
                 self.note(&version)?;
@@ -69,8 +69,8 @@ impl Traces {
 
     fn note(&mut self, version: &Version<'_>) -> Result<()> {
         let (note, ours) = (version.note.as_deref(), Some(&self.author));
-        if version.key == MARGIN_KEY {
-            let Margin { author, losers, .. } = Margin::decode(note)?;
+        if version.key == COMMIT_NOTE_KEY {
+            let CommitNote { author, losers, .. } = CommitNote::decode(note)?;
             if author.as_ref() == ours {
                 self.keys.extend(losers.into_iter().map(|loser| loser.key));
             }

@@ -24,7 +24,7 @@ type Group<T> = SmallVec<[T; GROUP]>;
 
 /// Brings into the cache what the gets of `keys` are about to read. It runs on a core, and leaves
 /// whatever is not resident, or is damaged, for the get itself to find. `sets` are oldest first.
-pub fn expect_gets(sets: &[Arc<ExtentSet>], keys: &[&[u8]]) {
+pub fn prefetch_gets(sets: &[Arc<ExtentSet>], keys: &[&[u8]]) {
     let mut unplaced: Group<_> = keys.iter().map(|key| HashedKey::new(key)).collect();
     let mut placed = Group::<(&ExtentSet, HashedKey<'_>)>::new();
     for set in sets.iter().rev().take(NEWEST_SETS) {
