@@ -9,7 +9,7 @@ use esker_config::Config;
 use esker_model::CollectionName;
 use esker_nrt::Account;
 
-use crate::lock;
+use crate::lock::lock;
 
 /// Bulk loads buffer in at most one part in this many of the memory budget, beside it.
 const LOAD_SHARE: u64 = 4;

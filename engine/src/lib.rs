@@ -4,39 +4,68 @@
 //! the [`Collection`]s that the host has placed there.
 //!
 //! A future that changes anything must be run to its end. Only a crash may cut one short.
+//!
+//! Modules, lowest first:
+//!
+//! - `lock`: locks without poisoning.
+//! - `backoff`: the pause between attempts.
+//! - `panics`: turns a panic into an error.
+//! - `budgets`: the memory accounts.
+//! - `cas`: an object that changes only by compare-and-swap.
+//! - `read`: the immutable state that a read sees, its pages, tokens and searches.
+//! - `log`: the same state as changes, diffs and histories.
+//! - `snapshot`: gets, scans, counts and searches at one timestamp.
+//! - `catalog`: the stored forms of the root and of a collection's catalog.
+//! - `store`: the objects of a shared store, and the layout of a data directory.
+//! - `host`: what all cores share.
+//! - `instance`: an open collection's life, catalog swaps, files and shipping.
+//! - `resolve`: what a batch does to the keys that it names.
+//! - `storage`: an open collection's deltas and sets.
+//! - `write`: admission and commit.
+//! - `upkeep`: flush, merge, spill, expiry and retention.
+//! - `bulk`: bulk loads.
+//! - `collection`: puts those parts together.
+//! - `shard`: the open collections of one core.
+//! - `view`: views and histories, and their maintainers.
+//! - `backup`: backups and restores.
+//! - `inspect`: looks at stored data without a daemon.
+//! - `requests`: what reaches across collections, views and names.
+//! - `lifecycle`: start, stop and periodic work.
 
+mod backoff;
+mod backup;
 mod budgets;
 mod bulk;
+mod cas;
+mod catalog;
 mod collection;
-mod disk;
-mod fenced;
 mod host;
-mod layout;
+mod inspect;
+mod instance;
+mod lifecycle;
+mod lock;
 mod log;
-mod names;
 mod panics;
 mod read;
+mod requests;
+mod resolve;
 mod shard;
+mod snapshot;
+mod storage;
 mod store;
 mod upkeep;
 mod view;
 mod write;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-pub use bulk::{Attempt, IMPORT_LOAD, Loads};
+pub use bulk::{Attempt, Loads};
+pub use catalog::IMPORT_LOAD;
 pub use collection::Collection;
 pub use esker_index::{Access, Read, Stop};
-pub use host::Host;
-pub use log::Past;
-pub use names::Placement;
-pub use read::{PageEnd, Snapshot};
+pub use host::{Host, Placement};
+pub use inspect::{Inspector, verify_data};
+pub use read::PageEnd;
+pub use requests::Past;
 pub use shard::{Hold, Shard};
-pub use store::{Inspector, verify_data};
+pub use snapshot::Snapshot;
 pub use view::Views;
 pub use write::Ticket;
-
-/// What the engine's locks guard is whole between any two statements.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

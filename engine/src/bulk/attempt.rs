@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use esker_model::{Ack, Result};
 
-use crate::Ticket;
+use crate::write::Ticket;
 
 #[derive(Default)]
 pub struct Attempt {

@@ -6,13 +6,19 @@ use esker_index::{
     Access, Build, Chain, ExtentSet, Garbage, Input, Read, Source, Stretch, on_helper,
 };
 use esker_io::{Env, Lane};
-use esker_model::{Ack, Author, Error, ErrorCode, Provenance, Result, Timestamp};
+use esker_model::{Ack, Author, Error, ErrorCode, LoadStatus, Provenance, Result, Timestamp};
 use esker_nrt::Delta;
 
-use super::{Attempt, IMPORT_LOAD, Load, Loads, stage::Stage};
+use super::{
+    attempt::Attempt,
+    loads::{Load, Loads},
+    stage::Stage,
+};
 use crate::{
-    collection::{Bulk, Chore, SetEntry},
-    write::CopiedLoad,
+    catalog::{IMPORT_LOAD, Recall, SetEntry},
+    instance::Chore,
+    resolve::CopiedLoad,
+    storage::{Bulk, Storage},
 };
 
 /// Rows fill this percentage of the cap, which makes a set full and leaves room for its indexes.
@@ -46,7 +52,7 @@ impl Runs {
 
 impl<E: Env> Publication<'_, E> {
     pub async fn run(self) -> Result<Ack> {
-        let Loads { catalog, layers, .. } = self.loads;
+        let Storage { catalog, layers, .. } = &self.loads.storage;
         let mut slot = self.load.stage.lock().await;
         let stage = self.loads.opened(self.load, &mut slot).await?;
         self.provenance.check()?;
@@ -95,7 +101,8 @@ impl<E: Env> Publication<'_, E> {
         author: &Author,
         written: &mut Vec<SetEntry>,
     ) -> Result<Ack> {
-        let Loads { context, catalog, layers, committer, admission, flusher, .. } = self.loads;
+        let Storage { context, catalog, layers, .. } = &self.loads.storage;
+        let Loads { committer, admission, flusher, .. } = self.loads;
         if self.load.status.get().load == IMPORT_LOAD {
             return Err(ErrorCode::InvalidArgument.with("a snapshot import cannot be a copy"));
         }
@@ -124,7 +131,8 @@ impl<E: Env> Publication<'_, E> {
         stage: &mut Stage,
         older: &Arc<[Arc<ExtentSet>]>,
     ) -> Result<Option<Vec<SetEntry>>> {
-        let Some(entries) = stage.finish_runs(self.loads, self.load.status.get().load).await?
+        let Some(entries) =
+            stage.finish_runs(&self.loads.storage, self.load.status.get().load).await?
         else {
             return Ok(None);
         };
@@ -132,7 +140,7 @@ impl<E: Env> Publication<'_, E> {
             self.check_wanted()?;
             let older = Arc::clone(older);
             let compare = move || on_helper(|_| Chain(&older).superseded_by_bulk(&*run));
-            if !self.loads.context.env.offload(Lane::Bulk, compare).await?.is_empty() {
+            if !self.loads.storage.context.env.offload(Lane::Bulk, compare).await?.is_empty() {
                 return Ok(None);
             }
         }
@@ -146,7 +154,7 @@ impl<E: Env> Publication<'_, E> {
         older: &Arc<[Arc<ExtentSet>]>,
         written: &mut Vec<SetEntry>,
     ) -> Result<()> {
-        let Loads { context, catalog, layers, .. } = self.loads;
+        let Storage { context, catalog, layers, .. } = &self.loads.storage;
         let (sets, buffer) = stage.parts();
         let max_bytes = context.config().merge.max_set_bytes / 100 * FILL_PERCENT;
         let (runs, mut previous) = (Runs { sets, buffer }, None::<Arc<Stretch>>);
@@ -181,7 +189,8 @@ impl<E: Env> Publication<'_, E> {
         compared_through: Timestamp,
         copy: Option<Arc<CopiedLoad>>,
     ) -> Result<Ack> {
-        let Loads { context, layers, committer, admission, flusher, .. } = self.loads;
+        let Storage { context, layers, .. } = &self.loads.storage;
+        let Loads { committer, admission, flusher, .. } = self.loads;
         // Reads will wait for one flush, so it should have little to do.
         flusher.flush_through(committer).await.map_err(of_another_swap)?;
         self.check_wanted()?;
@@ -221,7 +230,7 @@ impl<E: Env> Publication<'_, E> {
     }
 
     fn check_wanted(&self) -> Result<()> {
-        self.loads.context.check_open()?;
+        self.loads.storage.context.check_open()?;
         let aborted = || -> Error { ErrorCode::NotFound.with("the load was aborted") };
         if self.load.is_aborted.get() { Err(aborted()) } else { Ok(()) }
     }
@@ -237,5 +246,68 @@ fn of_another_swap(error: Error) -> Error {
         ErrorCode::Io.with(error.message())
     } else {
         error
+    }
+}
+
+impl<E: Env> Loads<E> {
+    /// May be repeated. `deadline` bounds only the wait for other partitions to close the
+    /// timestamp, and the load goes on waiting past it.
+    pub async fn publish(
+        self: &Rc<Self>,
+        id: u64,
+        provenance: Provenance,
+        deadline: Duration,
+    ) -> Result<Ack> {
+        let (_running, now) =
+            (self.storage.context.enter()?, self.storage.context.env.wall_clock());
+        // A load does not outlive its process, but the answer to its publication does.
+        let load = match provenance.id.map(|it| self.admission.recall(&it, now)) {
+            Some(Ok(Recall::Stored(ack))) => return Ok(ack),
+            Some(Err(doubt)) => self.find(id).map_err(|_| doubt)?,
+            _ => self.find(id)?,
+        };
+        if let Some(commit_ts) = load.status.get().commit_ts {
+            return Ok(Ack::duplicate(commit_ts));
+        }
+        let attempt = self.attempt(id, provenance)?;
+        let (changed, outcome) = (&self.storage.context.changed, || attempt.outcome.get().cloned());
+        let unclosed =
+            || attempt.barrier()?.tentative_ts().filter(|&at| at > self.committer.clock());
+        changed.wait_until(|| outcome().is_some() || unclosed().is_some()).await;
+        if self.storage.context.env.until(deadline, changed.wait_for(outcome)).await.is_none()
+            && let Some(at) = unclosed()
+        {
+            return Err(ErrorCode::NotReady
+                .with(format!("load {id} appears once every partition has closed {at}")));
+        }
+        changed.wait_for(outcome).await
+    }
+
+    /// Starts to publish, unless an attempt is under way or has succeeded.
+    pub fn attempt(self: &Rc<Self>, id: u64, provenance: Provenance) -> Result<Rc<Attempt>> {
+        self.storage.context.check_open()?;
+        let load = self.find(id)?;
+        if let Some(attempt) = &*load.attempt.borrow() {
+            return Ok(Rc::clone(attempt));
+        }
+        self.storage.context.host.names.check_settled(&self.storage.context.info.name)?;
+        let (loads, attempt) = (Rc::clone(self), Rc::new(Attempt::default()));
+        load.attempt.replace(Some(Rc::clone(&attempt)));
+        let handle = Rc::clone(&attempt);
+        self.storage.context.spawn(async move {
+            let (loads, load) = (&*loads, &*load);
+            let publication = Publication { loads, load, attempt: &attempt, provenance };
+            let published = loads.storage.context.contain_change(publication.run()).await;
+            match &published {
+                Ok(ack) => {
+                    load.status.update(|it| LoadStatus { commit_ts: Some(ack.commit_ts), ..it })
+                }
+                Err(_) => drop(load.attempt.take()),
+            }
+            load.last_used.set(loads.storage.context.env.uptime());
+            attempt.outcome.get_or_init(|| published);
+            loads.storage.context.changed.notify();
+        });
+        Ok(handle)
     }
 }

@@ -10,10 +10,11 @@ use esker_model::{
 };
 use esker_nrt::{Delta, DeltaWriter};
 
-use super::{IMPORT_LOAD, Loads};
 use crate::{
-    collection::{Catalog, CatalogKeeper, Context, Import, SetEntry},
-    write::{Batch, Edits, Staged, draft_with_states},
+    catalog::{Catalog, IMPORT_LOAD, Import, SetEntry},
+    instance::{CatalogKeeper, Context},
+    resolve::{Batch, Edits, Staged, draft_with_states},
+    storage::Storage,
 };
 
 /// A run that may be published is cut at this percentage of the cap, which makes it a full set.
@@ -85,7 +86,7 @@ impl Stage {
     /// After an error the chunk is not taken, and may be sent again.
     pub async fn add<E: Env>(
         &mut self,
-        loads: &Loads<E>,
+        storage: &Storage<E>,
         id: u64,
         number: u64,
         claimed: Option<u64>,
@@ -108,10 +109,10 @@ impl Stage {
             }
             None => limits::check("chunks in a load", next + 1, limits::MAX_CHUNKS)?,
         }
-        let Context { env, host, .. } = &*loads.context;
-        let batch = match loads.catalog.current().is_view {
+        let Context { env, host, .. } = &*storage.context;
+        let batch = match storage.catalog.current().is_view {
             true => Batch::projected(ops.into()),
-            false => Batch::new(ops.into(), &loads.layers.reader())?,
+            false => Batch::new(ops.into(), &storage.layers.reader())?,
         };
         // The commit has no time yet, so a TTL counts from now.
         let edits =
@@ -123,7 +124,7 @@ impl Stage {
             self.ranges.len() + ranges,
             limits::MAX_BATCH_OPS,
         )?;
-        if loads.layers.clock() == Clock::Source {
+        if storage.layers.clock() == Clock::Source {
             batch.refuse_ttl()?;
         }
         let staged = self.status(id).staged_bytes as usize + batch.row_bytes;
@@ -133,7 +134,7 @@ impl Stage {
             host.config.loads.max_staged_bytes as usize,
         )?;
         let (held, cap) = (self.buffer.delta().memory_bytes(), host.config.merge.max_set_bytes);
-        self.are_runs_final &= loads.layers.reader().schema().is_empty() && edits.is_none();
+        self.are_runs_final &= storage.layers.reader().schema().is_empty() && edits.is_none();
         let is_full = match self.are_runs_final {
             true => {
                 self.buffered_bytes > cap / 100 * RUN_PERCENT
@@ -143,7 +144,7 @@ impl Stage {
         };
         // A range delete takes back what came before it, which is then all in earlier runs.
         if is_full || (held > 0 && (ranges > 0 || host.budgets.loads.is_exhausted())) {
-            let run_bytes = self.cut_run(loads, id).await?;
+            let run_bytes = self.cut_run(storage, id).await?;
             self.are_runs_final &= run_bytes > cap / 2;
         }
 
@@ -160,26 +161,26 @@ impl Stage {
         } else if batch.is_plain {
             batch.for_each_version_at(at, now, |it| _ = buffer.append(it));
         } else {
-            let draft = draft_with_states(ops, &loads.layers.reader(), now)?;
+            let draft = draft_with_states(ops, &storage.layers.reader(), now)?;
             draft.for_each_version(at, |it| _ = buffer.append(it));
         }
         self.buffered_bytes += (batch.row_bytes + INDEX_BYTES * ops.len()) as u64;
         self.checksums.push(checksum);
-        loads.context.tally(|written| written.user_bytes += batch.user_bytes as u64);
+        storage.context.tally(|written| written.user_bytes += batch.user_bytes as u64);
         Ok(())
     }
 
     /// The runs, if with the buffer as the last of them they are all that must be published.
     pub async fn finish_runs<E: Env>(
         &mut self,
-        loads: &Loads<E>,
+        storage: &Storage<E>,
         id: u64,
     ) -> Result<Option<Vec<SetEntry>>> {
         if self.runs.is_empty() {
             return Ok(None);
         }
         if self.are_runs_final && self.buffer.delta().window().is_some() {
-            self.cut_run(loads, id).await?;
+            self.cut_run(storage, id).await?;
         }
         Ok(self.are_runs_final.then(|| self.runs.iter().map(|run| run.0.clone()).collect()))
     }
@@ -192,9 +193,9 @@ impl Stage {
 
     /// A run has no search indexes: those are built once, for the sets that are published.
     /// Gives its length.
-    async fn cut_run<E: Env>(&mut self, loads: &Loads<E>, id: u64) -> Result<u64> {
-        let (Loads { context, catalog, layers, .. }, delta) =
-            (loads, Arc::clone(self.buffer.delta()));
+    async fn cut_run<E: Env>(&mut self, storage: &Storage<E>, id: u64) -> Result<u64> {
+        let (Storage { context, catalog, layers, .. }, delta) =
+            (storage, Arc::clone(self.buffer.delta()));
         context.disk.request(delta.memory_bytes()).await?;
         if self.are_runs_final {
             let (runs, buffer) = self.parts();

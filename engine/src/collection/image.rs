@@ -6,8 +6,11 @@ use esker_index::{ExtentSet, Source};
 use esker_io::Env;
 use esker_model::{ErrorCode, Result};
 
-use super::{Catalog, SetEntry, Storage, parts::Parts};
-use crate::store::carry_over;
+use super::{follower::carry_over, parts::Parts};
+use crate::{
+    catalog::{Catalog, SetEntry},
+    storage::Storage,
+};
 
 /// A catalog that needs no log, and its sets.
 pub struct Image {

@@ -1,16 +1,11 @@
 //! An open collection: the requests that its parts answer together.
 
-mod barriers;
-mod catalog;
-mod context;
-mod files;
-mod holds;
+mod follower;
 mod image;
-mod keeper;
 mod lag;
-mod layers;
 mod moments;
 mod parts;
+mod reader;
 mod recovery;
 mod report;
 mod watch;
@@ -25,24 +20,17 @@ use esker_model::{
 };
 use futures_util::FutureExt;
 
-pub(crate) use self::{
-    barriers::{Barriers, Bulk},
-    catalog::{Catalog, Import, SetEntry},
-    context::{Chore, Context},
-    files::NewSet,
-    holds::{Held, Holds},
-    image::Image,
-    keeper::CatalogKeeper,
-    layers::{Checkpoint, Layers, ends_by},
-    parts::{Storage, WritePath},
-    recovery::Recovered,
-    watch::Watch,
-};
+pub use self::{image::Image, watch::Watch};
 use self::{parts::Parts, report::Reporter};
 use crate::{
-    Loads, Snapshot, Ticket, read,
+    bulk::Loads,
+    catalog::{Catalog, Checkpoint},
+    instance::Context,
+    read,
+    snapshot::Snapshot,
+    storage::Holds,
     upkeep::{Expirer, Retainer},
-    view,
+    write::Ticket,
 };
 
 /// Deadlines are in the uptime of the core's [`Env`], and bound only the wait for admission.
@@ -133,9 +121,19 @@ impl<E: Env> Collection<E> {
         options: &ReadOptions,
         continuation: Option<&[u8]>,
     ) -> Result<Option<Snapshot>> {
+        // How fresh a view is depends on its source, which only the shard can ask.
+        if self.is_view { Ok(None) } else { self.try_own_snapshot(options, continuation) }
+    }
+
+    /// Of a view, it may lack what the source has.
+    #[inline]
+    pub(crate) fn try_own_snapshot(
+        &self,
+        options: &ReadOptions,
+        continuation: Option<&[u8]>,
+    ) -> Result<Option<Snapshot>> {
         self.touch();
-        // How fresh a view is depends on its source.
-        if self.is_view || self.must_ask_store(options, continuation.is_some()) {
+        if self.must_ask_store(options, continuation.is_some()) {
             return Ok(None);
         }
         self.parts.reader.try_snapshot(options, continuation)
@@ -183,6 +181,14 @@ impl<E: Env> Collection<E> {
         read: impl Fn(Access) -> Read<T> + Send + 'static,
     ) -> Result<T> {
         self.contain(read::run(&self.context().env, read)).await
+    }
+
+    /// For a read that has already stopped on the core.
+    pub async fn read_on_helper<T: Send + 'static>(
+        &self,
+        read: impl Fn(Access) -> Read<T> + Send + 'static,
+    ) -> Result<T> {
+        self.contain(read::run_on_helper(&self.context().env, read)).await
     }
 
     /// If `work` panics, this instance is closed, and the next request reads it from disk anew.
@@ -309,8 +315,8 @@ impl<E: Env> Collection<E> {
     }
 
     /// Of a view. Only what is durable counts.
-    pub(crate) fn checkpoint(&self) -> view::Checkpoint {
-        view::Checkpoint::of(&self.parts.writes.committer.durable_ledger())
+    pub(crate) fn checkpoint(&self) -> Checkpoint {
+        Checkpoint::of(&self.parts.writes.committer.durable_ledger())
     }
 
     /// Of a view: how far it has its source, once it has been filled and may be read.
@@ -323,6 +329,11 @@ impl<E: Env> Collection<E> {
         let Some(shipper) = self.context().shipper.get() else { return Ok(()) };
         let _running = self.context().enter()?;
         shipper.ship(self.context()).await
+    }
+
+    #[inline]
+    pub(crate) fn is_view(&self) -> bool {
+        self.is_view
     }
 
     pub(crate) fn holds(&self) -> &Holds {

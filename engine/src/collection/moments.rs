@@ -1,10 +1,10 @@
 //! What a collection can say of a moment without taking a snapshot.
 
 use esker_io::Env;
-use esker_model::{Clock, ErrorCode, Moment, ReadOptions, Result, Timestamp};
+use esker_model::{Clock, ErrorCode, HistoryMode, Moment, ReadOptions, Result, Timestamp};
 
 use super::Collection;
-use crate::read::Token;
+use crate::{log::Shape, read::Token};
 
 impl<E: Env> Collection<E> {
     /// Refuses a moment before the collection was made, where a read would show it as empty. The
@@ -36,5 +36,19 @@ impl<E: Env> Collection<E> {
             (None, Some(&Moment::Timestamp(at))) => Some(at),
             (None, _) => None,
         }
+    }
+
+    /// The history policy as it applies now.
+    pub(crate) async fn history_shape(&self, preview_bytes: usize) -> Result<Shape> {
+        let policy = self.catalog().history;
+        let keeps_bodies_after = match policy.mode {
+            HistoryMode::Full => Timestamp::ZERO,
+            HistoryMode::Hybrid => {
+                let then = self.context().env.wall_clock().saturating_sub(policy.hybrid_window.0);
+                self.resolve(&Moment::ServerTime(then.0)).await?
+            }
+            _ => Timestamp::MAX,
+        };
+        Ok(Shape { id: self.info().id, keeps_bodies_after, preview_bytes })
     }
 }

@@ -5,31 +5,14 @@ use std::{rc::Rc, sync::Arc};
 use esker_io::{Env, wal::Segments};
 use esker_model::{Error, ErrorCode, Result};
 
-use super::{CatalogKeeper, Context, Layers, recovery::Replay};
+use super::{follower::Follower, reader::Reader, recovery::Replay};
 use crate::{
-    Loads,
-    read::Reader,
-    store::{Follower, Shipper},
-    upkeep::{Expirer, Flusher, Merger, Modalities, Retainer, Spiller},
-    write::{Admission, Committer},
+    bulk::Loads,
+    instance::{CatalogKeeper, Context, Shipper},
+    storage::{Layers, Storage},
+    upkeep::{Expirer, Flusher, Merger, Retainer, Spiller},
+    write::{Admission, Committer, Modalities, WritePath},
 };
-
-/// Where the collection's versions are. Each part keeps those of the handles that it uses.
-#[derive(Clone)]
-pub struct Storage<E: Env> {
-    pub context: Rc<Context<E>>,
-    pub catalog: Rc<CatalogKeeper<E>>,
-    pub layers: Rc<Layers<E>>,
-    pub segments: Rc<Segments<E>>,
-}
-
-/// What takes a batch from its arrival until every read can see it.
-#[derive(Clone)]
-pub struct WritePath<E: Env> {
-    pub admission: Rc<Admission<E>>,
-    pub committer: Rc<Committer<E>>,
-    pub modalities: Rc<Modalities<E>>,
-}
 
 pub struct Parts<E: Env> {
     pub storage: Storage<E>,

@@ -4,15 +4,17 @@ use std::{mem, rc::Rc};
 
 use esker_io::{
     Env,
-    wal::{Group, Segments, WalReader, WalWriter},
+    wal::{Group, Segments, WalReader},
 };
 use esker_model::{Error, ErrorCode, Result};
 use esker_nrt::Pressure;
 
-use super::{Catalog, Checkpoint, Context, Layers};
 use crate::{
-    upkeep::{Flusher, Spiller, flush_bytes},
-    write::Sequencer,
+    catalog::Catalog,
+    instance::Context,
+    storage::{Checkpoint, Layers},
+    upkeep::{Flusher, Spiller},
+    write::{Recovered, Sequencer, flush_bytes},
 };
 
 pub struct Replay<'a, E: Env> {
@@ -20,14 +22,6 @@ pub struct Replay<'a, E: Env> {
     pub layers: &'a Rc<Layers<E>>,
     pub spiller: &'a Spiller<E>,
     pub flusher: &'a Flusher<E>,
-}
-
-pub struct Recovered<E: Env> {
-    /// A follower has none.
-    pub wal: Option<WalWriter<E>>,
-    pub sequencer: Sequencer<E>,
-    /// How much of the WAL follows the last checkpoint.
-    pub open_bytes: u64,
 }
 
 impl<E: Env> Replay<'_, E> {

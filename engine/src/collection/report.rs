@@ -6,7 +6,8 @@ use esker_index::Source;
 use esker_io::Env;
 use esker_model::{CollectionGauges, CollectionStatus, Replication, SetStatus};
 
-use super::{Storage, WritePath, lag::Sightings, parts::Parts};
+use super::{lag::Sightings, parts::Parts};
+use crate::{storage::Storage, write::WritePath};
 
 pub struct Reporter {
     core: usize,

@@ -6,8 +6,7 @@ use esker_io::Env;
 use esker_model::Timestamp;
 use futures_lite::future::or;
 
-use super::Context;
-use crate::write::Committer;
+use crate::{instance::Context, write::Committer};
 
 pub struct Watch<E: Env> {
     pub(super) context: Rc<Context<E>>,

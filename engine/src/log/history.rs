@@ -5,7 +5,11 @@ use std::ops::RangeInclusive;
 use esker_index::{Access, Read};
 use esker_model::{COMMIT_NOTE_KEY, Clock, HistoryQuery, Revision, Timestamp, VersionId};
 
-use super::{Cursor, Log, Place, Shape, Subject};
+use super::{
+    Log,
+    place::{Cursor, Place},
+    revision::{Shape, Subject},
+};
 
 /// A page ends with the revision that takes it past this.
 const PAGE_BYTES: usize = 4 << 20;

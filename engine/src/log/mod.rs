@@ -3,10 +3,9 @@
 //! The change feed, history and views all read this, so none of them holds the WAL back, and all
 //! of them see bulk loads.
 
-mod changes;
-mod diff;
+pub mod changes;
+pub mod diff;
 mod history;
-mod past;
 mod place;
 mod revision;
 
@@ -14,10 +13,9 @@ use esker_index::{Access, Erasure, HashedKey, Read, Source};
 use esker_model::{Timestamp, Version, VersionId};
 
 pub use self::{
-    history::{Listing, Timeline},
-    past::Past,
+    history::{Listing, LogWindow, Timeline},
     place::{Cursor, Place},
-    revision::{HistoryPolicy, Shape, Subject},
+    revision::{Shape, Subject},
 };
 use crate::read::ReadState;
 

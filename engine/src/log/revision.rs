@@ -1,53 +1,13 @@
 //! Turns versions into the revisions that history shows.
 
-use std::time::Duration;
-
-use crate::Collection;
-use esker_io::Env;
 use esker_model::{
-    Annotation, Author, COMMIT_NOTE_KEY, CollectionId, CollectionOptions, CommitNote, CrdtNote,
-    HistoryMode, HistoryWindow, KeyRange, Loser, Moment, Note, Result, Revision, RevisionKind,
-    Span, Timestamp, Version, VersionId,
+    Annotation, Author, COMMIT_NOTE_KEY, CollectionId, CommitNote, CrdtNote, KeyRange, Loser, Note,
+    Result, Revision, RevisionKind, Timestamp, Version, VersionId,
 };
-use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
 /// A loser has no version of its own. It stands behind all those of its commit.
 const LOSER_POSITION: u32 = u32::MAX - 1;
-
-/// What a collection's history is to keep.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct HistoryPolicy {
-    pub mode: HistoryMode,
-    /// Zero if there is no age bound.
-    pub window: Span,
-    pub hybrid_window: Span,
-    /// Whether there has been one. It is all that a view of format 1 knows of its windows.
-    pub has_been_bounded: bool,
-}
-
-impl Default for HistoryPolicy {
-    fn default() -> Self {
-        let (mode, window, has_been_bounded) = Default::default();
-        Self { mode, window, hybrid_window: Span(Duration::from_mins(5)), has_been_bounded }
-    }
-}
-
-impl HistoryPolicy {
-    pub fn altered(self, options: &CollectionOptions) -> Self {
-        let window = match options.history_window {
-            Some(HistoryWindow::For(span)) => Span(span),
-            Some(HistoryWindow::None) => Span::default(),
-            None => self.window,
-        };
-        Self {
-            mode: options.history_mode.unwrap_or(self.mode),
-            window,
-            hybrid_window: options.hybrid_window.unwrap_or(self.hybrid_window),
-            has_been_bounded: self.has_been_bounded || window != Span::default(),
-        }
-    }
-}
 
 /// Whose history a revision belongs to.
 #[derive(Clone, Copy)]
@@ -67,20 +27,6 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// The history policy of `source` as it applies now.
-    pub async fn now<E: Env>(source: &Collection<E>, preview_bytes: usize) -> Result<Self> {
-        let policy = source.catalog().history;
-        let keeps_bodies_after = match policy.mode {
-            HistoryMode::Full => Timestamp::ZERO,
-            HistoryMode::Hybrid => {
-                let then = source.context().env.wall_clock().saturating_sub(policy.hybrid_window.0);
-                source.resolve(&Moment::ServerTime(then.0)).await?
-            }
-            _ => Timestamp::MAX,
-        };
-        Ok(Self { id: source.info().id, keeps_bodies_after, preview_bytes })
-    }
-
     /// A version of a document is one revision, and a commit note any number. Their ids are
     /// distinct for each subject, but for losers, of which the last counts.
     pub fn for_each_revision(

@@ -9,9 +9,9 @@ use esker_model::{
 };
 
 use super::{
-    ReadState,
     page::PageWriter,
     ranking::{Given, Ranker},
+    state::ReadState,
 };
 
 /// A core parses no filter longer than this.

@@ -5,7 +5,7 @@
 use esker_index::{Access, HashedKey, Read};
 use esker_model::{Annotation, COMMIT_NOTE_KEY, CommitNote, Timestamp};
 
-use super::ReadState;
+use super::state::ReadState;
 
 /// The frontier at `server_time`, but not above `frontier`. Zero if no advance that early is kept.
 pub fn frontier_at(

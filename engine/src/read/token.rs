@@ -9,7 +9,7 @@ use zerocopy::{
     little_endian::{U64, U128},
 };
 
-use super::Origin;
+use super::state::Origin;
 
 const FORMAT: u8 = 1;
 

@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::BTreeMap};
 use esker_io::Env;
 use esker_model::{CollectionId, CollectionInfo, Timestamp};
 
-use crate::{Collection, upkeep::Revisit};
+use crate::{catalog::Revisit, collection::Collection};
 
 #[derive(Default)]
 pub struct Agenda(RefCell<BTreeMap<CollectionId, (CollectionInfo, Timestamp)>>);

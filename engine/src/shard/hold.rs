@@ -5,7 +5,7 @@ use std::rc::Rc;
 use esker_io::Env;
 use esker_model::{CollectionName, HeldSnapshot, Timestamp};
 
-use crate::{Collection, collection::Held};
+use crate::{collection::Collection, storage::Held};
 
 /// While it lives, the snapshot stays readable and its collection stays open.
 pub struct Hold<E: Env> {
@@ -14,7 +14,7 @@ pub struct Hold<E: Env> {
 }
 
 impl<E: Env> Hold<E> {
-    pub(super) fn new(collection: Rc<Collection<E>>, at: Timestamp) -> Self {
+    pub(crate) fn new(collection: Rc<Collection<E>>, at: Timestamp) -> Self {
         Self { held: collection.holds().add(at), collection }
     }
 

@@ -15,7 +15,11 @@ use esker_io::{Env, Signal};
 use esker_model::{CollectionId, CollectionInfo, CollectionName, Error, ErrorCode, Result};
 
 use super::agenda::Agenda;
-use crate::{Collection, Host, collection::Context, disk::Disk};
+use crate::{
+    collection::Collection,
+    host::{Disk, Host},
+    instance::Context,
+};
 
 const DEFAULT_MAX_OPEN: usize = 4096;
 
@@ -98,6 +102,14 @@ impl<E: Env> Slots<E> {
 
     pub fn has(&self, id: CollectionId) -> bool {
         self.slots.borrow().contains_key(&id)
+    }
+
+    /// `None` unless it is open.
+    pub fn find(&self, id: CollectionId) -> Option<Rc<Collection<E>>> {
+        match self.slots.borrow().get(&id)? {
+            Slot::Open(collection) if collection.is_open() => Some(Rc::clone(collection)),
+            _ => None,
+        }
     }
 
     pub fn open_collections(&self) -> Vec<Rc<Collection<E>>> {

@@ -14,9 +14,8 @@ use esker_model::{CollectionId, Error, ErrorCode, Result, envelope::Enveloped};
 
 use super::place::Place;
 use crate::{
-    collection::{Catalog, SetEntry},
-    fenced::Epochal,
-    names::Root,
+    cas::Epochal,
+    catalog::{Catalog, Root, SetEntry},
 };
 
 /// A set in the store. Every mapping of its copy keeps this alive.

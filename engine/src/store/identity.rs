@@ -18,8 +18,9 @@ pub struct Identity {
     /// It is the writer if the root has any of these. All but the first are of swaps that may yet
     /// take effect.
     pub claims: Vec<u64>,
-    /// The last tenure in which it has fenced every collection.
-    pub fenced_tenure: u64,
+    /// The last term in which it has fenced every collection.
+    #[serde(rename = "fenced_tenure")]
+    pub fenced_term: u64,
 }
 
 impl Enveloped for Identity {
@@ -41,7 +42,7 @@ impl Identity {
             return Ok(found);
         }
         let (reader, nonce) = (format!("{:016x}", env.random()), env.random());
-        let new = Self { reader, nonce, store: None, claims: Vec::new(), fenced_tenure: 0 };
+        let new = Self { reader, nonce, store: None, claims: Vec::new(), fenced_term: 0 };
         new.write(env, data).await.map(|()| new)
     }
 

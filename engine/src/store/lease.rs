@@ -16,8 +16,8 @@ use tokio::sync::Mutex;
 
 use super::place::read_root;
 use crate::{
-    fenced::{Epochal, superseded},
-    names::Root,
+    cas::{Epochal, superseded},
+    catalog::Root,
 };
 
 const RELEASE: &str = "released";

@@ -12,42 +12,31 @@
 //! Any request that fails may have taken effect, or may do so at any later time. docs/storage.md
 //! gives the protocols and the formats.
 
-mod attachment;
-mod backup;
 mod chunk;
-mod claim;
-mod copy;
-mod follower;
 mod holdings;
 mod identity;
-mod inspect;
+mod layout;
 mod lease;
 mod place;
-mod record;
-mod restore;
+pub mod record;
+mod retire;
 mod sharing;
-mod shipper;
-mod state;
 mod survey;
-mod verify;
-mod watch;
 
 pub use self::{
-    attachment::Attachment,
-    backup::{Repository, back_up},
-    follower::{Follower, carry_over},
+    chunk::{Chunk, Draft, Log, Tip},
+    holdings::{Holdings, clear_copies, download, is_stored, too_large, upload},
     identity::Identity,
-    inspect::Inspector,
+    layout::Layout,
+    lease::check_release,
     place::{Place, read_root},
-    restore::Restoration,
-    sharing::Sharing,
-    shipper::Shipper,
-    state::{StoreState, Tenure, parse_set_name, set_name},
-    verify::verify_data,
-    watch::{bury, needs_recovery, watch},
+    record::{Announcer, Versions},
+    retire::retire,
+    sharing::{Handoff, Sharing},
+    survey::Survey,
 };
 
 /// How many requests one step has in flight.
 pub const PARALLEL_REQUESTS: usize = 16;
 /// How often a step starts over because others have changed what it had read.
-const MAX_ROUNDS: usize = 32;
+pub const MAX_ROUNDS: usize = 32;

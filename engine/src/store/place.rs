@@ -5,9 +5,8 @@ use esker_model::{CollectionId, Error, ErrorCode, Result};
 
 use super::chunk::Log;
 use crate::{
-    collection::Catalog,
-    fenced::{Epochal, Fence},
-    names::Root,
+    cas::{CasHandle, Epochal},
+    catalog::{Catalog, Root},
 };
 
 pub const COLLECTIONS: &str = "collections";
@@ -43,7 +42,7 @@ impl<E: Env> Place<E> {
         self.home.locate(Catalog::NAME)
     }
 
-    pub async fn read_catalog(&self) -> Result<(Fence, Catalog)> {
+    pub async fn read_catalog(&self) -> Result<(CasHandle, Catalog)> {
         Catalog::read(&self.store(), self.id).await
     }
 
@@ -54,8 +53,8 @@ impl<E: Env> Place<E> {
 
 /// Of a store that a writer or a backup has made.
 pub async fn read_root(env: &impl Env, store: &Remote) -> Result<Root> {
-    match Fence::read::<Root>(&Store::Shared(store.on(env))).await? {
-        Some((_, root)) if root.tenure.is_some() => Ok(root),
+    match CasHandle::read::<Root>(&Store::Shared(store.on(env))).await? {
+        Some((_, root)) if root.term.is_some() => Ok(root),
         _ => Err(ErrorCode::NotFound.with(format!("there is no Esker store at {}", store.url()))),
     }
 }

@@ -9,7 +9,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 
 use super::{MAX_ROUNDS, PARALLEL_REQUESTS, place::Place};
-use crate::collection::Catalog;
+use crate::catalog::Catalog;
 
 /// Above every version. JSON still keeps it exact.
 pub const ALL_VERSIONS: u64 = (1 << 53) - 1;

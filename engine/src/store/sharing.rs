@@ -16,25 +16,24 @@ use esker_model::{CollectionId, CollectionName, Error, ErrorCode, Result, Role, 
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{
-    Identity, MAX_ROUNDS, PARALLEL_REQUESTS, Tenure,
-    claim::Claim,
+    MAX_ROUNDS, PARALLEL_REQUESTS,
     holdings::clear_strays,
+    identity::Identity,
     lease::Lease,
     place::{COLLECTIONS, Place, READERS, read_root},
     record::Announcer,
 };
 use crate::{
-    Host,
-    fenced::{Epochal, Fence},
-    lock,
-    names::Root,
+    cas::{CasHandle, Epochal},
+    catalog::{Root, WriterTerm},
+    lock::lock,
 };
 
 const FOLLOWER: &str = "-follower";
 
 /// What the instances of one collection pass on to each other.
 #[derive(Default)]
-pub struct Standing {
+pub struct Handoff {
     /// A number is never drawn twice in one epoch: a delete of its first set could come late.
     sequence: AtomicU64,
     /// A chunk may still be on its way to the end of the log.
@@ -44,7 +43,7 @@ pub struct Standing {
     pub retained_bytes: AtomicU64,
 }
 
-impl Standing {
+impl Handoff {
     pub fn next_sequence(&self, above: u64) -> u64 {
         self.sequence.fetch_max(above, Relaxed);
         self.sequence.fetch_add(1, Relaxed) + 1
@@ -59,19 +58,19 @@ pub struct Sharing {
     pub remote: Remote,
     pub cache: Arc<Cache>,
     pub follows: bool,
-    data: PathBuf,
-    identity: Identity,
+    pub(crate) data: PathBuf,
+    pub(crate) identity: Identity,
     is_announced: bool,
-    tenure: u64,
+    pub(crate) term: u64,
     /// A follower has none.
-    lease: Option<Lease>,
+    pub(crate) lease: Option<Lease>,
     /// The lease of the writer before this one.
-    earlier_lease: Duration,
+    pub(crate) earlier_lease: Duration,
     superseded: OnceLock<Error>,
     pub is_stopping: AtomicBool,
     /// Why the root could not be read, until it can again.
     pub trouble: Mutex<Option<Error>>,
-    standings: Mutex<BTreeMap<CollectionId, Arc<Standing>>>,
+    handoffs: Mutex<BTreeMap<CollectionId, Arc<Handoff>>>,
     /// Closed collections that have left something to delete.
     pub unswept: Mutex<BTreeSet<CollectionId>>,
     /// Closed collections whose WALs may hold commits that the store lacks.
@@ -86,7 +85,7 @@ impl Sharing {
         env: &impl Env,
         data: &Path,
         config: &Config,
-    ) -> Result<Option<(Self, Fence, Root)>> {
+    ) -> Result<Option<(Self, CasHandle, Root)>> {
         let settings = &config.store;
         settings.check_role()?;
         let Some(url) = &settings.url else {
@@ -106,19 +105,19 @@ impl Sharing {
             data: data.to_owned(),
             identity: Identity::read_or_make(env, data).await?,
             is_announced: !settings.unannounced,
-            tenure: 0,
+            term: 0,
             lease: None,
             earlier_lease: Duration::ZERO,
             superseded: OnceLock::new(),
             is_stopping: false.into(),
             trouble: Mutex::default(),
-            standings: Mutex::default(),
+            handoffs: Mutex::default(),
             unswept: Mutex::default(),
             unrecovered: Mutex::default(),
             unfinished: Mutex::default(),
         };
-        let (fence, root) = match settings.follow {
-            true => (Fence::default(), read_root(env, &sharing.remote).await?),
+        let (cas, root) = match settings.follow {
+            true => (CasHandle::default(), read_root(env, &sharing.remote).await?),
             false => sharing.claim_root(env, settings).await?,
         };
         if !settings.follow {
@@ -135,60 +134,24 @@ impl Sharing {
             sharing.identity.reader = reader.clone();
             sharing.identity.write(env, data).await?;
         }
-        Ok(Some((sharing, fence, root)))
+        Ok(Some((sharing, cas, root)))
     }
 
-    /// Completes a takeover: once it returns, no earlier writer can commit to any collection, or
-    /// answer a strict read. The wait comes first, so that one that still runs can ship its log.
-    pub async fn fence_all(
-        &self,
-        env: &impl Env,
-        host: &Host,
-        ids: BTreeSet<CollectionId>,
-    ) -> Result<()> {
-        let Some(lease) = self.lease.as_ref().filter(|_| !self.has_fenced(self.tenure)) else {
-            return Ok(());
-        };
-        lease.await_predecessor(env, self.earlier_lease).await?;
-        let take_over = async |id| {
-            match (Claim { env, host, sharing: self, place: &self.place(env, id) })
-                .take_over()
-                .await
-            {
-                // It cannot be opened either, and must not keep the others from being served.
-                Err(error)
-                    if matches!(
-                        error.code(),
-                        ErrorCode::Corruption | ErrorCode::UnsupportedFormat
-                    ) =>
-                {
-                    tracing::error!(%id, %error, "cannot take a collection over");
-                    Ok(())
-                }
-                outcome => outcome,
-            }
-        };
-        stream::iter(ids).map(take_over).buffered(PARALLEL_REQUESTS).try_collect::<()>().await?;
-        Identity { fenced_tenure: self.tenure, ..self.identity.clone() }
-            .write(env, &self.data)
-            .await
-    }
-
-    pub fn tenure(&self) -> u64 {
-        self.tenure
+    pub fn term(&self) -> u64 {
+        self.term
     }
 
     pub fn place<E: Env>(&self, env: &E, id: CollectionId) -> Place<E> {
         Place::new(env, &self.remote, id)
     }
 
-    pub fn standing(&self, id: CollectionId) -> Arc<Standing> {
-        Arc::clone(lock(&self.standings).entry(id).or_default())
+    pub fn handoff(&self, id: CollectionId) -> Arc<Handoff> {
+        Arc::clone(lock(&self.handoffs).entry(id).or_default())
     }
 
     /// For a collection that is gone for good.
     pub fn forget(&self, id: CollectionId) {
-        lock(&self.standings).remove(&id);
+        lock(&self.handoffs).remove(&id);
     }
 
     /// `None` for a reader that keeps no record.
@@ -229,7 +192,7 @@ impl Sharing {
     }
 
     pub fn has_instances(&self) -> bool {
-        lock(&self.standings).values().any(|standing| standing.has_instance.load(Relaxed))
+        lock(&self.handoffs).values().any(|handoff| handoff.has_instance.load(Relaxed))
     }
 
     /// If `error` tells of a successor, this daemon changes nothing in the store from now on.
@@ -241,7 +204,7 @@ impl Sharing {
     }
 
     pub fn status(&self) -> StoreStatus {
-        let retained = |standing: &Arc<Standing>| standing.retained_bytes.load(Relaxed);
+        let retained = |handoff: &Arc<Handoff>| handoff.retained_bytes.load(Relaxed);
         StoreStatus {
             url: self.remote.url().clone(),
             role: match self.superseded.get() {
@@ -253,7 +216,7 @@ impl Sharing {
             requests: self.remote.requests(),
             cache_bytes: self.cache.used_bytes(),
             cache_budget: self.cache.limit_bytes(),
-            retained_bytes: lock(&self.standings).values().map(retained).sum(),
+            retained_bytes: lock(&self.handoffs).values().map(retained).sum(),
             unrecovered_collections: lock(&self.unrecovered).len(),
             error: lock(&self.trouble).as_ref().map(ToString::to_string),
         }
@@ -263,8 +226,8 @@ impl Sharing {
         self.check_writer().map(|()| self.lease.as_ref().expect("a writer has one"))
     }
 
-    fn has_fenced(&self, tenure: u64) -> bool {
-        self.identity.fenced_tenure == tenure
+    pub(crate) fn has_fenced(&self, term: u64) -> bool {
+        self.identity.fenced_term == term
     }
 
     fn record_name(&self) -> Option<String> {
@@ -272,23 +235,23 @@ impl Sharing {
         self.is_announced.then(|| format!("{}{suffix}", self.identity.reader))
     }
 
-    /// Raises the epoch. A data directory that is not the last writer's begins a new tenure.
+    /// Raises the epoch. A data directory that is not the last writer's begins a new term.
     async fn claim_root(
         &mut self,
         env: &impl Env,
         settings: &esker_config::Store,
-    ) -> Result<(Fence, Root)> {
+    ) -> Result<(CasHandle, Root)> {
         let (store, url) = (Store::Shared(self.remote.on(env)), self.remote.url().clone());
         let invalid = |why: String| Err(ErrorCode::InvalidArgument.with(why));
         let mut first_seen = None;
         self.remote.on(env).probe().await?;
         for _ in 0..MAX_ROUNDS {
-            let found = Fence::read::<Root>(&store).await?;
+            let found = CasHandle::read::<Root>(&store).await?;
             let is_new = found.is_none();
-            let (mut fence, mut root) = found.unwrap_or_default();
-            let mut tenure = root.tenure.take().unwrap_or_default();
+            let (mut cas, mut root) = found.unwrap_or_default();
+            let mut term = root.term.take().unwrap_or_default();
             let claims = &mut self.identity.claims;
-            let own = claims.iter().position(|&claim| claim == tenure.claim);
+            let own = claims.iter().position(|&claim| claim == term.claim);
             let other_store = self.identity.store.as_ref().filter(|&it| is_new || *it != url);
             // A writer that started meanwhile has as good a right, and must not be thrown out again.
             let is_outrun = *first_seen.get_or_insert(root.epoch) != root.epoch;
@@ -301,7 +264,7 @@ impl Sharing {
                         self.data.display()
                     ));
                 }
-                _ if !is_new && tenure.since == 0 => {
+                _ if !is_new && term.since == 0 => {
                     return invalid(format!(
                         "{url} is a backup: `esker restore` it to a store of its own"
                     ));
@@ -313,7 +276,7 @@ impl Sharing {
                         root.epoch
                     )));
                 }
-                _ => tenure.since = root.epoch + 1,
+                _ => term.since = root.epoch + 1,
             }
             if is_new && !self.remote.child(COLLECTIONS).on(env).list().await?.is_empty() {
                 return Err(Error::corruption(
@@ -325,17 +288,17 @@ impl Sharing {
             let claim = env.random().max(1);
             claims.push(claim);
             self.identity.write(env, &self.data).await?;
-            (self.tenure, root.epoch) = (tenure.since, root.epoch + 1);
-            self.earlier_lease = match tenure.since == 1 || self.has_fenced(tenure.since) {
+            (self.term, root.epoch) = (term.since, root.epoch + 1);
+            self.earlier_lease = match term.since == 1 || self.has_fenced(term.since) {
                 true => Duration::ZERO,
-                false => tenure.lease.unwrap_or(settings.lease),
+                false => term.lease.unwrap_or(settings.lease),
             };
             let lease = Some(settings.lease.max(self.earlier_lease));
-            root.tenure = Some(Tenure { claim, lease, ..tenure });
-            match fence.swap(&store, &root).await {
+            root.term = Some(WriterTerm { claim, lease, ..term });
+            match cas.swap(&store, &root).await {
                 Ok(()) => {
                     (self.identity.store, self.identity.claims) = (Some(url), vec![claim]);
-                    return self.identity.write(env, &self.data).await.map(|()| (fence, root));
+                    return self.identity.write(env, &self.data).await.map(|()| (cas, root));
                 }
                 Err(error) if error.code() == ErrorCode::WriterSuperseded => {}
                 Err(error) => return Err(error),

@@ -9,12 +9,13 @@ use futures_util::future::try_join3;
 
 use super::{
     chunk::FENCE_BYTES,
-    parse_set_name,
     place::Place,
     record::{self, ALL_VERSIONS},
-    state::{Objects, Retired},
 };
-use crate::{collection::Catalog, fenced::superseded};
+use crate::{
+    cas::superseded,
+    catalog::{Catalog, Objects, Retired, parse_set_name},
+};
 
 pub struct Survey<'a> {
     catalog: &'a Catalog,

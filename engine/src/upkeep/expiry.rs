@@ -8,11 +8,12 @@ use std::{cell::Cell, rc::Rc, time::Duration};
 use esker_io::Env;
 use esker_model::{Clock, Result, Timestamp};
 
-use super::Revisit;
 use crate::{
-    collection::{Catalog, CatalogKeeper, Context, Layers, Storage, WritePath},
+    catalog::{Catalog, Revisit},
+    instance::{CatalogKeeper, Context},
     read,
-    write::{Admission, Committer},
+    storage::{Layers, Storage},
+    write::{Admission, Committer, WritePath},
 };
 
 /// Reads share an empty commit that is this recent, however many documents expire.

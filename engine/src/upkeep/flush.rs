@@ -9,13 +9,14 @@ use esker_index::{Build, Chain, ExtentSet, Garbage, Input, Source, Stretch, on_h
 use esker_io::{Env, Lane, wal::Segments};
 use esker_model::{ErrorCode, Result, Timestamp};
 
-use super::{Spiller, backoff};
+use super::spill::Spiller;
 use crate::{
-    collection::{
-        Bulk, Catalog, CatalogKeeper, Checkpoint, Chore, Context, Import, Layers, NewSet, SetEntry,
-        Storage, ends_by,
-    },
-    write::{Committer, CopiedLoad},
+    backoff::backoff,
+    catalog::{Catalog, Import, SetEntry},
+    instance::{CatalogKeeper, Chore, Context, NewSet},
+    resolve::CopiedLoad,
+    storage::{Bulk, Checkpoint, Layers, Storage, ends_by},
+    write::Committer,
 };
 
 pub struct Flusher<E: Env> {

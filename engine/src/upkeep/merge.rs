@@ -15,10 +15,7 @@ use std::{
     time::Duration,
 };
 
-use esker_config::Config;
-use esker_index::{
-    Build, Chain, ExtentSet, Input, MergePolicy, Read, SetSummary, Source, Sweep, on_helper,
-};
+use esker_index::{Build, Chain, ExtentSet, Input, Read, SetSummary, Source, Sweep, on_helper};
 use esker_io::{Env, Lane};
 use esker_model::{
     Error, ErrorCode, FieldReader, Result, Timestamp,
@@ -26,8 +23,13 @@ use esker_model::{
 };
 use tokio::sync::Mutex;
 
-use super::{Retainer, backoff};
-use crate::collection::{Catalog, CatalogKeeper, Chore, Context, Layers, NewSet, Storage};
+use super::retention::Retainer;
+use crate::{
+    backoff::backoff,
+    catalog::Catalog,
+    instance::{CatalogKeeper, Chore, Context, NewSet},
+    storage::{Layers, Storage, merge_policy},
+};
 
 /// In the background, a set is rewritten alone once this percentage of it is garbage.
 const GARBAGE_PERCENT: u64 = 30;
@@ -39,10 +41,6 @@ const RELEASE_CHECK: Duration = Duration::from_millis(100);
 const ROOM_CHECK: Duration = Duration::from_millis(500);
 /// What a rewrite must leave free, for the swap that publishes it.
 const SWAP_BYTES: u64 = 64 << 10;
-
-pub fn merge_policy(config: &Config) -> MergePolicy {
-    MergePolicy { fan_out: config.merge.fan_out, max_set_bytes: config.merge.max_set_bytes }
-}
 
 /// A set that has left the catalog, and is deleted once no read holds it.
 struct Replaced {

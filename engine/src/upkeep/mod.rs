@@ -2,27 +2,12 @@
 
 mod expiry;
 mod flush;
-mod flush_policy;
 mod merge;
-mod modalities;
 mod retention;
 mod revisit;
 mod spill;
-
-use std::time::Duration;
+mod sweep;
 
 pub use self::{
-    expiry::Expirer,
-    flush::Flusher,
-    flush_policy::{FlushGauges, flush_bytes},
-    merge::{Merger, merge_policy},
-    modalities::Modalities,
-    retention::{Retainer, no_such_pin},
-    revisit::Revisit,
-    spill::Spiller,
+    expiry::Expirer, flush::Flusher, merge::Merger, retention::Retainer, spill::Spiller,
 };
-
-/// How long to wait after this many failures in a row.
-pub fn backoff(failures: u32) -> Duration {
-    Duration::from_millis(25 << failures.min(6))
-}

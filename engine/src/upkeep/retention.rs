@@ -8,14 +8,15 @@ use std::{cell::RefCell, collections::BTreeMap, rc::Rc, time::Duration};
 use esker_index::{Chain, Sweep};
 use esker_io::Env;
 use esker_model::{
-    Clock, CollectionId, CollectionName, Error, ErrorCode, HorizonHolder, Pin, Result, Retention,
+    Clock, CollectionId, CollectionName, ErrorCode, HorizonHolder, Pin, Result, Retention,
     Timestamp, limits,
 };
 
 use crate::{
-    collection::{Catalog, CatalogKeeper, Context, Layers, Storage},
-    read,
-    view::{Checkpoint, Registration, ViewPin},
+    catalog::{Catalog, Checkpoint, Registration, ViewPin},
+    instance::{CatalogKeeper, Context},
+    read::{self, no_such_pin},
+    storage::{Layers, Storage},
 };
 
 pub struct Retainer<E> {
@@ -195,8 +196,4 @@ impl<E: Env> Retainer<E> {
             read::run(&self.context.env, move |access| Chain(&sets).last_commit(limit, access));
         Ok(found.await?.unwrap_or_default())
     }
-}
-
-pub fn no_such_pin(name: &str) -> Error {
-    ErrorCode::NotFound.with(format!("there is no pin {name:?}"))
 }

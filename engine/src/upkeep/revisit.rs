@@ -7,28 +7,11 @@
 use std::time::Duration;
 
 use esker_model::{Clock, Retention, Timestamp};
-use serde::{Deserialize, Serialize};
 
-use crate::collection::Catalog;
+use crate::catalog::{Basis, Catalog, Revisit};
 
 /// A collection whose catalog does not say when it was last written is opened within this time.
-const INQUIRY: Duration = Duration::from_hours(1);
-
-/// What the last visit has found. It is void once its `basis` has changed.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Revisit {
-    basis: Basis,
-    /// By the wall clock.
-    at: Timestamp,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-struct Basis {
-    flushed_ts: Timestamp,
-    retention: Retention,
-    /// How far the horizon may go.
-    limit: Timestamp,
-}
+const FIRST_VISIT: Duration = Duration::from_hours(1);
 
 impl Basis {
     fn of(catalog: &Catalog) -> Self {
@@ -63,13 +46,13 @@ impl Revisit {
         now: Timestamp,
     ) -> Timestamp {
         let Retention::For(span) = catalog.retention else { return Timestamp::MAX };
-        let inquiry = now.saturating_add(span.min(INQUIRY));
+        let first_visit = now.saturating_add(span.min(FIRST_VISIT));
         match (catalog.revisit, catalog.ledger.clock()) {
-            _ if has_log => inquiry,
+            _ if has_log => first_visit,
             (Some(Self { basis, at }), _) if basis == Basis::of(catalog) => at,
             _ if catalog.flushed_ts == Timestamp::ZERO => Timestamp::MAX,
             (_, Clock::Server) => catalog.flushed_ts.saturating_add(span).min(next_expiry),
-            (_, Clock::Source) => inquiry,
+            (_, Clock::Source) => first_visit,
         }
     }
 }

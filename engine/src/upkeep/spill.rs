@@ -7,8 +7,11 @@ use esker_io::{Env, Lane};
 use esker_model::{Result, Timestamp};
 use esker_nrt::{Pressure, SpillFile};
 
-use super::backoff;
-use crate::collection::{Chore, Context, Layers};
+use crate::{
+    backoff::backoff,
+    instance::{Chore, Context},
+    storage::Layers,
+};
 
 pub struct Spiller<E> {
     context: Rc<Context<E>>,

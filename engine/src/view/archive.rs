@@ -14,8 +14,9 @@ use esker_model::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Collection, Snapshot,
+    collection::Collection,
     log::{Listing, Place, Subject, Timeline},
+    snapshot::Snapshot,
 };
 
 /// Comes before the number of any chapter but the first, and sorts above every id.

@@ -3,10 +3,13 @@
 use std::rc::Rc;
 
 use esker_io::Env;
-use esker_model::{Result, Timestamp};
+use esker_model::{Moment, Result, Span, Timestamp};
 
-use super::{Registration, archive::Archive, coverage::Coverage};
-use crate::Collection;
+use super::archive::Archive;
+use crate::{
+    catalog::{Coverage, Registration, Window},
+    collection::Collection,
+};
 
 /// A view that has caught up with its source as far as `through`.
 pub struct CaughtUp<E: Env> {
@@ -47,4 +50,28 @@ pub fn extent<E: Env>(view: &Registration, source: &Collection<E>) -> (Timestamp
     let base = pin.map_or(source.horizon(), |pin| pin.base);
     coverage.note_gap(base);
     (base, coverage)
+}
+
+impl Coverage {
+    /// Every revision above this is there at `now`. Zero if all of them are.
+    pub async fn complete_after<E: Env>(
+        self,
+        source: &Collection<E>,
+        now: Timestamp,
+    ) -> Result<Timestamp> {
+        let mut after = self.gap;
+        for Window { span: Span(span), since, through } in self.window.iter().chain(&self.earlier) {
+            if since.saturating_add(*span) <= now {
+                // A revision is taken after its commit, so one that has expired is at least so old.
+                let then = Moment::ServerTime(now.saturating_sub(*span).0);
+                let expired = match source.resolve(&then).await? {
+                    // A source clock no longer knows where it stood.
+                    Timestamp::ZERO => source.horizon(),
+                    stood => stood,
+                };
+                after = after.max(expired.min(*through)).max(Timestamp(1));
+            }
+        }
+        Ok(after)
+    }
 }

@@ -7,45 +7,18 @@ use std::{sync::Arc, time::Duration};
 
 use esker_index::{Access, Read, on_helper};
 use esker_io::{Env, Lane};
-use esker_model::{
-    Change, KeyRange, ReadOptions, RebuildReason, Result, Span, Timestamp, Version, VersionId,
-};
+use esker_model::{KeyRange, ReadOptions, RebuildReason, Result, Span, Timestamp, VersionId};
 use futures_lite::future::yield_now;
 
 use super::{
+    piece::{LARGE_PIECE, Piece, SMALL_PIECE, Size},
     projection::{Projection, Recording, Selection},
     sink::Sink,
 };
-use crate::{Collection, Snapshot, log::Shape};
+use crate::{collection::Collection, snapshot::Snapshot};
 
-/// Versions and bytes.
-pub type Size = (usize, usize);
-
-/// Of a piece that is read on the core.
-const SMALL_PIECE: Size = (1000, 256 << 10);
-pub const LARGE_PIECE: Size = (8000, 2 << 20);
 /// After this many pieces the view is far behind, and a helper thread reads large ones.
 const SMALL_PIECES: usize = 16;
-
-/// Rows, each with the commit that it comes from.
-#[derive(Default)]
-pub struct Piece {
-    pub rows: Vec<(Timestamp, Change)>,
-    versions: usize,
-    bytes: usize,
-}
-
-impl Piece {
-    pub fn is_full(&self, (versions, bytes): Size) -> bool {
-        self.versions >= versions || self.bytes >= bytes
-    }
-
-    pub fn count(&mut self, version: &Version<'_>, access: Access) -> Read<()> {
-        self.versions += 1;
-        self.bytes += version.key.len() + version.content_bytes();
-        access.defer_if(self.bytes > 2 * SMALL_PIECE.1)
-    }
-}
 
 pub enum Output {
     Rows(Arc<Selection>),
@@ -163,7 +136,7 @@ impl<'a, E: Env> Drain<'a, E> {
             Output::Rows(ref selection) => Projection::Ordinary(Arc::clone(selection)),
             Output::History(Span(window)) => Projection::History(Recording {
                 era: self.sink.era,
-                shape: Shape::now(self.source, usize::MAX).await?,
+                shape: self.source.history_shape(usize::MAX).await?,
                 expires_at: (!window.is_zero())
                     .then(|| self.env.wall_clock().saturating_add(window)),
             }),

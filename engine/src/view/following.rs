@@ -7,8 +7,8 @@ use esker_model::{
     CollectionId, CollectionName, ErrorCode, ReadOptions, Result, Timestamp, ViewDefinition,
 };
 
-use super::{Registration, caught_up::CaughtUp};
-use crate::{Host, Shard};
+use super::caught_up::CaughtUp;
+use crate::{catalog::Registration, host::Host, shard::Shard};
 
 /// Between looks at the store, for a read that waits.
 const LOOK_AGAIN: Duration = Duration::from_millis(25);

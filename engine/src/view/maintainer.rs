@@ -3,113 +3,34 @@
 //! A round starts from what is durable and ends with all of it durable, and holds no collection
 //! beyond that. So a failure, an eviction and a restart all need the same cure: another round.
 
-use std::{
-    cell::{Cell, RefCell},
-    collections::BTreeMap,
-    rc::Rc,
-    sync::Arc,
-    time::Duration,
-};
+use std::{rc::Rc, sync::Arc, time::Duration};
 
-use esker_io::{Env, Signal};
+use esker_io::Env;
 use esker_model::{
-    CollectionId, CollectionName, Error, ErrorCode, ReadOptions, RebuildReason, Result, Span,
-    Timestamp, VersionId,
+    CollectionName, Error, ErrorCode, ReadOptions, RebuildReason, Result, Span, Timestamp,
+    VersionId,
 };
 use futures_lite::future::or;
 
 use super::{
-    Generation, Registration, ViewPin,
     drain::{Drain, Objection, Output},
     projection::Selection,
     recorder::Recorder,
     sink::Sink,
 };
-use crate::{Collection, Shard, collection::Watch, names::not_found, upkeep::backoff};
+use crate::{
+    backoff::backoff,
+    catalog::{Generation, Registration, ViewPin, not_found},
+    collection::{Collection, Watch},
+    shard::{Maintainers, Progress, Reached, Shard},
+};
 
 /// Unless a reader waits, commits gather for this long, so that they share a sync of the view.
 const LINGER: Duration = Duration::from_millis(10);
 /// How long a round waits for a collection to open, or for its snapshot.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// Those of one core, by the names of their views.
-#[derive(Default)]
-pub struct Maintainers {
-    running: RefCell<BTreeMap<CollectionName, Rc<Progress>>>,
-    retired: Signal,
-}
-
-/// What a maintainer tells, and is told.
-#[derive(Default)]
-pub struct Progress {
-    /// The end of its last round.
-    pub reached: Cell<Option<Reached>>,
-    behind_since: Cell<Option<Duration>>,
-    pub trouble: RefCell<Option<Error>>,
-    /// Another round is wanted at once.
-    is_urged: Cell<bool>,
-    pub has_retired: Cell<bool>,
-    pub changed: Signal,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub struct Reached {
-    pub generation: CollectionId,
-    pub source: CollectionId,
-    pub era: u32,
-    pub through: Timestamp,
-}
-
-impl Reached {
-    /// Whether it is of the newest generation, and of a history's present era.
-    pub fn is_of(self, view: &Registration) -> bool {
-        (self.generation, self.source, Some(self.era))
-            == (view.generation.id, view.generation.source, view.present_era())
-    }
-}
-
-impl Progress {
-    pub fn urge(&self) {
-        self.is_urged.set(true);
-        self.changed.notify();
-    }
-
-    pub fn lag(&self, now: Duration) -> Duration {
-        self.behind_since.get().map_or(Duration::ZERO, |since| now.saturating_sub(since))
-    }
-}
-
-impl Maintainers {
-    pub fn find(&self, name: &CollectionName) -> Option<Rc<Progress>> {
-        self.running.borrow().get(name).cloned()
-    }
-
-    /// Starts the view's maintainer, unless that is running.
-    pub fn attend<E: Env>(&self, shard: &Rc<Shard<E>>, name: &CollectionName) -> Rc<Progress> {
-        if shard.host().follows() {
-            return Rc::default();
-        }
-        self.find(name).unwrap_or_else(|| {
-            let progress = Rc::new(Progress::default());
-            self.running.borrow_mut().insert(name.clone(), Rc::clone(&progress));
-            let maintainer = Maintainer {
-                shard: Rc::clone(shard),
-                name: name.clone(),
-                progress: Rc::clone(&progress),
-            };
-            shard.env().spawn(maintainer.run());
-            progress
-        })
-    }
-
-    /// For a shard that opens no more collections.
-    pub async fn stop(&self) {
-        self.running.borrow().values().for_each(|progress| progress.urge());
-        self.retired.wait_until(|| self.running.borrow().is_empty()).await;
-    }
-}
-
-struct Maintainer<E: Env> {
+pub struct Maintainer<E: Env> {
     shard: Rc<Shard<E>>,
     name: CollectionName,
     progress: Rc<Progress>,
@@ -286,4 +207,24 @@ async fn drain_into<E: Env>(
         view.compact(Some(&base.into()), Duration::ZERO).await?;
     }
     drain.follow(next.unwrap_or(VersionId::after(base)), through).await
+}
+
+impl Maintainers {
+    /// Starts the view's maintainer, unless that is running.
+    pub fn attend<E: Env>(&self, shard: &Rc<Shard<E>>, name: &CollectionName) -> Rc<Progress> {
+        if shard.host().follows() {
+            return Rc::default();
+        }
+        self.find(name).unwrap_or_else(|| {
+            let progress = Rc::new(Progress::default());
+            self.running.borrow_mut().insert(name.clone(), Rc::clone(&progress));
+            let maintainer = Maintainer {
+                shard: Rc::clone(shard),
+                name: name.clone(),
+                progress: Rc::clone(&progress),
+            };
+            shard.env().spawn(maintainer.run());
+            progress
+        })
+    }
 }

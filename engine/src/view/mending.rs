@@ -8,13 +8,15 @@ use esker_model::{Change, KeyRange, Result, Revision, Timestamp, VersionId};
 
 use super::{
     archive::{self, Archive, agree, parse_key, row_key},
-    drain::{Drain, LARGE_PIECE, Piece},
+    drain::Drain,
+    piece::{LARGE_PIECE, Piece},
     projection::Recording,
     sink::Sink,
 };
 use crate::{
-    Collection, Snapshot,
+    collection::Collection,
     log::{Place, Subject},
+    snapshot::Snapshot,
 };
 
 const ACCESS: Access = Access::Helper;

@@ -12,14 +12,12 @@
 
 mod archive;
 mod caught_up;
-mod checkpoint;
-mod coverage;
 mod drain;
 mod following;
-mod lineage;
 mod maintainer;
 mod mending;
 mod opening;
+mod piece;
 mod projection;
 mod reader;
 mod reconcile;
@@ -30,12 +28,8 @@ mod requests;
 mod restoring;
 mod sink;
 
-pub use self::requests::Views;
-pub(crate) use self::{
-    checkpoint::{Checkpoint, ViewPin},
-    lineage::Cutover,
-    maintainer::Maintainers,
-    reader::ViewReader,
-    registry::{Generation, Registration, Registry},
+pub use self::{
+    registry::Registry,
+    requests::Views,
     restoring::{Cutoff, SavedHistory},
 };

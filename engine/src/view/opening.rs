@@ -13,13 +13,15 @@ use esker_model::{
 
 use super::{
     archive::{self, Archive, agree, parse_key, row_key},
-    drain::{Drain, Piece, Size},
-    lineage::Cutover,
+    drain::Drain,
+    piece::{Piece, Size},
     projection::Recording,
 };
 use crate::{
-    Collection, Snapshot,
+    catalog::Cutover,
+    collection::Collection,
     log::{Place, Shape, Subject},
+    snapshot::Snapshot,
 };
 
 const ACCESS: Access = Access::Helper;

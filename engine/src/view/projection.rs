@@ -1,4 +1,6 @@
 //! What a version of the source means for a view. Nothing here waits or changes anything.
+//!
+//! A change that gives an ordinary view other rows must raise `PROJECTION_VERSION`.
 
 use std::sync::Arc;
 
@@ -10,9 +12,6 @@ use esker_model::{
 
 use super::{archive, rekey::rekey};
 use crate::log::{Log, Place, Shape};
-
-/// Raise it when an ordinary view would get other rows from the same source. Each is then rebuilt.
-pub const VERSION: u32 = 2;
 
 #[derive(Clone)]
 pub enum Projection {

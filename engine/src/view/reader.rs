@@ -9,12 +9,16 @@ use esker_model::{
 };
 
 use super::{
-    Registration,
     caught_up::{CaughtUp, History, extent},
     following,
-    maintainer::Reached,
 };
-use crate::{Collection, Placement, Shard, Snapshot};
+use crate::{
+    catalog::Registration,
+    collection::Collection,
+    host::Placement,
+    shard::{Reached, Shard},
+    snapshot::Snapshot,
+};
 
 /// How often a request starts again because its view was replaced.
 const MAX_RENAMES: usize = 100;
@@ -23,6 +27,28 @@ const MAX_RENAMES: usize = 100;
 pub struct ViewReader<'a, E: Env>(pub &'a Rc<Shard<E>>);
 
 impl<E: Env> ViewReader<'_, E> {
+    /// The present of a view, if that is already as fresh as `read` asks.
+    pub fn try_snapshot(
+        &self,
+        view: &Collection<E>,
+        read: &ReadOptions,
+        token: Option<&[u8]>,
+    ) -> Result<Option<Snapshot>> {
+        let name = view.info().name.alias();
+        let is_named = self.0.host().locate(&name).is_ok_and(|it| it.info.id == view.info().id);
+        let is_fresh = || {
+            read.as_of.is_none()
+                && read.at_least.is_none()
+                && view.filled_through().is_some()
+                && (!self.is_strict(&name, read.consistency) || self.has_caught_up(&name, view))
+        };
+        if !(is_named && view.is_open() && (token.is_some() || is_fresh())) {
+            return Ok(None);
+        }
+        let snapshot = view.try_own_snapshot(read, token)?;
+        snapshot.map(|it| it.at_most(view.checkpoint().readable)).transpose()
+    }
+
     /// A snapshot of a view, once that is as fresh as `read` asks.
     pub async fn snapshot(
         &self,
@@ -58,6 +84,9 @@ impl<E: Env> ViewReader<'_, E> {
         deadline: Duration,
     ) -> Result<(Rc<Collection<E>>, Snapshot)> {
         let (mut view, mut read) = (self.0.open_named(name, deadline).await?, read.clone());
+        if let Some(snapshot) = self.try_snapshot(&view, &read, token)? {
+            return Ok((view, snapshot));
+        }
         if token.is_none() {
             let Registration { definition, .. } = self.0.views().find(name)?;
             let mut floor = None;
@@ -191,6 +220,20 @@ impl<E: Env> ViewReader<'_, E> {
         }
     }
 
+    /// Whether `view` is known, without any wait, to have all that a strict read of its source sees.
+    fn has_caught_up(&self, name: &CollectionName, view: &Collection<E>) -> bool {
+        let is_enough = || {
+            let (host, reached) = (self.0.host(), self.0.maintainers.find(name)?.reached.get()?);
+            let registration = host.names.view(name).filter(|it| reached.is_of(it))?;
+            let source = host.locate(&registration.definition.source).ok()?.info.id;
+            let present = self.0.slots.find(source)?.try_snapshot(&ReadOptions::default(), None);
+            let present = present.ok()??.at();
+            let is_of_both = (reached.generation, reached.source) == (view.info().id, source);
+            Some(is_of_both && reached.through >= present)
+        };
+        is_enough().unwrap_or(false)
+    }
+
     /// Whether a read must wait for all that the source has.
     fn is_strict(&self, name: &CollectionName, consistency: Consistency) -> bool {
         let lag = || self.0.maintainers.find(name).filter(|it| it.reached.get().is_some());
@@ -201,5 +244,11 @@ impl<E: Env> ViewReader<'_, E> {
             }
             Consistency::BestEffort => false,
         }
+    }
+}
+
+impl<E: Env> Shard<E> {
+    pub(crate) fn view_reader<'a>(self: &'a Rc<Self>) -> ViewReader<'a, E> {
+        ViewReader(self)
     }
 }

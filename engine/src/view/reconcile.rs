@@ -16,8 +16,9 @@ use super::{
     projection::{Projection, Selection},
 };
 use crate::{
-    Shard, Snapshot,
     log::{Place, Shape},
+    shard::Shard,
+    snapshot::Snapshot,
 };
 
 const ACCESS: Access = Access::Helper;
@@ -56,7 +57,7 @@ async fn attempt<E: Env>(
     let caught_up = shard.view_reader().reach(name, source.info().id, at, deadline).await?;
     let (id, as_of) = (caught_up.view.info().id, ReadOptions::as_of(at));
     let report = if definition.history {
-        let (view, shape) = (caught_up.history(&source, 0).await?, Shape::now(&source, 0).await?);
+        let (view, shape) = (caught_up.history(&source, 0).await?, source.history_shape(0).await?);
         let truth = source.snapshot(&as_of, None, deadline).await?;
         let compare = move |_| history(&truth, &view, shape);
         env.offload(Lane::Query, move || on_helper(compare)).await?

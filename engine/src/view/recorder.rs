@@ -9,14 +9,15 @@ use esker_model::{
 };
 
 use super::{
-    Checkpoint, Registration,
-    coverage::Coverage,
     drain::{Drain, Objection, Output},
-    lineage::{Cutover, Era, Lineage},
     mending, opening,
     sink::Sink,
 };
-use crate::{Collection, Shard, collection::Watch};
+use crate::{
+    catalog::{Checkpoint, Coverage, Cutover, Era, Lineage, Registration},
+    collection::{Collection, Watch},
+    shard::Shard,
+};
 
 /// How long the writes that a former collection has admitted may take to become durable.
 const LAST_WRITES: Duration = Duration::from_secs(2);

@@ -8,11 +8,12 @@ use esker_model::{
     Reconciliation, Result, Timestamp, ViewDefinition, ViewInfo, ViewStatus,
 };
 
-use super::{
-    Checkpoint, Cutover, Registration, ViewPin, reconcile,
-    registry::{Generation, not_a_view},
+use super::{reconcile, registry::not_a_view};
+use crate::{
+    catalog::{Checkpoint, Cutover, Generation, Registration, ViewPin},
+    collection::Collection,
+    shard::Shard,
 };
-use crate::{Collection, Shard};
 
 /// How long a change to a source waits for its views, so that it finds them up to date.
 const COURTESY: Duration = Duration::from_secs(2);
@@ -230,5 +231,11 @@ impl<E: Env> Views<'_, E> {
     pub(super) fn find(&self, name: &CollectionName) -> Result<Registration> {
         self.0.locate_here(name)?;
         self.0.host().names.view(name).ok_or_else(|| not_a_view(name))
+    }
+}
+
+impl<E: Env> Shard<E> {
+    pub fn views<'a>(self: &'a Rc<Self>) -> Views<'a, E> {
+        Views(self)
     }
 }

@@ -2,13 +2,11 @@
 
 use esker_model::{CollectionId, Result, Timestamp, VersionId};
 
-use super::{
-    Checkpoint, Registration,
-    archive::parse_key,
-    coverage::Coverage,
-    lineage::{Cutover, Era, Lineage, Start},
+use super::archive::parse_key;
+use crate::{
+    catalog::{Catalog, Checkpoint, Coverage, Cutover, Era, Lineage, Registration, Start},
+    log::Place,
 };
-use crate::{collection::Catalog, log::Place};
 
 /// The rows that the copy of a history leaves out.
 #[derive(Clone, Copy)]

@@ -8,8 +8,8 @@ use std::{mem, time::Duration};
 use esker_io::Env;
 use esker_model::{Change, Clock, ErrorCode, Op, Provenance, Result, Timestamp, VersionId, Write};
 
-use super::{Checkpoint, drain::Piece};
-use crate::{Collection, Ticket};
+use super::piece::Piece;
+use crate::{catalog::Checkpoint, collection::Collection, write::Ticket};
 
 // A commit goes to a bulk load past these.
 const MAX_BATCH_ROWS: usize = 16_000;

@@ -13,22 +13,16 @@ use esker_model::{
 };
 
 use super::{
-    Batch, Committer, Receipt, Ticket,
-    answers::{ANSWER_BYTES, Answer, Recall, Tries},
-    batch::RECEIPT_BYTES,
-    committer::Rows,
-    draft::Draft,
-    findings::{Findings, Inquiry},
-    gaps::Skips,
-    ledger::Closes,
-    replica::Arrival,
-    resolve::Resolver,
+    committer::{Committer, Rows},
+    modalities::Modalities,
     room::{Room, Shortage},
-    ticket::Verdict,
+    ticket::{Ticket, Verdict},
 };
 use crate::{
-    collection::{Bulk, CatalogKeeper, Context, Layers, Storage},
-    upkeep::Modalities,
+    catalog::{ANSWER_BYTES, Answer, Closes, Recall, Receipt, Skips, Tries},
+    instance::{CatalogKeeper, Context},
+    resolve::{Arrival, Batch, Draft, LookupPlan, Lookups, RECEIPT_BYTES, Resolver},
+    storage::{Bulk, Layers, Storage},
 };
 
 /// Relief may come from another core, so a writer that waits looks again this often.
@@ -39,7 +33,7 @@ const LATE_EFFORTS: usize = 4;
 /// How an attempt ends, if it does not commit.
 enum Halt {
     Short(Shortage),
-    NeedsFindings,
+    NeedsLookups,
     BehindBarrier,
     /// It follows from what has been admitted, which may not be durable yet.
     Settled(Verdict),
@@ -176,10 +170,10 @@ impl<E: Env> Admission<E> {
         deadline: Duration,
     ) -> Result<Ticket> {
         let (env, _running) = (&self.context.env, self.context.enter()?);
-        let (mut findings, mut late_efforts) = (None, 0);
+        let (mut looked_up, mut late_efforts) = (None, 0);
         loop {
             self.context.check_open()?;
-            let halt = match self.attempt(batch, findings.as_ref(), bulk) {
+            let halt = match self.attempt(batch, looked_up.as_ref(), bulk) {
                 Ok(ticket) => return Ok(ticket),
                 Err(halt) => halt,
             };
@@ -202,8 +196,8 @@ impl<E: Env> Admission<E> {
                     Err(self.room.backpressure("others write first"))
                 }
                 Halt::Short(shortage) => self.room.relieve(shortage).await,
-                Halt::NeedsFindings => {
-                    self.inquire(batch).await.map(|found| findings = Some(found))
+                Halt::NeedsLookups => {
+                    self.inquire(batch).await.map(|found| looked_up = Some(found))
                 }
             };
             let Err(refusal) = cleared else { continue };
@@ -226,7 +220,7 @@ impl<E: Env> Admission<E> {
     fn attempt(
         &self,
         batch: &Batch<'_>,
-        findings: Option<&Findings>,
+        looked_up: Option<&Lookups>,
         bulk: Option<&Rc<Bulk>>,
     ) -> Result<Ticket, Halt> {
         let (now, mut is_overtaken) = (self.context.env.wall_clock(), false);
@@ -254,14 +248,14 @@ impl<E: Env> Admission<E> {
             self.take_room(batch, batch.row_bytes)?;
             return Ok(self.committer.enqueue(commit_ts, None, answer, Rows::Plain(batch)));
         }
-        self.attempt_in_full(batch, commit_ts, findings, bulk, is_overtaken)
+        self.attempt_in_full(batch, commit_ts, looked_up, bulk, is_overtaken)
     }
 
     fn attempt_in_full(
         &self,
         batch: &Batch<'_>,
         commit_ts: Timestamp,
-        findings: Option<&Findings>,
+        looked_up: Option<&Lookups>,
         bulk: Option<&Rc<Bulk>>,
         is_overtaken: bool,
     ) -> Result<Ticket, Halt> {
@@ -301,7 +295,7 @@ impl<E: Env> Admission<E> {
             draft.insert(Draft::default()).commit_note.author = Some(own());
         } else if is_signed || !batch.is_plain {
             let author = provenance.author.clone().unwrap_or_else(own);
-            let draft = draft.insert(self.resolve(batch, commit_ts, &author, findings)?);
+            let draft = draft.insert(self.resolve(batch, commit_ts, &author, looked_up)?);
             // An origin is heard even if its commit changes nothing, so that a repeat is known.
             let is_news = !draft.is_empty()
                 || batch.is_copy()
@@ -341,7 +335,7 @@ impl<E: Env> Admission<E> {
         batch: &Batch<'_>,
         commit_ts: Timestamp,
         author: &Author,
-        findings: Option<&Findings>,
+        looked_up: Option<&Lookups>,
     ) -> Result<Draft, Halt> {
         if batch.is_copy() && author.origin == self.context.info.id.to_string() {
             return Ok(Draft::default());
@@ -350,11 +344,11 @@ impl<E: Env> Admission<E> {
             return Err(Halt::BehindBarrier);
         }
         let (state, sequencer) = (self.layers.state(), self.committer.sequencer());
-        let findings = findings.filter(|findings| findings.hold_for(&state));
+        let looked_up = looked_up.filter(|looked_up| looked_up.hold_for(&state));
         let resolver = Resolver {
             state: &state,
             waiting: sequencer.waiting.latest(),
-            findings,
+            looked_up,
             commit_ts,
             author,
             reaped: self.catalog.current().reaped,
@@ -366,7 +360,7 @@ impl<E: Env> Admission<E> {
             false => resolver.resolve(batch.ops),
         };
         draft.map_err(|stop| match stop {
-            Stop::NeedsHelper => Halt::NeedsFindings,
+            Stop::NeedsHelper => Halt::NeedsLookups,
             Stop::Failed(error) => error.into(),
         })
     }
@@ -381,12 +375,12 @@ impl<E: Env> Admission<E> {
         Ok(())
     }
 
-    async fn inquire(&self, batch: &Batch<'_>) -> Result<Findings> {
+    async fn inquire(&self, batch: &Batch<'_>) -> Result<Lookups> {
         let author = batch.provenance.and_then(|it| it.author.as_ref());
-        let inquiry = Inquiry::new(batch.ops, author.map(|author| self.arrival(author)))?;
+        let lookup_plan = LookupPlan::new(batch.ops, author.map(|author| self.arrival(author)))?;
         let (state, indexed) = (self.layers.state(), self.modalities.safe_ts());
         let admitted = self.committer.clock();
-        let answer = move || on_helper(|_| inquiry.answer(&state, indexed, admitted));
+        let answer = move || on_helper(|_| lookup_plan.answer(&state, indexed, admitted));
         self.context.env.offload(Lane::Query, interrupt::inherit(answer)).await
     }
 }

@@ -25,16 +25,19 @@ use esker_model::{Clock, Provenance, Result, Timestamp, Version};
 use esker_nrt::Pressure;
 
 use super::{
-    Batch, Ledger, Receipt, Sequencer,
-    answers::Answer,
-    draft::Draft,
-    ledger::Closes,
+    flush_policy::FlushGauges,
+    sequencer::Sequencer,
     ticket::{Progress, Ticket, Verdict},
 };
 use crate::{
-    collection::{Checkpoint, Context, Layers, Recovered},
-    upkeep::FlushGauges,
+    catalog::{Answer, Closes, Ledger, Receipt},
+    instance::Context,
+    resolve::{Batch, Draft},
+    storage::{Checkpoint, Layers},
 };
+
+/// A group takes no more batches once it is this long.
+pub const MAX_GROUP_BYTES: usize = 2 << 20;
 
 /// The WAL is sealed when it has been idle for this long.
 const SEAL_AFTER: Duration = Duration::from_millis(50);
@@ -393,7 +396,7 @@ impl<E: Env> Committer<E> {
         self.context.tally(|written| written.wal_bytes += wal_bytes);
         disk.spend(BLOCK_BYTES as u64);
         payload.clear();
-        payload.shrink_to(super::room::MAX_GROUP_BYTES);
+        payload.shrink_to(MAX_GROUP_BYTES);
         self.keep_headroom();
         Ok(())
     }
@@ -484,4 +487,12 @@ impl<E: Env> Committer<E> {
         self.segments.set_frugal(self.context.disk.is_tight());
         self.segments.make_room(self.segments.headroom_bytes()).await
     }
+}
+
+pub struct Recovered<E: Env> {
+    /// A follower has none.
+    pub wal: Option<WalWriter<E>>,
+    pub sequencer: Sequencer<E>,
+    /// How much of the WAL follows the last checkpoint.
+    pub open_bytes: u64,
 }

@@ -19,15 +19,14 @@ use esker_io::{Env, wal::Segments};
 use esker_model::{Clock, Error, ErrorCode, Result};
 use esker_nrt::Pressure;
 
-use super::{Batch, Committer};
+use super::committer::{Committer, MAX_GROUP_BYTES};
 use crate::{
     budgets::WAITING_SHARE,
-    collection::{Chore, Context, Layers},
-    upkeep::merge_policy,
+    instance::{Chore, Context},
+    resolve::Batch,
+    storage::{Layers, merge_policy},
 };
 
-/// A group takes no more batches once it is this long.
-pub(super) const MAX_GROUP_BYTES: usize = 2 << 20;
 const MAX_CHECKPOINTS: usize = 1024;
 /// The tail may grow to this many times its length at rest.
 const TAIL_SLACK: usize = 3;

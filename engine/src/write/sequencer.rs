@@ -13,8 +13,12 @@ use esker_model::{
 };
 use futures_lite::future::yield_now;
 
-use super::{Ledger, Receipt, answers::Answer, waiting::Waiting};
-use crate::collection::{Catalog, Context, Layers};
+use super::waiting::Waiting;
+use crate::{
+    catalog::{Answer, Catalog, Ledger, Receipt},
+    instance::Context,
+    storage::Layers,
+};
 
 /// Other collections of the core get a turn after this many rows.
 const ROWS_A_TURN: usize = 1024;

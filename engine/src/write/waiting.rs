@@ -9,7 +9,7 @@ use esker_io::wal::Position;
 use esker_model::{Result, Timestamp, Version};
 use esker_nrt::{Account, Charge};
 
-use super::draft::Draft;
+use crate::resolve::Draft;
 
 /// What a parked version takes beside its bytes.
 const CHANGE_BYTES: usize = 320;

@@ -152,6 +152,12 @@ impl Client<'_> {
         self.rig.request(self.rig.node().open(self.name))
     }
 
+    /// As the daemon does, so that a panic closes the collection.
+    pub fn ask<T>(self, work: impl AsyncFnOnce(&Collection<Process>) -> Result<T>) -> Result<T> {
+        let collection = self.open()?;
+        self.rig.request(collection.contain(work(&collection)))
+    }
+
     pub fn write(self, ops: &[Op<'_>]) -> Result<Timestamp> {
         self.rig.request(write(&self.rig.node(), self.name, ops))
     }
@@ -184,16 +190,17 @@ impl Client<'_> {
     }
 
     pub fn flush(self) -> Result<()> {
-        self.rig.request(self.open()?.flush())
+        self.ask(async |collection| collection.flush().await)
     }
 
     pub fn compact(self, horizon: Option<Timestamp>) -> Result<()> {
         let (horizon, deadline) = (horizon.map(Into::into), self.rig.node().deadline());
-        self.rig.request(self.open()?.compact(horizon.as_ref(), deadline))
+        self.ask(async |collection| collection.compact(horizon.as_ref(), deadline).await)
     }
 
     pub fn add_pin(self, name: &str) -> Result<()> {
-        self.rig.request(self.open()?.add_pin(name, None, self.rig.node().deadline())).map(drop)
+        let deadline = self.rig.node().deadline();
+        self.ask(async |collection| collection.add_pin(name, None, deadline).await).map(drop)
     }
 
     pub fn status(self) -> CollectionStatus {

@@ -1,0 +1,201 @@
+//! A collection's catalog, as it is stored.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use esker_index::ExtentSet;
+use esker_io::{Env, Lane, MappedFile, Store, wal::Position};
+use esker_model::{
+    CollectionId, CollectionOptions, Error, ErrorCode, LoadStatus, Result, Retention, Schema,
+    Timestamp,
+    envelope::{Enveloped, check_counters},
+};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    checkpoint::ViewPin, history::HistoryPolicy, ledger::Ledger, revisit::Revisit,
+    store_state::StoreState,
+};
+use crate::cas::{CasHandle, Epochal};
+
+/// The load that fills a collection which a snapshot import has made.
+pub const IMPORT_LOAD: u64 = 0;
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Catalog {
+    pub id: CollectionId,
+    pub epoch: u64,
+    /// Drawn from the same counter as the names of sets, so it is above all of them.
+    pub version: u64,
+    /// By the wall clock. No commit on the server's clock is earlier. Zero if it is not known.
+    #[serde(default)]
+    pub created_at: Timestamp,
+    pub schema: Schema,
+    pub retention: Retention,
+    /// Oldest first.
+    pub sets: Vec<SetEntry>,
+    /// Where replay starts.
+    pub anchor: Position,
+    /// How many frames the WAL is known to have held.
+    pub known_frames: u64,
+    /// Every commit up to here is in the sets. The clock starts from it when the WAL is empty.
+    pub flushed_ts: Timestamp,
+    pub horizon: Timestamp,
+    pub pins: BTreeMap<String, Timestamp>,
+    /// By generation.
+    pub view_pins: BTreeMap<CollectionId, ViewPin>,
+    pub history: HistoryPolicy,
+    pub is_view: bool,
+    /// In an ordinary view, the snapshot that it is filled from. It knows nothing of earlier ones,
+    /// so it is not read until its horizon has come this far.
+    pub base: Timestamp,
+    /// As it stood at `flushed_ts`.
+    pub ledger: Ledger,
+    /// The latest author's clock among the deletes that compaction has forgotten.
+    pub reaped: Timestamp,
+    /// When it next has something to drop, if it stays closed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revisit: Option<Revisit>,
+    /// In a collection that a snapshot import has made.
+    pub import: Option<Import>,
+    #[serde(default, skip_serializing_if = "StoreState::is_blank")]
+    pub store: StoreState,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Import {
+    /// Oldest first, and the checksums of the chunks that they hold.
+    pub runs: Vec<SetEntry>,
+    pub checksums: Vec<u64>,
+    pub sealed_at: Option<Timestamp>,
+}
+
+impl Import {
+    pub fn status(&self) -> LoadStatus {
+        LoadStatus {
+            load: IMPORT_LOAD,
+            chunks: self.checksums.len() as u64,
+            staged_bytes: self.runs.iter().map(|run| run.bytes).sum(),
+            commit_ts: self.sealed_at,
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct SetEntry {
+    pub name: String,
+    pub salt: u64,
+    pub bytes: u64,
+    /// In a set of a bulk commit, its timestamp.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub commit_ts: Option<Timestamp>,
+}
+
+impl SetEntry {
+    /// Checks every block.
+    pub async fn open_verified(
+        &self,
+        env: &impl Env,
+        place: String,
+        file: MappedFile,
+    ) -> Result<Arc<ExtentSet>> {
+        if file.bytes.length() as u64 != self.bytes {
+            let what = format!("the catalog gives its length as {}", self.bytes);
+            return Err(Error::corruption(place, file.bytes.length() as u64, what));
+        }
+        let set = self.open(env, Lane::Bulk, place, file).await?;
+        env.offload(Lane::Bulk, move || set.verified_bytes().map(|_| set)).await
+    }
+
+    pub async fn open(
+        &self,
+        env: &impl Env,
+        lane: Lane,
+        place: String,
+        file: MappedFile,
+    ) -> Result<Arc<ExtentSet>> {
+        let (MappedFile { bytes, pages }, salt) = (file, self.salt);
+        let set = env.offload(lane, move || ExtentSet::open(place, bytes, pages, salt)).await?;
+        Ok(Arc::new(self.commit_ts.into_iter().fold(set, ExtentSet::stamped)))
+    }
+}
+
+impl Enveloped for Catalog {
+    const MAGIC: [u8; 8] = *b"ESKRCTLG";
+    const FORMAT: u32 = 2;
+
+    fn upgrade(&mut self) {
+        self.store.upgrade();
+    }
+
+    fn check(&self) -> Result<()> {
+        check_counters([self.epoch, self.version, self.anchor.sequence])?;
+        self.schema.check()
+    }
+}
+
+impl Epochal for Catalog {
+    const NAME: &str = "catalog";
+
+    fn epoch(&self) -> u64 {
+        self.epoch
+    }
+}
+
+impl Catalog {
+    pub fn new(id: CollectionId, epoch: u64, options: &CollectionOptions) -> Self {
+        Self {
+            id,
+            epoch,
+            version: 0,
+            created_at: Timestamp::ZERO,
+            schema: Schema::from(options),
+            retention: options.retention.unwrap_or_default(),
+            sets: Vec::new(),
+            anchor: Position::default(),
+            known_frames: 0,
+            flushed_ts: Timestamp::ZERO,
+            horizon: Timestamp::ZERO,
+            pins: BTreeMap::new(),
+            view_pins: BTreeMap::new(),
+            history: HistoryPolicy::default().altered(options),
+            is_view: false,
+            base: Timestamp::ZERO,
+            ledger: Ledger::new(options),
+            reaped: Timestamp::ZERO,
+            revisit: None,
+            import: None,
+            store: StoreState::default(),
+        }
+    }
+
+    pub async fn read(store: &Store<impl Env>, id: CollectionId) -> Result<(CasHandle, Self)> {
+        let damaged = |what| Err(Error::corruption(store.locate(Self::NAME), 0, what));
+        match CasHandle::read::<Self>(store).await? {
+            Some((_, found)) if found.id != id => damaged("it belongs to another collection"),
+            Some(found) => Ok(found),
+            None => damaged("the file is missing"),
+        }
+    }
+
+    #[inline]
+    pub fn check_writable(&self) -> Result<()> {
+        match self.import {
+            Some(Import { sealed_at: None, .. }) => {
+                Err(ErrorCode::ReadOnly.with("a snapshot import is still filling this collection"))
+            }
+            _ if self.is_view => {
+                Err(ErrorCode::ReadOnly.with("a view takes no writes; write to its source"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Every set that it names.
+    pub fn entries(&self) -> impl Iterator<Item = &SetEntry> {
+        self.sets.iter().chain(self.import.iter().flat_map(|import| &import.runs))
+    }
+
+    pub fn names(&self, set: &str) -> bool {
+        self.entries().any(|entry| entry.name == set)
+    }
+}

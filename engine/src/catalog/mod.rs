@@ -1,0 +1,31 @@
+//! What is recorded about collections and names, as it is stored. Nothing here waits for a
+//! request or starts a task.
+//!
+//! The [`Root`] maps names to collections and registers views. Each collection has a [`Catalog`].
+
+mod answers;
+mod checkpoint;
+mod collection;
+mod coverage;
+mod gaps;
+mod history;
+mod ledger;
+mod lineage;
+mod registration;
+mod revisit;
+mod root;
+mod store_state;
+
+pub use self::{
+    answers::{ANSWER_BYTES, Answer, Recall, Tries},
+    checkpoint::{Checkpoint, ViewPin},
+    collection::{Catalog, IMPORT_LOAD, Import, SetEntry},
+    coverage::{Coverage, Window},
+    gaps::Skips,
+    ledger::{Closes, Ledger, Receipt},
+    lineage::{Cutover, Era, Lineage, Start},
+    registration::{Generation, Registration, stamp},
+    revisit::{Basis, Revisit},
+    root::{Alias, PendingImport, Root, not_found},
+    store_state::{Objects, Phase, Retired, StoreState, WriterTerm, parse_set_name, set_name},
+};

@@ -1,0 +1,22 @@
+//! What all cores share: the data directory, the names, the budgets and the shared store.
+//!
+//! A [`Registrar`] changes the root, and then the [`Directory`], which answers lookups and so never
+//! waits for the disk.
+
+mod claim;
+mod directory;
+mod disk;
+mod obligations;
+mod registrar;
+mod state;
+mod watch;
+
+pub use self::{
+    claim::Claim,
+    directory::{Directory, Placement},
+    disk::Disk,
+    obligations::Obligations,
+    registrar::{Registrar, new_id},
+    state::Host,
+    watch::{needs_recovery, purge, watch},
+};

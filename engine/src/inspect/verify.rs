@@ -1,0 +1,244 @@
+//! Checks every checksum and every reference of a store, a backup or a data directory.
+
+use std::{collections::BTreeSet, path::Path, pin::pin, rc::Rc, sync::Arc};
+
+use esker_index::{ExtentSet, Source};
+use esker_io::{
+    Env, Remote,
+    wal::{Segments, WalReader},
+};
+use esker_model::{
+    CollectionId, CollectionInfo, CollectionName, Error, ErrorCode, Result, Timestamp, VerifyReport,
+};
+use futures_util::{StreamExt, stream};
+
+use crate::{
+    backup::Repository,
+    cas::{CasHandle, Epochal},
+    catalog::{Catalog, Root, SetEntry},
+    store::{
+        Announcer, Identity, Layout, PARALLEL_REQUESTS, Place, check_release, download, record,
+    },
+};
+
+#[derive(Default)]
+struct Verifier(VerifyReport);
+
+impl Verifier {
+    /// Notes damage and goes on. Any other error means that the check could not be made.
+    fn note<T>(&mut self, outcome: Result<T>) -> Result<Option<T>> {
+        match outcome {
+            Err(error)
+                if matches!(error.code(), ErrorCode::Corruption | ErrorCode::UnsupportedFormat) =>
+            {
+                self.0.problems.push(error.to_string());
+                Ok(None)
+            }
+            outcome => outcome.map(Some),
+        }
+    }
+
+    /// `open` must check every block.
+    async fn check_sets(
+        &mut self,
+        catalog: &Catalog,
+        place: &str,
+        open: impl AsyncFn(&SetEntry) -> Result<Arc<ExtentSet>>,
+    ) -> Result<()> {
+        let mut reached = Timestamp::ZERO;
+        for (index, entry) in catalog.entries().enumerate() {
+            let Some(set) = self.note(open(entry).await)? else { continue };
+            (self.0.sets, self.0.bytes) = (self.0.sets + 1, self.0.bytes + entry.bytes);
+            // The runs of an import follow the sets, and have no timestamps yet.
+            let window = set.window();
+            if index < catalog.sets.len()
+                && (window.first < reached || window.last > catalog.flushed_ts)
+            {
+                let what = format!("the commits of {} are out of order", entry.name);
+                self.note::<()>(Err(Error::corruption(place, 0, what)))?;
+            }
+            reached = window.last;
+        }
+        Ok(())
+    }
+
+    /// Reads the sets that are not `checked` yet.
+    async fn check_backups(
+        &mut self,
+        repository: &Repository<'_, impl Env>,
+        name: &CollectionName,
+        checked: &mut BTreeSet<(CollectionId, String)>,
+    ) -> Result<()> {
+        for (id, backup) in repository.read_all(name).await? {
+            let Some(backup) = self.note(backup)?.filter(|it| !it.is_removed) else { continue };
+            for catalog in backup.catalogs() {
+                for set in
+                    catalog.sets.iter().filter(|it| checked.insert((catalog.id, it.name.clone())))
+                {
+                    let read = repository.download(catalog.id, set).await;
+                    // It may have been removed meanwhile.
+                    if read.is_err()
+                        && repository.read(name, id).await?.is_none_or(|it| it.is_removed)
+                    {
+                        continue;
+                    }
+                    if self.note(read)?.is_some() {
+                        (self.0.sets, self.0.bytes) = (self.0.sets + 1, self.0.bytes + set.bytes);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn check_log(&mut self, place: &Place<impl Env>, catalog: &Catalog) -> Result<()> {
+        let (log, first) = (&place.log, catalog.store.first_chunk);
+        let listed: Vec<_> = log.list().await?.into_iter().map(|(number, _)| number).collect();
+        let needed = first..listed.last().map_or(first, |last| last + 1);
+        let numbers = listed.iter().copied().filter(|&number| number < first).chain(needed);
+        let reads = stream::iter(numbers).map(async |number| (number, log.read(number).await));
+        let (mut reads, mut absent) = (pin!(reads.buffered(PARALLEL_REQUESTS)), Vec::new());
+        while let Some((number, outcome)) = reads.next().await {
+            match self.note(outcome)? {
+                Some(Some(chunk)) => {
+                    (self.0.log_entries, self.0.bytes) =
+                        (self.0.log_entries + 1, self.0.bytes + chunk.bytes());
+                }
+                Some(None) => absent.push(number),
+                None => {}
+            }
+        }
+        // The writer may have flushed them meanwhile.
+        let first = place.read_catalog().await?.1.store.first_chunk;
+        for number in absent.into_iter().filter(|&number| number >= first) {
+            self.note::<()>(Err(log.missing(number)))?;
+        }
+        Ok(())
+    }
+
+    async fn check_wal(
+        &mut self,
+        env: &impl Env,
+        layout: &Layout,
+        catalog: &Catalog,
+    ) -> Result<()> {
+        let read = async {
+            let segments =
+                Segments::open(env.clone(), layout.wal(catalog.id), catalog.anchor).await?;
+            let mut reader = WalReader::new(Rc::new(segments));
+            while let Some(group) = reader.next_group().await? {
+                (self.0.log_entries, self.0.bytes) =
+                    (self.0.log_entries + 1, self.0.bytes + group.payload.len() as u64);
+            }
+            reader.check_end(catalog.known_frames).await
+        };
+        let outcome = read.await;
+        self.note(outcome).map(drop)
+    }
+}
+
+pub async fn verify_store(
+    env: &impl Env,
+    remote: &Remote,
+    root: &Root,
+    name: Option<&CollectionName>,
+    is_announced: bool,
+) -> Result<VerifyReport> {
+    let mut verifier = Verifier::default();
+    verifier.note(check_release(env, remote).await)?;
+    let mut checked = BTreeSet::new();
+    let reader = format!("{:016x}-verify", env.random());
+    for info in chosen(root, name)? {
+        let place = Place::new(env, remote, info.id);
+        verifier.0.collections += 1;
+        let Some((_, mut catalog)) = verifier.note(place.read_catalog().await)? else {
+            continue;
+        };
+        let mut announcer = Announcer::new(env, &place.readers, reader.clone(), env.random());
+        let outcome = async {
+            if is_announced {
+                catalog = announcer.secure(&place, None, catalog).await?;
+                for outcome in record::check_all(&place.readers).await? {
+                    verifier.note(outcome)?;
+                }
+            }
+            checked.extend(catalog.entries().map(|set| (info.id, set.name.clone())));
+            verifier.check_log(&place, &catalog).await?;
+            let open = async |entry: &SetEntry| download(env, &place, entry, is_announced).await;
+            verifier.check_sets(&catalog, &place.locate_catalog(), open).await
+        };
+        let outcome = outcome.await;
+        announcer.withdraw(true).await;
+        outcome?;
+    }
+    if root.term.as_ref().is_some_and(|term| term.keeps_backups) {
+        let repository = Repository { env, remote: remote.clone() };
+        for name in name.map_or_else(|| root.names.keys().collect(), |name| vec![name]) {
+            verifier.check_backups(&repository, name, &mut checked).await?;
+        }
+    }
+    Ok(verifier.0)
+}
+
+/// For a data directory that no daemon is using. Of one whose writer has a store, only the WALs.
+pub async fn verify_data(
+    env: &impl Env,
+    data: &Path,
+    settings: &esker_config::Store,
+    name: Option<&CollectionName>,
+) -> Result<VerifyReport> {
+    let mut verifier = Verifier::default();
+    let Some(identity) = verifier.note(Identity::read(env, data).await)? else {
+        return Ok(verifier.0);
+    };
+    let (url, claims) = identity.map(|it| (it.store, it.claims)).unwrap_or_default();
+    let remote = match &url {
+        Some(url) => Some(Remote::connect(env, settings.address(url)?).await?),
+        None => None,
+    };
+    let layout = Layout::new(data, remote);
+    let Some(found) = verifier.note(CasHandle::read::<Root>(&layout.store(env)).await)? else {
+        return Ok(verifier.0);
+    };
+    if found.is_none()
+        && url.is_none()
+        && layout.stored_ids(env).await.is_ok_and(|it| !it.is_empty())
+    {
+        let missing =
+            Error::corruption(layout.store(env).locate(Root::NAME), 0, "the file is missing");
+        return verifier.note::<()>(Err(missing)).map(|_| verifier.0);
+    }
+    let Some((_, root)) = found.filter(|it| it.1.term.iter().all(|it| claims.contains(&it.claim)))
+    else {
+        let why = format!("{} is not the data directory of a writer", data.display());
+        return Err(ErrorCode::NotFound.with(why));
+    };
+    for CollectionInfo { id, .. } in chosen(&root, name)? {
+        verifier.0.collections += 1;
+        let Some((_, catalog)) =
+            verifier.note(Catalog::read(&layout.collection(env, id), id).await)?
+        else {
+            continue;
+        };
+        if root.term.iter().all(|term| term.since == catalog.store.term) {
+            verifier.check_wal(env, &layout, &catalog).await?;
+        }
+        if url.is_none() {
+            let store = layout.local_collection(env, id);
+            let open = async |entry: &SetEntry| {
+                entry
+                    .open_verified(env, store.locate(&entry.name), store.map(&entry.name).await?)
+                    .await
+            };
+            verifier.check_sets(&catalog, &store.locate(Catalog::NAME), open).await?;
+        }
+    }
+    Ok(verifier.0)
+}
+
+fn chosen(root: &Root, name: Option<&CollectionName>) -> Result<Vec<CollectionInfo>> {
+    Ok(match name {
+        Some(name) => vec![CollectionInfo { name: name.clone(), id: root.resolve(name)? }],
+        None => root.collections().collect(),
+    })
+}

@@ -1,0 +1,17 @@
+//! One opening of a collection: its life, its catalog, the files of its sets, and its dealings
+//! with a shared store. Every part of an open collection builds on these.
+
+mod attachment;
+mod context;
+mod files;
+mod keeper;
+mod shipper;
+mod shipping;
+
+pub use self::{
+    attachment::Attachment,
+    context::{Chore, Context},
+    files::NewSet,
+    keeper::CatalogKeeper,
+    shipper::Shipper,
+};

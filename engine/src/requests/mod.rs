@@ -1,0 +1,9 @@
+//! The requests of a core that reach across collections, views and names.
+
+mod names;
+mod past;
+mod reads;
+mod status;
+mod succession;
+
+pub use self::past::Past;

@@ -1,0 +1,121 @@
+//! What a helper looks up in the sets for a batch that reads. The deltas are in memory, so
+//! admission reads those itself, at the last moment.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use esker_index::{Access, Read};
+use esker_model::{Action, Filter, KeyRange, Op, Result, Timestamp, limits};
+
+use super::{
+    prior::Prior,
+    replica::{Arrival, Copier, RangeDeletes, Traces},
+};
+use crate::read::{ReadState, with_matches};
+
+/// What a batch needs to know, in a form that can leave the core.
+pub struct LookupPlan {
+    /// Each with whether its body is needed.
+    keys: BTreeMap<Vec<u8>, bool>,
+    filters: Vec<Filter>,
+    /// Of a copy.
+    arrival: Option<Arrival>,
+    ranges: Vec<KeyRange>,
+}
+
+/// Keys, each with its expiry.
+type Matched = Vec<(Vec<u8>, Timestamp)>;
+
+pub struct Lookups {
+    settled: Timestamp,
+    pub in_sets: HashMap<Vec<u8>, Option<Prior>>,
+    /// The snapshot at which the filters ran.
+    pub matched_at: Timestamp,
+    /// In order, for each delete by filter.
+    pub matched: Vec<Matched>,
+    /// Of a copy that deletes ranges, with the keys under them that needed a version at that snapshot.
+    pub under_ranges: Option<(RangeDeletes, Vec<Vec<u8>>)>,
+    /// Of a copy whose origin has been heard up to it.
+    pub traces: Option<Traces>,
+}
+
+impl LookupPlan {
+    /// Every operation of a copied batch reads, to learn whether it wins.
+    pub fn new(ops: &[Op<'_>], arrival: Option<Arrival>) -> Result<Self> {
+        let (mut keys, mut filters, mut ranges) = (BTreeMap::new(), Vec::new(), Vec::new());
+        for op in ops.iter().filter(|op| arrival.is_some() || op.reads()) {
+            match op.action {
+                Action::DeleteWhere { filter, parameters } => {
+                    filters.push(Filter::new(filter).bind_all(parameters)?);
+                }
+                Action::DeleteRange { end } => {
+                    ranges.push(KeyRange { start: op.key.to_vec(), end: end.map(Into::into) });
+                }
+                _ => {
+                    let needs_body: &mut bool = keys.entry(op.key.to_vec()).or_default();
+                    *needs_body |= matches!(op.action, Action::Patch { .. });
+                }
+            }
+        }
+        Ok(Self { keys, filters, arrival, ranges })
+    }
+
+    /// The deltas of `state` must be indexed up to `indexed`, and hold every commit up to `admitted`.
+    pub fn answer(
+        self,
+        state: &Arc<ReadState>,
+        indexed: Timestamp,
+        admitted: Timestamp,
+    ) -> Read<Lookups> {
+        let Self { mut keys, filters, arrival, ranges } = self;
+        let (matched_at, mut traces, mut under_ranges) =
+            (indexed.max(state.sets_end()), None, None);
+        if let Some(Arrival { author, earliest, was_heard: true, .. }) = &arrival {
+            let traces = traces.insert(Traces::new(author.clone(), *earliest, admitted));
+            traces.search(state, keys.keys().map(Vec::as_slice))?;
+        }
+        if let Some(arrival) = arrival.as_ref().filter(|_| !ranges.is_empty()) {
+            let deletes = RangeDeletes::new(ranges, arrival, state);
+            let under = Copier { state, arrival, traces: None }.find_under(&deletes, matched_at)?;
+            keys.extend(under.iter().map(|key| (key.clone(), deletes.restates())));
+            under_ranges = Some((deletes, under));
+        }
+        let (mut in_sets, mut bytes) = (HashMap::new(), 0);
+        for (key, needs_body) in keys {
+            let prior = Prior::in_sets(state, &key, needs_body, Access::Helper)?;
+            bytes += prior.as_ref().map_or(0, |prior| prior.change.content_bytes());
+            limits::check("bytes in the documents of a batch", bytes, limits::MAX_FRAME_BYTES)?;
+            in_sets.insert(key, prior);
+        }
+        let (mut matched, mut total) = (Vec::new(), 0);
+        for filter in &filters {
+            total += matched.push_mut(matching(filter, state, matched_at, total)?).len();
+        }
+        Ok(Lookups { settled: settled(state), in_sets, matched_at, matched, under_ranges, traces })
+    }
+}
+
+/// `earlier` keys have matched other filters of the batch.
+fn matching(filter: &Filter, state: &ReadState, at: Timestamp, earlier: usize) -> Read<Matched> {
+    with_matches(state, at, (&KeyRange::all(), Some(filter), false), Access::Helper, |matches| {
+        let count = matches.count() as usize;
+        limits::check("keys match", earlier + count, limits::MAX_MATCHED_KEYS)?;
+        let rows = matches.first_by_key(false, count.max(1))?;
+        let expiry = |document| matches.version(document).map(|it| it.expires_at);
+        rows.iter().map(|row| Ok((row.key.to_vec(), expiry(row.document)?))).collect()
+    })
+}
+
+impl Lookups {
+    /// False if versions that they have not seen may have left the deltas.
+    pub fn hold_for(&self, state: &ReadState) -> bool {
+        settled(state) <= self.settled
+    }
+}
+
+/// No version above this has left the deltas. One that has may be gone from the sets too.
+fn settled(state: &ReadState) -> Timestamp {
+    state.sets_end().max(state.horizon)
+}

@@ -1,0 +1,312 @@
+//! Turns a copied commit that has been staged as a load into sets.
+//!
+//! The first pass resolves all of it against the published sets, while other writes go on. The
+//! flush that publishes it makes a second, over only the keys that have been written since. Where
+//! that changes the outcome, one more set *amends* the commit with a later version of the key.
+
+use std::{io::Write, sync::Arc};
+
+use esker_index::{
+    Access, Build, Chain, Erasure, Erasures, ExtentSet, Garbage, HashedKey, Input, Read, Run,
+    Source, bulk_set, on_helper,
+};
+use esker_io::{Env, Lane};
+use esker_model::{
+    Annotation, COMMIT_NOTE_KEY, CommitNote, KeyRange, Result, Timestamp, Version, VersionId,
+};
+use esker_nrt::{Delta, DeltaWriter, VisibleCache};
+
+use super::{
+    Arrival,
+    edit::Edit,
+    ranges::{Cover, RangeDeletes, Spans},
+};
+use crate::{
+    catalog::SetEntry,
+    instance::{CatalogKeeper, Context},
+    read::ReadState,
+    resolve::{batch::in_key, draft::Change, prior::Prior, register::Register},
+};
+
+/// The rows of a set take at most one part in this many of the memory budget, and of a set's cap.
+const MEMORY_PARTS: u64 = 8;
+const CAP_PARTS: u64 = 2;
+
+/// All that a load has been given.
+pub struct Staged {
+    /// Oldest first. The buffer is newer than all.
+    pub runs: Vec<Arc<ExtentSet>>,
+    pub buffer: Arc<Delta>,
+    /// Each with the number of runs that came before it.
+    pub ranges: Vec<(KeyRange, usize)>,
+}
+
+pub struct CopiedLoad {
+    arrival: Arrival,
+    staged: Staged,
+    deletes: RangeDeletes,
+    /// What its range deletes take back of its own runs, whose places stand for timestamps.
+    taken_back: Erasures,
+}
+
+/// One pass over the keys.
+pub struct Pass {
+    load: Arc<CopiedLoad>,
+    arrival: Arrival,
+    /// It has sets alone.
+    stored: ReadState,
+    /// In the second pass: how far the first has looked, and the sets that it has made.
+    first: Option<(Timestamp, Vec<Arc<ExtentSet>>)>,
+}
+
+impl CopiedLoad {
+    pub fn new(arrival: Arrival, staged: Staged, state: &ReadState) -> Arc<Self> {
+        let ranges = staged.ranges.iter().map(|it| it.0.clone()).collect();
+        let stored = of_sets(state, state.published_sets().to_vec());
+        let (deletes, mut taken_back) =
+            (RangeDeletes::new(ranges, &arrival, &stored), Erasures::default());
+        let erasure = |(range, runs): &(KeyRange, usize)| Erasure {
+            at: Timestamp(*runs as u64),
+            range: range.clone(),
+            author: None,
+        };
+        taken_back.add(staged.ranges.iter().map(erasure).collect());
+        Arc::new(Self { arrival, staged, deletes, taken_back })
+    }
+
+    /// `state` must be the one that it was made with.
+    pub fn first_pass(self: &Arc<Self>, state: &ReadState) -> Pass {
+        let stored = of_sets(state, state.published_sets().to_vec());
+        Pass { load: Arc::clone(self), arrival: self.arrival.clone(), stored, first: None }
+    }
+
+    /// `older` has every commit before its own. `made` was resolved against those up to `after`.
+    pub fn second_pass(
+        self: &Arc<Self>,
+        (state, older): (&ReadState, Vec<Arc<ExtentSet>>),
+        (after, made): (Timestamp, Vec<Arc<ExtentSet>>),
+        reaped: Timestamp,
+    ) -> Pass {
+        let (arrival, stored) = (Arrival { reaped, ..self.arrival.clone() }, of_sets(state, older));
+        Pass { load: Arc::clone(self), arrival, stored, first: Some((after, made)) }
+    }
+
+    /// `holders` are places in `runs`, newest first.
+    fn edit(
+        &self,
+        key: &[u8],
+        runs: &[&dyn Run],
+        holders: impl Iterator<Item = Read<(usize, u32)>>,
+    ) -> Read<Option<Edit>> {
+        let mut whole: Option<Edit> = None;
+        for holder in holders {
+            let (run, rank) = holder?;
+            if whole.as_ref().is_some_and(Edit::stands_alone)
+                || self.taken_back.hides(key, Timestamp(run as u64), Timestamp::MAX)
+            {
+                break;
+            }
+            let row = runs[run].winner(rank, Timestamp::MAX, Access::Helper)?;
+            let earlier = Edit::from_staged(&row.expect("a key has a version"))?;
+            whole = Some(match whole {
+                Some(later) => later.after(Some(earlier)).map_err(|error| in_key(key, error))?,
+                None => earlier,
+            });
+        }
+        Ok(whole)
+    }
+}
+
+fn of_sets(state: &ReadState, sets: Vec<Arc<ExtentSet>>) -> ReadState {
+    ReadState {
+        published: sets.len(),
+        sets_erase: sets.iter().any(|set| !set.erasures().is_empty()),
+        sets,
+        deltas: Vec::new(),
+        visible: VisibleCache::default(),
+        ..state.clone()
+    }
+}
+
+/// The versions of one set, in the order of their keys.
+struct Rows {
+    buffer: DeltaWriter,
+    count: u32,
+    max_bytes: u64,
+}
+
+impl Rows {
+    fn next_id(&mut self) -> VersionId {
+        self.count += 1;
+        VersionId { commit_ts: Timestamp(1), position: self.count }
+    }
+
+    fn push(&mut self, key: &[u8], change: &Change) {
+        let id = self.next_id();
+        self.buffer.append(&change.version(id, key));
+    }
+
+    fn is_full(&self) -> bool {
+        self.count > 0 && self.buffer.delta().memory_bytes() >= self.max_bytes
+    }
+}
+
+impl Pass {
+    /// Writes its sets, which have no timestamp yet, and adds each to `written`. `go_on` may stop it.
+    pub async fn write<E: Env>(
+        self,
+        (context, catalog): (&Context<E>, &CatalogKeeper<E>),
+        lane: Lane,
+        written: &mut Vec<SetEntry>,
+        go_on: impl Fn() -> Result<()>,
+    ) -> Result<()> {
+        let (pass, config) = (Arc::new(self), context.config());
+        let max_bytes = (config.flush.bytes.min(config.memory.budget / MEMORY_PARTS))
+            .min(config.merge.max_set_bytes / CAP_PARTS);
+        let made = pass.first.iter().flat_map(|(_, made)| made);
+        let older: Arc<[_]> = pass.stored.sets.iter().chain(made.clone()).cloned().collect();
+        let mut keys_before: usize = made.map(|set| set.key_count() as usize).sum();
+        let mut next = Some(COMMIT_NOTE_KEY.to_vec());
+        while let Some(start) = next {
+            go_on()?;
+            let (ours, buffer) = (Arc::clone(&pass), DeltaWriter::new(&context.host.budgets.loads));
+            let fill = move || -> Result<_> {
+                let mut rows = Rows { buffer, count: 0, max_bytes };
+                let next = on_helper(|_| ours.fill(&start, &mut rows))?;
+                Ok((next, rows.count, Arc::clone(rows.buffer.delta())))
+            };
+            let (count, rows);
+            (next, count, rows) = context.env.offload(lane, fill).await?;
+            if count == 0 {
+                break;
+            }
+            context.disk.request(rows.memory_bytes()).await?;
+            let (older, reader) = (Arc::clone(&older), Arc::clone(&pass.stored.reader));
+            let build = move |salt, out: &mut dyn Write| {
+                on_helper(|access| {
+                    let sorted = rows.sorted_runs(access)?.next().expect("it has rows");
+                    let source = &bulk_set(&sorted, keys_before)?;
+                    let supersessions = Chain(&older).superseded_by_bulk(source)?;
+                    let inputs = vec![Input { source, garbage: Garbage::default() }];
+                    Ok(Build { inputs, supersessions, reader: &reader, salt }.write(out)?)
+                })
+            };
+            let entry = written.push_mut(catalog.files.write(lane, build).await?.entry);
+            context.tally(|written| written.load_bytes += entry.bytes);
+            keys_before += count as usize;
+        }
+        Ok(())
+    }
+
+    /// Resolves the keys from `start` on, and gives the first that `rows` has no room for.
+    fn fill(&self, start: &[u8], rows: &mut Rows) -> Read<Option<Vec<u8>>> {
+        let Staged { runs, buffer, .. } = &self.load.staged;
+        let buffered: Vec<_> = buffer.sorted_runs(Access::Helper)?.collect();
+        let mut staged: Vec<_> = runs.iter().map(|run| &**run as &dyn Run).collect();
+        staged.extend(buffered.iter().map(|run| run as &dyn Run));
+        match &self.first {
+            None => self.resolve_all(&staged, start, rows),
+            Some((after, made)) => self.amend(&staged, (*after, made), start, rows),
+        }
+    }
+
+    fn resolve_all(
+        &self,
+        staged: &[&dyn Run],
+        start: &[u8],
+        rows: &mut Rows,
+    ) -> Read<Option<Vec<u8>>> {
+        let deletes = &self.load.deletes;
+        if let (COMMIT_NOTE_KEY, erased) = (start, deletes.tombstones())
+            && !erased.is_empty()
+        {
+            let author = Some(self.arrival.author.clone());
+            let note =
+                CommitNote { erased, author, ..CommitNote::default() }.encode().map(Into::into);
+            let commit_note =
+                Version { note, ..Version::tombstone(rows.next_id(), COMMIT_NOTE_KEY) };
+            rows.buffer.append(&commit_note);
+        }
+        let runs = [staged, &deletes.sets_to_search(&self.stored)].concat();
+        deletes.spans.walk((&runs, staged.len()), start, |key, holders| {
+            if rows.is_full() {
+                return Ok(false);
+            }
+            let holders = holders.iter().filter(|(run, _)| *run < staged.len());
+            let edit = self.load.edit(key, staged, holders.copied().map(Ok))?;
+            self.resolve(key, edit.as_ref())?.inspect(|version| rows.push(key, version));
+            Ok(true)
+        })
+    }
+
+    fn amend(
+        &self,
+        staged: &[&dyn Run],
+        (after, made): (Timestamp, &[Arc<ExtentSet>]),
+        start: &[u8],
+        rows: &mut Rows,
+    ) -> Read<Option<Vec<u8>>> {
+        let access = Access::Helper;
+        let recent: Vec<_> =
+            self.stored.sets.iter().filter(|it| it.window().last > after).collect();
+        let erasures = recent.iter().flat_map(|set| set.erasures().iter());
+        let erased = erasures.filter(|it| it.at > after).map(|it| it.range.clone());
+        let erased = Spans::new(erased.collect());
+        let runs: Vec<_> = recent.iter().copied().chain(made).map(|it| &**it as &dyn Run).collect();
+        erased.walk((&runs, recent.len()), start, |key, holders| {
+            if rows.is_full() {
+                return Ok(false);
+            }
+            let (run, rank) = holders[0];
+            let newest = runs[run].winner(rank, Timestamp::MAX, access)?;
+            if newest.is_none_or(|it| it.id.commit_ts <= after) && !erased.contain(key) {
+                return Ok(true);
+            }
+            let find = |(place, run): (usize, &&dyn Run)| {
+                let rank = run.lower_bound(key, access)?;
+                let is_held = rank < run.key_count() && run.key(rank, access)? == key;
+                Ok(is_held.then_some((place, rank)))
+            };
+            let holders = staged.iter().enumerate().rev().map(find).filter_map(Read::transpose);
+            let right = self.resolve(key, self.load.edit(key, staged, holders)?.as_ref())?;
+            let built = Chain(made).winner(HashedKey::new(key), Timestamp::MAX, access)?;
+            if right != built.map(|it| Change::of(&it, true)).transpose()? {
+                rows.push(key, &right.map_or_else(|| self.restate(key), Ok)?);
+            }
+            Ok(true)
+        })
+    }
+
+    /// The version that the commit gives the key, if it needs one.
+    fn resolve(&self, key: &[u8], edit: Option<&Edit>) -> Read<Option<Change>> {
+        let cover = self.load.deletes.cover(key);
+        if edit.is_none() && cover == Cover::Outside {
+            return Ok(None);
+        }
+        let register = self.register(key, cover == Cover::Erased)?;
+        let outcome = self.arrival.apply(register, edit, cover, &self.stored.reader);
+        Ok(outcome.map_err(|error| in_key(key, error))?.version.map(|it| self.signed(it)))
+    }
+
+    /// A version that leaves the key as it is.
+    fn restate(&self, key: &[u8]) -> Read<Change> {
+        let (author, reader) = (&self.arrival.author, &self.stored.reader);
+        let mut register = self.register(key, true)?;
+        if self.load.deletes.cover(key) != Cover::Outside {
+            register.raise_floor(author);
+        }
+        let mut version = register.into_version(author, None, reader)?;
+        version.note.is_restated = true;
+        Ok(self.signed(version))
+    }
+
+    fn register(&self, key: &[u8], with_body: bool) -> Read<Register> {
+        let prior = Prior::in_sets(&self.stored, key, with_body, Access::Helper)?;
+        Ok(Register::of(&self.stored, key, prior, self.arrival.reaped))
+    }
+
+    fn signed(&self, mut version: Change) -> Change {
+        version.note.author = Some(self.arrival.author.clone());
+        version
+    }
+}

@@ -1,0 +1,213 @@
+//! Turns operations that read into plain versions. They see every earlier admitted batch, durable
+//! yet or not, and the operations before them in their own.
+
+use std::collections::BTreeSet;
+
+use esker_index::{Access, HashedKey, Read, Stop};
+use esker_model::{
+    Action, Author, COMMIT_NOTE_KEY, Condition, CrdtOp, ErrorCode, Filter, KeyRange, Note, Op,
+    Timestamp, VersionId, limits, merge_patch,
+};
+
+use super::{
+    batch::in_key,
+    draft::{Change, Draft},
+    lookups::Lookups,
+    prior::Prior,
+    register::Register,
+    replica::{Arrival, Copier, Edits},
+};
+use crate::read::ReadState;
+
+const MAX_CORE_LOOKUPS: usize = 64;
+
+pub struct Resolver<'a> {
+    pub state: &'a ReadState,
+    /// On a source clock, the commit that is still open.
+    pub waiting: Option<(Timestamp, &'a Draft)>,
+    pub looked_up: Option<&'a Lookups>,
+    pub commit_ts: Timestamp,
+    pub author: &'a Author,
+    /// Deletes with clocks up to here may have been forgotten.
+    pub reaped: Timestamp,
+    pub draft: Draft,
+    pub lookups: usize,
+}
+
+impl<'a> Resolver<'a> {
+    /// Of a batch that is first written here.
+    pub fn resolve(mut self, ops: &[Op<'_>]) -> Read<Draft> {
+        for (op, expected) in ops.iter().filter_map(|op| Some((op, op.if_version?))) {
+            self.check_version(op.key, expected)?;
+        }
+        let (mut filters, mut bytes) = (0, 0);
+        for op in ops {
+            match op.action {
+                Action::DeleteRange { end } => {
+                    self.draft.erase(KeyRange { start: op.key.to_vec(), end: end.map(Into::into) });
+                }
+                Action::DeleteWhere { filter, parameters } => {
+                    self.delete_where(&Filter::new(filter).bind_all(parameters)?, filters)?;
+                    filters += 1;
+                }
+                _ => {
+                    let change = self.change_key(op).map_err(|stop| match stop {
+                        Stop::Failed(error) => Stop::Failed(in_key(op.key, error)),
+                        Stop::NeedsHelper => Stop::NeedsHelper,
+                    })?;
+                    bytes += change.content_bytes();
+                    limits::check(
+                        "bytes in the documents of a batch",
+                        bytes,
+                        limits::MAX_FRAME_BYTES,
+                    )?;
+                    self.draft.put(op.key, change);
+                }
+            }
+        }
+        Ok(self.draft)
+    }
+
+    /// Of a batch that is a copy.
+    pub fn copy(mut self, ops: &[Op<'_>], arrival: &Arrival) -> Read<Draft> {
+        let (state, looked_up) = (self.state, self.looked_up);
+        let edits = Edits::of(ops, Some(&arrival.author.origin), self.commit_ts)?;
+        let mut deletes = None;
+        if !edits.ranges.is_empty() {
+            let Lookups { under_ranges, matched_at, .. } = looked_up.ok_or(Stop::NeedsHelper)?;
+            let (ranges, under) = under_ranges.clone().expect("the helper was asked");
+            let changed = self.logged_after(*matched_at).map(Into::into);
+            deletes = Some((ranges, under.into_iter().chain(changed).collect()));
+        }
+        let traces = looked_up.and_then(|it| it.traces.as_ref());
+        let traces = traces.map(|it| it.brought_up_to(state)).transpose()?;
+        let copier = Copier { state, arrival, traces: traces.as_ref() };
+        copier.resolve(edits, deletes, |key, with_body| self.prior(key, with_body))
+    }
+
+    /// Judged against the state just before the batch.
+    fn check_version(&mut self, key: &[u8], expected: Timestamp) -> Read<()> {
+        let visible = self.prior(key, false)?.filter(|prior| self.shows(&prior.change));
+        let actual = visible.map_or(Timestamp::ZERO, |prior| prior.commit_ts);
+        if actual == expected {
+            return Ok(());
+        }
+        let spell = |version| match version {
+            Timestamp::ZERO => "absent".to_owned(),
+            _ => format!("at version {version}"),
+        };
+        let (key, actual, expected) =
+            (String::from_utf8_lossy(key), spell(actual), spell(expected));
+        let message = format!("key {key:?} is {actual}, and was expected to be {expected}");
+        Err(ErrorCode::VersionConflict.with(message).into())
+    }
+
+    fn change_key(&mut self, op: &Op<'_>) -> Read<Change> {
+        match op.action {
+            Action::Patch { patch, must_exist, .. } => self.patch(op, patch, must_exist),
+            Action::Crdt { op: json, .. } => self.change_crdt(op, CrdtOp::parse(json)?),
+            _ => Ok(Change::plain(op, self.commit_ts)),
+        }
+    }
+
+    fn patch(&mut self, op: &Op<'_>, patch: &[u8], must_exist: bool) -> Read<Change> {
+        let old = self.prior(op.key, true)?.map(|it| it.change).filter(|it| self.shows(it));
+        let old = match old {
+            Some(Change { note: Note { crdt: Some(crdt), .. }, .. }) => {
+                let why = format!("it holds a {}, which cannot be patched", crdt.state.kind());
+                return Err(ErrorCode::WrongKind.with(why).into());
+            }
+            None if must_exist => {
+                return Err(ErrorCode::NotFound.with("there is no document to patch").into());
+            }
+            old => old.unwrap_or_else(Change::delete),
+        };
+        let body = merge_patch(old.body.as_deref(), patch)?;
+        limits::check("bytes in a body", body.len(), limits::MAX_BODY_BYTES)?;
+        self.state.reader.check(&body, op.vector())?;
+        Ok(Change {
+            body: Some(body),
+            vector: op.vector().map(Into::into).or(old.vector),
+            expires_at: op.expiry().resolve(self.commit_ts).unwrap_or(old.expires_at),
+            note: Note::default(),
+        })
+    }
+
+    fn change_crdt(&mut self, op: &Op<'_>, asked: CrdtOp) -> Read<Change> {
+        let (mut prior, now) = (self.prior(op.key, false)?, self.commit_ts);
+        // What this commit has written and does not show, it has in effect deleted.
+        let mut restarts = false;
+        if let Some(ours) = prior.as_mut().filter(|it| it.commit_ts == now) {
+            if !self.shows(&ours.change) {
+                restarts = ours.change.note.crdt.is_some();
+                ours.change = Change::delete();
+            }
+            ours.change.note.author = Some(self.author.clone());
+        }
+        let register = Register::of(self.state, op.key, prior, self.reaped);
+        let (expires_at, reader) = (op.expiry().resolve(now), &self.state.reader);
+        let mut change = register.change_crdt(asked, expires_at, (self.author, now), reader)?;
+        change.note.crdt.iter_mut().for_each(|crdt| crdt.restarts = restarts);
+        Ok(change)
+    }
+
+    /// The helper looked at an earlier snapshot. What has changed since is judged row by row.
+    fn delete_where(&mut self, filter: &Filter, index: usize) -> Read<()> {
+        let Lookups { matched, matched_at, .. } = self.looked_up.ok_or(Stop::NeedsHelper)?;
+        let (state, reader) = (self.state, &self.state.reader);
+        let condition = Condition::new(filter, reader.schema())?;
+        let drafts = || self.waiting.map(|it| it.1).into_iter().chain([&self.draft]);
+        let changed = self.logged_after(*matched_at).chain(drafts().flat_map(Draft::keys));
+        let changed: BTreeSet<Vec<u8>> = changed.map(Into::into).collect();
+        let stands = |key: &&Vec<u8>| {
+            !changed.contains(*key)
+                && !state.erases(key, *matched_at, Timestamp::MAX)
+                && !drafts().any(|draft| draft.erases(key))
+        };
+        let unexpired = matched[index].iter().filter(|it| self.commit_ts < it.1).map(|it| &it.0);
+        let mut doomed: Vec<_> = unexpired.filter(stands).collect();
+        for key in &changed {
+            if let Some(Prior { change, .. }) = self.prior(key, true)?
+                && let Some(body) = change.body.as_deref().filter(|_| self.shows(&change))
+                && condition.holds_for(reader, body, change.vector.is_some())?
+            {
+                doomed.push(key);
+            }
+        }
+        *self.draft.matched.get_or_insert(0) += doomed.len() as u64;
+        doomed.into_iter().for_each(|key| self.draft.put(key, Change::delete()));
+        Ok(())
+    }
+
+    /// The keys of the later versions, which must all be in the deltas.
+    fn logged_after(&self, at: Timestamp) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let logged = self.state.deltas.iter().flat_map(move |it| it.log_from(VersionId::after(at)));
+        logged.map(|version| version.key).filter(|&key| key != COMMIT_NOTE_KEY)
+    }
+
+    /// The key's newest version, as a delete if a range tombstone lies over it.
+    fn prior(&mut self, key: &[u8], with_body: bool) -> Read<Option<Prior>> {
+        for (commit_ts, draft) in [(self.commit_ts, &self.draft)].into_iter().chain(self.waiting) {
+            if let Some(change) = draft.get(key) {
+                return Ok(Some(Prior::new(commit_ts, change.into_owned())));
+            }
+        }
+        let mut deltas = self.state.deltas.iter().rev();
+        let prior = match deltas.find_map(|it| it.winner(HashedKey::new(key), Timestamp::MAX)) {
+            Some(found) => Some(Prior::new(found.id.commit_ts, Change::of(&found, with_body)?)),
+            None => match self.looked_up.and_then(|looked_up| looked_up.in_sets.get(key)) {
+                Some(found) => found.clone(),
+                None => {
+                    self.lookups += 1;
+                    Access::Core.defer_if(self.lookups > MAX_CORE_LOOKUPS)?;
+                    Prior::in_sets(self.state, key, with_body, Access::Core)?
+                }
+            },
+        };
+        Ok(prior.map(|prior| prior.under_erasures(self.state, key)))
+    }
+
+    fn shows(&self, change: &Change) -> bool {
+        change.body.is_some() && self.commit_ts < change.expires_at
+    }
+}

@@ -1,0 +1,156 @@
+//! Gets, scans and counts at one timestamp.
+
+use std::sync::Arc;
+
+use esker_index::{Access, HashedKey, KeyMerge, Matches, Read, Run};
+use esker_model::{Filter, KeyRange, Result, Scan, Timestamp, Version};
+
+use crate::{
+    log::Log,
+    read::{Origin, PageEnd, PageWriter, ReadState, Search, Token, page, search, too_old},
+};
+
+// What a core may do for one page.
+const MAX_CORE_RUNS: usize = 64;
+const MAX_CORE_KEYS: usize = 1024;
+
+/// Its answers never change. It holds memory and files back, so it should not be kept for long.
+#[derive(Clone)]
+pub struct Snapshot {
+    state: Arc<ReadState>,
+    at: Timestamp,
+}
+
+impl Snapshot {
+    /// `at` must not be above the frontier at which `state` was taken.
+    #[inline]
+    pub(crate) fn new(state: Arc<ReadState>, at: Timestamp) -> Result<Self> {
+        if at < state.horizon {
+            return Err(too_old(at, state.horizon));
+        }
+        Ok(Self { state, at })
+    }
+
+    #[inline]
+    pub fn at(&self) -> Timestamp {
+        self.at
+    }
+
+    pub(crate) fn horizon(&self) -> Timestamp {
+        self.state.horizon
+    }
+
+    pub(crate) fn origin(&self) -> Origin {
+        self.state.origin
+    }
+
+    pub(crate) fn log(&self, access: Access) -> Log<'_> {
+        Log { state: &self.state, through: self.at, access }
+    }
+
+    /// An earlier snapshot of the same state, if `limit` is earlier.
+    pub(crate) fn at_most(self, limit: Timestamp) -> Result<Self> {
+        Self::new(self.state, self.at.min(limit))
+    }
+
+    #[inline]
+    pub fn get(&self, key: &[u8], access: Access) -> Read<Option<Version<'_>>> {
+        let winner = self.state.winner(HashedKey::new(key), self.at, access)?;
+        Ok(winner.filter(|winner| self.state.shows(winner, self.at)))
+    }
+
+    pub fn count(&self, range: &KeyRange, filter: Option<&Filter>, access: Access) -> Read<u64> {
+        range.check_limits()?;
+        if filter.is_none() && !self.state.deltas.iter().any(|delta| delta.has_erasures(self.at)) {
+            return self.state.count(range, self.at, access);
+        }
+        search::with_matches(&self.state, self.at, (range, filter, false), access, |it| {
+            Ok(it.count())
+        })
+    }
+
+    /// Visits the rows of one page, each with its score if the scan ranks. After a stop, the rows
+    /// that were visited are to be thrown away.
+    pub fn scan(
+        &self,
+        scan: &Scan,
+        access: Access,
+        mut visit: impl FnMut(Version<'_>, Option<f32>) -> Result<()>,
+    ) -> Read<PageEnd> {
+        page::check(scan)?;
+        let (query, origin) = (page::query_hash(scan), self.state.origin);
+        let token = scan.continuation.as_ref().map(|token| Token::decode(token, origin.id));
+        let position = token.map(|token| token?.0.position_in(query, self.at)).transpose()?;
+        let page = PageWriter::new(scan.limit, access, &mut visit);
+        let (position, facets) = if scan.needs_indexes() {
+            let (schema, rows) = (
+                self.state.reader.schema(),
+                (&scan.range, scan.filter.as_ref(), scan.range_statistics),
+            );
+            let search =
+                |matches: Matches<'_>| Search { scan, schema, matches, position, page }.run();
+            search::with_matches(&self.state, self.at, rows, access, search)?
+        } else {
+            (self.scan_keys(scan, position, page, access)?, Default::default())
+        };
+        let token = |position: Vec<u8>| {
+            Token { snapshot: self.at, query, position: &position }.encode(origin)
+        };
+        Ok(PageEnd { continuation: position.map(token), facets })
+    }
+
+    /// Gives the last key of the page, if others are left.
+    fn scan_keys(
+        &self,
+        scan: &Scan,
+        after: Option<&[u8]>,
+        mut page: PageWriter<'_>,
+        access: Access,
+    ) -> Read<Option<Vec<u8>>> {
+        let beyond = after.map(|last| KeyRange::beyond(last, scan.reverse));
+        let range = beyond.unwrap_or_default().intersection(scan.range.clone());
+        let (mut last, mut has_more) = (Vec::new(), false);
+        self.walk(&range, scan.reverse, access, |row| {
+            has_more = page.is_full();
+            if !has_more {
+                row.key.clone_into(&mut last);
+                page.push(row, None)?;
+            }
+            Ok(!has_more)
+        })?;
+        Ok(has_more.then_some(last))
+    }
+
+    /// Visits the rows of a range in the order of their keys, for as long as `visit` says so.
+    pub(crate) fn walk(
+        &self,
+        range: &KeyRange,
+        reverse: bool,
+        access: Access,
+        mut visit: impl FnMut(Version<'_>) -> Read<bool>,
+    ) -> Read<()> {
+        let mut in_deltas = Vec::new();
+        for delta in self.state.deltas_up_to(self.at) {
+            in_deltas.extend(delta.sorted_runs(access)?);
+        }
+        let in_sets = self.state.chain().up_to(self.at).0.iter().map(|set| &**set as &dyn Run);
+        let runs: Vec<_> = in_sets.chain(in_deltas.iter().map(|run| run as &dyn Run)).collect();
+        access.defer_if(runs.len() > MAX_CORE_RUNS)?;
+        let mut keys = KeyMerge::new(runs.iter().copied(), range, reverse, access)?;
+
+        let mut examined = 0;
+        while keys.next_key()?.is_some() {
+            examined += 1;
+            access.defer_if(examined > MAX_CORE_KEYS)?;
+            let winners =
+                keys.holders().iter().map(|&(run, rank)| runs[run].winner(rank, self.at, access));
+            let winner = winners.filter_map(Read::transpose).next().transpose()?;
+            if let Some(row) = winner.filter(|winner| self.state.shows(winner, self.at))
+                && !visit(row)?
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+}

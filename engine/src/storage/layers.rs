@@ -1,0 +1,300 @@
+//! Where a collection's versions are, and the steps by which they move towards the store.
+//!
+//! ```text
+//! oldest                                                                  newest
+//!   published sets  |  spilled sets  |  frozen deltas  |  the active delta
+//! ```
+//!
+//! Each step replaces the [`ReadState`] whole, so a running read is not disturbed.
+
+use std::{
+    cell::{Cell, RefCell, RefMut},
+    collections::VecDeque,
+    ops::Range,
+    rc::Rc,
+    sync::Arc,
+};
+
+use esker_config::Config;
+use esker_index::{ExtentSet, MergePolicy, Source};
+use esker_io::{Env, Lane, wal::Position};
+use esker_model::{Clock, FieldReader, Timestamp};
+use esker_nrt::{Delta, DeltaWriter, VisibleCache};
+
+use super::{barriers::Barriers, holds::Holds};
+use crate::{
+    catalog::{Catalog, Ledger},
+    instance::Context,
+    read::{Origin, ReadState},
+};
+
+/// A core frees no delta larger than this itself.
+const MAX_CORE_FREE_BYTES: u64 = 256 << 10;
+
+/// The end of a frozen window, all of it durable. The window has a layer unless it is empty.
+#[derive(Clone)]
+pub struct Checkpoint {
+    pub through: Timestamp,
+    pub anchor: Position,
+    pub ledger: Rc<Ledger>,
+}
+
+/// What is often asked about the published sets.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Shape {
+    pub stored_bytes: u64,
+    pub tail_length: usize,
+    /// Grows with each flush and merge.
+    pub generation: u64,
+}
+
+pub struct Layers<E> {
+    context: Rc<Context<E>>,
+    state: RefCell<Arc<ReadState>>,
+    active: RefCell<DeltaWriter>,
+    /// Oldest first.
+    checkpoints: RefCell<VecDeque<Checkpoint>>,
+    shape: Cell<Shape>,
+    clock: Clock,
+    pub barriers: Barriers,
+    pub holds: Holds,
+}
+
+impl<E: Env> Layers<E> {
+    pub fn new(context: Rc<Context<E>>, sets: Vec<Arc<ExtentSet>>, catalog: &Catalog) -> Self {
+        let active = DeltaWriter::new(&context.memory);
+        let state = ReadState {
+            origin: Origin {
+                id: context.info.id,
+                epoch: if context.host.follows() { catalog.epoch } else { context.host.epoch() },
+            },
+            reader: Arc::new(FieldReader::new(catalog.schema.clone())),
+            horizon: catalog.horizon,
+            visible: VisibleCache::default(),
+            published: sets.len(),
+            sets_erase: false,
+            sets,
+            deltas: vec![Arc::clone(active.delta())],
+        };
+        let layers = Self {
+            context,
+            state: Arc::new(state).into(),
+            active: active.into(),
+            checkpoints: RefCell::default(),
+            shape: Cell::default(),
+            clock: catalog.ledger.clock(),
+            barriers: Barriers::default(),
+            holds: Holds::default(),
+        };
+        layers.change(|_| ());
+        layers.reshape();
+        layers
+    }
+
+    #[inline]
+    pub fn state(&self) -> Arc<ReadState> {
+        Arc::clone(&self.state.borrow())
+    }
+
+    pub fn reader(&self) -> Arc<FieldReader> {
+        Arc::clone(&self.state.borrow().reader)
+    }
+
+    #[inline]
+    pub fn clock(&self) -> Clock {
+        self.clock
+    }
+
+    #[inline]
+    pub fn horizon(&self) -> Timestamp {
+        self.state.borrow().horizon
+    }
+
+    #[inline]
+    pub fn active(&self) -> RefMut<'_, DeltaWriter> {
+        self.active.borrow_mut()
+    }
+
+    #[inline]
+    pub fn shape(&self) -> Shape {
+        self.shape.get()
+    }
+
+    pub fn frozen_deltas(&self) -> usize {
+        self.state.borrow().deltas.len() - 1
+    }
+
+    #[inline]
+    pub fn checkpoint_count(&self) -> usize {
+        self.checkpoints.borrow().len()
+    }
+
+    pub fn oldest_checkpoint(&self) -> Option<Checkpoint> {
+        self.checkpoints.borrow().front().cloned()
+    }
+
+    /// The oldest frozen delta, once all of it is durable and all that comes before it is known.
+    pub fn oldest_frozen(&self) -> Option<Arc<Delta>> {
+        let through = self.checkpoints.borrow().back()?.through.min(self.barriers.open_through());
+        let oldest = Arc::clone(&self.state.borrow().deltas[0]);
+        ends_by(&oldest, through).then_some(oldest)
+    }
+
+    /// Starts a new active delta. A [`checkpoint`](Self::checkpoint) must follow for the old one.
+    pub fn freeze(&self) {
+        if self.active().delta().window().is_some() {
+            let fresh = DeltaWriter::new(&self.context.memory);
+            self.change(|state| state.deltas.push(Arc::clone(fresh.delta())));
+            self.active.replace(fresh);
+        }
+    }
+
+    pub fn checkpoint(&self, checkpoint: Checkpoint) {
+        self.checkpoints.borrow_mut().push_back(checkpoint);
+        self.context.changed.notify();
+    }
+
+    /// Puts `set` in the place of `delta`. False if a flush has taken that meanwhile.
+    pub fn spilled(&self, delta: &Arc<Delta>, set: ExtentSet) -> bool {
+        let is_still_here = Arc::ptr_eq(delta, &self.state.borrow().deltas[0]);
+        if is_still_here {
+            self.change(|state| {
+                state.deltas.remove(0);
+                state.sets.push(Arc::new(set));
+            });
+        }
+        is_still_here
+    }
+
+    /// The catalog has taken the oldest checkpoint, and `set` if its window had a layer.
+    pub fn flushed(&self, set: Option<Arc<ExtentSet>>) -> Option<Arc<Delta>> {
+        self.checkpoints.borrow_mut().pop_front();
+        let retired = self.change(|state| {
+            let (set, index) = (set?, state.published);
+            state.published += 1;
+            if let Some(spilled) = state.sets.get_mut(index) {
+                assert_eq!(spilled.window(), set.window(), "layers are flushed in order");
+                *spilled = set;
+                return None;
+            }
+            state.sets.push(set);
+            Some(state.deltas.remove(0))
+        });
+        self.reshape();
+        retired
+    }
+
+    /// The catalog has taken the sets of a bulk commit, with its checkpoint.
+    pub fn bulk_published(&self, sets: Vec<Arc<ExtentSet>>) {
+        self.change(|state| {
+            assert_eq!(state.published, state.sets.len(), "nothing is spilled past a barrier");
+            state.published += sets.len();
+            state.sets.extend(sets);
+        });
+        self.reshape();
+    }
+
+    pub fn lower_barrier(&self, at: Timestamp) {
+        self.barriers.lower(at);
+        self.context.changed.notify();
+        self.context.applied.notify();
+    }
+
+    /// The catalog has replaced `inputs` by `output`. Gives the replaced sets.
+    pub fn merged(
+        &self,
+        inputs: Range<usize>,
+        output: Option<Arc<ExtentSet>>,
+    ) -> Vec<Arc<ExtentSet>> {
+        let replaced = self.change(|state| {
+            state.published = state.published - inputs.len() + usize::from(output.is_some());
+            state.sets.splice(inputs, output).collect()
+        });
+        self.reshape();
+        replaced
+    }
+
+    /// A follower has moved to `catalog`, which has `sets`. `rest` has what they leave of its one
+    /// delta, which is given back.
+    pub fn followed(
+        &self,
+        sets: Vec<Arc<ExtentSet>>,
+        rest: Option<DeltaWriter>,
+        catalog: &Catalog,
+    ) -> Option<Arc<Delta>> {
+        let retired = self.change(|state| {
+            (state.published, state.sets) = (sets.len(), sets);
+            (state.horizon, state.origin.epoch) = (catalog.horizon, catalog.epoch);
+            self.active.replace(rest?);
+            Some(std::mem::replace(&mut state.deltas[0], Arc::clone(self.active().delta())))
+        });
+        self.reshape();
+        retired
+    }
+
+    /// Puts another mapping of a set in its place, if it is still there.
+    pub fn remapped(&self, old: &Arc<ExtentSet>, new: Arc<ExtentSet>) {
+        self.change(|state| {
+            if let Some(set) = state.sets.iter_mut().find(|set| Arc::ptr_eq(set, old)) {
+                *set = new;
+            }
+        });
+    }
+
+    /// The catalog has recorded `horizon`.
+    pub fn set_horizon(&self, horizon: Timestamp) {
+        if horizon != self.horizon() {
+            self.holds.pass(&self.state(), horizon, [horizon; 2]);
+            self.change(|state| state.horizon = horizon);
+        }
+    }
+
+    /// Lets go of every layer, for a collection that answers no more reads.
+    pub async fn clear(&self) {
+        self.holds.clear();
+        self.active.replace(DeltaWriter::new(&self.context.memory));
+        let deltas = self.change(|state| {
+            (state.sets, state.published) = (Vec::new(), 0);
+            std::mem::replace(&mut state.deltas, vec![Arc::clone(self.active().delta())])
+        });
+        for delta in deltas {
+            self.free(delta, Lane::Spill).await;
+        }
+    }
+
+    pub async fn free(&self, delta: Arc<Delta>, lane: Lane) {
+        if delta.memory_bytes() > MAX_CORE_FREE_BYTES {
+            self.context.env.offload(lane, move || drop(delta)).await;
+        }
+    }
+
+    fn change<T>(&self, edit: impl FnOnce(&mut ReadState) -> T) -> T {
+        let mut state = ReadState::clone(&self.state.borrow());
+        let made = edit(&mut state);
+        state.sets_erase = state.sets.iter().any(|set| !set.erasures().is_empty());
+        self.state.replace(Arc::new(state));
+        self.context.changed.notify();
+        made
+    }
+
+    fn reshape(&self) {
+        let state = self.state();
+        let sizes = state.published_sizes();
+        let largest = sizes.iter().copied().max().unwrap_or(0);
+        self.context.host.obligations.set_largest(self.context.info.id, largest);
+        self.shape.set(Shape {
+            stored_bytes: state.published_sets().iter().map(|set| set.file_bytes()).sum(),
+            tail_length: merge_policy(self.context.config()).tail_length(&sizes),
+            generation: self.shape().generation + 1,
+        });
+    }
+}
+
+/// Whether the delta holds something, and nothing above `limit`.
+pub fn ends_by(delta: &Delta, limit: Timestamp) -> bool {
+    delta.window().is_some_and(|window| window.last <= limit)
+}
+
+pub fn merge_policy(config: &Config) -> MergePolicy {
+    MergePolicy { fan_out: config.merge.fan_out, max_set_bytes: config.merge.max_set_bytes }
+}

@@ -1,0 +1,13 @@
+//! Where an open collection's versions are: its deltas and its sets, and what keeps them.
+
+mod barriers;
+mod handles;
+mod holds;
+mod layers;
+
+pub use self::{
+    barriers::Bulk,
+    handles::Storage,
+    holds::{Held, Holds},
+    layers::{Checkpoint, Layers, ends_by, merge_policy},
+};

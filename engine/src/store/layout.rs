@@ -1,0 +1,96 @@
+//! Where things are in the data directory.
+
+use std::path::{Path, PathBuf};
+
+use esker_io::{Env, LocalStore, Remote, Store, ensure_dir};
+use esker_model::{CollectionId, Result};
+
+use super::place::Place;
+
+pub struct Layout {
+    data: PathBuf,
+    /// With one, the data directory has only WALs, spills and copies.
+    remote: Option<Remote>,
+}
+
+impl Layout {
+    pub fn new(data: &Path, remote: Option<Remote>) -> Self {
+        Self { data: data.to_owned(), remote }
+    }
+
+    pub fn data(&self) -> &Path {
+        &self.data
+    }
+
+    pub async fn prepare(&self, env: &impl Env) -> Result<()> {
+        if self.remote.is_none() {
+            self.local(env).prepare().await?;
+            self.collections(env).prepare().await?;
+        }
+        ensure_dir(env, &self.wals()).await
+    }
+
+    /// Holds the root.
+    pub fn store<E: Env>(&self, env: &E) -> Store<E> {
+        match &self.remote {
+            Some(remote) => Store::Shared(remote.on(env)),
+            None => Store::Local(self.local(env)),
+        }
+    }
+
+    /// Holds the collection's catalog.
+    pub fn collection<E: Env>(&self, env: &E, id: CollectionId) -> Store<E> {
+        match &self.remote {
+            Some(remote) => Place::new(env, remote, id).store(),
+            None => Store::Local(self.local_collection(env, id)),
+        }
+    }
+
+    pub fn local_collection<E: Env>(&self, env: &E, id: CollectionId) -> LocalStore<E> {
+        self.collections(env).child(&id.to_string())
+    }
+
+    pub fn wal(&self, id: CollectionId) -> PathBuf {
+        self.wals().join(id.to_string())
+    }
+
+    pub fn default_spill(&self) -> PathBuf {
+        self.data.join("spill")
+    }
+
+    pub async fn free_bytes(&self, env: &impl Env) -> Result<u64> {
+        Ok(env.free_bytes(&self.data).await?)
+    }
+
+    /// The collections that have any files. One may be listed twice.
+    pub async fn stored_ids(&self, env: &impl Env) -> Result<Vec<CollectionId>> {
+        let mut names = env.list_dir(&self.wals()).await?;
+        if self.remote.is_none() {
+            names.extend(self.collections(env).list().await?);
+        }
+        Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
+    }
+
+    /// For a collection that no root on disk can name.
+    pub async fn delete(&self, env: &impl Env, id: CollectionId) {
+        let deleted = [
+            self.local_collection(env, id).delete_all().await,
+            env.remove_dir(&self.wal(id)).await.map_err(Into::into),
+        ];
+        for error in deleted.into_iter().filter_map(Result::err) {
+            tracing::warn!(%id, %error, "files of a dropped collection stay until the next start");
+        }
+    }
+
+    fn local<E: Env>(&self, env: &E) -> LocalStore<E> {
+        LocalStore::new(env.clone(), self.data.join("store"))
+    }
+
+    fn collections<E: Env>(&self, env: &E) -> LocalStore<E> {
+        self.local(env).child("collections")
+    }
+
+    fn wals(&self) -> PathBuf {
+        self.data.join("wal")
+    }
+}

@@ -1,0 +1,23 @@
+//! Which objects a new version of a catalog leaves behind.
+
+use std::collections::BTreeSet;
+
+use crate::catalog::{Catalog, Objects, Retired, parse_set_name};
+
+/// Notes in `next`, which has its version, what only `previous` names.
+pub fn retire(previous: &Catalog, next: &mut Catalog) {
+    let retired = next.version;
+    let kept: BTreeSet<_> = next.entries().map(|entry| &entry.name).collect();
+    let unnamed = previous.entries().filter(|entry| !kept.contains(&entry.name)).map(|entry| {
+        let born = parse_set_name(&entry.name).map_or(0, |(_, sequence)| sequence);
+        Retired { objects: Objects::Set(entry.name.clone()), born, retired }
+    });
+    let unnamed: Vec<_> = unnamed.collect();
+    next.store.retired.extend(unnamed);
+    let chunks = previous.store.first_chunk..next.store.first_chunk;
+    if !chunks.is_empty() {
+        let born = previous.store.first_chunk_since.saturating_sub(1);
+        next.store.retired.push(Retired { objects: Objects::Chunks(chunks), born, retired });
+        next.store.first_chunk_since = retired;
+    }
+}
