@@ -63,6 +63,20 @@ def test_the_tutorial(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
         assert agrees, f"{commands}printed:\n{actual}"
 
 
+@pytest.mark.parametrize("guide", ["search", "streams", "views"])
+def test_the_commands_of_a_guide_succeed(
+    guide: str, daemon: Daemon, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    """Blocks that need a value from an earlier answer are left out."""
+    daemon.start()
+    monkeypatch.setenv("ESKER_SERVER", str(daemon.socket))
+    monkeypatch.setenv("PATH", str(BINARY.parent), os.pathsep)
+    page = (ROOT / f"docs/guides/{guide}.md").read_text()
+    blocks = [it for it in re.findall(r"```sh\n(.*?)```", page, re.DOTALL) if '"$' not in it]
+    assert blocks
+    subprocess.run(["bash", "-eo", "pipefail", "-c", "".join(blocks)], check=True)
+
+
 def test_the_python_manual(daemon: Daemon, monkeypatch: pytest.MonkeyPatch) -> None:
     daemon.start()
     monkeypatch.setenv("ESKER_SERVER", str(daemon.socket))

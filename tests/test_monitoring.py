@@ -16,6 +16,7 @@ RULES = ROOT / "monitoring/alerts.yml"
 ALERTS = re.findall(r"alert: (\w+)", RULES.read_text())
 DASHBOARD = (ROOT / "monitoring/dashboard.json").read_text()
 MANUAL = (ROOT / "docs/guides/monitoring.md").read_text()
+METRICS = (ROOT / "docs/reference/metrics.md").read_text()
 
 # A healthy daemon: each series' first value, and its growth in a minute.
 HEALTHY = {
@@ -145,4 +146,4 @@ def test_every_metric_that_is_named_exists(query: Callable[[str], list[Any]]) ->
         return {re.sub("_(bucket|sum|count)$", "", it) for it in re.findall(r"\besker_\w+", text)}
 
     served = families(" ".join(it["metric"]["__name__"] for it in query('{job="esker"}')))
-    assert families(DASHBOARD) <= served == families(MANUAL)
+    assert families(DASHBOARD) <= served == families(METRICS)

@@ -1,4 +1,4 @@
-"""The procedures of docs/guides/operating.md."""
+"""The procedures of the guides to backups and shared storage."""
 
 import os
 import re
@@ -9,7 +9,7 @@ import esker
 import pytest
 from harness import BINARY, ROOT, Daemon, eventually, http_get
 
-GUIDE = (ROOT / "docs/guides/operating.md").read_text()
+GUIDE = (ROOT / "docs/guides/backups.md").read_text()
 
 
 def test_backing_up_and_going_back(db: esker.Client, daemon: Daemon, tmp_path: Path) -> None:
@@ -19,11 +19,10 @@ def test_backing_up_and_going_back(db: esker.Client, daemon: Daemon, tmp_path: P
     good = orders.put("k", {"n": 2}).commit_ts
     orders.delete("k")
 
-    section = GUIDE.split("## Backups")[1].split("\n## ")[0]
-    section = re.sub(r"'\w+ ago'", str(good), section.replace("s3:/", f"file://{tmp_path}"))
+    page = re.sub(r"'\w+ ago'", str(good), GUIDE.replace("s3:/", f"file://{tmp_path}"))
     variables = {"PATH": f"{BINARY.parent}:{os.environ['PATH']}", "ESKER_SERVER": daemon.socket}
     counts = []
-    for line in "".join(re.findall("```sh\n(.*?)```", section, re.DOTALL)).splitlines():
+    for line in "".join(re.findall("```sh\n(.*?)```", page, re.DOTALL)).splitlines():
         subprocess.run(["bash", "-eo", "pipefail", "-c", line], env=variables, check=True)
         counts.append(orders.count())
     assert counts == [0, 0, 0, 0, 1, 0, 1]

@@ -64,9 +64,9 @@ mod tests {
         fn check(command: &clap::Command, path: &str) {
             let manual = concat!(
                 include_str!("../../docs/reference/cli.md"),
-                include_str!("../../docs/guides/import.md"),
-                include_str!("../../docs/guides/streams.md"),
-                include_str!("../../docs/guides/views.md")
+                include_str!("../../docs/reference/import.md"),
+                include_str!("../../docs/reference/streams.md"),
+                include_str!("../../docs/reference/views.md")
             );
             assert!(manual.contains(path), "{path}");
             for flag in command.get_arguments().filter_map(clap::Arg::get_long) {

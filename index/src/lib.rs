@@ -1,6 +1,6 @@
 //! Esker's immutable extent sets, their indexes and the merge policy. Synchronous, over bytes.
 //!
-//! docs/formats.md gives the layout of a set.
+//! docs/internals/formats.md gives the layout of a set.
 
 mod access;
 mod build;

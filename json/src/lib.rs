@@ -1,5 +1,5 @@
 //! The JSON of Esker's requests and replies, defined once for everything that reads or writes it.
-//! Its names are a contract: docs/cli.md.
+//! Its names are a contract: docs/reference/cli.md.
 //!
 //! A reply that is one of `esker-model`'s types as it stands, such as a status, needs nothing here.
 //! Fields that are not serialised hold what a reply was made from, for those who show it otherwise.

@@ -1,4 +1,5 @@
-//! Esker's wire protocol: frames in, frames out, no I/O. docs/protocol.md is its specification.
+//! Esker's wire protocol: frames in, frames out, no I/O.
+//! docs/reference/protocol.md is its specification.
 //!
 //! Decoding borrows from the frame, and encoding appends to the caller's buffer, so no key or
 //! body is copied on the way.

@@ -28,7 +28,9 @@ pub fn examine(store: &Store) -> Option<Finding> {
             )
         }
         Err(error) => Finding::new("store", error.message()).problem(match error.code() {
-            ErrorCode::PermissionDenied => "Give these keys the permissions in docs/storage.md.",
+            ErrorCode::PermissionDenied => {
+                "Give these keys the permissions in docs/guides/storage.md."
+            }
             ErrorCode::NotFound => "Start the writer first, and check store.url.",
             _ => CHECK_THE_SETTINGS,
         }),

@@ -1,4 +1,4 @@
-//! How an input is read. docs/import.md describes each option, under the name of its flag.
+//! How an input is read. docs/reference/import.md describes each option, under its flag's name.
 
 mod placeholder;
 

@@ -1,4 +1,4 @@
-//! Recursive descent over the grammar in docs/search.md.
+//! Recursive descent over the grammar in docs/reference/search.md.
 
 use std::ops::{
     Bound::{Excluded, Included, Unbounded},
