@@ -115,7 +115,10 @@ impl Answers {
             if retry.collection != Some(here) {
                 return unknown("the name has come to another collection since");
             }
-            if id.sent_at <= self.forgotten || id.sent_at > now.saturating_add(MAX_LEAD) {
+            if id.sent_at > now.saturating_add(MAX_LEAD) {
+                return unknown("the daemon's clock has been set back since");
+            }
+            if id.sent_at <= self.forgotten {
                 return unknown("too many other clients have written since to remember that");
             }
         }

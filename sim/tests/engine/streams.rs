@@ -50,7 +50,7 @@ impl Client<'_> {
     }
 
     pub fn add(self, load: u64, number: u64, rows: &[Row]) -> Result<LoadStatus> {
-        self.rig.request(self.open()?.loads().add(load, number, None, &puts(rows)))
+        self.ask(async |collection| collection.loads().add(load, number, None, &puts(rows)).await)
     }
 
     pub fn publish(self, load: u64, provenance: Provenance) -> Result<Ack> {
