@@ -1,12 +1,8 @@
 //! Answers to reads, encoded straight from storage into the output.
 
-use esker_engine::{Access, PageEnd, Read, Snapshot};
+use esker_engine::{Access, PageEnd, Read, Snapshot, Work};
 use esker_model::{Annotation, Filter, KeyRange, Note, ReadOptions, Result, Scan, Version, select};
 use esker_proto::{Command, Reply, Row, RowsWriter};
-
-// What a core may do for one get.
-const MAX_CORE_KEYS: usize = 256;
-const MAX_CORE_BYTES: usize = 256 << 10;
 
 /// A read of documents at one snapshot.
 #[derive(Clone, Copy)]
@@ -51,7 +47,7 @@ impl<'a> Query<'a> {
     ) -> Read<()> {
         match self {
             Self::Get { keys, read } => {
-                access.defer_if(keys.len() > MAX_CORE_KEYS)?;
+                access.allow(Work::LookedUpKeys(keys.len()))?;
                 let (mut rows, mut bytes) = (RowsWriter::begin(out, id, snapshot.at()), 0);
                 for key in keys {
                     let Some(version) = snapshot.get(key, access)? else {
@@ -59,7 +55,7 @@ impl<'a> Query<'a> {
                         continue;
                     };
                     bytes += version.content_bytes();
-                    access.defer_if(bytes > MAX_CORE_BYTES)?;
+                    access.allow(Work::Bytes(bytes))?;
                     push(&mut rows, &version, None, read)?;
                 }
                 rows.finish(None, None)?;

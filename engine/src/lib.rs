@@ -60,7 +60,7 @@ mod write;
 pub use bulk::{Attempt, Loads};
 pub use catalog::IMPORT_LOAD;
 pub use collection::Collection;
-pub use esker_index::{Access, Read, Stop};
+pub use esker_index::{Access, Read, Stop, Work};
 pub use host::{Host, Placement};
 pub use inspect::{Inspector, verify_data};
 pub use read::PageEnd;

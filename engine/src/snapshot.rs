@@ -2,17 +2,13 @@
 
 use std::sync::Arc;
 
-use esker_index::{Access, HashedKey, KeyMerge, Matches, Read, Run};
+use esker_index::{Access, HashedKey, KeyMerge, Matches, Read, Run, Work};
 use esker_model::{Filter, KeyRange, Result, Scan, Timestamp, Version};
 
 use crate::{
     log::Log,
     read::{Origin, PageEnd, PageWriter, ReadState, Search, Token, page, search, too_old},
 };
-
-// What a core may do for one page.
-const MAX_CORE_RUNS: usize = 64;
-const MAX_CORE_KEYS: usize = 1024;
 
 /// Its answers never change. It holds memory and files back, so it should not be kept for long.
 #[derive(Clone)]
@@ -135,13 +131,13 @@ impl Snapshot {
         }
         let in_sets = self.state.chain().up_to(self.at).0.iter().map(|set| &**set as &dyn Run);
         let runs: Vec<_> = in_sets.chain(in_deltas.iter().map(|run| run as &dyn Run)).collect();
-        access.defer_if(runs.len() > MAX_CORE_RUNS)?;
+        access.allow(Work::MergedRuns(runs.len()))?;
         let mut keys = KeyMerge::new(runs.iter().copied(), range, reverse, access)?;
 
         let mut examined = 0;
         while keys.next_key()?.is_some() {
             examined += 1;
-            access.defer_if(examined > MAX_CORE_KEYS)?;
+            access.allow(Work::ScannedKeys(examined))?;
             let winners =
                 keys.holders().iter().map(|&(run, rank)| runs[run].winner(rank, self.at, access));
             let winner = winners.filter_map(Read::transpose).next().transpose()?;

@@ -1,9 +1,10 @@
 //! Reading without stalling a core.
 //!
 //! A read first runs on its core, where it may neither wait for the disk nor work for long. If it
-//! would have to, it stops, and the engine runs it again on a helper thread.
+//! would have to, it stops, and the engine runs it again on a helper thread. The `cost` module says
+//! how long is too long.
 
-use esker_model::{Error, Result, interrupt};
+use esker_model::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Access {
@@ -19,18 +20,6 @@ pub enum Stop {
 }
 
 pub type Read<T> = Result<T, Stop>;
-
-impl Access {
-    /// Stops a read that is about to do much work, if it is on a core or nobody waits for it.
-    #[inline]
-    pub fn defer_if(self, is_long: bool) -> Read<()> {
-        match self {
-            _ if !is_long => Ok(()),
-            Self::Core => Err(Stop::NeedsHelper),
-            Self::Helper => Ok(interrupt::check()?),
-        }
-    }
-}
 
 impl From<Error> for Stop {
     fn from(error: Error) -> Self {

@@ -6,17 +6,12 @@ use esker_model::{KeyRange, Timestamp, Version, VersionId};
 use fixedbitset::FixedBitSet;
 
 use crate::{
-    Access, Documents, ExtentSet, HashedKey, Live, Read, Run, Source, Supersession, row::Row,
+    Access, Documents, ExtentSet, HashedKey, Live, Read, Run, Source, Supersession, Work, row::Row,
     set::Mask,
 };
 
 /// A flush looks up this many keys together, so that each set's filter stays in the cache.
 const LOOKUP_GROUP: usize = 1 << 16;
-
-// What a core may do for one count.
-const MAX_CORE_SEEKS: usize = 32;
-const MAX_CORE_ROWS: usize = 1 << 20;
-const MAX_CORE_EXPIRIES: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub struct Chain<'a>(pub &'a [Arc<ExtentSet>]);
@@ -135,7 +130,7 @@ impl<'a> Chain<'a> {
     /// How many keys in `range` would be visible at `snapshot` if no commit followed these sets.
     pub fn count(self, range: &KeyRange, snapshot: Timestamp, access: Access) -> Read<u64> {
         let sets = self.up_to(snapshot).0;
-        access.defer_if(!range.is_all() && sets.len() > MAX_CORE_SEEKS)?;
+        access.allow(Work::RangeSeeks(if range.is_all() { 0 } else { sets.len() }))?;
         let mut total = 0;
         for (index, set) in sets.iter().enumerate() {
             let mask = self.mask(index, snapshot, access)?;
@@ -148,12 +143,12 @@ impl<'a> Chain<'a> {
                     spans[1] = set.past_ordinals(&spans[0], access)?;
                 }
                 for span in &spans {
-                    access.defer_if(span.len() > MAX_CORE_ROWS)?;
+                    access.allow(Work::CountedRows(span.len()))?;
                     total += mask.winners.count_ones(span.start as usize..span.end as usize) as u64;
                 }
             }
             let expired = set.expired(snapshot, access)?;
-            access.defer_if(expired.len() > MAX_CORE_EXPIRIES)?;
+            access.allow(Work::Expiries(expired.len()))?;
             let was_counted = |ordinal: &u32| {
                 mask.winners.contains(*ordinal as usize)
                     && spans.iter().any(|span| span.contains(ordinal))

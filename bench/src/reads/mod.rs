@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use esker_engine::{Access, Collection, Stop};
+use esker_engine::{Access, Collection, Stop, Work};
 use esker_io::system::System;
 use esker_model::{ReadOptions, Timestamp};
 use futures_lite::future::yield_now;
@@ -130,7 +130,7 @@ impl Reader {
                 Err(Stop::NeedsHelper) => {
                     let question = question.clone();
                     let again = move |access: Access| {
-                        access.defer_if(true)?;
+                        access.allow(Work::Unbounded)?;
                         let mut answer = Answer::default();
                         question.ask(&snapshot, access, &mut answer).map(|()| answer)
                     };

@@ -1,6 +1,6 @@
 //! One page of the change feed.
 
-use esker_index::{FIRST_BULK_POSITION, HashedKey, Read};
+use esker_index::{FIRST_BULK_POSITION, HashedKey, Read, Work};
 use esker_model::{
     Annotation, Author, COMMIT_NOTE_KEY, Change, ChangePage, ChangeQuery, Commit, CommitNote,
     CrdtNote, CrdtOp, KeyRange, Life, Lives, Note, Version, VersionId, limits,
@@ -14,9 +14,6 @@ const PAGE_BYTES: usize = 1 << 20;
 // A commit is split past these. A piece still fits in a batch.
 const PIECE_BYTES: usize = 8 << 20;
 const PIECE_VERSIONS: usize = limits::MAX_BATCH_OPS / 4;
-// What a core may do for one page.
-const MAX_CORE_BYTES: usize = 256 << 10;
-const MAX_CORE_VERSIONS: usize = 2048;
 
 pub fn query_hash(query: &ChangeQuery) -> u64 {
     range_hash("changes", &query.range)
@@ -44,7 +41,8 @@ pub fn page(log: Log<'_>, query: &ChangeQuery, first: VersionId) -> Read<ChangeP
         }
         (versions, last_ts) = (versions + 1, commit_ts);
         bytes += version.key.len() + version.content_bytes();
-        log.access.defer_if(versions > MAX_CORE_VERSIONS || bytes > MAX_CORE_BYTES)?;
+        log.access.allow(Work::LoggedVersions(versions))?;
+        log.access.allow(Work::Bytes(bytes))?;
 
         let (author, changes) = changes_of(log, &version, &query.range)?;
         match commits.last_mut() {

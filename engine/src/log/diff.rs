@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use esker_index::{Access, Chain, ExtentSet, KeyMerge, Read, Run, Source};
+use esker_index::{Access, Chain, ExtentSet, KeyMerge, Read, Run, Source, Work};
 use esker_model::{Difference, KeyRange, Timestamp, Version, interrupt};
 
 use super::Log;
@@ -15,7 +15,7 @@ pub fn differences(
     limit: usize,
 ) -> Read<(Vec<Difference>, bool)> {
     let (Log { state, access, .. }, early, late) = (log, from.min(to), from.max(to));
-    access.defer_if(true)?;
+    access.allow(Work::Unbounded)?;
     let sets = state.chain().up_to(late).0;
     let erasures = || sets.iter().flat_map(|set| set.erasures().iter());
     let is_erased = erasures().any(|it| it.at > early)

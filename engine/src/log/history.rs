@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use esker_index::{Access, Read};
+use esker_index::{Access, Read, Work};
 use esker_model::{COMMIT_NOTE_KEY, Clock, HistoryQuery, Revision, Timestamp, VersionId};
 
 use super::{
@@ -13,9 +13,6 @@ use super::{
 
 /// A page ends with the revision that takes it past this.
 const PAGE_BYTES: usize = 4 << 20;
-// What a core may do for one page.
-const MAX_CORE_BYTES: u64 = 256 << 10;
-const MAX_CORE_ITEMS: usize = 1024;
 
 /// Where the revisions of a key come from. Each method offers them oldest first.
 pub trait Timeline {
@@ -64,7 +61,7 @@ pub struct Listing {
     /// The first that did not fit.
     next: Option<Place>,
     bytes: usize,
-    examined: (usize, u64),
+    examined: (usize, usize),
 }
 
 impl Listing {
@@ -76,8 +73,9 @@ impl Listing {
 
     /// Counts a stored row that has been read, whatever came of it.
     pub fn examine(&mut self, bytes: usize) -> Read<()> {
-        self.examined = (self.examined.0 + 1, self.examined.1 + bytes as u64);
-        self.access.defer_if(self.examined.0 > MAX_CORE_ITEMS || self.examined.1 > MAX_CORE_BYTES)
+        self.examined = (self.examined.0 + 1, self.examined.1 + bytes);
+        self.access.allow(Work::ScannedKeys(self.examined.0))?;
+        self.access.allow(Work::Bytes(self.examined.1))
     }
 
     /// False once no more are wanted. A commit shows only the first of its markers, and the last

@@ -1,14 +1,12 @@
 //! What all kinds of scan share: the limits of a page, and the hash that ties a token to its query.
 
-use esker_index::{Access, Read};
+use esker_index::{Access, Read, Work};
 use esker_model::{ErrorCode, Facets, Result, Scan, Version, limits};
 use xxhash_rust::xxh3::Xxh3;
 use zerocopy::IntoBytes;
 
 /// A page ends with the row that takes it past this.
 const PAGE_BYTES: usize = 4 << 20;
-/// What a core may copy for one page.
-const MAX_CORE_BYTES: usize = 256 << 10;
 
 /// Is given each row of a page, with its score if the scan ranks.
 pub type Visit<'a> = &'a mut dyn FnMut(Version<'_>, Option<f32>) -> Result<()>;
@@ -41,7 +39,7 @@ impl<'a> PageWriter<'a> {
     pub fn push(&mut self, row: Version<'_>, score: Option<f32>) -> Read<()> {
         self.rows_left -= 1;
         self.bytes += row.key.len() + row.content_bytes();
-        self.access.defer_if(self.bytes > MAX_CORE_BYTES)?;
+        self.access.allow(Work::Bytes(self.bytes))?;
         Ok((self.visit)(row, score)?)
     }
 }

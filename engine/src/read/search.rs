@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use esker_index::{Access, Layer, Matches, Meter, Placed, Read};
+use esker_index::{Access, Layer, Matches, Meter, Placed, Read, Work};
 use esker_model::{
     Condition, ErrorCode, FacetCount, Facets, FieldKind, Filter, KeyRange, Modality, Result, Scan,
     Schema, Timestamp,
@@ -14,9 +14,6 @@ use super::{
     state::ReadState,
 };
 
-/// A core parses no filter longer than this.
-const MAX_CORE_FILTER_BYTES: usize = 16 << 10;
-
 /// Runs `read` on the rows that the snapshot shows in `range` and that pass `filter`. With
 /// `range_statistics`, no row outside the range bears on a score.
 pub fn with_matches<T>(
@@ -26,7 +23,7 @@ pub fn with_matches<T>(
     access: Access,
     read: impl FnOnce(Matches<'_>) -> Read<T>,
 ) -> Read<T> {
-    access.defer_if(filter.is_some_and(|it| it.text.len() > MAX_CORE_FILTER_BYTES))?;
+    access.allow(Work::FilterBytes(filter.map_or(0, |it| it.text.len())))?;
     let condition =
         filter.map(|filter| Condition::new(filter, state.reader.schema())).transpose()?;
     let visible = state.visible.at(snapshot, state.chain(), &state.deltas, access)?;

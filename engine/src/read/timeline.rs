@@ -2,7 +2,7 @@
 //!
 //! Each advance of the frontier leaves a commit note that says when it happened.
 
-use esker_index::{Access, HashedKey, Read};
+use esker_index::{Access, HashedKey, Read, Work};
 use esker_model::{Annotation, COMMIT_NOTE_KEY, CommitNote, Timestamp};
 
 use super::state::ReadState;
@@ -14,7 +14,7 @@ pub fn frontier_at(
     frontier: Timestamp,
     access: Access,
 ) -> Read<Timestamp> {
-    access.defer_if(true)?;
+    access.allow(Work::Unbounded)?;
     let (mut found, mut unknown) = (Timestamp::ZERO, 1..frontier.0 + 1);
     while !unknown.is_empty() {
         let middle = unknown.start.midpoint(unknown.end - 1);

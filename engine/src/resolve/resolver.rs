@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use esker_index::{Access, HashedKey, Read, Stop};
+use esker_index::{Access, HashedKey, Read, Stop, Work};
 use esker_model::{
     Action, Author, COMMIT_NOTE_KEY, Condition, CrdtOp, ErrorCode, Filter, KeyRange, Note, Op,
     Timestamp, VersionId, limits, merge_patch,
@@ -18,8 +18,6 @@ use super::{
     replica::{Arrival, Copier, Edits},
 };
 use crate::read::ReadState;
-
-const MAX_CORE_LOOKUPS: usize = 64;
 
 pub struct Resolver<'a> {
     pub state: &'a ReadState,
@@ -199,7 +197,7 @@ impl<'a> Resolver<'a> {
                 Some(found) => found.clone(),
                 None => {
                     self.lookups += 1;
-                    Access::Core.defer_if(self.lookups > MAX_CORE_LOOKUPS)?;
+                    Access::Core.allow(Work::KeysBeforeWrite(self.lookups))?;
                     Prior::in_sets(self.state, key, with_body, Access::Core)?
                 }
             },

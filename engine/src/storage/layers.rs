@@ -16,7 +16,7 @@ use std::{
 };
 
 use esker_config::Config;
-use esker_index::{ExtentSet, MergePolicy, Source};
+use esker_index::{ExtentSet, MergePolicy, Source, Work};
 use esker_io::{Env, Lane, wal::Position};
 use esker_model::{Clock, FieldReader, Timestamp};
 use esker_nrt::{Delta, DeltaWriter, VisibleCache};
@@ -27,9 +27,6 @@ use crate::{
     instance::Context,
     read::{Origin, ReadState},
 };
-
-/// A core frees no delta larger than this itself.
-const MAX_CORE_FREE_BYTES: u64 = 256 << 10;
 
 /// The end of a frozen window, all of it durable. The window has a layer unless it is empty.
 #[derive(Clone)]
@@ -263,7 +260,7 @@ impl<E: Env> Layers<E> {
     }
 
     pub async fn free(&self, delta: Arc<Delta>, lane: Lane) {
-        if delta.memory_bytes() > MAX_CORE_FREE_BYTES {
+        if !Work::Bytes(delta.memory_bytes() as usize).fits_core() {
             self.context.env.offload(lane, move || drop(delta)).await;
         }
     }

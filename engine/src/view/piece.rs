@@ -1,6 +1,6 @@
 //! The rows that a view takes in one batch.
 
-use esker_index::{Access, Read};
+use esker_index::{Access, Read, Work};
 use esker_model::{Change, Timestamp, Version};
 
 /// Versions and bytes.
@@ -27,6 +27,6 @@ impl Piece {
     pub fn count(&mut self, version: &Version<'_>, access: Access) -> Read<()> {
         self.versions += 1;
         self.bytes += version.key.len() + version.content_bytes();
-        access.defer_if(self.bytes > 2 * SMALL_PIECE.1)
+        access.allow(Work::ViewBytes(self.bytes))
     }
 }

@@ -7,6 +7,7 @@
 
 use std::{cell::Cell, rc::Rc, sync::Arc, time::Duration};
 
+use esker_index::Work;
 use esker_io::{Env, Lane};
 use esker_model::{ErrorCode, Modality, Result, Timestamp};
 use esker_nrt::{Delta, IndexJob};
@@ -14,9 +15,6 @@ use futures_lite::future::{or, yield_now};
 
 use super::{committer::Committer, ticket::Ticket};
 use crate::{instance::Context, storage::Layers};
-
-/// A job of up to this many bytes takes less time than the trip to a helper and back.
-const MAX_CORE_BYTES: usize = 24 << 10;
 
 pub struct Modalities<E: Env> {
     context: Rc<Context<E>>,
@@ -156,7 +154,8 @@ impl<E: Env> Modalities<E> {
 
     /// False if the collection has ended.
     async fn run(&self, job: IndexJob, delta: Arc<Delta>, lane: Lane) -> bool {
-        let (is_short, reader) = (job.row_bytes <= MAX_CORE_BYTES, self.layers.reader());
+        let (is_short, reader) =
+            (Work::IndexedBytes(job.row_bytes).fits_core(), self.layers.reader());
         let work = move || delta.run_job(&job, &reader);
         let outcome = match is_short {
             _ if self.context.has_ended() => return false,

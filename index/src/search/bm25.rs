@@ -15,16 +15,15 @@ use esker_model::{Field, limits};
 use fixedbitset::FixedBitSet;
 use zerocopy::little_endian::U32;
 
-use super::{Document, Hit, MISS_COST, Matches, mark, top::Top};
+use super::{Document, Hit, Matches, mark, top::Top};
 use crate::{
-    Read, Segment,
+    Read, Segment, Work,
     metadata::{Analyzer, Cursor, Postings},
     segment::WORD_BITS,
 };
 
 const K1: f64 = 1.2;
 const B: f64 = 0.75;
-const POSTING_COST: usize = 8;
 
 pub struct TextSearch<'a> {
     /// For each term, rarest first, what it adds to a score as its frequency grows without end.
@@ -55,7 +54,7 @@ impl<'a> TextSearch<'a> {
         all_terms: bool,
     ) -> Read<Self> {
         let meter = matches.meter;
-        meter.spend(50 * text.len())?;
+        meter.spend(Work::QueryBytes(text.len()))?;
         let mut terms = BTreeSet::new();
         Analyzer::new(field.stemming).for_each_term(text, |term| _ = terms.insert(term.to_owned()));
         limits::check("distinct terms in a search", terms.len(), limits::MAX_QUERY_TERMS)?;
@@ -68,19 +67,19 @@ impl<'a> TextSearch<'a> {
             (documents, length) = (documents + totals.documents, length + totals.terms);
             for index in indexes {
                 let Some(lengths) = index.lengths(place)? else { continue };
-                meter.spend(4 * MISS_COST * terms.len())?;
+                meter.spend(Work::DictionarySeeks(terms.len()))?;
                 let postings = terms.iter().map(|term| index.postings(place, term));
                 let postings = postings.collect::<Read<Vec<_>>>()?;
                 let ordinals = &index.segment.ordinals;
                 let (span, live) = (ordinals.start as usize..ordinals.end as usize, it.live.bits());
                 let is_all_live = span.end <= live.len() && live.contains_all_in_range(span);
                 for (holders, postings) in holders.iter_mut().zip(&postings) {
-                    let (count, cost) = match postings {
+                    let (count, steps) = match postings {
                         None => continue,
                         Some(postings) if is_all_live => (postings.len(), 0),
                         Some(postings) => postings.count_among(index.segment.words_of(live)),
                     };
-                    meter.spend(cost)?;
+                    meter.spend(Work::BitmapSteps(steps))?;
                     *holders += count;
                 }
                 parts.push(Part { layer, segment: index.segment, lengths: lengths.each, postings });
@@ -114,7 +113,8 @@ impl<'a> TextSearch<'a> {
                 if self.tails[term] < floor_of(&top) {
                     return top.into_hits(matches);
                 }
-                matches.meter.spend(postings.len() * (POSTING_COST + self.weights.len() - term))?;
+                let terms = self.weights.len() - term;
+                matches.meter.spend(Work::ScoredPostings { count: postings.len(), terms })?;
                 cursors.clear();
                 cursors.extend(part.postings[term + 1..].iter().map(|it| it.map(Postings::cursor)));
                 postings.for_each(|document, frequency| {
@@ -138,7 +138,7 @@ impl<'a> TextSearch<'a> {
             move |layer: usize, marked: &mut FixedBitSet| {
                 for part in self.parts.iter().filter(|part| part.layer == layer) {
                     for postings in part.postings[terms.clone()].iter().flatten() {
-                        meter.spend(2 * postings.len())?;
+                        meter.spend(Work::Postings(postings.len()))?;
                         postings
                             .for_each(|document, _| mark(marked, part.document(document).ordinal));
                     }

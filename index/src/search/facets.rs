@@ -3,9 +3,7 @@
 use std::{cmp::Reverse, collections::HashMap, ops::Bound::Unbounded};
 
 use super::Matches;
-use crate::{Read, segment::has_bit};
-
-const VALUE_COST: usize = 50;
+use crate::{Read, Work, segment::has_bit};
 
 impl<'a> Matches<'a> {
     /// The `limit` commonest values, in their sortable form. Equally common ones are in order.
@@ -15,8 +13,8 @@ impl<'a> Matches<'a> {
             for index in layer.metadata_for(bits, self.meter)? {
                 let (places, words) =
                     (index.values(field, &(Unbounded, Unbounded))?, index.segment.words_of(bits));
-                self.meter
-                    .spend(places.len() * VALUE_COST + index.holders(places.clone())?.len())?;
+                self.meter.spend(Work::FacetValues(places.len()))?;
+                self.meter.spend(Work::BitmapSteps(index.holders(places.clone())?.len()))?;
                 for place in places {
                     let holders = index.holders(place..place + 1)?;
                     let count = holders.iter().filter(|it| has_bit(words, it.get().into())).count();

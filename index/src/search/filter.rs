@@ -3,11 +3,10 @@
 use esker_model::{Condition, KeyRange};
 use fixedbitset::FixedBitSet;
 
-use super::{Document, Hit, Layer, MISS_COST, Matches, Meter, mark};
-use crate::{Read, metadata::MetadataIndex, semantic::SemanticIndex, set::partition_point};
-
-/// About the steps of a search in a dictionary.
-const SEEK_COST: usize = 4 * MISS_COST;
+use super::{Document, Hit, Layer, Matches, mark};
+use crate::{
+    Meter, Read, Work, metadata::MetadataIndex, semantic::SemanticIndex, set::partition_point,
+};
 
 struct Evaluation<'a> {
     layer: &'a Layer<'a>,
@@ -65,7 +64,7 @@ impl Matches<'_> {
 impl Evaluation<'_> {
     /// Sets the bits of the live rows for which `condition` is true, and perhaps some dead ones.
     fn mark(&self, condition: &Condition, marked: &mut FixedBitSet) -> Read<()> {
-        self.meter.spend(marked.as_slice().len())?;
+        self.meter.spend(Work::BitmapSteps(marked.as_slice().len()))?;
         let length = marked.len();
         let alone = |condition: &Condition| -> Read<FixedBitSet> {
             let mut bits = FixedBitSet::with_capacity(length);
@@ -87,7 +86,8 @@ impl Evaluation<'_> {
                     self.indexes.iter().flat_map(|it| std::iter::repeat(it).zip(ranges))
                 {
                     let holders = index.holders(index.values(field, range)?)?;
-                    self.meter.spend(2 * SEEK_COST + 2 * holders.len())?;
+                    self.meter.spend(Work::DictionarySeeks(2))?;
+                    self.meter.spend(Work::Postings(holders.len()))?;
                     let origin = index.segment.origin();
                     holders.iter().for_each(|it| mark(marked, origin + u32::from(it.get())));
                 }

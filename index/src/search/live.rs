@@ -4,7 +4,7 @@ use std::sync::{Mutex, PoisonError};
 
 use fixedbitset::FixedBitSet;
 
-use crate::{Read, metadata::MetadataIndex, segment::ones, simd};
+use crate::{Meter, Read, Work, metadata::MetadataIndex, segment::ones, simd};
 
 #[derive(Default)]
 pub struct Live {
@@ -63,7 +63,7 @@ impl Live {
         &self,
         field: usize,
         indexes: &[MetadataIndex<'_>],
-        meter: &super::Meter,
+        meter: &Meter,
     ) -> Read<TextTotals> {
         let cache = || self.text_totals.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(&(_, totals)) = cache().iter().find(|cached| cached.0 == field) {
@@ -76,7 +76,8 @@ impl Live {
             let count = simd::common_ones(live, presence);
             // Whichever are fewer, the live or the dead, are looked at one by one.
             let flip = if 2 * count > lengths.each.len() { !0 } else { 0 };
-            meter.spend(2 * count.min(lengths.each.len() - count) + presence.len())?;
+            meter.spend(Work::BitmapSteps(presence.len()))?;
+            meter.spend(Work::Postings(count.min(lengths.each.len() - count)))?;
             let words = presence.iter().zip(live.iter().chain(std::iter::repeat(&0)));
             let fewer =
                 ones(words.map(|(&present, live)| usize::from_le_bytes(present) & (live ^ flip)));

@@ -12,18 +12,13 @@ mod order;
 mod shortlist;
 mod top;
 
-use std::{borrow::Cow, cell::Cell};
+use std::borrow::Cow;
 
 use esker_model::Version;
 use fixedbitset::FixedBitSet;
 
 pub use self::{bm25::TextSearch, live::Live, nearest::Effort, order::Placed, top::Hit};
-use crate::{Access, Documents, Read, Segment, metadata::MetadataIndex};
-
-/// About how many nanoseconds a core may spend on one search.
-const MAX_CORE_COST: usize = 1_000_000;
-/// What it costs to follow a reference to memory that is not in the cache.
-const MISS_COST: usize = 100;
+use crate::{Documents, Meter, Read, Segment, Work, metadata::MetadataIndex};
 
 /// A delta, or the current or the past rows of a set.
 pub struct Layer<'a> {
@@ -40,25 +35,6 @@ pub struct Layer<'a> {
 pub struct Document {
     layer: u32,
     ordinal: u32,
-}
-
-/// Stops a search on a core once it has done more than its share of work.
-pub struct Meter {
-    access: Access,
-    cost: Cell<usize>,
-}
-
-impl Meter {
-    pub fn new(access: Access) -> Self {
-        Self { access, cost: 0.into() }
-    }
-
-    /// Call before the work. The unit is about a nanosecond.
-    #[inline]
-    fn spend(&self, cost: usize) -> Read<()> {
-        self.cost.update(|spent| spent + cost);
-        self.access.defer_if(self.cost.get() > MAX_CORE_COST)
-    }
 }
 
 /// Some of the rows that a snapshot shows.
@@ -103,7 +79,7 @@ impl<'a> Matches<'a> {
     }
 
     fn key(&self, document: Document) -> Read<&'a [u8]> {
-        self.meter.spend(MISS_COST)?;
+        self.meter.spend(Work::CacheMisses(1))?;
         self.layers[document.layer as usize].documents.key_at(document.ordinal, self.meter.access)
     }
 
@@ -113,7 +89,7 @@ impl<'a> Matches<'a> {
         mut mark: impl FnMut(usize, &mut FixedBitSet) -> Read<()>,
     ) -> Read<()> {
         for (layer, bits) in self.bits.iter_mut().enumerate() {
-            self.meter.spend(bits.as_slice().len())?;
+            self.meter.spend(Work::BitmapSteps(bits.as_slice().len()))?;
             let mut marked = FixedBitSet::with_capacity(bits.len());
             mark(layer, &mut marked)?;
             marked.intersect_with(bits);
@@ -133,7 +109,7 @@ impl<'a> Layer<'a> {
     }
 
     fn metadata_for(&self, bits: &FixedBitSet, meter: &Meter) -> Read<Vec<MetadataIndex<'a>>> {
-        meter.spend(self.metadata.len() * MISS_COST)?;
+        meter.spend(Work::CacheMisses(self.metadata.len()))?;
         let segments = Self::occupied(&self.metadata, bits);
         segments.map(|segment| MetadataIndex::open(segment, meter.access)).collect()
     }

@@ -15,12 +15,12 @@ use fixedbitset::FixedBitSet;
 use zerocopy::IntoBytes;
 
 use super::{
-    Document, Hit, Layer, MISS_COST, Matches,
+    Document, Hit, Layer, Matches,
     shortlist::Shortlist,
     top::{Top, ordered},
 };
 use crate::{
-    Read,
+    Read, Work,
     segment::ones,
     semantic::{List, Outlook, Probe, SemanticIndex},
     simd::{self, BLOCK_SLOTS},
@@ -95,7 +95,8 @@ impl<'a> Matches<'a> {
         match effort {
             Effort::Approximate(effort) if eligible > depth + MAX_SURPLUS_ROWS => {
                 for part in &mut parts {
-                    self.meter.spend(part.lists.len() * (10 + probe.vector_bytes() / 64))?;
+                    let (count, vector_bytes) = (part.lists.len(), probe.vector_bytes());
+                    self.meter.spend(Work::Centroids { count, vector_bytes })?;
                     part.outlooks = probe.survey(&part.index)?;
                 }
                 let mut search = Search {
@@ -112,7 +113,7 @@ impl<'a> Matches<'a> {
             }
             _ => {
                 for part in &parts {
-                    self.meter.spend(part.eligible * MISS_COST)?;
+                    self.meter.spend(Work::CacheMisses(part.eligible))?;
                     let documents = part.eligible_ordinals().map(|it| part.document(it));
                     self.score(probe, documents.map(|it| (f32::INFINITY, it)), &mut top)?;
                 }
@@ -125,7 +126,8 @@ impl<'a> Matches<'a> {
         let mut parts = Vec::new();
         for (layer, matching) in (0..).zip(&self.bits) {
             for segment in Layer::occupied(&self.layers[layer as usize].semantic, matching) {
-                self.meter.spend(2 * MISS_COST + segment.word_count())?;
+                self.meter.spend(Work::CacheMisses(2))?;
+                self.meter.spend(Work::BitmapSteps(segment.word_count()))?;
                 let index = SemanticIndex::open(segment, self.meter.access)?;
                 let eligible = simd::common_ones(segment.words_of(matching), index.presence);
                 if eligible > 0 {
@@ -153,7 +155,7 @@ impl<'a> Matches<'a> {
             }
             let floor = probe.affinity(top.floor());
             let Some((_, document)) = ahead.pop_front_if(|it| it.0 >= floor) else { return Ok(()) };
-            self.meter.spend(probe.vector_bytes() / 8)?;
+            self.meter.spend(Work::VectorBytes(probe.vector_bytes()))?;
             let stored: Cow<'_, [u8]> = self.version(document)?.vector.unwrap_or_default();
             top.offer(probe.score(&stored), document);
         }
@@ -188,7 +190,7 @@ impl<'a> Search<'_, 'a> {
             let is_sparse = DETAIL_SLOTS * (part.eligible as f32) < part.index.slot_count() as f32
                 && DETAIL_SLOTS * (eligible as f32) < 2.0 * least / part.density();
             if is_sparse {
-                self.matches.meter.spend(part.eligible * self.detail_cost())?;
+                self.matches.meter.spend(self.details(part.eligible))?;
                 part.eligible_ordinals().try_for_each(|ordinal| self.consider(at, ordinal, 0))?;
             } else if part.lists.len() == 1 {
                 flat.push(at);
@@ -236,7 +238,9 @@ impl<'a> Search<'_, 'a> {
     fn scan(&mut self, at: usize, list: usize, progress: u32) -> Read<()> {
         let (part, probe) = (&self.parts[at], self.probe);
         let (outlook, blocks) = (part.outlooks[list], part.lists[list].blocks());
-        self.matches.meter.spend(MISS_COST + blocks.len() * (20 + probe.vector_bytes() / 8))?;
+        let (count, vector_bytes) = (blocks.len(), probe.vector_bytes());
+        self.matches.meter.spend(Work::CacheMisses(1))?;
+        self.matches.meter.spend(Work::CodeBlocks { count, vector_bytes })?;
         let (segment, margin) = (&part.index.segment, SIGNS_MARGIN * self.caution);
         self.met[at].grow(segment.ordinals.len());
         let ordinals = part.index.ordinals(blocks.clone())?;
@@ -252,7 +256,7 @@ impl<'a> Search<'_, 'a> {
                 if part.matching.contains(ordinal as usize)
                     && !self.met[at].put((ordinal - segment.ordinals.start) as usize)
                 {
-                    self.matches.meter.spend(self.detail_cost())?;
+                    self.matches.meter.spend(self.details(1))?;
                     self.consider(at, ordinal, progress)?;
                 }
             }
@@ -280,8 +284,8 @@ impl<'a> Search<'_, 'a> {
         }
     }
 
-    fn detail_cost(&self) -> usize {
-        20 + self.probe.vector_bytes() / 64
+    fn details(&self, count: usize) -> Work {
+        Work::Details { count, vector_bytes: self.probe.vector_bytes() }
     }
 }
 

@@ -12,7 +12,7 @@ use std::{
 use fixedbitset::FixedBitSet;
 
 use super::{Document, Matches};
-use crate::{Read, metadata::MetadataIndex};
+use crate::{Read, Work, metadata::MetadataIndex};
 
 /// A row with its place in an order.
 #[derive(Clone, Copy)]
@@ -66,7 +66,7 @@ impl<'a> Matches<'a> {
         let direction = if descending { Direction::ValuesDescending } else { Direction::Ascending };
         let mut page = Page { matches: self, rows: BinaryHeap::new(), limit, direction, after };
         for (layer, bits) in self.bits.iter().enumerate() {
-            self.meter.spend(3 * bits.as_slice().len())?;
+            self.meter.spend(Work::BitmapSteps(3 * bits.as_slice().len()))?;
             let (mut unplaced, mut valued) =
                 (bits.clone().into_owned(), FixedBitSet::with_capacity(bits.len()));
             for index in self.layers[layer].metadata_for(bits, self.meter)? {
@@ -117,7 +117,7 @@ impl<'a> Page<'_, 'a> {
             } else {
                 all.start..ahead.start
             })?;
-            meter.spend(2 * behind.len())?;
+            meter.spend(Work::Postings(behind.len()))?;
             behind.iter().for_each(|it| _ = take(origin + usize::from(it.get())));
         }
         while let Some(place) = if is_descending { ahead.next_back() } else { ahead.next() } {
@@ -125,7 +125,8 @@ impl<'a> Page<'_, 'a> {
             if !self.has_room_for(Some(value)) {
                 break;
             }
-            meter.spend(20 + 2 * holders.len())?;
+            meter.spend(Work::Ranked(1))?;
+            meter.spend(Work::Postings(holders.len()))?;
             let ordinals = holders.iter().map(|it| origin + usize::from(it.get()));
             self.offer(layer, Some(value), ordinals.filter(|&ordinal| take(ordinal)))?;
         }

@@ -6,7 +6,7 @@
 use std::{cmp::Reverse, collections::BinaryHeap};
 
 use super::{Document, Matches};
-use crate::Read;
+use crate::{Read, Work};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Hit<'a> {
@@ -87,7 +87,7 @@ impl Top {
 
     pub fn into_hits<'a>(mut self, matches: &Matches<'a>) -> Read<Vec<Hit<'a>>> {
         self.entrants.retain(|entrant| entrant.0 >= self.floor.get());
-        matches.meter.spend(20 * self.entrants.len())?;
+        matches.meter.spend(Work::Ranked(self.entrants.len()))?;
         self.entrants.sort_unstable_by_key(|&(score, document)| (ordered(score), document));
         let mut hits = Vec::with_capacity(self.depth.min(self.entrants.len()));
         for tied in self.entrants.chunk_by(|a, b| a.0 == b.0 && a.1.layer == b.1.layer) {

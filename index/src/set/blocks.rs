@@ -18,12 +18,10 @@ use esker_model::{Error, FileBytes, Pages, pace::give_way};
 use zerocopy::{FromBytes, Immutable, Unaligned, little_endian::U64};
 
 use super::format::{BLOCK_BYTES, block_checksum};
-use crate::{Access, Read, Stop};
+use crate::{Access, Read, Stop, Work};
 
 /// Residency is asked about, and fetched, this much at a time.
 const CHUNK_BYTES: usize = 64 << 10;
-/// A core verifies at most this much for one read.
-const MAX_CORE_BYTES: usize = 256 << 10;
 
 pub trait Entry: FromBytes + Immutable + Unaligned + Copy {}
 impl<T: FromBytes + Immutable + Unaligned + Copy> Entry for T {}
@@ -119,7 +117,7 @@ impl Blocks {
 
     #[cold]
     fn verify(&self, range: Range<usize>, access: Access) -> Read<()> {
-        access.defer_if(range.len() > MAX_CORE_BYTES)?;
+        access.allow(Work::Bytes(range.len()))?;
         for block in units(range, BLOCK_BYTES) {
             if self.verified_blocks.get(block) {
                 continue;
@@ -133,7 +131,7 @@ impl Blocks {
                 let Some(suspect) = suspects.next().filter(|_| self.bytes.is_copy()) else {
                     return Err(self.damage(data.start, "the block does not match its checksum"));
                 };
-                access.defer_if(true)?;
+                access.allow(Work::Unbounded)?;
                 self.pages.refill(suspect)?;
             }
             self.verified_blocks.set(block);
@@ -167,7 +165,8 @@ impl Blocks {
             }
             let span = chunk * CHUNK_BYTES..self.bytes.length().min((chunk + 1) * CHUNK_BYTES);
             match access {
-                Access::Core => access.defer_if(!self.pages.is_resident(span))?,
+                Access::Core if self.pages.is_resident(span.clone()) => {}
+                Access::Core => return Err(Stop::NeedsHelper),
                 Access::Helper => self
                     .pages
                     .fetch(span)

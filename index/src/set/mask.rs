@@ -13,7 +13,7 @@ use super::{
     ExtentSet,
     format::{CommitEntry, PastEntry, Section, SupersessionEntry},
 };
-use crate::{Access, Read, Source, Supersession};
+use crate::{Access, Read, Source, Supersession, Work};
 
 /// Expiry is not applied: it would make every snapshot's mask different.
 #[derive(Clone)]
@@ -64,7 +64,7 @@ impl ExtentSet {
             // Past the window, winners are only ever lost.
             cached => cached.filter(|mask| mask.snapshot >= self.window.last),
         };
-        access.defer_if(true)?;
+        access.allow(Work::Unbounded)?;
         // The sets of a bulk commit may share this set's last timestamp.
         let applied_through = start.as_ref().map(|mask| mask.snapshot);
         let mut mask = match start {

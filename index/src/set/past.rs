@@ -11,12 +11,10 @@ use super::{
     partition_point,
 };
 use crate::{
-    Access, Read, Stored, StoredBody,
+    Access, Read, Stored, StoredBody, Work,
     row::{EXPIRES, PARTS, Row, TOMBSTONE},
 };
 
-/// A core unpacks no body larger than this.
-const MAX_CORE_UNPACK_BYTES: u32 = 256 << 10;
 /// A short slice is read whole: its cache misses then overlap, which those of a search cannot.
 const MAX_COUNTED_ENTRIES: usize = 16;
 
@@ -98,7 +96,7 @@ impl ExtentSet {
             StoredBody::Tombstone(body) | StoredBody::Plain(body) => return Ok(body.into()),
             StoredBody::Packed { bytes, plain_bytes } => (bytes, plain_bytes),
         };
-        access.defer_if(plain_bytes > MAX_CORE_UNPACK_BYTES)?;
+        access.allow(Work::Bytes(plain_bytes as usize))?;
         let dictionary = self.blocks.read(row.dictionary.start, row.dictionary.len(), access)?;
         match lz4_flex::block::decompress_with_dict(packed, plain_bytes as usize, dictionary) {
             Ok(body) if body.len() == plain_bytes as usize => Ok(body.into()),

@@ -6,14 +6,13 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use esker_index::{Access, HashedKey, Read, Run};
+use esker_index::{Access, HashedKey, Read, Run, Work};
 use esker_model::{KeyRange, Timestamp};
 
 use super::{Delta, Entry, lock};
 
 /// Marks a predecessor that has not been looked up. One with this very expiry is looked up again.
 pub const UNKNOWN: u64 = 1;
-const MAX_CORE_VERSIONS: usize = 256;
 
 /// The count over all keys, which the next one carries forward.
 #[derive(Clone, Copy)]
@@ -58,7 +57,7 @@ impl Delta {
         let mut change = 0;
         for run in self.sorted_runs(access)? {
             let ranks = run.ranks(range, access)?;
-            access.defer_if(ranks.len() > MAX_CORE_VERSIONS)?;
+            access.allow(Work::LookedUpKeys(ranks.len()))?;
             for first in ranks.map(|rank| run.first_entry(rank)) {
                 if let Some(winner) = self.winner_of(first, snapshot) {
                     let was_visible = snapshot < self.superseded(self.entry(first), older)?;
@@ -76,7 +75,7 @@ impl Delta {
 
         let ahead = (count.covered..self.length()).map(|ordinal| self.entry(ordinal));
         for (done, entry) in ahead.take_while(|entry| entry.commit_ts <= snapshot).enumerate() {
-            access.defer_if(done == MAX_CORE_VERSIONS)?;
+            access.allow(Work::LookedUpKeys(done + 1))?;
             count.weigh(entry.row().version().hidden_from(), 1);
             count.weigh(self.superseded(entry, older)?, -1);
             count.covered += 1;

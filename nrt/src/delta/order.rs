@@ -5,13 +5,11 @@
 
 use std::sync::{Arc, atomic::Ordering::Acquire};
 
-use esker_index::{Access, Documents, Read, Run, Source, Stored, Window, prefetch};
+use esker_index::{Access, Documents, Read, Run, Source, Stored, Window, Work, prefetch};
 use esker_model::{Timestamp, Version, VersionId};
 
 use super::{Delta, Entry, lock};
 
-/// A core sorts no more keys than this, nor looks through more entries to find them.
-const MAX_CORE_KEYS: usize = 512;
 /// Each run is more than this many times as long as the next.
 const RUN_RATIO: usize = 4;
 /// A build asks for a key's row this many keys before it needs it.
@@ -41,11 +39,11 @@ impl Delta {
         let mut order = lock(&self.order).clone();
         let fresh = order.covered..self.length();
         if !fresh.is_empty() {
-            access.defer_if(fresh.len() > MAX_CORE_KEYS)?;
+            access.allow(Work::SortedKeys(fresh.len()))?;
             order.covered = fresh.end;
             let mut keys: Vec<u32> = self.first_entries(fresh).collect();
             while let Some(run) = order.runs.pop_if(|run| run.len() <= RUN_RATIO * keys.len()) {
-                access.defer_if(keys.len() + run.len() > MAX_CORE_KEYS)?;
+                access.allow(Work::SortedKeys(keys.len() + run.len()))?;
                 keys.extend_from_slice(&run);
             }
             order.runs.extend((!keys.is_empty()).then(|| self.sort(&keys)));

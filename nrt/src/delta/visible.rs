@@ -6,14 +6,11 @@
 
 use std::sync::{Arc, Mutex, atomic::Ordering::Acquire};
 
-use esker_index::{Access, Chain, Erasure, HashedKey, Live, Read, Run, Source};
+use esker_index::{Access, Chain, Erasure, HashedKey, Live, Read, Run, Source, Work};
 use esker_model::{COMMIT_NOTE_KEY, Timestamp};
 
 use super::{Delta, lock};
 
-// What a core may do to reach a snapshot.
-const MAX_CORE_VERSIONS: usize = 256;
-const MAX_CORE_EXPIRIES: usize = 16 << 10;
 /// How many snapshots are kept.
 const CACHED: usize = 4;
 
@@ -75,7 +72,9 @@ impl VisibleCache {
 impl Visible {
     fn in_sets(snapshot: Timestamp, chain: Chain<'_>, deltas: usize, access: Access) -> Read<Self> {
         let reached = chain.up_to(snapshot).0.len();
-        access.defer_if(reached > 0)?;
+        if reached > 0 {
+            access.allow(Work::Unbounded)?;
+        }
         let live = |index| Ok(chain.live(index, snapshot, access)?.map(Arc::new));
         Ok(Self {
             snapshot,
@@ -95,7 +94,7 @@ impl Visible {
     ) -> Read<()> {
         for (set, [current, _]) in chain.0.iter().zip(&mut self.sets) {
             let expiring = set.expiring(self.snapshot, snapshot, access)?;
-            access.defer_if(expiring.len() > MAX_CORE_EXPIRIES)?;
+            access.allow(Work::HiddenRows(expiring.len()))?;
             expiring.for_each(|ordinal| hide(current, ordinal));
         }
         self.snapshot = snapshot;
@@ -107,7 +106,7 @@ impl Visible {
             for (done, ordinal) in
                 ahead.take_while(|&it| delta.entry(it).commit_ts <= snapshot).enumerate()
             {
-                access.defer_if(done == MAX_CORE_VERSIONS)?;
+                access.allow(Work::LookedUpKeys(done + 1))?;
                 self.apply(chain, &deltas[..=index], ordinal, access)?;
             }
         }
@@ -158,13 +157,13 @@ impl Visible {
     ) -> Read<()> {
         for (set, [current, _]) in chain.0.iter().zip(&mut self.sets) {
             let ranks = set.ranks(range, access)?;
-            access.defer_if(ranks.len() > MAX_CORE_EXPIRIES)?;
+            access.allow(Work::HiddenRows(ranks.len()))?;
             ranks.for_each(|ordinal| hide(current, ordinal));
         }
         for (delta, live) in deltas.iter().zip(&mut self.deltas) {
             for run in delta.sorted_runs(access)? {
                 let ranks = run.ranks(range, access)?;
-                access.defer_if(ranks.len() > MAX_CORE_VERSIONS)?;
+                access.allow(Work::LookedUpKeys(ranks.len()))?;
                 let older = |rank| delta.winning_ordinal(run.first_entry(rank), at.previous());
                 ranks.filter_map(older).for_each(|ordinal| hide(live, ordinal));
             }
@@ -175,7 +174,7 @@ impl Visible {
     fn hide_expired(&mut self, deltas: &[Arc<Delta>], access: Access) -> Read<()> {
         self.next_expiry = Timestamp::MAX;
         for (delta, live) in deltas.iter().zip(&mut self.deltas) {
-            access.defer_if(live.count() > MAX_CORE_EXPIRIES)?;
+            access.allow(Work::HiddenRows(live.count()))?;
             for ordinal in Arc::clone(live).ordinals() {
                 match delta.entry(ordinal).row().version() {
                     version if !version.is_visible_at(self.snapshot) => hide(live, ordinal),
