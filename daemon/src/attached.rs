@@ -19,7 +19,8 @@ use signal_hook::{
 
 use crate::{
     access::{Guard, Policy},
-    claim, core, open_host,
+    claim,
+    core_thread::{self, open_host},
     shared::Shared,
 };
 
@@ -59,7 +60,7 @@ pub fn with_follower<T>(mut config: Config, work: impl FnOnce(PathBuf) -> T) -> 
     ));
 
     let (served, finish) = (Arc::clone(&shared), signals.handle());
-    let follower = thread::spawn(move || core::start(OPTIONS, served, 0));
+    let follower = thread::spawn(move || core_thread::start(OPTIONS, served, 0));
     let warden = thread::spawn(move || {
         let signal = signals.forever().next();
         shared.stop();

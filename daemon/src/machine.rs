@@ -3,7 +3,7 @@
 use std::{
     io,
     sync::{Arc, Barrier},
-    thread,
+    thread::{self, ScopedJoinHandle},
 };
 
 use esker_config::Config;
@@ -45,7 +45,7 @@ pub fn try_rings(cores: usize) -> io::Result<()> {
     };
     thread::scope(|scope| {
         let attempts: Vec<_> = (0..cores).map(|_| scope.spawn(attempt)).collect();
-        attempts.into_iter().try_for_each(crate::join)
+        attempts.into_iter().try_for_each(join)
     })
 }
 
@@ -58,4 +58,9 @@ pub fn share_out_descriptors(mut config: Config) -> Config {
     config.collections.max_open.get_or_insert((descriptors / 4).clamp(1, 4096));
     config.net.max_connections.get_or_insert((descriptors / 2).clamp(1, 16_384));
     config
+}
+
+/// Waits for a thread, and passes its panic on.
+pub fn join<T>(thread: ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

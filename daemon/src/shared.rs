@@ -17,12 +17,7 @@ use esker_io::{Net, system::Backend};
 use esker_model::{DaemonStatus, limits};
 use esker_nrt::{Account, Charge};
 
-use crate::{
-    access::Guard,
-    connection::{Channel, Greeting},
-    monitor::Vitals,
-    pipe::PipeEnd,
-};
+use crate::{access::Guard, channel::Channel, greeting::Greeting, pipe::PipeEnd, vitals::Vitals};
 
 pub enum Mail<N: Net> {
     /// A connection that moves to the core of the collection in its handshake.
@@ -40,7 +35,7 @@ pub enum Mail<N: Net> {
     },
     /// Somebody waits for the core's figures. At most one is in a mailbox.
     Report,
-    Stop,
+    Shutdown,
 }
 
 /// Bounded by the limit on connections, since each letter holds a connection's permit.
@@ -112,7 +107,7 @@ impl<N: Net> Shared<N> {
 
     pub fn stop(&self) {
         self.is_stopping.store(true, SeqCst);
-        self.mailboxes.iter().for_each(|mailbox| mailbox.post(Mail::Stop));
+        self.mailboxes.iter().for_each(|mailbox| mailbox.post(Mail::Shutdown));
     }
 
     #[inline]

@@ -8,8 +8,7 @@ use esker_model::Result;
 use signal_hook::{consts::SIGHUP, iterator::Signals};
 
 use crate::{
-    access::{Policy, read_tokens},
-    load_policy,
+    access::{Policy, load_policy, read_tokens},
     monitor::systemd::Manager,
     shared::Shared,
     watched_file::WatchedFile,

@@ -1,7 +1,7 @@
 //! `esker doctor`.
 
 use clap::Args;
-use esker_daemon::doctor::{Finding, Verdict, examine};
+use esker_daemon::doctor::{CheckResult, Verdict, examine};
 use esker_json::invalid;
 
 use crate::{
@@ -27,20 +27,20 @@ pub struct Doctor {
 
 impl Doctor {
     pub fn run(self, Context { output, store, .. }: Context) -> Outcome {
-        let findings = examine(self.settings.read(&store)?);
+        let results = examine(self.settings.read(&store)?);
         if output.is_json() {
-            print_json_lines(&findings)?;
+            print_json_lines(&results)?;
         } else {
-            print_bytes(findings.iter().map(describe).collect::<String>().as_bytes())?;
+            print_bytes(results.iter().map(describe).collect::<String>().as_bytes())?;
         }
-        match findings.iter().filter(|it| it.verdict == Verdict::Problem).count() {
+        match results.iter().filter(|it| it.verdict == Verdict::Problem).count() {
             0 => Ok(()),
             count => Err(invalid(format!("found {}", plural(count as u64, "problem"))).into()),
         }
     }
 }
 
-fn describe(Finding { check, verdict, found, advice }: &Finding) -> String {
+fn describe(CheckResult { check, verdict, found, advice }: &CheckResult) -> String {
     let verdict = match verdict {
         Verdict::Ok => "ok",
         Verdict::Warning => "WARNING",

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use esker_config::Level::Monitor;
 use esker_engine::Host;
-use esker_model::{CollectionName, HistoryPage, Result};
+use esker_model::{CollectionName, ErrorCode, HistoryPage, Result};
 use esker_proto::{Frame, Reply, Request};
 
 use super::{
@@ -12,7 +12,6 @@ use super::{
     needs::{Verdict, judge},
     rights::Rights,
 };
-use crate::connection::collection_named;
 
 pub struct Gate {
     caller: Arc<Caller>,
@@ -87,5 +86,18 @@ impl Gate {
                 Ok(None)
             }
         }
+    }
+}
+
+/// The collection that a request names, or else the handshake's.
+pub fn collection_named(
+    name: Option<&str>,
+    default: &Option<CollectionName>,
+) -> Result<CollectionName> {
+    match (name, default) {
+        (Some(name), _) => name.parse(),
+        (None, Some(default)) => Ok(default.clone()),
+        (None, None) => Err(ErrorCode::InvalidArgument
+            .with("neither the request nor the handshake names a collection")),
     }
 }

@@ -16,8 +16,8 @@ use std::sync::{
 
 pub use self::{
     caller::Caller,
-    gate::Gate,
-    policy::{Credentials, Policy, read_tokens},
+    gate::{Gate, collection_named},
+    policy::{Credentials, Policy, load_policy, read_tokens},
     token::new_token,
 };
 

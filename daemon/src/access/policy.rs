@@ -185,3 +185,10 @@ mod tests {
         assert!(misspelt.message().contains("no-such-user"));
     }
 }
+
+/// Loads the policy, and refuses one that would leave any of `addresses` exposed.
+pub fn load_policy(config: &Config, addresses: &[SocketAddr]) -> Result<Policy> {
+    let policy = Policy::load(config)?;
+    addresses.iter().try_for_each(|&address| policy.check_exposure(address, config.insecure))?;
+    Ok(policy)
+}

@@ -5,13 +5,13 @@
 //! here owns a commit: a write that was admitted commits even if its connection goes.
 
 mod admin;
-mod channel;
 mod dispatch;
 mod handshake;
 mod intake;
 mod links;
 mod lookahead;
 mod outbox;
+mod parting;
 mod router;
 mod routes;
 mod task;
@@ -30,11 +30,6 @@ use esker_model::Result;
 use esker_nrt::Charge;
 use futures_lite::future::{or, pending, yield_now, zip};
 
-pub use self::{
-    channel::{Channel, Session},
-    handshake::{Greeting, Stranger, greet, turn_away},
-    routes::collection_named,
-};
 use self::{
     dispatch::Dispatcher,
     intake::{Intake, Peer},
@@ -42,7 +37,13 @@ use self::{
     outbox::Outbox,
     router::Router,
 };
-use crate::{access::Gate, core::Core, monitor::Metered, pipe::PipeEnd};
+pub use self::{
+    handshake::{Stranger, greet},
+    parting::turn_away,
+};
+use crate::{
+    access::Gate, channel::Channel, core::Core, greeting::Greeting, monitor::Metered, pipe::PipeEnd,
+};
 
 /// While work is being done for a peer, this is how often to look whether it is still there.
 const HANG_UP_CHECK: Duration = Duration::from_millis(50);
@@ -56,13 +57,13 @@ pub async fn serve_client<N: Net>(
     permit: Arc<Charge>,
 ) {
     let outbox = Rc::new(Outbox::default());
-    greeting.answer(&core, &outbox);
+    outbox.reply(greeting.id, &greeting.reply(&core.shared.host, core.env.wall_clock()));
     let intake = Intake::new(input, Peer::Client, core.env.uptime());
     let stream = Metered::new(channel, Rc::clone(&core.traffic));
     let gate = Gate::new(Arc::clone(&greeting.caller), greeting.collection.clone());
     let door = Some((gate, &stream));
     if let Err(error) = serve(&core, (&stream, door), intake, outbox, greeting, &permit).await {
-        handshake::part(&core.env, &stream, esker_proto::CONNECTION_ID, error).await;
+        parting::part(&core.env, &stream, esker_proto::CONNECTION_ID, error).await;
     }
 }
 

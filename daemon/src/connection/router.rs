@@ -9,12 +9,11 @@ use esker_nrt::Charge;
 use esker_proto::Frame;
 
 use super::{
-    Greeting,
     links::Links,
     outbox::Outbox,
     routes::{Route, Routes},
 };
-use crate::{core::Core, pipe::pipe, shared::Mail};
+use crate::{core::Core, greeting::Greeting, pipe::pipe, shared::Mail};
 
 /// What every request has, whatever it asks.
 #[derive(Clone, Copy)]

@@ -8,9 +8,9 @@ use std::{
 
 use esker_engine::Collection;
 use esker_io::Net;
-use esker_model::{CollectionName, ErrorCode, Result};
+use esker_model::{CollectionName, Result};
 
-use crate::core::Core;
+use crate::{access::collection_named, core::Core};
 
 const MAX_ROUTES: usize = 1024;
 
@@ -78,18 +78,5 @@ impl<N: Net> Routes<N> {
 
     pub fn name(&self, name: Option<&str>) -> Result<CollectionName> {
         collection_named(name, &self.default)
-    }
-}
-
-/// The collection that a request names, or else the handshake's.
-pub fn collection_named(
-    name: Option<&str>,
-    default: &Option<CollectionName>,
-) -> Result<CollectionName> {
-    match (name, default) {
-        (Some(name), _) => name.parse(),
-        (None, Some(default)) => Ok(default.clone()),
-        (None, None) => Err(ErrorCode::InvalidArgument
-            .with("neither the request nor the handshake names a collection")),
     }
 }

@@ -15,7 +15,7 @@ use esker_io::{
 use rustix::fs::{Access, access, statfs, statvfs};
 use tempfile::NamedTempFile;
 
-use super::Finding;
+use super::CheckResult;
 
 const TIMED_SYNCS: usize = 200;
 const TIMING_LIMIT: Duration = Duration::from_secs(2);
@@ -42,7 +42,7 @@ impl Unsuitable {
     }
 }
 
-pub fn examine(config: &Config) -> Vec<Finding> {
+pub fn examine(config: &Config) -> Vec<CheckResult> {
     let data = config.data.iter().flat_map(|data| {
         within("data", data, |directory| {
             Ok(vec![data_kind(data, directory)?, room(config, directory)?, sync_time(directory)?])
@@ -58,23 +58,23 @@ pub fn examine(config: &Config) -> Vec<Finding> {
 fn within(
     check: &'static str,
     wanted: &Path,
-    examine: impl FnOnce(&Path) -> io::Result<Vec<Finding>>,
-) -> Vec<Finding> {
-    let findings = path::absolute(wanted).and_then(|wanted| {
+    examine: impl FnOnce(&Path) -> io::Result<Vec<CheckResult>>,
+) -> Vec<CheckResult> {
+    let results = path::absolute(wanted).and_then(|wanted| {
         let directory = wanted.ancestors().find(|it| it.exists()).unwrap_or(&wanted);
         // The final dot makes a plain file fail.
         access(directory.join("."), Access::WRITE_OK)?;
         examine(directory)
     });
-    findings.unwrap_or_else(|cause| {
-        vec![Finding::new(check, format!("{}: {cause}", wanted.display())).problem(
+    results.unwrap_or_else(|cause| {
+        vec![CheckResult::new(check, format!("{}: {cause}", wanted.display())).problem(
             "Name a directory that the daemon's user can write to, and run the check as that user.",
         )]
     })
 }
 
-fn data_kind(data: &Path, directory: &Path) -> io::Result<Finding> {
-    let found = |text| Finding::new("data", format!("{}{text}", data.display()));
+fn data_kind(data: &Path, directory: &Path) -> io::Result<CheckResult> {
+    let found = |text| CheckResult::new("data", format!("{}{text}", data.display()));
     Ok(match Unsuitable::of(directory)? {
         None => found(""),
         Some(Unsuitable::Memory) => found(" is in memory")
@@ -86,11 +86,11 @@ fn data_kind(data: &Path, directory: &Path) -> io::Result<Finding> {
     })
 }
 
-fn room(config: &Config, directory: &Path) -> io::Result<Finding> {
+fn room(config: &Config, directory: &Path) -> io::Result<CheckResult> {
     let free = free_bytes(directory)?;
     let parts = [config.memory.budget, config.merge.max_set_bytes, config.disk.reserve];
     let kept = parts.into_iter().fold(0, u64::saturating_add);
-    Ok(Finding::new("room", spell_free(free)).warning_if(
+    Ok(CheckResult::new("room", spell_free(free)).warning_if(
         free.is_some_and(|free| free < kept),
         &format!(
             "Puts may get disk-full, since up to {} is kept for flushes and a merge. Free some space.",
@@ -99,9 +99,9 @@ fn room(config: &Config, directory: &Path) -> io::Result<Finding> {
     ))
 }
 
-fn spill_area(config: &Config, spill: &Path, directory: &Path) -> io::Result<Finding> {
+fn spill_area(config: &Config, spill: &Path, directory: &Path) -> io::Result<CheckResult> {
     let free = free_bytes(directory)?;
-    let found = Finding::new("spill", format!("{}, {}", spill.display(), spell_free(free)));
+    let found = CheckResult::new("spill", format!("{}, {}", spill.display(), spell_free(free)));
     Ok(if Unsuitable::of(directory)? == Some(Unsuitable::Memory) {
         found.warning("It is in memory, so spilling frees none. Put spill.dir on a disk.")
     } else {
@@ -122,7 +122,7 @@ fn spell_free(bytes: Option<u64>) -> String {
     bytes.map_or("no stated size".to_owned(), |bytes| format!("{} free", ByteSize(bytes)))
 }
 
-fn sync_time(directory: &Path) -> io::Result<Finding> {
+fn sync_time(directory: &Path) -> io::Result<CheckResult> {
     let mut segment = NamedTempFile::with_prefix_in(".esker-doctor-", directory)?;
     segment.write_all(&vec![0; TIMED_SYNCS * BLOCK_BYTES])?;
     let path = segment.path().to_owned();
@@ -131,7 +131,7 @@ fn sync_time(directory: &Path) -> io::Result<Finding> {
     times.sort();
     let (median, slowest) = (times[times.len() / 2], times[times.len() - 1]);
     let found = format!("{median:.1?} as a median of {}, at worst {slowest:.1?}", times.len());
-    Ok(Finding::new("sync time", found).warning_if(
+    Ok(CheckResult::new("sync time", found).warning_if(
         median > SLOW_SYNC,
         "Every commit waits this long. Use a faster disk, or keep many writes in flight.",
     ))

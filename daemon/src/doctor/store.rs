@@ -7,27 +7,27 @@ use esker_engine::Inspector;
 use esker_io::Remote;
 use esker_model::{ErrorCode, Result, StoreUrl};
 
-use super::Finding;
-use crate::without_daemon;
+use super::CheckResult;
+use crate::attached::without_daemon;
 
 /// Beyond this, the store is probably in another region.
 const SLOW_REQUEST: Duration = Duration::from_millis(250);
 const CHECK_THE_SETTINGS: &str = "Check store.url, store.endpoint and the keys in the environment.";
 
-pub fn examine(store: &Store) -> Option<Finding> {
+pub fn examine(store: &Store) -> Option<CheckResult> {
     if let Err(error) = store.check_role() {
-        return Some(Finding::new("store", error.message()).problem(CHECK_THE_SETTINGS));
+        return Some(CheckResult::new("store", error.message()).problem(CHECK_THE_SETTINGS));
     }
     let url = store.url.as_ref()?;
     Some(match time_a_request(store, url) {
         Ok(time) => {
             let tried = if store.follow { "can be read" } else { "honours conditional writes" };
-            Finding::new("store", format!("{url} {tried}; {time:.1?} a request")).warning_if(
+            CheckResult::new("store", format!("{url} {tried}; {time:.1?} a request")).warning_if(
                 time > SLOW_REQUEST,
                 "Remote commits and cold reads wait this long. Use a store that is nearer.",
             )
         }
-        Err(error) => Finding::new("store", error.message()).problem(match error.code() {
+        Err(error) => CheckResult::new("store", error.message()).problem(match error.code() {
             ErrorCode::PermissionDenied => {
                 "Give these keys the permissions in docs/guides/storage.md."
             }

@@ -2,11 +2,11 @@
 
 mod exposition;
 pub mod http;
+mod report;
 pub mod systemd;
 mod traffic;
-mod vitals;
 
 pub use self::{
+    report::report,
     traffic::{Metered, Traffic},
-    vitals::{CoreFigures, PULSE, Vitals, report},
 };

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use sd_notify::NotifyState;
 
-use super::Vitals;
+use crate::vitals::Vitals;
 
 pub struct Manager {
     status: String,

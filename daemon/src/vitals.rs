@@ -9,18 +9,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use esker_io::Net;
-use esker_model::{Activity, CollectionGauges, Report};
-
-use crate::shared::{Mail, Shared};
+use esker_model::{Activity, CollectionGauges};
 
 /// How often each core shows that it is alive.
 pub const PULSE: Duration = Duration::from_millis(250);
 /// A core that has not done so for this long has stalled.
 const STALL: Duration = Duration::from_secs(5);
-/// A report waits for the cores in steps this long, and this many at most.
-const REPORT_STEP: Duration = Duration::from_millis(2);
-const REPORT_STEPS: u32 = 500;
 
 pub struct Vitals {
     cores: Vec<CoreVitals>,
@@ -57,6 +51,20 @@ impl Vitals {
         *lock(&self.cores[core].pulse) = Some((Instant::now(), opening));
     }
 
+    /// Notes that a core's figures are wanted. False if they already were.
+    pub fn ask(&self, core: usize) -> bool {
+        !self.cores[core].is_asked.swap(true, SeqCst)
+    }
+
+    pub fn have_all_answered(&self) -> bool {
+        !self.cores.iter().any(|core| core.is_asked.load(SeqCst))
+    }
+
+    /// What each core last published.
+    pub fn figures(&self) -> impl Iterator<Item = MutexGuard<'_, CoreFigures>> {
+        self.cores.iter().map(|core| lock(&core.figures))
+    }
+
     pub fn publish(&self, core: usize, figures: CoreFigures) {
         *lock(&self.cores[core].figures) = figures;
         self.cores[core].is_asked.store(false, SeqCst);
@@ -82,38 +90,6 @@ impl Vitals {
     pub fn recovering(&self) -> usize {
         self.pulses().flatten().map(|(_, opening)| opening).sum()
     }
-}
-
-/// Asks every core for its figures. One that does not answer soon is given with its last.
-pub async fn report<N: Net, Pause: Future<Output = ()>>(
-    shared: &Shared<N>,
-    pause: impl Fn(Duration) -> Pause,
-) -> Report {
-    let vitals = &shared.vitals;
-    for (core, mailbox) in vitals.cores.iter().zip(&shared.mailboxes) {
-        if !core.is_asked.swap(true, SeqCst) {
-            mailbox.post(Mail::Report);
-        }
-    }
-    let is_awaited = |_: &u32| vitals.cores.iter().any(|core| core.is_asked.load(SeqCst));
-    for _ in (0..REPORT_STEPS).take_while(is_awaited) {
-        pause(REPORT_STEP).await;
-    }
-    let mut report = Report {
-        daemon: shared.status(),
-        stalled_cores: vitals.stalled_cores(),
-        max_connections: shared.max_connections,
-        disk_bytes: vitals.disk_bytes.load(SeqCst),
-        disk_free_bytes: vitals.disk_free_bytes.load(SeqCst),
-        reload_failed: vitals.reload_failed.load(SeqCst),
-        activity: Activity::default(),
-        collections: BTreeMap::new(),
-    };
-    for figures in vitals.cores.iter().map(|core| lock(&core.figures)) {
-        report.activity += &figures.activity;
-        report.collections.extend(figures.collections.clone());
-    }
-    report
 }
 
 /// What these locks guard is only ever replaced whole.
