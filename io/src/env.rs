@@ -7,43 +7,14 @@
 use std::{
     any::Any,
     io::{self, Write},
-    ops::Range,
     path::Path,
     sync::Arc,
     time::Duration,
 };
 
-use bytes::Bytes;
-use esker_model::{FileBytes, Pages, Result, StoreAddress, Timestamp};
+use esker_model::{Result, StoreAddress, Timestamp};
 
-use crate::{AlignedBuf, Patch, Service, Verb};
-
-/// Which helper threads take a job. A job never waits behind one of another lane.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lane {
-    /// Short file operations, for which a commit may be waiting.
-    File,
-    /// Reads that are long or touch cold pages.
-    Query,
-    /// Indexing new commits for metadata search. Strict reads wait for it.
-    Metadata,
-    /// The same for semantic search.
-    Semantic,
-    /// Rebuilding a delta's small indexes as larger ones, at low priority.
-    Consolidation,
-    /// Flushes, at low priority.
-    Flush,
-    /// Spills, at low priority. They must go on while a flush is stuck.
-    Spill,
-    /// Merges and other upkeep, at low priority.
-    Merge,
-    /// Sorting and building bulk loads, at low priority.
-    Bulk,
-    /// Requests to a shared store, for which a commit may be waiting.
-    Store,
-    /// Long writes to a shared store, at low priority.
-    Upload,
-}
+use crate::{AlignedBuf, Lane, MappedFile, Patch, Service, Verb};
 
 /// One core's handle on the world. It is cheap to clone and stays on its core.
 ///
@@ -186,37 +157,4 @@ pub trait LogFile: 'static {
     /// Fills all of `buf`.
     fn read_at(&self, buf: AlignedBuf, offset: u64)
     -> impl Future<Output = io::Result<AlignedBuf>>;
-}
-
-pub struct MappedFile {
-    pub bytes: FileBytes,
-    pub pages: Arc<dyn Pages>,
-}
-
-impl MappedFile {
-    /// A copy of `contents`, aligned as a mapping is.
-    pub fn in_memory(contents: &[u8]) -> Self {
-        struct InMemory(AlignedBuf);
-        impl AsRef<[u8]> for InMemory {
-            fn as_ref(&self) -> &[u8] {
-                &self.0
-            }
-        }
-        struct Resident;
-        impl Pages for Resident {
-            fn is_resident(&self, _: Range<usize>) -> bool {
-                true
-            }
-
-            fn fetch(&self, _: Range<usize>) -> io::Result<()> {
-                Ok(())
-            }
-        }
-        let mut memory = AlignedBuf::zeroed(contents.len());
-        memory[..contents.len()].copy_from_slice(contents);
-        Self {
-            bytes: FileBytes::fixed(Bytes::from_owner(InMemory(memory)).slice(..contents.len())),
-            pages: Arc::new(Resident),
-        }
-    }
 }

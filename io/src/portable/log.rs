@@ -2,10 +2,7 @@
 
 use std::{io, os::unix::fs::FileExt, sync::Arc};
 
-use crate::{
-    AlignedBuf, LogFile,
-    system::{files::naming, helpers::Pool, segment::Segment},
-};
+use crate::{AlignedBuf, LogFile, helpers::Pool, path_error::naming, segment::Segment};
 
 pub struct BlockingLog {
     helpers: Pool,

@@ -11,8 +11,7 @@ use std::{
 use bytes::Bytes;
 use esker_model::{ErrorCode, Result, StoreAddress, StoreUrl};
 
-use super::{Listed, Service, Tag, Verb};
-use crate::{Env, Lane};
+use crate::{Env, Lane, Listed, Service, Tag, Verb};
 
 /// A write of this much must not keep a commit's chunk waiting for a thread.
 const LONG_UPLOAD_BYTES: usize = 4 << 20;

@@ -21,7 +21,7 @@ use object_store::{
 };
 use tokio::runtime::{self, Handle};
 
-use super::{Listed, Service, Tag};
+use crate::{Listed, Service, Tag};
 
 /// Azure's limit for one upload. The others allow more.
 const MAX_OBJECT_BYTES: u64 = 5000 << 20;

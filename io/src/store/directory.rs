@@ -18,8 +18,10 @@ use bytes::Bytes;
 use esker_model::{ErrorCode, Result};
 use tempfile::NamedTempFile;
 
-use super::{Listed, Service, Tag};
-use crate::system::files::{remove_file, sync_dir};
+use crate::{
+    Listed, Service, Tag,
+    files::{remove_file, sync_dir},
+};
 
 /// No object's name starts with a dot.
 const TEMPORARY: &str = ".new-";

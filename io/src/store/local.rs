@@ -7,8 +7,7 @@ use std::{
 
 use esker_model::{Error, Result};
 
-use super::Tag;
-use crate::{Env, Lane, MappedFile, NewFile, durable};
+use crate::{Env, Lane, MappedFile, NewFile, Tag, durable};
 
 /// The objects under one prefix.
 #[derive(Clone)]

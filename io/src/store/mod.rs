@@ -6,9 +6,9 @@
 mod bucket;
 mod cache;
 mod cloud;
+mod connect;
 mod directory;
 mod local;
-mod service;
 
 use esker_model::Result;
 
@@ -16,10 +16,9 @@ pub use self::{
     bucket::{Bucket, Remote},
     cache::{Cache, Cached, Original},
     local::LocalStore,
-    service::{Listed, Service, Tag, Verb},
 };
-pub(crate) use self::{local::missing_is_corruption, service::connect};
-use crate::Env;
+pub(crate) use self::{connect::connect, local::missing_is_corruption};
+use crate::{Env, Tag};
 
 /// The replaceable objects under one prefix, of either kind of store.
 #[derive(Clone)]

@@ -14,8 +14,9 @@ use rustix::{
     net::{AddressFamily, SocketFlags, accept_with, getpeername, sockopt},
 };
 
-use super::{helpers::Pool, segment::Segment};
-use crate::{AlignedBuf, LogFile, Origin, Stream, portable, uring};
+use crate::{
+    AlignedBuf, LogFile, Origin, Stream, helpers::Pool, portable, segment::Segment, uring,
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Backend {

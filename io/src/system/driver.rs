@@ -1,26 +1,22 @@
 //! The task that turns a core: it submits, waits if nothing can run, and wakes what is due.
 
-use std::{cell::Cell, io, rc::Rc, thread, time::Duration};
+use std::{io, rc::Rc, thread, time::Duration};
 
 use rustix::thread::CpuSet;
 
 use super::{
     backend::Reactor,
-    helpers::Helpers,
     spin::Spinner,
-    tasks::{Stop, Tasks},
+    tasks::{Exit, Tasks},
     timers::Timers,
 };
+use crate::helpers::Helpers;
 
 pub struct Core {
     pub reactor: Reactor,
     pub tasks: Rc<Tasks>,
     pub timers: Timers,
     pub helpers: Helpers,
-}
-
-thread_local! {
-    static CURRENT: Cell<Option<Rc<Core>>> = const { Cell::new(None) };
 }
 
 impl Core {
@@ -33,54 +29,44 @@ impl Core {
         })
     }
 
-    /// The core that this thread is, if it is one.
-    #[inline]
-    pub fn current() -> Option<Rc<Self>> {
-        let peek = |current: &Cell<Option<Rc<Self>>>| {
-            let core = current.take();
-            current.set(core.clone());
-            core
-        };
-        CURRENT.try_with(peek).ok().flatten()
-    }
-
     /// Runs the core until `main` ends, a task panics or the reactor fails.
     pub async fn drive(
         self: Rc<Self>,
         spin: Duration,
         main: impl Future<Output = ()> + 'static,
     ) -> thread::Result<io::Result<()>> {
-        CURRENT.set(Some(self.clone()));
+        self.tasks.enter();
+        self.helpers.enter();
         let core = self.clone();
         self.tasks.spawn(async move {
             let Err(error) = core.tasks.answer_doorbell(&core.reactor).await;
-            core.tasks.stop(Stop::Failed(error));
+            core.tasks.stop(Exit::Failed(error));
         });
         let tasks = self.tasks.clone();
         self.tasks.spawn(async move {
             main.await;
-            tasks.stop(Stop::Finished);
+            tasks.stop(Exit::Finished);
         });
 
         let mut spinner = Spinner::new(spin);
-        let stop = loop {
+        let exit = loop {
             self.tasks.run_round().await;
-            if let Some(stop) = self.tasks.take_stop() {
-                break stop;
+            if let Some(exit) = self.tasks.take_exit() {
+                break exit;
             }
             if let Err(error) = self.turn(&mut spinner) {
-                break Stop::Failed(error);
+                break Exit::Failed(error);
             }
         };
 
         self.tasks.drop_all();
         self.reactor.drain();
-        CURRENT.set(None);
+        self.tasks.leave();
         self.helpers.stop();
-        match stop {
-            Stop::Finished => Ok(Ok(())),
-            Stop::Failed(error) => Ok(Err(error)),
-            Stop::Panicked(why) => Err(why),
+        match exit {
+            Exit::Finished => Ok(Ok(())),
+            Exit::Failed(error) => Ok(Err(error)),
+            Exit::Panicked(why) => Err(why),
         }
     }
 

@@ -7,12 +7,7 @@
 
 mod backend;
 mod driver;
-pub(crate) mod files;
-pub(crate) mod helpers;
-pub(crate) mod mapping;
 mod resources;
-pub(crate) mod sched;
-pub(crate) mod segment;
 mod spin;
 mod tasks;
 mod timers;
@@ -35,16 +30,21 @@ use futures_lite::future::block_on;
 pub use self::{
     backend::Backend,
     resources::{memory_limit, usable_cores},
-    sched::allowed_cpus,
 };
 use self::{
     backend::{Connection, Log, Reactor},
     driver::Core,
-    files::{WrittenFile, naming},
-    helpers::Pool,
+    tasks::Tasks,
 };
+pub use crate::sched::allowed_cpus;
 use crate::{
-    Env, Lane, MappedFile, Net, Origin, Patch, Service, Verb, portable::Poller, store, uring,
+    Env, Lane, MappedFile, Net, Origin, Patch, Service, Verb,
+    files::{self, WrittenFile},
+    helpers::{self, Pool},
+    mapping,
+    path_error::naming,
+    portable::Poller,
+    sched, segment, store, uring,
 };
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -90,7 +90,7 @@ pub fn run_core<T: 'static>(
 
 /// Whether a panic on this thread reaches a task of a core, which may survive it.
 pub fn passes_panics_on() -> bool {
-    Core::current().is_some() || helpers::IS_HELPER.get()
+    Tasks::current().is_some() || helpers::IS_HELPER.get()
 }
 
 /// A core's handle on the real world.

@@ -27,10 +27,14 @@ use futures_lite::future::{BoxedLocal, yield_now};
 use rustix::event::{EventfdFlags, eventfd};
 use slab::Slab;
 
-use super::{backend::Reactor, driver::Core};
+use super::backend::Reactor;
+
+thread_local! {
+    static CURRENT: Cell<Option<Rc<Tasks>>> = const { Cell::new(None) };
+}
 
 /// Why a core stops.
-pub enum Stop {
+pub enum Exit {
     Finished,
     Failed(io::Error),
     Panicked(Box<dyn Any + Send>),
@@ -44,7 +48,7 @@ pub struct Tasks {
     /// The runnable slots in their order, unless glommio keeps that.
     queue: Option<RefCell<VecDeque<usize>>>,
     mailbox: Arc<Mailbox>,
-    stop: Cell<Option<Stop>>,
+    exit: Cell<Option<Exit>>,
     closed: Cell<bool>,
 }
 
@@ -77,10 +81,10 @@ impl Wake for TaskWaker {
 
     fn wake_by_ref(self: &Arc<Self>) {
         let mailbox = &self.mailbox;
-        if let Some(core) = Core::current()
-            && Arc::ptr_eq(&core.tasks.mailbox, mailbox)
+        if let Some(tasks) = Tasks::current()
+            && Arc::ptr_eq(&tasks.mailbox, mailbox)
         {
-            core.tasks.wake(self.slot);
+            tasks.wake(self.slot);
         } else if !self.queued.swap(true, Ordering::AcqRel) {
             mailbox.woken.push(self.clone());
             // Pairs with the fence in `sleep_in`: it sees our entry, or we see that it sleeps.
@@ -102,9 +106,29 @@ impl Tasks {
             runnable: Cell::new(0),
             queue: matches!(reactor, Reactor::Portable(_)).then(RefCell::default),
             mailbox: Arc::new(mailbox),
-            stop: Cell::new(None),
+            exit: Cell::new(None),
             closed: Cell::new(false),
         })
+    }
+
+    /// The tasks of this thread, if it is a core.
+    #[inline]
+    pub fn current() -> Option<Rc<Self>> {
+        let peek = |current: &Cell<Option<Rc<Self>>>| {
+            let tasks = current.take();
+            current.set(tasks.clone());
+            tasks
+        };
+        CURRENT.try_with(peek).ok().flatten()
+    }
+
+    /// Makes these the calling thread's tasks, until it calls [`Self::leave`].
+    pub fn enter(self: &Rc<Self>) {
+        CURRENT.set(Some(self.clone()));
+    }
+
+    pub fn leave(&self) {
+        CURRENT.set(None);
     }
 
     pub fn spawn(self: &Rc<Self>, future: impl Future<Output = ()> + 'static) {
@@ -152,7 +176,7 @@ impl Tasks {
             is_pending.then_some((future, waker))
         });
         let unfinished = panic::catch_unwind(step).unwrap_or_else(|why| {
-            self.stop(Stop::Panicked(why));
+            self.stop(Exit::Panicked(why));
             None
         });
 
@@ -215,13 +239,13 @@ impl Tasks {
     }
 
     /// Asks the driver to stop. A fault outranks a clean finish, and the first fault the rest.
-    pub fn stop(&self, why: Stop) {
-        let fault = self.stop.take().filter(|earlier| !matches!(earlier, Stop::Finished));
-        self.stop.set(fault.or(Some(why)));
+    pub fn stop(&self, why: Exit) {
+        let fault = self.exit.take().filter(|earlier| !matches!(earlier, Exit::Finished));
+        self.exit.set(fault.or(Some(why)));
     }
 
-    pub fn take_stop(&self) -> Option<Stop> {
-        self.stop.take()
+    pub fn take_exit(&self) -> Option<Exit> {
+        self.exit.take()
     }
 
     /// Drops every future, and lets the shells end.

@@ -5,10 +5,7 @@ use std::{io, os::fd::AsRawFd, rc::Rc};
 use io_uring::{opcode, squeue, types::Fd};
 
 use super::ring::Ring;
-use crate::{
-    AlignedBuf, LogFile,
-    system::{files::naming, segment::Segment},
-};
+use crate::{AlignedBuf, LogFile, path_error::naming, segment::Segment};
 
 /// The most that one entry transfers: whole blocks that fit a completion's result.
 const MAX_TRANSFER_BYTES: usize = 1 << 30;

@@ -22,7 +22,7 @@ use rustix::thread::CpuSet;
 use slab::Slab;
 
 use super::buffers::ReceiveBuffers;
-use crate::system::sched;
+use crate::sched;
 
 const SUBMISSION_ENTRIES: u32 = 256;
 const COMPLETION_ENTRIES: u32 = 2048;

@@ -12,7 +12,7 @@ use rustix::{
     io::retry_on_intr,
 };
 
-use super::helpers::DropOffCore;
+use crate::helpers::DropOffCore;
 
 pub struct Segment {
     pub file: DropOffCore<File>,

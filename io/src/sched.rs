@@ -1,5 +1,7 @@
 //! What a core and its helpers ask of the kernel's scheduler.
 
+#![allow(unsafe_code)]
+
 use std::{io, mem};
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};

@@ -2,7 +2,7 @@
 //! the daemon's cpus, and end when they have been idle for a while.
 
 use std::{
-    cell::Cell,
+    cell::{Cell, RefCell},
     collections::VecDeque,
     future::poll_fn,
     mem,
@@ -21,13 +21,14 @@ use atomic_waker::AtomicWaker;
 use crossbeam::atomic::AtomicCell;
 use rustix::thread::CpuSet;
 
-use super::{driver::Core, sched};
-use crate::Lane;
+use crate::{Lane, sched};
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(10);
 
 thread_local! {
-    pub(super) static IS_HELPER: Cell<bool> = const { Cell::new(false) };
+    pub(crate) static IS_HELPER: Cell<bool> = const { Cell::new(false) };
+    /// On a core's thread, the pool to which [`DropOffCore`] hands its values.
+    static DISPOSAL: RefCell<Option<Pool>> = const { RefCell::new(None) };
 }
 
 type Job = Box<dyn FnOnce() + Send>;
@@ -96,6 +97,11 @@ impl Helpers {
         }
     }
 
+    /// Makes these the calling thread's helpers, until it calls [`Self::stop`].
+    pub fn enter(&self) {
+        DISPOSAL.set(Some(self.disposal.clone()));
+    }
+
     pub fn any_busy(&self) -> bool {
         self.unfinished.load(Ordering::Relaxed) > 0
     }
@@ -103,6 +109,7 @@ impl Helpers {
     /// Drops the jobs that have not begun, and waits for those that change names, so that none
     /// does so under the directory's next owner. A job that fills a file fails at its next write.
     pub fn stop(&self) {
+        DISPOSAL.set(None);
         let names = [&self.file, &self.disposal];
         let indexes = [&self.metadata, &self.semantic, &self.consolidation];
         let sets = [&self.flush, &self.spill, &self.merge, &self.bulk];
@@ -241,9 +248,9 @@ impl<T: Send> Deref for DropOffCore<T> {
 
 impl<T: Send> Drop for DropOffCore<T> {
     fn drop(&mut self) {
-        if let Some(core) = Core::current() {
+        if let Ok(Some(disposal)) = DISPOSAL.try_with(|pool| pool.borrow().clone()) {
             let value = self.0.take();
-            core.helpers.disposal.push(Box::new(move || drop(value)));
+            disposal.push(Box::new(move || drop(value)));
         }
     }
 }

@@ -1,20 +1,18 @@
 //! What Esker asks of a shared store.
 
-use std::{ops::Range, sync::Arc};
+use std::ops::Range;
 
 use bytes::Bytes;
-use esker_model::{Provider, Result, StoreAddress};
+use esker_model::Result;
 use xxhash_rust::xxh3::xxh3_128;
-
-use super::{cloud::Cloud, directory::Directory};
 
 /// Identifies one version of an object. Some stores derive it from the bytes, so no two versions of
 /// an object may have the same ones.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tag {
-    pub(super) etag: Option<String>,
+    pub(crate) etag: Option<String>,
     /// Google's store goes by this.
-    pub(super) generation: Option<String>,
+    pub(crate) generation: Option<String>,
 }
 
 impl Tag {
@@ -61,11 +59,4 @@ pub trait Service: Send + Sync {
 
     /// The most that one conditional write can carry.
     fn max_object_bytes(&self) -> u64;
-}
-
-pub fn connect(address: &StoreAddress) -> Result<Arc<dyn Service>> {
-    Ok(match address.url.provider {
-        Provider::Directory => Arc::new(Directory::new(format!("/{}", address.url.prefix).into())),
-        _ => Arc::new(Cloud::connect(address)?),
-    })
 }

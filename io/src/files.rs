@@ -1,5 +1,7 @@
 //! Blocking file operations, for helper threads.
 
+#![allow(unsafe_code)]
+
 use std::{
     fs::{self, File},
     io::{self, BufWriter, ErrorKind, Write},
@@ -9,18 +11,17 @@ use std::{
 
 use esker_model::Result;
 
-use super::helpers::{DropOffCore, Pool};
-use crate::NewFile;
+use crate::{
+    NewFile,
+    helpers::{DropOffCore, Pool},
+    path_error::naming,
+    sched,
+};
 
 /// The most that one system call writes, so that a helper's stays in the kernel are short.
 const WRITE_BYTES: usize = 128 << 10;
 /// A new file goes to the disk in pieces of this size, which a WAL write may have to wait behind.
 const WRITEBACK_BYTES: u64 = 512 << 10;
-
-/// Puts the operation and the path into an error, and keeps its kind.
-pub fn naming(verb: &str, path: &Path) -> impl Fn(io::Error) -> io::Error {
-    move |error| io::Error::new(error.kind(), format!("cannot {verb} {}: {error}", path.display()))
-}
 
 fn allowing(harmless: ErrorKind, outcome: io::Result<()>) -> io::Result<()> {
     outcome.or_else(|error| if error.kind() == harmless { Ok(()) } else { Err(error) })
@@ -71,7 +72,7 @@ pub struct WrittenFile {
 }
 
 impl WrittenFile {
-    pub(super) fn create<T>(
+    pub(crate) fn create<T>(
         path: PathBuf,
         pool: Pool,
         will_sync: bool,
@@ -129,9 +130,7 @@ impl PacedWriter<'_> {
     fn sync_range(&self, offset: u64, len: u64, flags: u32) -> io::Result<()> {
         let fd = self.target.file.as_raw_fd();
         // SAFETY: it takes no pointer, and the descriptor is open.
-        super::sched::checked(unsafe {
-            libc::sync_file_range(fd, offset as i64, len as i64, flags)
-        })
+        sched::checked(unsafe { libc::sync_file_range(fd, offset as i64, len as i64, flags) })
     }
 }
 

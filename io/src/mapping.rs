@@ -1,5 +1,7 @@
 //! Mapped files.
 
+#![allow(unsafe_code)]
+
 use std::{
     fs::File,
     io,
@@ -9,11 +11,44 @@ use std::{
     sync::Arc,
 };
 
+use bytes::Bytes;
 use esker_model::{FileBytes, Pages};
 use memmap2::{Advice, MmapMut, MmapOptions, MmapRaw};
 
-use super::{files::naming, helpers::DropOffCore};
-use crate::{BLOCK_BYTES, MappedFile};
+use crate::{AlignedBuf, BLOCK_BYTES, helpers::DropOffCore, path_error::naming};
+
+pub struct MappedFile {
+    pub bytes: FileBytes,
+    pub pages: Arc<dyn Pages>,
+}
+
+impl MappedFile {
+    /// A copy of `contents`, aligned as a mapping is.
+    pub fn in_memory(contents: &[u8]) -> Self {
+        struct InMemory(AlignedBuf);
+        impl AsRef<[u8]> for InMemory {
+            fn as_ref(&self) -> &[u8] {
+                &self.0
+            }
+        }
+        struct Resident;
+        impl Pages for Resident {
+            fn is_resident(&self, _: Range<usize>) -> bool {
+                true
+            }
+
+            fn fetch(&self, _: Range<usize>) -> io::Result<()> {
+                Ok(())
+            }
+        }
+        let mut memory = AlignedBuf::zeroed(contents.len());
+        memory[..contents.len()].copy_from_slice(contents);
+        Self {
+            bytes: FileBytes::fixed(Bytes::from_owner(InMemory(memory)).slice(..contents.len())),
+            pages: Arc::new(Resident),
+        }
+    }
+}
 
 pub fn map(path: &Path) -> io::Result<MappedFile> {
     let pages = Mapping::new(MmapOptions::new().map_raw_read_only(&File::open(path)?)?, path);
