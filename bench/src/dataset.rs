@@ -5,6 +5,8 @@ use std::{iter, ops::Range};
 use anyhow::{Result, bail, ensure};
 use esker_model::{KeyRange, limits};
 
+/// How many keys a benchmark has, unless it says otherwise.
+pub const KEYS: u32 = 1_000_000;
 pub const KEY_BYTES: usize = 16;
 /// A body starts with the number of its key and its generation.
 const HEADER_BYTES: usize = 8;

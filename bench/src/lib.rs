@@ -1,4 +1,25 @@
 //! Esker's load generator and benchmarks. docs/reference/performance.md gives the method.
+//!
+//! Modules, lowest first:
+//!
+//! - `latency`: distributions of durations.
+//! - `dataset`: numbered keys, and bodies that can be checked.
+//! - `corpus`: documents with vectors, and queries for them.
+//! - `settings`: settings that leave flushes and merges to the benchmark.
+//! - `process`: what another process uses.
+//! - `disk`: the time of a synced write on the bare disk.
+//! - `fill`: loads the data that a benchmark starts from.
+//! - `load`: the load generator.
+//! - `report`: the results, as a table, JSON and a page.
+//! - `rig`: starts servers and confines them to a CPU.
+//! - `embedded`: the engine in this process.
+//! - `reads`: times gets, scans and counts in process.
+//! - `bounds`: benchmarks of how read cost and memory grow.
+//! - `history`: benchmarks of the history of keys.
+//! - `ingest`: benchmarks of bulk loads and range deletes.
+//! - `search`: benchmarks of searches.
+//! - `store`: benchmarks of a writer and its followers.
+//! - `compare`: benchmarks beside other systems.
 
 pub mod bounds;
 pub mod compare;
@@ -16,4 +37,5 @@ mod reads;
 pub mod report;
 pub mod rig;
 pub mod search;
+mod settings;
 pub mod store;

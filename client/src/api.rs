@@ -6,7 +6,7 @@ macro_rules! define_client {
     ($runtime:ty $(, $async:ident)?) => {
         use esker_proto::Command;
 
-        use crate::{cursor::Cursor, link::Link, load::Loader, stream::Partition, *};
+        use crate::{answer, cursor::Cursor, link::Link, load::Loader, stream::Partition, Ack, AliasStatus, Author, BackupInfo, BackupOptions, BackupReport, Batch, ChangePage, ChangeQuery, CollectionId, CollectionInfo, CollectionName, CollectionOptions, CollectionStatus, Count, DaemonStatus, DiffPage, DiffQuery, Filter, HistoryPage, HistoryQuery, KeyRange, Lookup, Moment, Options, Page, Pending, Pin, Read, Reconciliation, Report, Restore, RestoreReport, Result, Row, Scan, Search, Source, SourcePosition, StoreUrl, Timestamp, ViewDefinition, ViewInfo};
 
         /// A daemon: the way to its collections, and the calls that concern them all.
         pub struct Client(Link<$runtime>);

@@ -30,7 +30,11 @@ use tokio::{
     time,
 };
 
-use crate::{address::tune_tcp, api::define_client, link::Runtime};
+use crate::{
+    address::{Address, tune_tcp},
+    api::define_client,
+    link::Runtime,
+};
 
 macro_rules! finish {
     ($future:expr) => {

@@ -38,7 +38,11 @@ use rustix::{
     net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt},
 };
 
-use crate::{address::tune_tcp, api::define_client, link::Runtime};
+use crate::{
+    address::{Address, tune_tcp},
+    api::define_client,
+    link::Runtime,
+};
 
 macro_rules! finish {
     ($future:expr) => {

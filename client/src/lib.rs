@@ -54,6 +54,26 @@
 //! }
 //! # Ok::<(), esker_client::Error>(())
 //! ```
+//!
+//! Modules, lowest first:
+//!
+//! - `address`: where a daemon listens.
+//! - `tls`: whom a client trusts, and how it proves who it is.
+//! - `options`: how a client connects and how long it waits.
+//! - `batch`: operations that commit together.
+//! - `query`: what to read, and at which snapshot.
+//! - `answer`: what calls return.
+//! - `attempt`: a write that has not been answered.
+//! - `session`: the state of a connection, with no I/O.
+//! - `transport`: moves a session's bytes over a socket.
+//! - `link`: connects, times out and reconnects.
+//! - `resend`: repeats pipelined requests in order.
+//! - `cursor`: walks through the pages of a scan.
+//! - `load`: a bulk load.
+//! - `stream`: writes one partition of a stream exactly once.
+//! - `api`: the methods of both clients.
+//! - `blocking`: the client for ordinary threads.
+//! - `asynchronous`: the client for tokio.
 
 mod address;
 mod answer;

@@ -1,4 +1,14 @@
 //! Esker's settings and their validation. `esker.toml`, beside this crate, explains each one.
+//!
+//! Modules, lowest first:
+//!
+//! - `units`: sizes and durations.
+//! - `grant`: what a token, a user or a group may do.
+//! - `tokens`: the file of tokens.
+//! - `settings`: the settings and their defaults.
+//! - `load`: reads and checks a file and its overrides.
+//! - `store`: the address of the shared store.
+//! - `live`: the settings that a running daemon can replace.
 
 mod grant;
 mod live;

@@ -1,4 +1,42 @@
 //! Esker's vocabulary: timestamps, versions, keys, mutations, limits and errors.
+//!
+//! Modules, lowest first:
+//!
+//! - `error`: every error code.
+//! - `limits`: the limits on input.
+//! - `time`: timestamps.
+//! - `calendar`: the dates and times of `time` fields.
+//! - `name`: the names of collections and pins.
+//! - `range`: ranges of keys.
+//! - `version`: one state of one key, and whether a snapshot shows it.
+//! - `envelope`: the header and checksum of small metadata files.
+//! - `file_bytes`: the memory of a mapped file.
+//! - `pages`: whether mapped pages are in memory.
+//! - `interrupt`: stops work that nobody waits for.
+//! - `pace`: short turns for long work at low priority.
+//! - `schema`: the fields and the vector that a collection declares.
+//! - `spelling`: one spelling of a value for flags, messages and JSON.
+//! - `span`: lengths of time in settings.
+//! - `value`: the values of fields, as bytes that sort.
+//! - `vector`: vectors as bytes.
+//! - `document`: reads the declared fields out of a body.
+//! - `patch`: JSON merge patch.
+//! - `select`: cuts a body down to some of its members.
+//! - `filter`: parses filters, and evaluates them on one document.
+//! - `search`: what a search ranks, sorts and sums up by.
+//! - `read`: what a read asks for.
+//! - `mutation`: the operations of a batch.
+//! - `provenance`: where a batch comes from.
+//! - `crdt`: counters and sets that several authors change.
+//! - `note`: what a version holds beside its document.
+//! - `changes`: the change feed, and differences between snapshots.
+//! - `history`: the history of one key.
+//! - `view`: the definitions and reports of views.
+//! - `store_url`: where a shared store is.
+//! - `store`: the reports of stores and backups.
+//! - `admin`: the settings and reports of collections.
+//! - `inheritance`: what an import takes from the collection that it replaces.
+//! - `report`: the figures behind `/metrics` and `esker top`.
 
 mod admin;
 mod calendar;

@@ -1,4 +1,16 @@
 //! Runs Esker's engine on a seeded, faulty world and checks it against a reference model.
+//!
+//! Modules, lowest first:
+//!
+//! - `tally`: counts the events that a run has met.
+//! - `world`: the simulated machine, with its tasks, clocks, disk and stores.
+//! - `model`: the reference model of a collection.
+//! - `node`: the engine on one simulated process.
+//! - `documents`: makes up keys, bodies, batches and filters.
+//! - `questions`: makes up reads, and judges their answers.
+//! - `checks`: follows what the engine has promised, and holds it to that.
+//! - `workload`: the seeded run, with its clients, operator and saboteur.
+//! - `fuzz`: the targets of the fuzzer.
 
 mod checks;
 mod documents;

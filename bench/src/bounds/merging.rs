@@ -4,12 +4,12 @@ use std::{thread, time::Duration};
 
 use anyhow::{Result, ensure};
 
-use super::ALL_BY_HAND;
 use crate::{
     fill,
     load::{Load, Work},
     report::{Figure, Report},
     rig::Rig,
+    settings::ALL_BY_HAND,
 };
 
 const FLUSHES: u64 = 32;

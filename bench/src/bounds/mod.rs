@@ -45,11 +45,3 @@ impl Bound {
         run(rig, report)
     }
 }
-
-/// Leaves flushing to `flush` calls, so that a benchmark decides how many sets there are.
-pub(crate) const FLUSH_BY_HAND: [&str; 3] =
-    ["flush.bytes=1GiB", "flush.interval=1h", "memory.budget=8GiB"];
-
-/// The same, and leaves merging to `compact` calls.
-pub(crate) const ALL_BY_HAND: [&str; 4] =
-    [FLUSH_BY_HAND[0], FLUSH_BY_HAND[1], FLUSH_BY_HAND[2], "merge.enabled=false"];

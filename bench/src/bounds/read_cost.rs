@@ -6,7 +6,6 @@ use std::{path::Path, time::Instant};
 use anyhow::{Context, Result, ensure};
 use esker_client::CollectionStatus;
 
-use super::{ALL_BY_HAND, FLUSH_BY_HAND};
 use crate::{
     dataset::Dataset,
     fill,
@@ -14,6 +13,7 @@ use crate::{
     reads::{self, Arm, Query, State},
     report::{Figure, Report, median},
     rig::Rig,
+    settings::{ALL_BY_HAND, FLUSH_BY_HAND},
 };
 
 const QUERIES: [(&str, Query); 4] = [

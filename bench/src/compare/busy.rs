@@ -4,16 +4,16 @@ use std::thread;
 
 use anyhow::{Result, ensure};
 
-use super::KEYS;
 use crate::{
-    bounds::ALL_BY_HAND,
     corpus::Corpus,
+    dataset::KEYS,
     fill,
     latency::Latencies,
     load::{Load, Work},
     report::{Figure, Plot, Report},
     rig::Rig,
     search::Esker,
+    settings::ALL_BY_HAND,
 };
 
 const ROUNDS: usize = 3;

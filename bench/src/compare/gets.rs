@@ -4,11 +4,9 @@ use std::convert::identity;
 
 use anyhow::Result;
 
-use super::{
-    KEYS,
-    pair::{Pair, cpu, percentile, rate},
-};
+use super::pair::{Pair, cpu, percentile, rate};
 use crate::{
+    dataset::KEYS,
     fill,
     load::{Load, Protocol, Work},
     reads::{self, Arm, Query, State},

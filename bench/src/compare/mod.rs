@@ -12,8 +12,6 @@ use anyhow::Result;
 
 use crate::{corpus::Corpus, report::Report, rig::Rig, search::Case};
 
-const KEYS: u32 = 1_000_000;
-
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Part {
     /// Durable puts beside Valkey and the disk itself, and the idle daemon

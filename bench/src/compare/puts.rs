@@ -4,12 +4,9 @@ use std::{convert::identity, path::Path, thread, time::Instant};
 
 use anyhow::{Result, ensure};
 
-use super::{
-    KEYS,
-    pair::{Pair, Rounds, cpu, percentile, pooled, rate},
-};
+use super::pair::{Pair, Rounds, cpu, percentile, pooled, rate};
 use crate::{
-    dataset::{Dataset, Generation},
+    dataset::{Dataset, Generation, KEYS},
     disk, fill,
     latency::Latencies,
     load::{Load, Outcome, Protocol, Work},

@@ -4,11 +4,9 @@ use std::{convert::identity, time::Instant};
 
 use anyhow::Result;
 
-use super::{
-    KEYS,
-    pair::{Rounds, percentile, rate},
-};
+use super::pair::{Rounds, percentile, rate};
 use crate::{
+    dataset::KEYS,
     fill,
     load::{Load, Outcome, Protocol, Work, Workload},
     report::Report,

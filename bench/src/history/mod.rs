@@ -1,19 +1,17 @@
 //! What it costs to keep the history of each key, and to read it.
 
 mod pages;
+mod view;
 
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use esker_client::{
-    CollectionOptions, HistoryMode::Metadata, ViewDefinition, blocking::Collection,
-};
 
+use self::view::{catch_up, create_view};
 use crate::{
-    fill,
     load::{Load, Work},
     report::{Figure, Report},
-    rig::{Rig, Server},
+    rig::Rig,
 };
 
 const ROUNDS: u32 = 3;
@@ -33,24 +31,6 @@ impl Cost {
             Self::Pages => pages::run(rig, report),
         }
     }
-}
-
-/// In the mode that keeps no bodies.
-fn create_view(server: &Server, source: &str) -> Result<Collection> {
-    server.collection(source)?.alter(CollectionOptions::default().history_mode(Metadata))?;
-    let mut view = view_of(server, source)?;
-    view.create_view(ViewDefinition::history_of(source.parse()?))?;
-    Ok(view)
-}
-
-fn view_of(server: &Server, source: &str) -> Result<Collection> {
-    server.collection(&format!("{source}-history"))
-}
-
-/// Returns once the view has all of its source's `revisions`, flushed and merged.
-fn catch_up(view: &mut Collection, revisions: u64) -> Result<()> {
-    fill::check_count(view, revisions)?;
-    Ok(view.compact(None).map(drop)?)
 }
 
 fn writes(rig: &Rig, report: &mut Report) -> Result<()> {

@@ -11,7 +11,7 @@ use esker_io::system::System;
 use esker_model::{HistoryQuery, HistorySource, ReadOptions};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{catch_up, create_view, view_of};
+use super::view::{catch_up, create_view, view_of};
 use crate::{
     dataset::{self, Dataset, Generation},
     embedded::{self, NO_DEADLINE},

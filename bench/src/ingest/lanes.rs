@@ -6,9 +6,8 @@ use anyhow::Result;
 use esker_client::{Batch, blocking::Collection};
 use rustix::{process::setpriority_process, thread::gettid};
 
-use super::KEYS;
 use crate::{
-    dataset::Dataset,
+    dataset::{Dataset, KEYS},
     fill,
     latency::Latencies,
     load::{Load, Work},

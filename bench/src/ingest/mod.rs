@@ -7,8 +7,6 @@ use anyhow::Result;
 
 use crate::{report::Report, rig::Rig};
 
-const KEYS: u32 = 1_000_000;
-
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Way {
     /// A bulk load, against a stream of the same batches

@@ -5,8 +5,8 @@ use std::time::Instant;
 use anyhow::Result;
 use esker_client::{Batch, KeyRange, blocking::Collection};
 
-use super::KEYS;
 use crate::{
+    dataset::KEYS,
     fill,
     report::{Figure, Report, median},
     rig::Rig,

@@ -20,12 +20,11 @@ use rustix::{
 };
 use slab::Slab;
 
-use super::{
-    PATIENCE,
-    dialect::{Answer, Dialect},
-};
+use super::dialect::{Answer, Dialect};
 
 const READ_BYTES: usize = 64 << 10;
+/// A server that answers nothing for this long has hung.
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Ask {

@@ -2,6 +2,7 @@
 
 mod connection;
 mod dialect;
+mod target;
 mod ycsb;
 
 use std::{
@@ -10,7 +11,6 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
-use esker_client::Address;
 use esker_model::Timestamp;
 use rustix::{
     buffer::spare_capacity,
@@ -18,11 +18,14 @@ use rustix::{
     io::{Errno, retry_on_intr},
 };
 
-pub use self::ycsb::Workload;
 use self::{
-    connection::{Ask, Connection, Sent},
+    connection::{Ask, Connection, PATIENCE, Sent},
     dialect::{Answer, Dialect},
     ycsb::Chooser,
+};
+pub use self::{
+    target::{Protocol, Target},
+    ycsb::Workload,
 };
 use crate::{
     dataset::{self, Dataset, Generation},
@@ -30,30 +33,8 @@ use crate::{
     process::Process,
 };
 
-/// A server that answers nothing for this long has hung.
-const PATIENCE: Duration = Duration::from_secs(60);
 /// A sleep may overrun by this much, so the last stretch before a send is spent polling.
 const SLEEP_ERROR: Duration = Duration::from_millis(2);
-
-#[derive(Clone)]
-pub enum Protocol {
-    /// The clients take these collections in turn.
-    Esker(Vec<String>),
-    /// The clients connect to the core of `via`, and name `collection` in each request.
-    Forwarded {
-        via: String,
-        collection: String,
-    },
-    Resp,
-}
-
-#[derive(Clone)]
-pub struct Target {
-    pub address: Address,
-    pub protocol: Protocol,
-    /// The server, if its CPU time can be read.
-    pub process: Option<Process>,
-}
 
 #[derive(Clone, Copy)]
 pub enum Work {

@@ -1,8 +1,10 @@
 //! A report as one page that needs no other file.
 
+use std::collections::BTreeMap;
+
 use html_escape::encode_text;
 
-use super::{COLUMNS, Figure, Report};
+use super::figure::{COLUMNS, Figure};
 
 const HEAD: &str = r#"<!doctype html>
 <html lang="en">
@@ -22,10 +24,9 @@ svg { max-width: 100%; height: auto }
 <p>A ratio is Esker's figure divided by the baseline's, from the same run.</p>
 "#;
 
-pub fn page(report: &Report, drawings: &[String]) -> String {
-    let (named, others): (Vec<_>, Vec<_>) = report.figures.iter().partition(|it| it.id.is_some());
-    let skipped = report
-        .skipped
+pub fn page(figures: &[Figure], skipped: &BTreeMap<String, String>, drawings: &[String]) -> String {
+    let (named, others): (Vec<_>, Vec<_>) = figures.iter().partition(|it| it.id.is_some());
+    let skipped = skipped
         .iter()
         .map(|(peer, why)| format!("<p>Skipped {}: {}</p>\n", encode_text(peer), encode_text(why)));
     let sections = [

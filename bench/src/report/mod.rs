@@ -65,7 +65,7 @@ impl Report {
             fs::write(dir.join(plot.file_name()), &drawing)?;
             drawings.push(drawing);
         }
-        Ok(fs::write(dir.join("report.html"), html::page(self, &drawings))?)
+        Ok(fs::write(dir.join("report.html"), html::page(&self.figures, &self.skipped, &drawings))?)
     }
 
     /// Says whether every gate was met.

@@ -11,6 +11,10 @@ use crate::{
     latency::Latencies,
 };
 
+pub const RECALL: f64 = 0.95;
+/// The share of the documents that each filter passes.
+pub const SELECTIVITIES: [f64; 3] = [0.105, 0.017, 0.004];
+
 pub trait Engine {
     fn name(&self) -> &'static str;
 

@@ -19,10 +19,6 @@ use crate::{
     rig::Rig,
 };
 
-const RECALL: f64 = 0.95;
-/// The share of the documents that each filter passes.
-const SELECTIVITIES: [f64; 3] = [0.105, 0.017, 0.004];
-
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Case {
     /// Recall at the default effort: with filters, in the delta, and as of overwritten rows

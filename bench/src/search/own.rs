@@ -3,16 +3,15 @@
 use anyhow::{Result, ensure};
 
 use super::{
-    RECALL, SELECTIVITIES,
-    engine::{Ask, By, Engine},
+    engine::{Ask, By, Engine, RECALL, SELECTIVITIES},
     esker::Esker,
     in_process::{self, Arm},
 };
 use crate::{
-    bounds::FLUSH_BY_HAND,
     corpus::{Corpus, Truth},
     report::{Figure, Report},
     rig::Rig,
+    settings::FLUSH_BY_HAND,
 };
 
 /// What is asked, under a name, with the least recall that is right for it.

@@ -3,8 +3,7 @@
 use anyhow::{Context, Result, ensure};
 
 use super::{
-    RECALL, SELECTIVITIES,
-    engine::{Ask, By, Engine},
+    engine::{Ask, By, Engine, RECALL, SELECTIVITIES},
     esker::Esker,
     script::Script,
 };

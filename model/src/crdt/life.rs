@@ -7,18 +7,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Crdt;
-use crate::{Author, Result, Timestamp, name::check_name, schema::invalid};
-
-/// Names a life.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Birth {
-    /// The author of its first change.
-    pub by: Author,
-    /// That author knew that the lives which began before this had ended.
-    pub after: Option<Author>,
-}
+use super::{Birth, Crdt};
+use crate::{Author, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Life {
@@ -26,15 +16,6 @@ pub struct Life {
     pub state: Crdt,
     /// The latest author who has given it an expiry, and that expiry.
     pub expiry: Option<(Author, Timestamp)>,
-}
-
-impl Birth {
-    pub(super) fn check(&self) -> Result<()> {
-        if self.after.as_ref().is_some_and(|after| *after > self.by) {
-            return Err(invalid("a life cannot be born before what it comes after"));
-        }
-        self.after.iter().chain([&self.by]).try_for_each(|it| check_name("origin", &it.origin))
-    }
 }
 
 impl Life {

@@ -3,13 +3,14 @@
 //! A delta has the type of a state. Joining is commutative, associative and idempotent, so deltas
 //! may come in any order, and any number of times.
 
+mod birth;
 mod life;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::life::{Birth, Life};
+pub use self::{birth::Birth, life::Life};
 use crate::{ErrorCode, Result, limits, schema::invalid};
 
 /// A whole state, or a delta.

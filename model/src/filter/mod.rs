@@ -3,15 +3,17 @@
 //! The logic is SQL's. A comparison with NULL is neither true nor false, and so is its negation.
 //! Parsing pushes every NOT down to the comparisons, which leaves only two truth values to evaluate.
 
+mod condition;
 mod parser;
 mod row;
 mod tokens;
 
-use std::{collections::BTreeMap, ops::Bound};
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::{Result, Schema, limits, schema::invalid};
+pub use self::condition::{Condition, ValueRange};
+use crate::{Result, limits, schema::invalid};
 
 /// A condition on declared fields, such as `section = :s AND (size < 1000 OR tags IS NULL)`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -57,58 +59,13 @@ impl From<&str> for Filter {
     }
 }
 
-/// Fields are named by their place in the schema.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Condition {
-    All(Vec<Condition>),
-    Any(Vec<Condition>),
-    /// The field has values, and some of them (or else none of them) lie within the `ranges`.
-    Within {
-        field: usize,
-        ranges: Vec<ValueRange>,
-        holds: bool,
-    },
-    HasValue {
-        field: usize,
-        holds: bool,
-    },
-    HasVector {
-        holds: bool,
-    },
-}
-
-/// Of values in their sortable form.
-pub type ValueRange = (Bound<Vec<u8>>, Bound<Vec<u8>>);
-
-impl Condition {
-    pub fn new(filter: &Filter, schema: &Schema) -> Result<Self> {
-        limits::check("bytes in a filter", filter.text.len(), limits::MAX_FILTER_BYTES)?;
-        parser::parse(filter, schema)
-    }
-
-    pub fn negate(&mut self) {
-        match self {
-            Self::All(parts) | Self::Any(parts) => {
-                let mut parts = std::mem::take(parts);
-                parts.iter_mut().for_each(Self::negate);
-                *self =
-                    if matches!(self, Self::All(_)) { Self::Any(parts) } else { Self::All(parts) };
-            }
-            Self::Within { holds, .. }
-            | Self::HasValue { holds, .. }
-            | Self::HasVector { holds } => {
-                *holds = !*holds;
-            }
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
     use super::*;
     use crate::ErrorCode;
+    use crate::Schema;
 
     fn compile(filter: impl Into<Filter>) -> Result<Condition> {
         Condition::new(

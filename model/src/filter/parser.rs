@@ -27,15 +27,18 @@ struct Parser<'a> {
     values: usize,
 }
 
-pub fn parse(filter: &Filter, schema: &Schema) -> Result<Condition> {
-    let mut parser =
-        Parser { filter, schema, next: Token::End, span: 0..0, comparisons: 0, values: 0 };
-    parser.advance()?;
-    let condition = parser.any(0)?;
-    if parser.next != Token::End {
-        return Err(parser.expected("AND, OR or the end"));
+impl Condition {
+    pub fn new(filter: &Filter, schema: &Schema) -> Result<Self> {
+        limits::check("bytes in a filter", filter.text.len(), limits::MAX_FILTER_BYTES)?;
+        let mut parser =
+            Parser { filter, schema, next: Token::End, span: 0..0, comparisons: 0, values: 0 };
+        parser.advance()?;
+        let condition = parser.any(0)?;
+        if parser.next != Token::End {
+            return Err(parser.expected("AND, OR or the end"));
+        }
+        Ok(condition)
     }
-    Ok(condition)
 }
 
 impl Parser<'_> {

@@ -2,11 +2,11 @@
 
 mod doubt;
 mod horizon;
-mod ledger;
 pub mod leftovers;
+mod outcomes;
 mod shipment;
 
 pub use self::{
     horizon::HorizonRules,
-    ledger::{Ledger, Readings},
+    outcomes::{Outcomes, Readings},
 };

@@ -6,29 +6,6 @@ use fastrand::Rng;
 use super::{Documents, crdts, fields, pick, span};
 use crate::model::{Blob, Body, Change, Deed, Model};
 
-/// The chance of each thing, for one operation.
-pub struct Mix {
-    expiry: f64,
-    delete: f64,
-    range_delete: f64,
-    filter_delete: f64,
-    patch: f64,
-    crdt: f64,
-}
-
-impl Mix {
-    pub fn new(rng: &mut Rng) -> Self {
-        Self {
-            expiry: pick(rng, &[0.0, 0.05, 0.4]),
-            delete: pick(rng, &[0.05, 0.2, 0.5]),
-            range_delete: pick(rng, &[0.0, 0.02, 0.1]),
-            filter_delete: pick(rng, &[0.0, 0.02, 0.1]),
-            patch: pick(rng, &[0.0, 0.1, 0.4]),
-            crdt: pick(rng, &[0.0, 0.1, 0.6]),
-        }
-    }
-}
-
 impl Documents {
     /// For a commit at about `at`. It may be empty, or name a key twice.
     pub fn batch(&self, rng: &mut Rng, model: &Model, at: Timestamp) -> Vec<Change> {

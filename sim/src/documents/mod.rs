@@ -1,9 +1,11 @@
 //! Everything that the workload stores or asks for is made here: keys, ranges, bodies and batches.
 
 mod batches;
+mod chance;
 mod crdts;
 pub mod fields;
 mod filters;
+mod mix;
 mod sources;
 
 use std::{cell::Cell, time::Duration};
@@ -11,15 +13,14 @@ use std::{cell::Cell, time::Duration};
 use esker_model::{CollectionOptions, HistoryMode, KeyRange, Retention, Schema, limits, vector};
 use fastrand::Rng;
 
-use self::batches::Mix;
-pub use self::sources::Sources;
+use self::mix::Mix;
+pub use self::{
+    chance::{pick, span},
+    sources::Sources,
+};
 use crate::model::{Blob, Body, Change, Deed, Where};
 
 const MAX_BODY_BYTES: usize = 48 << 10;
-
-pub fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> T {
-    choices[rng.usize(..choices.len())].clone()
-}
 
 pub fn retention(rng: &mut Rng) -> Retention {
     match rng.u8(..5) {
@@ -144,10 +145,4 @@ fn new_key(rng: &mut Rng) -> Blob {
         _ => {}
     }
     Blob(key.into())
-}
-
-/// From nothing to a minute, and as likely of one magnitude as of another.
-pub fn span(rng: &mut Rng) -> Duration {
-    let scale = rng.u32(..27);
-    Duration::from_micros(rng.u64(..1 << scale))
 }

@@ -7,14 +7,9 @@ mod files;
 mod objects;
 mod requests;
 mod specimen;
+mod target;
 
-pub struct Target {
-    pub name: &'static str,
-    /// Good inputs to start from.
-    pub samples: fn() -> Vec<Vec<u8>>,
-    /// Gives whether the input was accepted.
-    pub run: fn(&[u8]) -> bool,
-}
+pub use self::target::Target;
 
 pub const TARGETS: &[Target] = &[
     requests::FRAMES,

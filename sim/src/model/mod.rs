@@ -25,7 +25,7 @@ pub use self::{
     log::{Revision, bounds},
     predicate::{Predicate, Test, Where},
     scores::{Scores, bm25, closeness, fuse},
-    streams::{Advance, Standing, Streams, partition},
+    streams::{Admission, Advance, Streams, partition},
 };
 
 /// A document as a read shows it.

@@ -14,7 +14,7 @@ pub struct Streams {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Standing {
+pub enum Admission {
     New,
     Duplicate,
     Refused(ErrorCode),
@@ -79,29 +79,29 @@ impl Streams {
         self.positions.values().cloned().collect()
     }
 
-    pub fn judge(&self, provenance: &Provenance) -> Standing {
+    pub fn judge(&self, provenance: &Provenance) -> Admission {
         if let Some(Source { stream, partition, epoch, seq, follows, .. }) = &provenance.source {
             let stored = self.position(stream, *partition);
             if stored.is_some_and(|it| *epoch < it.epoch) {
-                return Standing::Refused(ErrorCode::StaleSourceEpoch);
+                return Admission::Refused(ErrorCode::StaleSourceEpoch);
             }
             if stored.is_some_and(|it| (*epoch, *seq) <= (it.epoch, it.seq)) {
                 let gaps = &self.gaps[&(stream.clone(), *partition)];
                 return match gaps.iter().any(|gap| gap.contains(seq)) {
-                    true => Standing::Refused(ErrorCode::OutOfOrder),
-                    false => Standing::Duplicate,
+                    true => Admission::Refused(ErrorCode::OutOfOrder),
+                    false => Admission::Duplicate,
                 };
             }
             let actual = stored.map_or(Follows::Nothing, |it| Follows::Seq(it.seq));
             if ![Follows::Anything, actual].contains(follows) {
-                return Standing::Refused(ErrorCode::PredecessorFailed);
+                return Admission::Refused(ErrorCode::PredecessorFailed);
             }
         }
         match provenance.commit_ts {
             Some(at) if at <= self.closed[partition(provenance) as usize] => {
-                Standing::Refused(ErrorCode::CommitTsTooOld)
+                Admission::Refused(ErrorCode::CommitTsTooOld)
             }
-            _ => Standing::New,
+            _ => Admission::New,
         }
     }
 

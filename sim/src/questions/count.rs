@@ -6,7 +6,7 @@ use esker_engine::{Access, Read, Snapshot};
 use esker_model::KeyRange;
 use fastrand::Rng;
 
-use super::{Answer, Question, within};
+use super::question::{Answer, Question, within};
 use crate::{
     Tally,
     documents::Documents,

@@ -6,7 +6,10 @@ use esker_engine::{Access, Read, Snapshot};
 use esker_model::{Field, FieldKind, Scan, Schema, Sort, TextQuery, VectorQuery, limits};
 use fastrand::Rng;
 
-use super::{Answer, Question, ranking::Ranking, within};
+use super::{
+    question::{Answer, Question, within},
+    ranking::Ranking,
+};
 use crate::{
     Tally,
     documents::{Documents, fields, pick},

@@ -9,7 +9,7 @@ use fastrand::Rng;
 use super::{
     follower, historian, importer,
     operator::{self, PIN_NAMES},
-    plan::{self, Weather},
+    plan::{self, HEALING_TIME, Weather},
     reader, reports,
     site::Site,
     stage::Stage,
@@ -20,8 +20,6 @@ use crate::{
     Machine, checks::leftovers, documents::Sources, questions, world::LATEST_ARRIVAL_MILLIS,
 };
 
-/// Long enough for what began in bad weather to end, and for what failed to be tried again.
-pub const HEALING_TIME: Duration = Duration::from_secs(20);
 /// Long enough for a writer to delete what it has dropped.
 const SWEEPING_TIME: Duration = Duration::from_secs(3);
 /// How many past commits an audit reads in full, beside the present and the horizon.
@@ -78,7 +76,7 @@ pub async fn exercise(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result
     let put = [subject.documents.put(rng)];
     for attempt in 0.. {
         writer::close_partitions(stage, subject, &collection).await?;
-        let streams = subject.ledger.borrow().admitted_streams();
+        let streams = subject.outcomes.borrow().admitted_streams();
         let closing = |_| Sources::closing(&streams, 0, Timestamp(streams.lead().0 + 1));
         let provenance = streams.frontier().map(closing).unwrap_or_default();
         if let Some(ticket) = writer::admit(stage, subject, &collection, &put, &provenance).await? {
@@ -109,7 +107,7 @@ async fn compact_fully(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Resul
     operator::compact(stage, subject, &collection, Some(subject.present(stage.now()))).await?;
     read_everything(stage, subject, rng).await?;
     let status = collection.status();
-    let model = &subject.ledger.borrow().model;
+    let model = &subject.outcomes.borrow().model;
     leftovers::check_compacted(
         &status,
         model.visible(status.safe_ts).len() + model.outrun_loads(status.safe_ts),
@@ -121,7 +119,7 @@ async fn read_everything(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Res
     let collection = stage.open(subject).await?;
     collection.snapshot(&ReadOptions::default(), None, stage.node.deadline()).await?;
     let CollectionStatus { horizon, safe_ts, .. } = stage.check_status(subject, &collection);
-    let retained = subject.ledger.borrow().commits.clone().into_iter();
+    let retained = subject.outcomes.borrow().commits.clone().into_iter();
     let retained = retained.filter(|at| (horizon..=safe_ts).contains(at) && !subject.is_lost(*at));
     let moments = [rng.choose_multiple(retained, SAMPLES), vec![horizon, safe_ts]].concat();
     let take = |at| collection.try_snapshot(&ReadOptions::as_of(at), None);

@@ -1,45 +1,24 @@
 //! Sends copies of the commits of other collections, whose clocks are ahead or behind, and repeats.
 
-use std::{cell::Cell, collections::BTreeSet, task::Poll};
+use std::{collections::BTreeSet, task::Poll};
 
 use esker_model::{Author, ErrorCode, Provenance, Result, Source, Timestamp};
 use fastrand::Rng;
 use futures_lite::future::{or, poll_fn};
 use serde_json::json;
 
-use super::{stage::Stage, subject::Subject, writer};
+use super::{
+    stage::Stage,
+    subject::{Origin, Subject},
+    writer,
+};
 use crate::{
-    documents::{Documents, span},
+    documents::span,
     model::{Body, Change, Crdt, CrdtStep, Deed, Model},
 };
 
 /// Other clocks count in these. That leaves room for local writes, which step past them by ones.
 const TICK_NANOS: u64 = 1_000_000;
-
-pub struct Origins(Vec<Origin>);
-
-struct Origin {
-    name: &'static str,
-    /// The latest clock that it has sent.
-    latest: Cell<Timestamp>,
-    /// Whether that commit held puts and deletes. A range delete would spare more of its own.
-    is_repeatable: Cell<bool>,
-    /// It falls ever further behind, until compaction has forgotten the deletes that outrank it.
-    is_slow: bool,
-}
-
-impl Origins {
-    pub fn new(rng: &mut Rng, documents: &Documents) -> Self {
-        let count = if documents.sources.partitions == 0 { rng.usize(..3) } else { 0 };
-        let origin = |&name| Origin {
-            name,
-            latest: Cell::default(),
-            is_repeatable: Cell::default(),
-            is_slow: rng.u8(..4) == 0,
-        };
-        Self(["north", "south"][..count].iter().map(origin).collect())
-    }
-}
 
 /// One actor does this, so the commits of an origin come in order.
 pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> {
@@ -62,26 +41,26 @@ pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> 
     }
     let author = Author { clock: latest.get(), origin: (*origin).into() };
     let (seq, batch, event) = {
-        let ledger = subject.ledger.borrow();
-        let (model, kind) = (&ledger.model, if is_repeat { 2 } else { rng.u8(..4) });
+        let outcomes = subject.outcomes.borrow();
+        let (model, kind) = (&outcomes.model, if is_repeat { 2 } else { rng.u8(..4) });
         is_repeatable.set(kind >= 2);
         let (batch, event) = match kind {
             0 => (vec![subject.documents.range_delete(rng)], "copied range delete"),
             1 => change_crdt(subject, model, origin, &author, rng),
             _ => {
                 let (mut batch, mut keys) = (subject.documents.chunk(rng, now), BTreeSet::new());
-                batch.retain(|it| ledger.knows_author(&it.key) && keys.insert(it.key.clone()));
+                batch.retain(|it| outcomes.knows_author(&it.key) && keys.insert(it.key.clone()));
                 batch.retain(|it| model.foresees(std::slice::from_ref(it), &author));
                 batch.retain(|it| !is_repeat || !model.is_outranked(&it.key, &author));
                 (batch, if is_repeat { "copy repeated" } else { "copied puts and deletes" })
             }
         };
-        if kind < 2 && !ledger.unsure.is_empty() {
+        if kind < 2 && !outcomes.unsure.is_empty() {
             return Ok(());
         }
-        (ledger.admitted_streams().position(origin, 0).map_or(1, |it| it.seq + 1), batch, event)
+        (outcomes.admitted_streams().position(origin, 0).map_or(1, |it| it.seq + 1), batch, event)
     };
-    let wins = |it: &&Change| subject.ledger.borrow().model.is_outranked(&it.key, &author);
+    let wins = |it: &&Change| subject.outcomes.borrow().model.is_outranked(&it.key, &author);
     let winners = batch.iter().filter(wins).count() as u64;
     if batch.is_empty() {
         return Ok(());
@@ -91,9 +70,9 @@ pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> 
     let provenance = Provenance { source, author: Some(author.clone()), ..Provenance::default() };
     // Others write while it waits to be admitted. This looks before each of its attempts.
     let is_unforeseen = poll_fn(|_| {
-        let mut ledger = subject.ledger.borrow_mut();
-        ledger.collect_outcomes();
-        if ledger.model.foresees(&batch, &author) { Poll::Pending } else { Poll::Ready(Ok(None)) }
+        let mut outcomes = subject.outcomes.borrow_mut();
+        outcomes.collect_outcomes();
+        if outcomes.model.foresees(&batch, &author) { Poll::Pending } else { Poll::Ready(Ok(None)) }
     });
     let admitted = writer::admit(stage, subject, &collection, &batch, &provenance);
     let Some(ticket) = or(is_unforeseen, admitted).await? else { return Ok(()) };
@@ -103,7 +82,7 @@ pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> 
             stage.machine().tally().add("copied revision that lost", batch.len() as u64 - winners);
         }
         Ok(_) => stage.note(event),
-        // The ledger has checked that it may be.
+        // The outcomes has checked that it may be.
         Err(error) if error.code() == ErrorCode::ReplicationTooOld => {
             stage.note(error.code().name())
         }

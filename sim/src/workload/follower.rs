@@ -8,13 +8,11 @@ use esker_model::{Consistency, ErrorCode, Moment, ReadOptions, Result, Timestamp
 use fastrand::Rng;
 
 use super::{
-    audit::HEALING_TIME,
-    plan, reader,
-    reports::{self, Claim, Report},
-    saboteur,
-    stage::{Opened, Stage, ask},
-    subject::Subject,
-    views::{self, View},
+    plan::{self, HEALING_TIME},
+    reader, reports, saboteur,
+    stage::{Stage, ask},
+    subject::{Claim, Opened, Report, Subject, View},
+    views,
 };
 use crate::{
     Node,
@@ -56,7 +54,7 @@ pub async fn audit(writer: &Stage, follower: &Stage, rng: &mut Rng) -> Result<()
     let node = &follower.node;
     node.host.refresh(&node.env).await?;
     for subject in writer.subjects.iter() {
-        let promised = subject.ledger.borrow().promised;
+        let promised = subject.outcomes.borrow().promised;
         writer.open(subject).await?.flush().await?;
         let (placement, deadline) =
             (node.host.locate(&subject.name.parse()?)?, node.env.uptime() + HEALING_TIME);
@@ -114,8 +112,8 @@ async fn open(stage: &Stage, subject: &Subject) -> Result<Option<Opened>> {
 
 /// What a strict read that begins now must see.
 fn stored(subject: &Subject) -> Timestamp {
-    let ledger = subject.ledger.borrow();
-    if subject.is_remote() { ledger.promised } else { ledger.shipment.through }
+    let outcomes = subject.outcomes.borrow();
+    if subject.is_remote() { outcomes.promised } else { outcomes.shipment.through }
 }
 
 async fn read(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> {
@@ -134,7 +132,7 @@ async fn read(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> {
     let (least, is_at_pin) = (stored(subject), matches!(options.as_of, Some(Moment::Pin(_))));
     let at_least = reader::least_timestamp(&options);
     // Only the writer can move time.
-    if exactly.or(at_least).is_some_and(|at| at > subject.ledger.borrow().promised) {
+    if exactly.or(at_least).is_some_and(|at| at > subject.outcomes.borrow().promised) {
         return Ok(());
     }
     let snapshot =

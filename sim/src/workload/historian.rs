@@ -13,19 +13,16 @@ use esker_model::{
 use fastrand::Rng;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{reader::expect_loss, stage::Stage, subject::Subject};
+use super::{
+    reader::expect_loss,
+    stage::Stage,
+    subject::{Bookmark, Subject},
+};
 use crate::{
     Process,
     documents::pick,
     model::{Blob, Body, Document, Revision, Row, bounds},
 };
-
-/// How far the change feed has been read, and the token that a writer gave for it.
-pub struct Bookmark {
-    through: Timestamp,
-    token: Vec<u8>,
-    epoch: u64,
-}
 
 pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> {
     stage.open(subject).await?;
@@ -51,9 +48,10 @@ impl Historian<'_> {
     }
 
     fn moment(&self, rng: &mut Rng) -> Timestamp {
-        let ledger = self.subject.ledger.borrow();
-        let recent = &ledger.commits[ledger.commits.len().saturating_sub(pick(rng, &[5, 1000]))..];
-        rng.choice(recent).map_or(Timestamp::ZERO, |&at| at.min(ledger.promised))
+        let outcomes = self.subject.outcomes.borrow();
+        let recent =
+            &outcomes.commits[outcomes.commits.len().saturating_sub(pick(rng, &[5, 1000]))..];
+        rng.choice(recent).map_or(Timestamp::ZERO, |&at| at.min(outcomes.promised))
     }
 
     /// `None` if it is refused because `oldest` is below the horizon.
@@ -76,7 +74,7 @@ impl Historian<'_> {
         }
         let page = self.settled(self.past().diff(query).await, from.min(to)).await?;
         let Some(page) = page else { return Ok(()) };
-        let model = &self.subject.ledger.borrow().model;
+        let model = &self.subject.outcomes.borrow().model;
         let rows = [from, to].map(|at| model.visible(at));
         let difference = |key: &Blob| {
             let [before, after] = [from, to].map(|at| model.get(key, at).map(|it| &it.row));
@@ -103,18 +101,18 @@ impl Historian<'_> {
         let epoch = bookmark.as_ref().map(|it| it.epoch);
         (query.after, query.continuation) = (Some(after.into()), bookmark.map(|it| it.token));
         self.stage.log(self.subject, ("changes", after));
-        if self.subject.ledger.borrow().shipment.is_lost(after, epoch) {
+        if self.subject.outcomes.borrow().shipment.is_lost(after, epoch) {
             return expect_loss(self.stage, self.past().changes(query).await);
         }
         let page = self.settled(self.past().changes(query).await, after).await?;
         let Some(mut page) = page else { return Ok(()) };
 
-        let mut ledger = self.subject.ledger.borrow_mut();
-        ledger.reveal(page.snapshot);
+        let mut outcomes = self.subject.outcomes.borrow_mut();
+        outcomes.reveal(page.snapshot);
         assert!(page.through > after || page.through >= page.snapshot, "the feed is stuck");
-        let mut expected = ledger.model.commits(Timestamp(after.0 + 1)..=page.through);
-        expected.retain(|at, _| !ledger.unsure.contains(at));
-        page.commits.retain(|commit| !ledger.unsure.contains(&commit.commit_ts));
+        let mut expected = outcomes.model.commits(Timestamp(after.0 + 1)..=page.through);
+        expected.retain(|at, _| !outcomes.unsure.contains(at));
+        page.commits.retain(|commit| !outcomes.unsure.contains(&commit.commit_ts));
         let timestamps = Vec::from_iter(page.commits.iter().map(|commit| &commit.commit_ts));
         assert_eq!(timestamps, Vec::from_iter(expected.keys()), "wrong commits after {after}");
         for (Commit { changes, commit_ts, .. }, (ranges, writes)) in
@@ -145,7 +143,7 @@ impl Historian<'_> {
     async fn history(&self, rng: &mut Rng) -> Result<()> {
         let Self { stage, subject, .. } = *self;
         let (key, promised) =
-            (subject.documents.key_to_read(rng), subject.ledger.borrow().promised);
+            (subject.documents.key_to_read(rng), subject.outcomes.borrow().promised);
         let view = subject.views.iter().find(|view| view.definition.history);
         let generation = || view.map(|view| (view.drops.get(), view.info(stage).map(|it| it.id)));
         let (before, has_view) = (generation(), view.is_some_and(|it| it.is_registered.get()));
@@ -170,19 +168,19 @@ impl Historian<'_> {
         let cutover = witness.filter(|&(id, _)| before.is_some_and(|it| it.1 == Some(id)));
         whole_after = whole_after.max(cutover.unzip().1.unwrap_or_default());
         assert_eq!(page.truncated, page.earliest_available > Timestamp::ZERO);
-        let mut ledger = subject.ledger.borrow_mut();
-        ledger.reveal(page.snapshot);
-        let mut all = ledger.model.revisions(&key);
-        all.retain(|(at, _)| *at <= page.snapshot && !ledger.unsure.contains(at));
+        let mut outcomes = subject.outcomes.borrow_mut();
+        outcomes.reveal(page.snapshot);
+        let mut all = outcomes.model.revisions(&key);
+        all.retain(|(at, _)| *at <= page.snapshot && !outcomes.unsure.contains(at));
         let losers = page.revisions.extract_if(.., |revision| revision.is_loser).count();
         stage.machine().tally().add("revision that lost", losers as u64);
-        page.revisions.retain(|revision| !ledger.unsure.contains(&revision.commit_ts));
+        page.revisions.retain(|revision| !outcomes.unsure.contains(&revision.commit_ts));
 
         // It has all the revisions after its base, and before them the one that was live there.
-        let (found, is_sure) = (&page.revisions, ledger.unsure.is_empty());
+        let (found, is_sure) = (&page.revisions, outcomes.unsure.is_empty());
         let (earlier, later) = all.split_at(all.partition_point(|it| it.0 <= whole_after));
         let (their_earlier, their_later) = found.split_at(found.len().saturating_sub(later.len()));
-        let live = ledger.model.get(&key, whole_after).filter(|_| is_sure);
+        let live = outcomes.model.get(&key, whole_after).filter(|_| is_sure);
         let is_same = |(found, expected)| is_revision(found, expected, page.mode);
         let starts_well = match (their_earlier.last(), live) {
             (None, live) => live.is_none(),

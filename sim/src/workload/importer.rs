@@ -2,65 +2,17 @@
 //!
 //! Its name points to an older collection at first. After the cutover it is used like any other.
 
-use std::cell::Cell;
-
 use esker_engine::IMPORT_LOAD;
-use esker_io::{Env, Signal};
-use esker_model::{
-    CollectionId, CollectionName, ErrorCode, Expiry, Provenance, Result, Timestamp, chunk_checksum,
+use esker_io::Env;
+use esker_model::{CollectionId, CollectionName, ErrorCode, Result, Timestamp, chunk_checksum};
+
+use super::{
+    stage::Stage,
+    subject::{Import, Progress, Subject},
 };
-use fastrand::Rng;
-
-use super::{stage::Stage, subject::Subject};
-use crate::{
-    documents::{Documents, Sources, pick},
-    model::{Change, Streams},
-};
-
-pub struct Import {
-    chunks: Vec<Vec<Change>>,
-    provenance: Provenance,
-    progress: Cell<Progress>,
-    is_claimed: Cell<bool>,
-    released: Signal,
-}
-
-/// As far as it has been acknowledged.
-#[derive(Clone, Copy, PartialEq)]
-enum Progress {
-    None,
-    Begun(CollectionId),
-    Sealed(CollectionId),
-    CutOver(CollectionId),
-}
+use crate::model::Change;
 
 impl Import {
-    pub fn new(rng: &mut Rng, documents: &Documents, now: Timestamp) -> Self {
-        let partitions = documents.sources.partitions;
-        let at = if partitions > 0 { Timestamp(1000) } else { now };
-        let mut chunks: Vec<_> =
-            (0..pick(rng, &[0, 3, 20])).map(|_| documents.chunk(rng, at)).collect();
-        // A TTL would count from whichever attempt it was that brought the chunk.
-        for change in chunks.iter_mut().flatten() {
-            if let Expiry::After(ttl) = change.expiry {
-                change.expiry = Expiry::At(at.saturating_add(ttl));
-            }
-        }
-        let provenance =
-            (partitions > 0).then(|| Sources::closing(&Streams::new(partitions), 0, at));
-        Self {
-            chunks,
-            provenance: provenance.unwrap_or_default(),
-            progress: Progress::None.into(),
-            is_claimed: false.into(),
-            released: Signal::default(),
-        }
-    }
-
-    pub fn end_process(&self) {
-        self.is_claimed.set(false);
-    }
-
     /// Returns once the subject's name points to the imported collection for good.
     pub async fn finish(&self, stage: &Stage, subject: &Subject) -> Result<()> {
         self.released.wait_until(|| !self.is_claimed.replace(true)).await;
@@ -81,7 +33,7 @@ impl Import {
                     let sealed_at = self.fill(stage, subject, &name.with_id(id)).await?;
                     assert_ne!(pointee()?, id, "an import showed before its cutover");
                     let changes = self.chunks.concat();
-                    subject.ledger.borrow_mut().import(sealed_at, &changes, &self.provenance);
+                    subject.outcomes.borrow_mut().import(sealed_at, &changes, &self.provenance);
                     Progress::Sealed(id)
                 }
                 Progress::Sealed(id) => {

@@ -9,9 +9,8 @@ use esker_model::ErrorCode;
 use fastrand::Rng;
 
 use super::{
-    audit::{self, HEALING_TIME},
-    copier, follower, historian, loader, operator,
-    plan::{self, Ending, Succession, Weather},
+    audit, copier, follower, historian, loader, operator,
+    plan::{self, Ending, HEALING_TIME, Succession, Weather},
     reader, retrier, saboteur,
     site::Site,
     stage::Stage,

@@ -8,13 +8,13 @@ use fastrand::Rng;
 use futures_lite::future::zip;
 
 use super::{
-    stage::{Opened, Stage},
-    subject::Subject,
+    stage::Stage,
+    subject::{Opened, Subject},
     writer,
 };
 use crate::{
     documents::pick,
-    model::{Change, Standing},
+    model::{Admission, Change},
 };
 
 struct Load<'a> {
@@ -67,7 +67,7 @@ impl Load<'_> {
 
     async fn publish(&self, rng: &mut Rng) -> Result<()> {
         let Self { stage, subject, .. } = *self;
-        let streams = subject.ledger.borrow().admitted_streams();
+        let streams = subject.outcomes.borrow().admitted_streams();
         let provenance = subject.documents.sources.provenance_of_load(rng, &streams);
         let (pause, choice) = (Duration::from_micros(rng.u64(..5000)), rng.u8(..8));
         let meanwhile = async {
@@ -84,12 +84,12 @@ impl Load<'_> {
             stage.note("publication tried again");
             outcome = self.attempt(&provenance).await;
         }
-        let standing = subject.ledger.borrow().streams.judge(&provenance);
+        let admission = subject.outcomes.borrow().streams.judge(&provenance);
         let follows = provenance.source.as_ref().map(|source| source.follows).unwrap_or_default();
         match outcome.as_ref().map_err(|error| error.code()) {
-            Ok(Ack { duplicate: true, .. }) => assert_ne!(standing, Standing::New),
+            Ok(Ack { duplicate: true, .. }) => assert_ne!(admission, Admission::New),
             Ok(&Ack { commit_ts, .. }) => {
-                assert!(subject.ledger.borrow().commits.contains(&commit_ts));
+                assert!(subject.outcomes.borrow().commits.contains(&commit_ts));
                 stage.note(if subject.has_source_clock() {
                     "load on a source clock"
                 } else {
@@ -100,7 +100,7 @@ impl Load<'_> {
             Err(
                 ErrorCode::StaleSourceEpoch | ErrorCode::CommitTsTooOld | ErrorCode::OutOfOrder,
             ) => {
-                assert_ne!(standing, Standing::New, "{outcome:?}");
+                assert_ne!(admission, Admission::New, "{outcome:?}");
             }
             Err(ErrorCode::PredecessorFailed) if follows != Follows::Anything => {}
             Err(ErrorCode::NotReady | ErrorCode::AlreadyExists | ErrorCode::Backpressure)
@@ -114,13 +114,18 @@ impl Load<'_> {
         let (Self { stage, subject, id, .. }, loads) = (self, self.collection.loads());
         stage.log(subject, ("publish", id, provenance));
         let attempt = loads.attempt(*id, provenance.clone())?;
-        subject.ledger.borrow_mut().publish(*id, attempt, self.changes.clone(), provenance.clone());
+        subject.outcomes.borrow_mut().publish(
+            *id,
+            attempt,
+            self.changes.clone(),
+            provenance.clone(),
+        );
         if let Some(at) = provenance.commit_ts {
             subject.horizon.borrow_mut().note_advance(stage.now(), at);
         }
         let outcome = loads.publish(*id, provenance.clone(), stage.node.deadline()).await;
         stage.log(subject, ("published", id, &outcome));
-        subject.ledger.borrow_mut().collect_outcomes();
+        subject.outcomes.borrow_mut().collect_outcomes();
         outcome
     }
 
@@ -129,7 +134,7 @@ impl Load<'_> {
         stage.log(subject, ("abort", id));
         match loads.abort(*id).await {
             Ok(()) => {
-                subject.ledger.borrow_mut().check_aborted(*id);
+                subject.outcomes.borrow_mut().check_aborted(*id);
                 stage.note("load aborted");
             }
             Err(error) if error.code() == ErrorCode::InvalidArgument => {

@@ -5,8 +5,8 @@ use esker_model::{CollectionOptions, ErrorCode, Moment, Result, Timestamp};
 use fastrand::Rng;
 
 use super::{
-    stage::{Opened, Stage},
-    subject::Subject,
+    stage::Stage,
+    subject::{Opened, Subject},
 };
 use crate::documents::{pick, retention};
 
@@ -15,8 +15,8 @@ pub const PIN_NAMES: [&str; 2] = ["audit", "backup"];
 pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> {
     let collection = stage.open(subject).await?;
     let present = subject.present(stage.now());
-    let promised = subject.ledger.borrow().promised;
-    let moment = match (rng.u8(..3), &subject.ledger.borrow().commits[..]) {
+    let promised = subject.outcomes.borrow().promised;
+    let moment = match (rng.u8(..3), &subject.outcomes.borrow().commits[..]) {
         (0, _) => None,
         (1, commits @ [_, ..]) => Some(pick(rng, &commits[commits.len() / 2..]).min(promised)),
         _ => Some(present),
@@ -38,11 +38,11 @@ pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> 
 }
 
 async fn flush(stage: &Stage, subject: &Subject, collection: &Opened) -> Result<()> {
-    let frontier = subject.ledger.borrow().promised;
+    let frontier = subject.outcomes.borrow().promised;
     stage.log(subject, "flush");
     collection.flush().await?;
     assert!(collection.status().flushed_ts >= frontier, "a flush left commits behind");
-    subject.ledger.borrow_mut().shipment.reach(frontier);
+    subject.outcomes.borrow_mut().shipment.reach(frontier);
     stage.note("flush");
     Ok(())
 }

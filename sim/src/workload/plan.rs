@@ -8,6 +8,8 @@ use fastrand::Rng;
 
 use crate::{Faults, documents::pick};
 
+/// Long enough for what began in bad weather to end, and for what failed to be tried again.
+pub const HEALING_TIME: Duration = Duration::from_secs(20);
 const KIB: u64 = 1 << 10;
 
 /// Small enough that a few dozen batches reach every limit.
@@ -138,7 +140,7 @@ pub enum Ending {
     /// After this many steps of the disk, or else in the middle of a clean stop or after it.
     Crash { steps: u64, cuts_power: bool },
     /// With requests under way.
-    Stop,
+    Shutdown,
     /// The troubles end, and everything must work again without a restart. Then a clean stop.
     Heal,
 }
@@ -146,7 +148,7 @@ pub enum Ending {
 impl Ending {
     pub fn random(rng: &mut Rng, has_store: bool) -> Self {
         match rng.u8(..8) {
-            0 => Self::Stop,
+            0 => Self::Shutdown,
             1 | 2 => Self::Heal,
             _ => {
                 // Each request to a store is a step too.

@@ -8,13 +8,13 @@ use esker_model::{Consistency, ErrorCode, Moment, ReadOptions, Result, Timestamp
 use fastrand::Rng;
 
 use super::{
-    stage::{Opened, Stage, ask},
-    subject::{NextPage, Subject},
+    reports::judge_answer,
+    stage::{Stage, ask},
+    subject::{Opened, Subject},
 };
 use crate::{
-    Tally,
     documents::{pick, span},
-    questions::{self, Answer, Question},
+    questions::{self, Question},
 };
 
 /// A strict read may share an empty commit this old, and so see a document this long expired.
@@ -34,7 +34,8 @@ pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> 
         }
     };
     let at_least = least_timestamp(&options);
-    if exactly.or(at_least).is_some_and(|at| subject.ledger.borrow().shipment.is_lost(at, epoch)) {
+    if exactly.or(at_least).is_some_and(|at| subject.outcomes.borrow().shipment.is_lost(at, epoch))
+    {
         let taken = collection.snapshot(&options, question.token(), stage.node.deadline()).await;
         return expect_loss(stage, taken);
     }
@@ -61,22 +62,15 @@ pub async fn check(
     stage.log(subject, (at, &question));
     let answer = ask(collection, question.clone(), snapshot).await?;
     stage.machine().record((&answer.rows, answer.count, &answer.token));
-    judge(subject, &*question, answer, at, Some(stage.node.host.epoch()), stage.machine().tally());
+    judge_answer(
+        subject,
+        &*question,
+        answer,
+        at,
+        Some(stage.node.host.epoch()),
+        stage.machine().tally(),
+    );
     Ok(())
-}
-
-pub fn judge(
-    subject: &Subject,
-    question: &dyn Question,
-    answer: Answer,
-    at: Timestamp,
-    epoch: Option<u64>,
-    tally: &Tally,
-) {
-    question.check(&answer, &subject.ledger.borrow().model.visible(at), tally);
-    tally.note(question.kind());
-    let next_page = question.next_page(answer).map(|question| NextPage { question, at, epoch });
-    subject.next_pages.borrow_mut().extend(next_page);
 }
 
 /// For a request that names a snapshot which a takeover may have lost.
@@ -94,7 +88,7 @@ pub fn choose_moment(
     subject: &Subject,
     rng: &mut Rng,
 ) -> (ReadOptions, Option<Timestamp>) {
-    let (ledger, pins) = (subject.ledger.borrow(), subject.horizon.borrow().known_pins());
+    let (outcomes, pins) = (subject.outcomes.borrow(), subject.horizon.borrow().known_pins());
     let as_of = |at| (ReadOptions::as_of(at), Some(at));
     let present = |consistency, at_least| {
         (ReadOptions { consistency, at_least, ..ReadOptions::default() }, None)
@@ -103,10 +97,10 @@ pub fn choose_moment(
     let wait = if subject.has_source_clock() { Duration::ZERO } else { Duration::from_millis(20) };
     let soon = now.saturating_add(span(rng).min(wait));
     match rng.u8(..16) {
-        0..5 if !ledger.commits.is_empty() => {
-            let recent = ledger.commits.len().saturating_sub(pick(rng, &[4, 30, usize::MAX]));
-            let beside_commit = pick(rng, &ledger.commits[recent..]).0 + rng.u64(..3) - 1;
-            as_of(Timestamp(beside_commit).min(ledger.promised))
+        0..5 if !outcomes.commits.is_empty() => {
+            let recent = outcomes.commits.len().saturating_sub(pick(rng, &[4, 30, usize::MAX]));
+            let beside_commit = pick(rng, &outcomes.commits[recent..]).0 + rng.u64(..3) - 1;
+            as_of(Timestamp(beside_commit).min(outcomes.promised))
         }
         5 => as_of(now.saturating_sub(span(rng))),
         6 if !subject.has_source_clock() => {
@@ -138,15 +132,15 @@ async fn take_snapshot(
     exactly: Option<Timestamp>,
 ) -> Result<Option<Snapshot>> {
     let (arrived, least) = {
-        let ledger = subject.ledger.borrow();
+        let outcomes = subject.outcomes.borrow();
         let owed = match options.consistency {
-            Consistency::Strict => ledger.promised,
+            Consistency::Strict => outcomes.promised,
             Consistency::Bounded(lag) if !subject.has_source_clock() => {
-                ledger.promised.saturating_sub(lag)
+                outcomes.promised.saturating_sub(lag)
             }
             _ => Timestamp::ZERO,
         };
-        (stage.now(), owed.max(ledger.shown))
+        (stage.now(), owed.max(outcomes.shown))
     };
     let taken = match collection.try_snapshot(options, token).transpose() {
         Some(taken) => taken,
@@ -172,7 +166,7 @@ async fn take_snapshot(
         assert!(at >= least, "a read at {at} does not see {least}");
     }
 
-    let visible = subject.ledger.borrow().model.visible(at);
+    let visible = subject.outcomes.borrow().model.visible(at);
     let lets_time_move =
         stage.weather.lets_time_move() && !stage.has_rival.get() && !subject.has_source_clock();
     if *options == ReadOptions::default() && token.is_none() && lets_time_move {
@@ -185,7 +179,7 @@ async fn take_snapshot(
         ("read on a source clock", subject.has_source_clock() && !visible.is_empty()),
         ("read of the past", in_past),
         ("read of the past in a set", in_past && at < status.flushed_ts),
-        ("read while a modality trails", status.safe_ts < subject.ledger.borrow().promised),
+        ("read while a modality trails", status.safe_ts < subject.outcomes.borrow().promised),
         ("read with data spilled", status.spill_bytes > 0),
         ("read after a merge", status.written.merge_bytes > 0),
         (

@@ -3,19 +3,14 @@
 
 use std::time::Duration;
 
-use esker_model::{ErrorCode, Provenance, Result, Retry, Timestamp};
+use esker_model::{ErrorCode, Result, Retry};
 use fastrand::Rng;
 
-use super::{stage::Stage, subject::Subject, writer};
-use crate::model::Change;
-
-/// A write that was admitted, whatever became of it then.
-pub struct Sent {
-    pub batch: Vec<Change>,
-    pub provenance: Provenance,
-    pub commit_ts: Timestamp,
-    pub arrival: u64,
-}
+use super::{
+    stage::Stage,
+    subject::{Sent, Subject},
+    writer,
+};
 
 pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> {
     let collection = stage.open(subject).await?;
@@ -33,7 +28,7 @@ pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> 
     id.retry = Some(Retry { count, collection: subject.id.get() });
 
     let is_stored =
-        || subject.ledger.borrow().stored.contains(&arrival) && !subject.is_lost(commit_ts);
+        || subject.outcomes.borrow().stored.contains(&arrival) && !subject.is_lost(commit_ts);
     let was_stored = is_stored();
     let admitted = writer::admit(stage, subject, &collection, &batch, &provenance).await;
     // The clock has been set back so far that the time of the first try proves nothing.
@@ -48,8 +43,8 @@ pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> 
         return Ok(());
     }
     assert_eq!(ticket.wait().await?, commit_ts, "a retry got another answer than its original");
-    subject.ledger.borrow_mut().collect_outcomes();
-    let is_unsure = subject.ledger.borrow().may_have_committed(commit_ts);
+    subject.outcomes.borrow_mut().collect_outcomes();
+    let is_unsure = subject.outcomes.borrow().may_have_committed(commit_ts);
     assert!(is_stored() || is_unsure, "the write of {commit_ts} is gone, and was acknowledged");
     stage.note("retry of a stored write");
     Ok(())

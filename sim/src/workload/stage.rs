@@ -1,23 +1,21 @@
-//! What the actors of one process share, and the checks that come before any request.
+//! What the actors of one process share.
 
 use std::{cell::Cell, fmt::Debug, rc::Rc, sync::Arc, time::Duration};
 
-use esker_engine::{Collection, Snapshot};
+use esker_engine::Snapshot;
 use esker_io::{Env, Signal};
-use esker_model::{CollectionStatus, Error, ErrorCode, ReadOptions, Result, Timestamp};
+use esker_model::{Error, ErrorCode, Result, Timestamp};
 use fastrand::Rng;
 
-use super::{plan::Weather, reports, subject::Subject};
+use super::{
+    plan::Weather,
+    subject::{Opened, Subject},
+};
 use crate::{
     Machine, Node, Process,
     documents::pick,
-    questions::{Answer, Page, Question},
+    questions::{Answer, Question},
 };
-
-/// Each collection and view may pass the budget by a batch, and those here are large beside it.
-const MAX_BUDGETS: u64 = 3;
-
-pub type Opened = Rc<Collection<Process>>;
 
 pub struct Stage {
     pub node: Node,
@@ -112,72 +110,6 @@ impl Stage {
         assert!(is_excused, "nothing explains {error}");
         self.note(error.code().name());
     }
-
-    /// Gives the collection once nothing about its past is in doubt.
-    pub async fn open(&self, subject: &Subject) -> Result<Opened> {
-        if let Some(import) = &subject.import {
-            import.finish(self, subject).await?;
-        }
-        loop {
-            let collection = self.node.open(subject.name).await?;
-            if !collection.is_open() {
-                continue;
-            }
-            let previous = subject.instance.replace(Some(Rc::downgrade(&collection)));
-            let is_new = previous.as_ref().is_none_or(|it| it.as_ptr() != Rc::as_ptr(&collection));
-            if is_new && previous.is_some() {
-                self.note(if self.weather.brings_errors() { "reopening" } else { "eviction" });
-            }
-            if is_new {
-                subject.attach(&collection.status(), self.machine().tally());
-            }
-            let status = self.check_status(subject, &collection);
-            if is_new {
-                assert_reaches(&status, subject.ledger.borrow().promised);
-            }
-            let inquiry = subject.ledger.borrow().open_inquiry(status);
-            let Some(inquiry) = inquiry else {
-                reports::judge(subject, self.machine().tally());
-                return Ok(collection);
-            };
-
-            let take = |&at| collection.try_snapshot(&ReadOptions::as_of(at), None);
-            let snapshots: Vec<_> = inquiry.snapshots.iter().map(take).collect::<Result<_>>()?;
-            let mut found = Vec::new();
-            for snapshot in snapshots {
-                let snapshot = snapshot.expect("it is not above the frontier");
-                found.push(ask(&collection, Arc::new(Page::whole()), snapshot).await?.rows);
-            }
-            subject.ledger.borrow_mut().close_inquiry(&inquiry, &found, self.machine().tally());
-        }
-    }
-
-    /// `collection` must be open.
-    pub fn check_status(&self, subject: &Subject, collection: &Opened) -> CollectionStatus {
-        let (status, mut ledger) = (collection.status(), subject.ledger.borrow_mut());
-        ledger.reveal(status.safe_ts);
-        assert!(status.safe_ts <= ledger.open_through(), "reads pass a load that may yet appear");
-        let slowest = status.applied_ts.values().min();
-        assert_eq!(status.applied_ts.len(), subject.documents.schema.modalities().count());
-        assert!(slowest.is_none_or(|&at| at == status.safe_ts), "wrong safe_ts in {status:?}");
-        let unbarred = ledger.promised.min(ledger.open_through());
-        assert_reaches(&status, if slowest.is_some() { ledger.shown } else { unbarred });
-        ledger.check_streams(&status);
-        ledger.shipment.reach(status.flushed_ts);
-        if subject.is_remote() || status.replication.iter().all(|it| it.unshipped_bytes == 0) {
-            let frontier = ledger.promised;
-            ledger.shipment.catch_up(frontier);
-        }
-        let (used, budget) = (self.node.host.delta_bytes(), self.node.host.config().memory.budget);
-        assert!(used <= MAX_BUDGETS * budget, "unflushed versions take {used} bytes");
-        let pins = collection.pins();
-        subject.horizon.borrow_mut().check(status.horizon, status.retention, &pins, self.now());
-        status
-    }
-}
-
-fn assert_reaches(CollectionStatus { safe_ts, .. }: &CollectionStatus, promised: Timestamp) {
-    assert!(*safe_ts >= promised, "commits were lost, from {promised} back to {safe_ts}");
 }
 
 pub async fn ask(

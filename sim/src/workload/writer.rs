@@ -5,14 +5,13 @@ use esker_model::{ErrorCode, Provenance, Result, Timestamp, Write, WriteId};
 use fastrand::Rng;
 
 use super::{
-    retrier::Sent,
-    stage::{Opened, Stage},
-    subject::Subject,
+    stage::Stage,
+    subject::{Opened, Sent, Subject},
 };
 use crate::{
     checks::Readings,
     documents::{Sources, pick},
-    model::{Change, Standing},
+    model::{Admission, Change},
 };
 
 pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> {
@@ -20,12 +19,12 @@ pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> 
     let mut sent = Vec::new();
     for _ in 0..pick(rng, &[1, 1, 1, 2, 6]) {
         let (mut batch, provenance) = {
-            let (ledger, documents) = (subject.ledger.borrow(), &subject.documents);
-            let mut provenance = documents.sources.provenance(rng, &ledger.admitted_streams());
+            let (outcomes, documents) = (subject.outcomes.borrow(), &subject.documents);
+            let mut provenance = documents.sources.provenance(rng, &outcomes.admitted_streams());
             let id = WriteId { client: rng.u64(..), sent_at: stage.now(), ..WriteId::default() };
             provenance.id = rng.bool().then_some(id);
             let at = provenance.commit_ts.unwrap_or(stage.now());
-            (documents.batch(rng, &ledger.model, at), provenance)
+            (documents.batch(rng, &outcomes.model, at), provenance)
         };
         if rng.u8(..40) == 0 {
             batch.insert(rng.usize(..=batch.len()), subject.documents.misfit(rng));
@@ -47,20 +46,20 @@ pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> 
     drop(collection);
     for (ticket, visible, provenance) in sent {
         let outcome = match visible {
-            Some(visible) => visible.await.inspect(|&at| subject.ledger.borrow_mut().reveal(at)),
+            Some(visible) => visible.await.inspect(|&at| subject.outcomes.borrow_mut().reveal(at)),
             None => ticket.wait().await,
         };
-        let mut ledger = subject.ledger.borrow_mut();
-        ledger.collect_outcomes();
+        let mut outcomes = subject.outcomes.borrow_mut();
+        outcomes.collect_outcomes();
         let is_refusal = ticket.tentative_ts().is_none() && !ticket.is_duplicate();
         match outcome.as_ref().map_err(|error| (error.code(), error)) {
             Ok(_) if ticket.is_duplicate() => {
-                let standing = ledger.streams.judge(&provenance);
-                assert_ne!(standing, Standing::New, "a duplicate came before its original");
+                let admission = outcomes.streams.judge(&provenance);
+                assert_ne!(admission, Admission::New, "a duplicate came before its original");
                 stage.note("duplicate");
             }
             Ok(_) => stage.note("commit"),
-            // The ledger has compared it with the model's.
+            // The outcomes has compared it with the model's.
             Err((code, _)) if is_refusal && code != ErrorCode::Unavailable => {
                 stage.note(code.name())
             }
@@ -85,10 +84,10 @@ pub async fn admit(
         Some(ticket) => Ok(ticket),
         None => collection.write(write, stage.node.deadline()).await,
     };
-    let mut ledger = subject.ledger.borrow_mut();
+    let mut outcomes = subject.outcomes.borrow_mut();
     let ticket = match admitted {
         Err(error) if error.code() == ErrorCode::Backpressure && subject.has_source_clock() => {
-            let is_excused = stage.weather.troubles_commits() || ledger.is_publishing();
+            let is_excused = stage.weather.troubles_commits() || outcomes.is_publishing();
             assert!(is_excused || !batch.is_empty(), "a heartbeat got {error}");
             stage.note("source pushed back");
             return Ok(None);
@@ -104,18 +103,23 @@ pub async fn admit(
         && provenance.id.is_some()
     {
         let (batch, provenance) = (batch.to_vec(), provenance.clone());
-        let arrival = ledger.arrivals + 1;
+        let arrival = outcomes.arrivals + 1;
         subject.sent.borrow_mut().push(Sent { batch, provenance, commit_ts, arrival });
     }
     let now = stage.now();
-    ledger.admit(batch, provenance, &ticket, Readings { now, ceiling: subject.clock_ceiling(now) });
+    outcomes.admit(
+        batch,
+        provenance,
+        &ticket,
+        Readings { now, ceiling: subject.clock_ceiling(now) },
+    );
     if ticket.tentative_ts().is_some() {
         batch.iter().for_each(|change| stage.note(change.kind()));
         if batch.iter().any(|change| change.if_version.is_some()) {
             stage.note("condition held");
         }
     }
-    if let Some(frontier) = ledger.admitted_streams().frontier() {
+    if let Some(frontier) = outcomes.admitted_streams().frontier() {
         subject.horizon.borrow_mut().note_advance(now, frontier);
     }
     Ok(Some(ticket))
@@ -123,10 +127,10 @@ pub async fn admit(
 
 /// On a source clock, has every partition send a heartbeat above all that has been written.
 pub async fn close_partitions(stage: &Stage, subject: &Subject, collection: &Opened) -> Result<()> {
-    let at = Timestamp(subject.ledger.borrow().admitted_streams().lead().0 + 1);
+    let at = Timestamp(subject.outcomes.borrow().admitted_streams().lead().0 + 1);
     for partition in 0..subject.documents.sources.partitions {
         let heartbeat =
-            Sources::closing(&subject.ledger.borrow().admitted_streams(), partition, at);
+            Sources::closing(&subject.outcomes.borrow().admitted_streams(), partition, at);
         if let Some(ticket) = admit(stage, subject, collection, &[], &heartbeat).await?
             && ticket.tentative_ts().is_some()
         {

@@ -10,8 +10,8 @@ use fastrand::Rng;
 
 use super::{
     follower,
-    stage::{Opened, Stage},
-    subject::Subject,
+    stage::Stage,
+    subject::{Opened, Subject},
 };
 use crate::{
     documents::{Sources, pick},
@@ -36,8 +36,8 @@ pub fn haunt(old: &Stage, rng: &mut Rng) {
     let past = |subject: &Subject| {
         let collection = subject.open_instance();
         subject.end_process();
-        let ledger = subject.ledger.borrow();
-        let (stored, streams) = (ledger.shipment.through, ledger.streams.clone());
+        let outcomes = subject.outcomes.borrow();
+        let (stored, streams) = (outcomes.shipment.through, outcomes.streams.clone());
         (subject.name, Past { collection, stored, streams })
     };
     let pasts: Rc<[_]> = stage.subjects.iter().map(past).collect();

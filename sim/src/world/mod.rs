@@ -3,8 +3,10 @@
 //! A [`World`] is the machine, and outlives the [`Process`]es that run on it.
 
 mod directory;
+mod env;
 mod faults;
 mod file;
+mod objects;
 mod operation;
 mod pages;
 mod process;
@@ -112,7 +114,7 @@ impl Drop for World {
 /// The controls of a world.
 pub struct Machine {
     this: Weak<Self>,
-    objects: Arc<Mutex<store::Objects>>,
+    objects: Arc<Mutex<objects::Objects>>,
     scheduler: Scheduler,
     pages: Arc<Mutex<PageCache>>,
     rng: RefCell<Rng>,
@@ -134,22 +136,10 @@ pub struct Machine {
 
 /// Processes and crashes.
 impl Machine {
-    pub fn start_process(&self) -> Process {
-        let alive = Rc::new(Cell::new(true));
-        self.processes.borrow_mut().push(alive.clone());
-        Process::new(self.this.upgrade().expect("its world is there"), alive)
-    }
-
     /// Ends every process where it stands. The cache stays, and nothing becomes durable. Requests
     /// that are late stay on their way.
     pub fn kill(&self) {
         self.halt();
-        self.scheduler.reap(|alive| !alive.get());
-    }
-
-    /// Ends one process, and leaves a planned crash to the next.
-    pub fn end(&self, process: &Process) {
-        process.alive.set(false);
         self.scheduler.reap(|alive| !alive.get());
     }
 

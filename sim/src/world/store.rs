@@ -1,50 +1,26 @@
-//! The shared stores of a world, and each process's link to them.
+//! A process's requests to a shared store, and what can befall them on their way.
 //!
 //! A request is an operation like any on the disk, so it can be held, trapped and failed. One that
 //! fails before it acts may still arrive later, when its process may be long gone.
 
 use std::{
     cell::Cell,
-    collections::BTreeMap,
-    ops::Range,
     path::Path,
     rc::Rc,
-    sync::{
-        Arc, Mutex, MutexGuard,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::{Arc, MutexGuard, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
-use bytes::Bytes;
-use esker_io::{Lane, Listed, Service, Tag, Verb};
+use esker_io::{Lane, Service, Verb};
 use esker_model::{ErrorCode, Result, StoreUrl};
 
-use super::{Call, Machine, Process};
+use super::{
+    Call, Machine, Process,
+    objects::{Client, Objects},
+};
 
 /// A request that was given up on arrives within this long, if it does.
 pub const LATEST_ARRIVAL_MILLIS: u64 = 3000;
-
-/// Every object of every store, by its URL.
-pub struct Objects {
-    pub by_url: BTreeMap<String, Bytes>,
-    pub max_object_bytes: u64,
-    pub ignores_conditions: bool,
-}
-
-impl Default for Objects {
-    fn default() -> Self {
-        Self { by_url: BTreeMap::new(), max_object_bytes: u64::MAX, ignores_conditions: false }
-    }
-}
-
-#[derive(Default)]
-pub struct Link {
-    is_cut: AtomicBool,
-    is_paused: AtomicBool,
-    is_root_hidden: AtomicBool,
-    is_read_only: AtomicBool,
-}
 
 impl Process {
     /// While it is cut off, each of its requests fails.
@@ -118,72 +94,5 @@ impl Machine {
                 request();
             });
         }
-    }
-}
-
-struct Client {
-    objects: Arc<Mutex<Objects>>,
-    link: Arc<Link>,
-    root: String,
-}
-
-impl Client {
-    fn reach(&self, verb: Verb) -> Result<MutexGuard<'_, Objects>> {
-        if self.link.is_cut.load(Relaxed) {
-            return Err(ErrorCode::StoreUnavailable.with(format!("cannot reach {}", self.root)));
-        }
-        if self.link.is_read_only.load(Relaxed) && matches!(verb, Verb::Put | Verb::Delete) {
-            return Err(ErrorCode::PermissionDenied.with(format!("cannot write to {}", self.root)));
-        }
-        Ok(self.objects.lock().unwrap())
-    }
-
-    fn url(&self, name: &str) -> String {
-        format!("{}{name}", self.root)
-    }
-}
-
-impl Service for Client {
-    fn get(&self, name: &str) -> Result<Option<(Bytes, Tag)>> {
-        Ok(self.reach(Verb::Get)?.by_url.get(&self.url(name)).map(|it| (it.clone(), Tag::of(it))))
-    }
-
-    fn get_range(&self, name: &str, range: Range<u64>) -> Result<Option<Bytes>> {
-        let part = |it: &Bytes| {
-            it.slice(it.len().min(range.start as usize)..it.len().min(range.end as usize))
-        };
-        Ok(self.reach(Verb::Get)?.by_url.get(&self.url(name)).map(part))
-    }
-
-    fn put(&self, name: &str, expected: Option<&Tag>, bytes: Bytes) -> Result<Option<Tag>> {
-        let mut objects = self.reach(Verb::Put)?;
-        assert!(
-            bytes.len() as u64 <= objects.max_object_bytes,
-            "{name} is too long for one upload"
-        );
-        let present = objects.by_url.get(&self.url(name)).map(|it| Tag::of(it));
-        if present.as_ref() != expected && !objects.ignores_conditions {
-            return Ok(None);
-        }
-        objects.by_url.insert(self.url(name), Bytes::copy_from_slice(&bytes));
-        Ok(Some(Tag::of(&bytes)))
-    }
-
-    fn list(&self, prefix: &str) -> Result<Vec<Listed>> {
-        let (objects, prefix) = (self.reach(Verb::List)?, self.url(prefix));
-        let listed = |(url, bytes): (&String, &Bytes)| {
-            Some(Listed { name: url.strip_prefix(&prefix)?.to_owned(), bytes: bytes.len() as u64 })
-        };
-        Ok(objects.by_url.range(prefix.clone()..).map_while(listed).collect())
-    }
-
-    fn delete(&self, names: &[String]) -> Result<()> {
-        let mut objects = self.reach(Verb::Delete)?;
-        names.iter().for_each(|name| _ = objects.by_url.remove(&self.url(name)));
-        Ok(())
-    }
-
-    fn max_object_bytes(&self) -> u64 {
-        self.objects.lock().unwrap().max_object_bytes
     }
 }

@@ -13,7 +13,7 @@ use bytes::Bytes;
 use h2::client::SendRequest;
 use tokio::{net::UnixStream, runtime, task::JoinSet};
 
-use super::Rates;
+use super::rates::Rates;
 use crate::{
     dataset::{self, Dataset},
     rig::Rig,

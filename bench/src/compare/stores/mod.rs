@@ -2,24 +2,23 @@
 //! each of them on an empty directory.
 
 mod etcd;
+mod rates;
 mod rocksdb;
 
 use std::{iter, time::Instant};
 
 use anyhow::Result;
 
-use super::KEYS;
+use self::rates::{Rates, WORKS};
 use crate::{
+    dataset::KEYS,
     load::{Load, Work},
     report::{Figure, Report, median},
     rig::Rig,
 };
 
 const ROUNDS: usize = 3;
-const WORKS: [&str; 4] = ["many puts", "one writer", "many gets", "one reader"];
 
-/// Operations a second, at each of `WORKS`.
-type Rates = [f64; WORKS.len()];
 type Peer = fn(&Rig) -> Result<Rates>;
 
 pub fn run(rig: &Rig, report: &mut Report) -> Result<()> {

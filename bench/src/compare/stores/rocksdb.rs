@@ -8,9 +8,9 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 
-use super::{KEYS, Rates};
+use super::rates::Rates;
 use crate::{
-    dataset::{Dataset, KEY_BYTES},
+    dataset::{Dataset, KEY_BYTES, KEYS},
     rig::Rig,
 };
 

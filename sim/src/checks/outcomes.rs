@@ -20,10 +20,10 @@ use super::{
 };
 use crate::{
     Tally,
-    model::{Advance, Blob, Change, Commit, Model, Place, Row, Standing, Streams, partition},
+    model::{Admission, Advance, Blob, Change, Commit, Model, Place, Row, Streams, partition},
 };
 
-pub struct Ledger {
+pub struct Outcomes {
     pub model: Model,
     /// Of all that is known to be durable.
     pub streams: Streams,
@@ -74,7 +74,7 @@ pub struct Readings {
     pub ceiling: Timestamp,
 }
 
-impl Ledger {
+impl Outcomes {
     pub fn new(partitions: u32) -> Self {
         Self {
             model: Model::default(),
@@ -152,10 +152,10 @@ impl Ledger {
         let (partition, arrival) = (partition(provenance), self.arrivals);
         let place = |commit_ts| Place { commit_ts, partition, arrival };
 
-        let standing = self.admitted_streams().judge(provenance);
-        assert_eq!(ticket.is_duplicate(), standing == Standing::Duplicate, "of {provenance:?}");
-        let expected = match (ticket.tentative_ts(), standing) {
-            (Some(at), Standing::New) => {
+        let admission = self.admitted_streams().judge(provenance);
+        assert_eq!(ticket.is_duplicate(), admission == Admission::Duplicate, "of {provenance:?}");
+        let expected = match (ticket.tentative_ts(), admission) {
+            (Some(at), Admission::New) => {
                 assert!((earliest..=latest).contains(&at), "{at} is not in {earliest}..={latest}");
                 let commit = match &provenance.author {
                     Some(author) => Ok(self.model.copy(place(at), batch, author)),
@@ -165,17 +165,17 @@ impl Ledger {
                     commit.unwrap_or_else(|code| panic!("{batch:?} got in, and no {code:?}"));
                 Expected::Commit(Entry::batch(commit, Advance::new(at, provenance)))
             }
-            (Some(_), _) => panic!("{provenance:?} got in, and it is {standing:?}"),
-            (None, Standing::Duplicate) => Expected::Duplicate,
-            (None, Standing::Refused(code)) => Expected::Refusal(vec![code]),
-            (None, Standing::New) if provenance.author.is_some() => {
+            (Some(_), _) => panic!("{provenance:?} got in, and it is {admission:?}"),
+            (None, Admission::Duplicate) => Expected::Duplicate,
+            (None, Admission::Refused(code)) => Expected::Refusal(vec![code]),
+            (None, Admission::New) if provenance.author.is_some() => {
                 let may_be_forgotten = |it: &Change| self.model.get(&it.key, latest).is_none();
                 let is_too_old = batch.iter().any(may_be_forgotten);
                 Expected::Refusal(Vec::from_iter(
                     is_too_old.then_some(ErrorCode::ReplicationTooOld),
                 ))
             }
-            (None, Standing::New) => {
+            (None, Admission::New) => {
                 // A refusal has no timestamp, and only an expiry makes one differ from the next.
                 let expiries = self.model.visible(earliest).into_iter().map(|row| row.expires_at);
                 let moments = expiries.filter(|&at| at <= latest).chain([earliest, latest]);
@@ -361,7 +361,11 @@ impl Ledger {
         }
         raised.sort_by_key(|(_, ticket, _)| ticket.number());
         for (at, ticket, provenance) in raised {
-            assert_eq!(self.admitted_streams().judge(&provenance), Standing::New, "{provenance:?}");
+            assert_eq!(
+                self.admitted_streams().judge(&provenance),
+                Admission::New,
+                "{provenance:?}"
+            );
             assert!(at > self.promised, "a load was given {at}, after {}", self.promised);
             let commit = self.model.commit(Place::of_load(at), &[]).expect("it is empty");
             let advance = Advance::new(at, &provenance).without_position();

@@ -1,32 +1,38 @@
 //! One collection as its clients know it. This outlives every process.
 
+mod import;
+mod origins;
+mod report;
+mod view;
+
 use std::{
     cell::{Cell, RefCell},
-    rc::Weak,
+    rc::{Rc, Weak},
     sync::Arc,
 };
 
 use esker_engine::Collection;
 use esker_model::{
-    CollectionId, CollectionOptions, CollectionStatus, Durability, ReadOptions, Timestamp,
+    CollectionId, CollectionOptions, CollectionStatus, Durability, Provenance, ReadOptions,
+    Timestamp,
 };
 use fastrand::Rng;
 
-use super::{
-    copier::Origins,
-    historian::Bookmark,
-    importer::Import,
-    reports::Report,
-    retrier::Sent,
-    stage::Opened,
-    views::{self, View},
+pub use self::{
+    import::{Import, Progress},
+    origins::{Origin, Origins},
+    report::{Claim, Report},
+    view::View,
 };
 use crate::{
     Process, Tally,
-    checks::{HorizonRules, Ledger},
+    checks::{HorizonRules, Outcomes},
     documents::Documents,
+    model::Change,
     questions::Question,
 };
+
+pub type Opened = Rc<Collection<Process>>;
 
 /// A page that nobody has asked for yet.
 pub struct NextPage {
@@ -43,6 +49,21 @@ impl NextPage {
     }
 }
 
+/// How far the change feed has been read, and the token that a writer gave for it.
+pub struct Bookmark {
+    pub through: Timestamp,
+    pub token: Vec<u8>,
+    pub epoch: u64,
+}
+
+/// A write that was admitted, whatever became of it then.
+pub struct Sent {
+    pub batch: Vec<Change>,
+    pub provenance: Provenance,
+    pub commit_ts: Timestamp,
+    pub arrival: u64,
+}
+
 pub struct Subject {
     pub name: &'static str,
     pub options: CollectionOptions,
@@ -50,7 +71,7 @@ pub struct Subject {
     /// What brings it into being, unless it is simply created.
     pub import: Option<Import>,
     pub views: Vec<View>,
-    pub ledger: RefCell<Ledger>,
+    pub outcomes: RefCell<Outcomes>,
     pub horizon: RefCell<HorizonRules>,
     pub next_pages: RefCell<Vec<NextPage>>,
     /// The writes that may be sent again.
@@ -77,9 +98,9 @@ impl Subject {
         let clock = options.clock.unwrap_or_default();
         Self {
             horizon: HorizonRules::new(options.retention.unwrap_or_default(), clock).into(),
-            ledger: Ledger::new(documents.sources.partitions).into(),
+            outcomes: Outcomes::new(documents.sources.partitions).into(),
             import: (rng.u8(..5) == 0).then(|| Import::new(rng, &documents, now)),
-            views: views::plan(rng, name, &documents),
+            views: view::plan(rng, name, &documents),
             sent: RefCell::default(),
             feed: Cell::default(),
             origins: Origins::new(rng, &documents),
@@ -108,23 +129,23 @@ impl Subject {
     }
 
     pub fn is_lost(&self, snapshot: Timestamp) -> bool {
-        self.ledger.borrow().shipment.is_lost(snapshot, None)
+        self.outcomes.borrow().shipment.is_lost(snapshot, None)
     }
 
     /// The next writer does not have the last one's data directory.
     pub fn expect_takeover(&self) {
-        self.ledger.borrow_mut().shipment.may_lose |= !self.is_remote() && !self.is_closed.get();
+        self.outcomes.borrow_mut().shipment.may_lose |= !self.is_remote() && !self.is_closed.get();
     }
 
     /// For the first status of each instance.
     pub fn attach(&self, status: &CollectionStatus, tally: &Tally) {
         let lost = status.replication.as_ref().map_or(&[][..], |it| &it.lost);
-        let mut ledger = self.ledger.borrow_mut();
-        ledger.attach(lost, tally);
+        let mut outcomes = self.outcomes.borrow_mut();
+        outcomes.attach(lost, tally);
         self.id.set(Some(status.id));
         if self.has_source_clock() {
             // The source will fill those timestamps anew.
-            let stands = |it: &NextPage| !ledger.shipment.is_lost(it.at, it.epoch);
+            let stands = |it: &NextPage| !outcomes.shipment.is_lost(it.at, it.epoch);
             self.next_pages.borrow_mut().retain(|it| stands(it) || it.question.token().is_some());
         } else if let Some(last) = lost.last() {
             self.latest_wall_clock.update(|latest| latest.max(last.through));
@@ -133,7 +154,7 @@ impl Subject {
 
     /// A snapshot that can be read soon, given the wall clock.
     pub fn present(&self, now: Timestamp) -> Timestamp {
-        if self.has_source_clock() { self.ledger.borrow().promised } else { now }
+        if self.has_source_clock() { self.outcomes.borrow().promised } else { now }
     }
 
     /// Call before and after the wall clock goes back.
@@ -149,7 +170,7 @@ impl Subject {
     }
 
     pub fn end_process(&self) {
-        self.ledger.borrow_mut().end_process();
+        self.outcomes.borrow_mut().end_process();
         self.instance.take();
         self.import.iter().for_each(Import::end_process);
     }
