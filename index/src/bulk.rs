@@ -11,7 +11,7 @@ use esker_model::{
 
 use crate::{
     Access, Chain, Documents, HashedKey, KeyMerge, Read, Run, Source, Stored, Window,
-    set::partition_point,
+    bisect::partition_point,
 };
 
 /// Above the positions of all batches, since a source clock may give one the same timestamp.

@@ -128,6 +128,7 @@ impl<'a> Chain<'a> {
     }
 
     /// How many keys in `range` would be visible at `snapshot` if no commit followed these sets.
+    /// A set's mask and its expired puts together make the rule of [`visibility`](crate::visibility).
     pub fn count(self, range: &KeyRange, snapshot: Timestamp, access: Access) -> Read<u64> {
         let sets = self.up_to(snapshot).0;
         access.allow(Work::RangeSeeks(if range.is_all() { 0 } else { sets.len() }))?;

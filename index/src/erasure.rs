@@ -7,6 +7,8 @@ use esker_model::{
     Annotation, Author, COMMIT_NOTE_KEY, CommitNote, KeyRange, Result, Timestamp, Version,
 };
 
+use crate::visibility;
+
 /// Hides every version in `range` that was committed before `at`, from that snapshot on.
 #[derive(Clone, Debug)]
 pub struct Erasure {
@@ -135,8 +137,7 @@ impl Probe<'_> {
         if *latest <= self.commit_ts || reach.is_some_and(|reach| reach <= self.key) {
             return false;
         }
-        (self.commit_ts < *at
-            && *at <= self.snapshot
+        (visibility::erases(*at, self.commit_ts, self.snapshot)
             && range.contains(self.key)
             && is_wanted(erasure))
             || self.any_in(tree, start, middle, is_wanted)

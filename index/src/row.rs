@@ -12,7 +12,7 @@ use zerocopy::{
     little_endian::{U16, U32, U64},
 };
 
-use crate::{Stored, StoredBody, set::format::Stamp, simd};
+use crate::{Stored, StoredBody, simd};
 
 pub(crate) const TOMBSTONE: u8 = 1;
 /// An expiry follows the header.
@@ -164,6 +164,18 @@ impl Stored<'_> {
 
 pub(crate) fn flag(bit: u8, is_set: bool) -> u8 {
     if is_set { bit } else { 0 }
+}
+
+/// The timestamp of a bulk commit, in whose sets every timestamp of a commit is stored as zero.
+/// It is itself zero for any other set.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Stamp(pub Timestamp);
+
+impl Stamp {
+    #[inline]
+    pub fn on(self, stored: U64) -> Timestamp {
+        Timestamp(stored.get() | self.0.0)
+    }
 }
 
 /// A row's header and key, with or without the payload that follows them.

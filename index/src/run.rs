@@ -5,7 +5,7 @@ use std::ops::Range;
 use esker_model::{KeyRange, Timestamp, Version, VersionId};
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Access, Documents, Read};
+use crate::{Access, Read, Stored};
 
 /// A key with the hash that every layer looks it up by.
 #[derive(Clone, Copy)]
@@ -59,6 +59,16 @@ pub trait Run {
     }
 }
 
+/// A layer's versions, by ordinal.
+pub trait Documents {
+    fn key_at(&self, ordinal: u32, access: Access) -> Read<&[u8]>;
+
+    fn version_at(&self, ordinal: u32, access: Access) -> Read<Version<'_>>;
+
+    /// A hint that the version's vector, of this many bytes, is about to be read.
+    fn prefetch_vector(&self, _ordinal: u32, _bytes: usize) {}
+}
+
 /// A run that a set can be built from. Its versions have dense ordinals. For helper threads.
 pub trait Source: Run + Documents {
     fn window(&self) -> Window;
@@ -72,39 +82,4 @@ pub trait Source: Run + Documents {
 
     /// The id and ordinal of the version at `index` in commit order.
     fn committed(&self, index: u32) -> Read<(VersionId, u32)>;
-}
-
-/// A version as it is stored, which lets a merge copy a packed body without unpacking it.
-#[derive(Clone, Copy)]
-pub struct Stored<'a> {
-    pub id: VersionId,
-    pub expires_at: Timestamp,
-    /// With the other parts of the payload.
-    pub body: StoredBody<'a>,
-    /// The flags that name those parts.
-    pub parts: u8,
-}
-
-#[derive(Clone, Copy)]
-pub enum StoredBody<'a> {
-    Tombstone(&'a [u8]),
-    Plain(&'a [u8]),
-    /// LZ4, whose dictionary is the key's nearest newer plain body.
-    Packed {
-        bytes: &'a [u8],
-        plain_bytes: u32,
-    },
-}
-
-impl<'a> StoredBody<'a> {
-    #[inline]
-    pub fn is_tombstone(self) -> bool {
-        matches!(self, Self::Tombstone(_))
-    }
-
-    #[inline]
-    pub fn bytes(self) -> &'a [u8] {
-        let (Self::Tombstone(bytes) | Self::Plain(bytes) | Self::Packed { bytes, .. }) = self;
-        bytes
-    }
 }

@@ -4,27 +4,13 @@
 
 use std::ops::Range;
 
-use esker_model::{FieldReader, Modality, Version};
 use fixedbitset::FixedBitSet;
 use zerocopy::FromBytes;
 
-use crate::{
-    Access, Read, metadata, semantic,
-    set::blocks::{Blocks, Entry},
-};
+use crate::{Access, Read, blocks::Blocks, layout::Entry};
 
 pub const WORD_BITS: u32 = 64;
 const _: () = assert!(usize::BITS == WORD_BITS, "stored bitmaps are laid over bit sets");
-
-/// A layer's versions, by ordinal.
-pub trait Documents {
-    fn key_at(&self, ordinal: u32, access: Access) -> Read<&[u8]>;
-
-    fn version_at(&self, ordinal: u32, access: Access) -> Read<Version<'_>>;
-
-    /// A hint that the version's vector, of this many bytes, is about to be read.
-    fn prefetch_vector(&self, _ordinal: u32, _bytes: usize) {}
-}
 
 /// A segment that owns its bytes.
 pub struct BuiltSegment {
@@ -33,22 +19,6 @@ pub struct BuiltSegment {
 }
 
 impl BuiltSegment {
-    /// Indexes the first of `ordinals`, and as many more as one segment should hold.
-    pub fn new(
-        modality: Modality,
-        reader: &FieldReader,
-        documents: &dyn Documents,
-        ordinals: Range<u32>,
-        purpose: Purpose,
-    ) -> Read<Self> {
-        match (modality, reader.schema().vector) {
-            (Modality::Semantic, Some(space)) => {
-                semantic::build(space, documents, ordinals, purpose)
-            }
-            _ => metadata::build(reader, documents, ordinals),
-        }
-    }
-
     pub fn view(&self) -> Segment<'_> {
         Segment { ordinals: self.ordinals.clone(), place: Place::Memory(&self.bytes) }
     }

@@ -70,19 +70,4 @@ impl<'a> Version<'a> {
     pub fn content_bytes(&self) -> usize {
         self.body.iter().chain(&self.vector).chain(&self.note).map(|part| part.len()).sum()
     }
-
-    /// The first snapshot that hides this version even if it is still its key's winner.
-    #[inline]
-    pub fn hidden_from(&self) -> Timestamp {
-        if self.body.is_some() { self.expires_at } else { Timestamp::ZERO }
-    }
-
-    /// The visibility rule, to which every index is subordinate.
-    ///
-    /// `self` must be the key's winner at `snapshot`: its highest version at or below it, with no
-    /// range tombstone over it. A hidden winner hides the key; an older version never shows through.
-    #[inline]
-    pub fn is_visible_at(&self, snapshot: Timestamp) -> bool {
-        snapshot < self.hidden_from()
-    }
 }

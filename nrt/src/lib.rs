@@ -2,6 +2,12 @@
 //!
 //! It assigns no timestamps, publishes nothing and acknowledges nothing. Whoever reads it names a
 //! snapshot, and sees no version above that.
+//!
+//! Modules, lowest first:
+//!
+//! - `budget`: memory budgets, and the pressure when they fill.
+//! - `delta`: the versions of one window of commits, in memory.
+//! - `spill`: frozen deltas, written to temporary sets.
 
 mod budget;
 mod delta;

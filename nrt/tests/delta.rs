@@ -72,7 +72,8 @@ fn every_read_agrees_with_the_list_at_every_stage_of_growth() {
             let expected: Vec<_> = in_range().cloned().collect();
             assert_eq!(scan(&sorted_runs(delta), &range, snapshot), expected);
 
-            let gained = in_range().filter(|it| it.is_visible_at(snapshot)).count();
+            let gained =
+                in_range().filter(|it| it.body.is_some() && snapshot < it.expires_at).count();
             let lost = in_range().filter(|it| snapshot < hidden_from_before(it.key)).count();
             let older = |key: HashedKey<'_>| Ok(hidden_from_before(key.bytes));
             let change = delta.count_change(&range, snapshot, Access::Helper, &older).unwrap();

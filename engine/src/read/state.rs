@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use esker_index::{Access, Chain, Erasure, ExtentSet, HashedKey, Read, Source};
+use esker_index::{Access, Chain, Erasure, ExtentSet, HashedKey, Read, Source, visibility};
 use esker_model::{Author, CollectionId, FieldReader, KeyRange, Timestamp, Version};
 use esker_nrt::{Delta, VisibleCache};
 
@@ -81,10 +81,11 @@ impl ReadState {
         Author { clock: commit_ts, origin: self.origin.id.to_string() }
     }
 
-    /// The visibility rule in full, for a key's winner at `snapshot`.
+    /// Whether a key's winner at `snapshot` is [visible](visibility).
     #[inline]
     pub fn shows(&self, winner: &Version<'_>, snapshot: Timestamp) -> bool {
-        winner.is_visible_at(snapshot) && !self.erases(winner.key, winner.id.commit_ts, snapshot)
+        let is_erased = || self.erases(winner.key, winner.id.commit_ts, snapshot);
+        visibility::is_visible(winner, snapshot, is_erased)
     }
 
     /// The key's highest version at or below `snapshot`, visible or not.
@@ -105,7 +106,7 @@ impl ReadState {
             let older = |key: HashedKey<'_>| {
                 let newest = self.winner_below(index, key, Timestamp::MAX, access)?;
                 let newest = newest.filter(|it| !self.erases(it.key, it.id.commit_ts, snapshot));
-                Ok(newest.map_or(Timestamp::ZERO, |version| version.hidden_from()))
+                Ok(newest.map_or(Timestamp::ZERO, |version| visibility::hidden_from(&version)))
             };
             total = total.strict_add_signed(delta.count_change(range, snapshot, access, &older)?);
         }

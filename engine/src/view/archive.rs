@@ -5,7 +5,7 @@
 
 use std::ops::RangeInclusive;
 
-use esker_index::{Access, Read};
+use esker_index::{Access, Read, visibility};
 use esker_io::Env;
 use esker_model::{
     Author, Change, Consistency, Error, ErrorCode, KeyRange, ReadOptions, Result, Revision,
@@ -124,7 +124,7 @@ impl Archive {
             expires_at,
             range,
         };
-        Ok(row.is_visible_at(self.now).then_some(revision))
+        Ok(visibility::is_unexpired_put(row, self.now).then_some(revision))
     }
 
     pub fn find(

@@ -8,9 +8,8 @@ use zerocopy::{Immutable, IntoBytes, little_endian::U64};
 
 use crate::{
     Window,
-    set::format::{
-        BLOCK_BYTES, FORMAT, Footer, MAGIC, Section, SectionEntry, Trailer, block_checksum,
-    },
+    blocks::{BLOCK_BYTES, block_checksum},
+    set::format::{FORMAT, Footer, MAGIC, Section, SectionEntry, Trailer},
 };
 
 const WRITE_BYTES: usize = 128 << 10;

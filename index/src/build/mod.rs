@@ -4,29 +4,34 @@
 //! keep to its cap by adding sizes. Search indexes are built anew, and may grow a little.
 
 mod file;
+mod input;
 mod past;
+mod renumbering;
 mod segments;
 
-use std::{io::Write, ops::Range};
+use std::io::Write;
 
 use esker_model::{COMMIT_NOTE_KEY, FieldReader, KeyRange, Result, Timestamp};
 use zerocopy::little_endian::{U32, U64};
 
-use self::{file::SetFile, past::PastWriter, segments::Output};
+use self::{
+    file::SetFile,
+    input::Origin,
+    past::{KeyWithPast, PastWriter},
+    renumbering::{DROPPED, Renumbering},
+    segments::Output,
+};
+pub use self::{input::Input, segments::build_segment};
 use crate::{
-    Access, Erasure, Garbage, HashedKey, KeyMerge, Read, Run, Source, Stored, Supersession, Window,
-    on_helper, row,
+    Access, Erasure, HashedKey, KeyMerge, Read, Run, Stored, Supersession, Window, on_helper, row,
     set::{
         filter,
         format::{
-            CommitEntry, ExpiryEntry, FENCE_SPACING, Fence, Section, SupersessionEntry, fence,
+            CommitEntry, KEY_SAMPLE_SPACING, KeySample, Section, SupersessionEntry, key_sample,
         },
         key_table,
     },
 };
-
-/// In a map of ordinals, a version that is not in the output.
-const DROPPED: u32 = u32::MAX;
 
 pub struct Build<'a> {
     /// Oldest first, and at least one.
@@ -37,51 +42,20 @@ pub struct Build<'a> {
     pub salt: u64,
 }
 
-pub struct Input<'a> {
-    pub source: &'a dyn Source,
-    pub garbage: Garbage,
-}
-
 #[derive(Clone, Copy, Debug)]
 pub struct SetSummary {
     pub bytes: u64,
     /// The set holds neither a version nor a record, so the chain is the same without it.
     pub is_empty: bool,
-    /// See [`Garbage::reaped`].
+    /// See [`Garbage::reaped`](crate::Garbage::reaped).
     pub reaped: Timestamp,
-}
-
-/// A version in the inputs.
-#[derive(Clone, Copy, Default)]
-struct Origin {
-    input: u32,
-    ordinal: u32,
-}
-
-/// A key with older versions, which are written once all current rows are.
-struct KeyWithPast {
-    rank: u32,
-    current_ts: Timestamp,
-    current: Origin,
-    /// Where the current row's body ends in the file.
-    current_end: u64,
-    past: Range<u32>,
-}
-
-/// What is noted about every version on its way to the file.
-struct Ledger {
-    /// For each input, the new ordinal of each of its versions.
-    ordinals: Vec<Vec<u32>>,
-    next_ordinal: u32,
-    expiries: Vec<ExpiryEntry>,
-    tombstones: Vec<U32>,
 }
 
 #[derive(Default)]
 struct CurrentRows {
     offsets: Vec<U64>,
     hashes: Vec<u64>,
-    fences: Vec<Fence>,
+    key_samples: Vec<KeySample>,
     keys_with_past: Vec<KeyWithPast>,
     past: Vec<Origin>,
 }
@@ -94,61 +68,58 @@ impl<'a> Build<'a> {
     }
 
     fn write_sections(mut self, mut file: SetFile<'_>) -> Read<SetSummary> {
-        let unmapped = |input: &Input<'_>| vec![DROPPED; input.source.version_count() as usize];
-        let mut ledger = Ledger {
-            ordinals: self.inputs.iter().map(unmapped).collect(),
-            next_ordinal: 0,
-            expiries: Vec::new(),
-            tombstones: Vec::new(),
-        };
-
+        let mut renumbering = Renumbering::new(&self.inputs);
         file.begin(Section::Rows);
-        let current = self.write_current_rows(&mut file, &mut ledger)?;
+        let current = self.write_current_rows(&mut file, &mut renumbering)?;
         file.begin(Section::PastRows);
         let mut past = PastWriter::default();
         let mut versions = Vec::new();
         for key in &current.keys_with_past {
             versions.clear();
             for &origin in &current.past[key.past.start as usize..key.past.end as usize] {
-                versions.push(ledger.note(origin, self.stored(origin)?));
+                versions.push(renumbering.assign(origin, self.stored(origin)?));
             }
             past.write_key(&mut file, key, self.stored(key.current)?.body, &versions)?;
         }
 
         file.put_section(Section::RowOffsets, &current.offsets)?;
         file.put_section(Section::PastIndex, &past.into_index())?;
-        file.put_section(Section::Fences, &current.fences)?;
+        file.put_section(Section::KeySamples, &current.key_samples)?;
         file.put_section(Section::KeyFilter, &filter::build(&current.hashes))?;
         file.put_section(Section::KeyTable, &key_table::build(&current.hashes, &current.offsets))?;
         let current_count = current.offsets.len() as u32;
-        file.put_section(Section::Erasures, &self.erasing_commit_notes(&ledger)?)?;
+        file.put_section(Section::Erasures, &self.erasing_commit_notes(&renumbering)?)?;
         drop(current);
         if !self.reader.schema().is_empty() {
-            let output = Output { inputs: &self.inputs, origins: ledger.origins() };
+            let output = Output { inputs: &self.inputs, origins: renumbering.origins() };
             output.write_segments(&mut file, self.reader, current_count)?;
         }
 
-        self.write_commits(&mut file, &ledger)?;
+        self.write_commits(&mut file, &renumbering)?;
         self.supersessions.sort_unstable();
         file.begin(Section::Supersessions);
         for record in &self.supersessions {
             file.put(&SupersessionEntry { target: record.target.into(), at: record.at.0.into() })?;
         }
-        ledger.expiries.sort_unstable_by_key(|put| (put.expires_at.get(), put.ordinal.get()));
-        file.put_section(Section::Expiries, &ledger.expiries)?;
-        file.put_section(Section::Tombstones, &ledger.tombstones)?;
+        renumbering.expiries.sort_unstable_by_key(|put| (put.expires_at.get(), put.ordinal.get()));
+        file.put_section(Section::Expiries, &renumbering.expiries)?;
+        file.put_section(Section::Tombstones, &renumbering.tombstones)?;
 
         let newest = &self.inputs[self.inputs.len() - 1];
         let window = Window {
             first: self.inputs[0].source.window().first,
             last: newest.garbage.end.unwrap_or(newest.source.window().last),
         };
-        let is_empty = ledger.next_ordinal == 0 && self.supersessions.is_empty();
+        let is_empty = renumbering.next_ordinal == 0 && self.supersessions.is_empty();
         let reaped = self.inputs.iter().map(|input| input.garbage.reaped).max().unwrap_or_default();
         Ok(SetSummary { bytes: file.finish(window)?, is_empty, reaped })
     }
 
-    fn write_current_rows(&self, file: &mut SetFile<'_>, ledger: &mut Ledger) -> Read<CurrentRows> {
+    fn write_current_rows(
+        &self,
+        file: &mut SetFile<'_>,
+        renumbering: &mut Renumbering,
+    ) -> Read<CurrentRows> {
         let runs = self.inputs.iter().map(|input| input.source as &dyn Run);
         let mut keys = KeyMerge::new(runs, &KeyRange::all(), false, Access::Helper)?;
         let mut rows = CurrentRows::default();
@@ -168,10 +139,10 @@ impl<'a> Build<'a> {
             }
             let Some(current) = current else { continue };
 
-            let rank = ledger.next_ordinal;
-            let stored = ledger.note(current, self.stored(current)?);
-            if rank.is_multiple_of(FENCE_SPACING) {
-                rows.fences.push(fence(key));
+            let rank = renumbering.next_ordinal;
+            let stored = renumbering.assign(current, self.stored(current)?);
+            if rank.is_multiple_of(KEY_SAMPLE_SPACING) {
+                rows.key_samples.push(key_sample(key));
             }
             rows.hashes.push(HashedKey::new(key).hash);
             rows.offsets.push(file.offset().into());
@@ -192,9 +163,9 @@ impl<'a> Build<'a> {
     }
 
     /// Commit notes have the lowest key of all.
-    fn erasing_commit_notes(&self, ledger: &Ledger) -> Read<Vec<U32>> {
+    fn erasing_commit_notes(&self, renumbering: &Renumbering) -> Read<Vec<U32>> {
         let mut erasing = Vec::new();
-        for (Input { source, .. }, renumbered) in self.inputs.iter().zip(&ledger.ordinals) {
+        for (Input { source, .. }, renumbered) in self.inputs.iter().zip(&renumbering.ordinals) {
             let mut commit_notes = Vec::new();
             if source.key_count() > 0 && source.key(0, Access::Helper)? == COMMIT_NOTE_KEY {
                 source.ordinals(0, &mut |ordinal| commit_notes.push(ordinal))?;
@@ -210,9 +181,9 @@ impl<'a> Build<'a> {
     }
 
     /// The inputs' windows are in order, so their commit orders need only be joined end to end.
-    fn write_commits(&self, file: &mut SetFile<'_>, ledger: &Ledger) -> Read<()> {
+    fn write_commits(&self, file: &mut SetFile<'_>, renumbering: &Renumbering) -> Read<()> {
         file.begin(Section::Commits);
-        for (input, ordinals) in self.inputs.iter().zip(&ledger.ordinals) {
+        for (input, ordinals) in self.inputs.iter().zip(&renumbering.ordinals) {
             for index in 0..input.source.version_count() {
                 let (id, old_ordinal) = input.source.committed(index)?;
                 let ordinal = ordinals[old_ordinal as usize];
@@ -232,32 +203,5 @@ impl<'a> Build<'a> {
         } else {
             stored
         })
-    }
-}
-
-impl Ledger {
-    /// Where each new ordinal came from.
-    fn origins(&self) -> Vec<Origin> {
-        let mut origins = vec![Origin::default(); self.next_ordinal as usize];
-        for (input, ordinals) in (0..).zip(&self.ordinals) {
-            for (ordinal, &new) in (0..).zip(ordinals).filter(|(_, new)| **new != DROPPED) {
-                origins[new as usize] = Origin { input, ordinal };
-            }
-        }
-        origins
-    }
-
-    /// Gives the version the next ordinal.
-    fn note<'a>(&mut self, origin: Origin, stored: Stored<'a>) -> Stored<'a> {
-        let ordinal = self.next_ordinal;
-        self.next_ordinal += 1;
-        self.ordinals[origin.input as usize][origin.ordinal as usize] = ordinal;
-        if stored.body.is_tombstone() {
-            self.tombstones.push(ordinal.into());
-        } else if stored.expires_at != Timestamp::MAX {
-            let expires_at = stored.expires_at.0.into();
-            self.expiries.push(ExpiryEntry { expires_at, ordinal: ordinal.into() });
-        }
-        stored
     }
 }

@@ -5,11 +5,13 @@
 //! always the nearest newer plain body. Later merges keep that one plain, and so can copy the
 //! packed bytes as they are.
 
+use std::ops::Range;
+
 use esker_model::{Result, Timestamp};
 use lz4_flex::block::{compress_into_with_dict, get_maximum_output_size};
 use zerocopy::{IntoBytes, little_endian::U64};
 
-use super::{KeyWithPast, file::SetFile};
+use super::{file::SetFile, input::Origin};
 use crate::{
     Stored, StoredBody,
     row::{EXPIRES, TOMBSTONE, flag},
@@ -19,6 +21,16 @@ use crate::{
 const MIN_PACKED_BODY_BYTES: usize = 128;
 /// After this many bodies in a row that did not shrink, only one in so many is tried.
 const PATIENCE: u32 = 32;
+
+/// A key with older versions, which are written once all current rows are.
+pub struct KeyWithPast {
+    pub rank: u32,
+    pub current_ts: Timestamp,
+    pub current: Origin,
+    /// Where the current row's body ends in the file.
+    pub current_end: u64,
+    pub past: Range<u32>,
+}
 
 #[derive(Default)]
 pub struct PastWriter {

@@ -5,11 +5,28 @@ use std::ops::Range;
 
 use esker_model::{FieldReader, Modality, Version, pace::give_way};
 
-use super::{Input, Origin, file::SetFile};
+use super::{
+    file::SetFile,
+    input::{Input, Origin},
+};
 use crate::{
-    Access, BuiltSegment, Documents, Purpose, Read,
+    Access, BuiltSegment, Documents, Purpose, Read, metadata, semantic,
     set::format::{METADATA_INDEX, SEMANTIC_INDEX, Section, SegmentEntry},
 };
+
+/// Indexes the first of `ordinals`, and as many more as one segment should hold.
+pub fn build_segment(
+    modality: Modality,
+    reader: &FieldReader,
+    documents: &dyn Documents,
+    ordinals: Range<u32>,
+    purpose: Purpose,
+) -> Read<BuiltSegment> {
+    match (modality, reader.schema().vector) {
+        (Modality::Semantic, Some(space)) => semantic::build(space, documents, ordinals, purpose),
+        _ => metadata::build(reader, documents, ordinals),
+    }
+}
 
 /// The versions of the set that is being written, read from its inputs.
 pub(super) struct Output<'a> {
@@ -30,8 +47,7 @@ impl Output<'_> {
         for modality in reader.schema().modalities() {
             for mut rest in [0..current, current..self.origins.len() as u32] {
                 while !rest.is_empty() {
-                    let built =
-                        BuiltSegment::new(modality, reader, self, rest.clone(), Purpose::Set)?;
+                    let built = build_segment(modality, reader, self, rest.clone(), Purpose::Set)?;
                     rest.start = built.ordinals.end;
                     table.push(entry(modality, built.ordinals, file.put_aligned(&built.bytes)?));
                 }

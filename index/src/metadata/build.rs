@@ -7,12 +7,17 @@ use indexmap::IndexMap;
 use smallvec::SmallVec;
 use zerocopy::{IntoBytes, little_endian::U32};
 
-use super::{Analyzer, MAX_DOCUMENTS, Topic, dictionary, name, postings};
+use super::{
+    Analyzer, dictionary,
+    names::{Topic, name},
+    postings,
+};
 use crate::{
     Access, BuiltSegment, Documents, Read,
     segment::{Word, origin, set_bit, word_count},
 };
 
+const MAX_DOCUMENTS: u32 = 1 << 16;
 /// A segment ends early once its builder holds about this much.
 const MAX_BUILDER_BYTES: usize = 32 << 20;
 

@@ -5,11 +5,7 @@ use std::ops::Range;
 use esker_model::pace::give_way_at;
 use zerocopy::{IntoBytes, big_endian, little_endian::U32};
 
-use crate::{
-    Access, Read,
-    segment::Segment,
-    set::{format::layout, partition_point},
-};
+use crate::{Access, Read, bisect::partition_point, layout::layout, segment::Segment};
 
 layout! {
     /// A name and its content reach to the next entry's. One more entry marks the last ends.

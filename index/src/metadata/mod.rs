@@ -5,6 +5,7 @@
 mod analyzer;
 mod build;
 mod dictionary;
+mod names;
 mod postings;
 
 use std::ops::{Bound, Range};
@@ -15,42 +16,20 @@ use zerocopy::{
     little_endian::{U16, U32, U64},
 };
 
-use self::dictionary::Dictionary;
 pub(crate) use self::{
     analyzer::Analyzer,
     build::build,
     postings::{Cursor, Postings},
 };
+use self::{
+    dictionary::Dictionary,
+    names::{PREFIX_BYTES, Topic, name},
+};
 use crate::{
     Access, Read,
+    layout::array,
     segment::{Segment, Word},
-    set::blocks::Entry,
 };
-
-const MAX_DOCUMENTS: u32 = 1 << 16;
-
-/// The first byte of a name in the dictionary. The field's place is the second.
-#[derive(Clone, Copy)]
-enum Topic {
-    /// A bitmap of the documents in which the field has a value.
-    Presence = 0,
-    /// For a text field, the sum of its lengths in terms, then its length in each document.
-    Lengths = 1,
-    /// The name goes on with a value, and leads to the documents that have it, ascending.
-    Value = 2,
-    /// The name goes on with a term, and leads to its [`Postings`].
-    Term = 3,
-}
-
-type Name = smallvec::SmallVec<[u8; 32]>;
-
-const PREFIX_BYTES: usize = 2;
-
-fn name(topic: Topic, field: usize, rest: &[u8]) -> Name {
-    let mut name = Name::from_slice(&[topic as u8, field as u8]);
-    name.extend_from_slice(rest);
-    name
-}
 
 pub(crate) struct MetadataIndex<'a> {
     pub segment: Segment<'a>,
@@ -113,8 +92,4 @@ impl<'a> MetadataIndex<'a> {
     pub fn holders(&self, places: Range<usize>) -> Read<&'a [U16]> {
         self.dictionary.contents(places).map(array)
     }
-}
-
-fn array<T: Entry>(bytes: &[u8]) -> &[T] {
-    <[T]>::ref_from_bytes(bytes).expect("the length is a whole number of entries")
 }

@@ -9,8 +9,8 @@ use zerocopy::{
     little_endian::{U16, U32},
 };
 
-use super::array;
 use crate::{
+    layout::array,
     row::flag,
     segment::{WORD_BITS, Word, has_bit, ones, set_bit},
     simd,

@@ -5,7 +5,7 @@ use fixedbitset::FixedBitSet;
 
 use super::{Document, Hit, Layer, Matches, mark};
 use crate::{
-    Meter, Read, Work, metadata::MetadataIndex, semantic::SemanticIndex, set::partition_point,
+    Meter, Read, Work, bisect::partition_point, metadata::MetadataIndex, semantic::SemanticIndex,
 };
 
 struct Evaluation<'a> {

@@ -22,7 +22,7 @@ use super::{
 use crate::{
     Read, Work,
     segment::ones,
-    semantic::{List, Outlook, Probe, SemanticIndex},
+    semantic::{List, ListEstimate, Probe, SemanticIndex},
     simd::{self, BLOCK_SLOTS},
 };
 
@@ -35,8 +35,8 @@ const DETAILS_AHEAD: usize = 16;
 const VECTORS_AHEAD: usize = 3;
 
 // Standard deviations by which an estimate is given the benefit of the doubt.
-const SIGNS_MARGIN: f32 = 2.5;
-const DETAIL_MARGIN: f32 = 2.5;
+const SIGNS_ERROR_BOUND: f32 = 2.5;
+const DETAIL_ERROR_BOUND: f32 = 2.5;
 // At the default effort:
 /// The slots of eligible rows that every search looks at.
 const LEAST_SLOTS: f32 = 4000.0;
@@ -58,7 +58,7 @@ struct Part<'m, 'a> {
     eligible: usize,
     lists: &'a [List],
     /// Of each list.
-    outlooks: Vec<Outlook>,
+    list_estimates: Vec<ListEstimate>,
 }
 
 /// A row whose detail is on its way to the cache.
@@ -74,7 +74,7 @@ struct Search<'m, 'a> {
     matches: &'m Matches<'a>,
     probe: &'m Probe<'m>,
     parts: &'m [Part<'m, 'a>],
-    /// Widens the margins.
+    /// Widens the error bounds.
     caution: f32,
     /// By part, the documents that have been candidates, since each is in two lists.
     met: Vec<FixedBitSet>,
@@ -97,7 +97,7 @@ impl<'a> Matches<'a> {
                 for part in &mut parts {
                     let (count, vector_bytes) = (part.lists.len(), probe.vector_bytes());
                     self.meter.spend(Work::Centroids { count, vector_bytes })?;
-                    part.outlooks = probe.survey(&part.index)?;
+                    part.list_estimates = probe.survey(&part.index)?;
                 }
                 let mut search = Search {
                     matches: self,
@@ -131,8 +131,8 @@ impl<'a> Matches<'a> {
                 let index = SemanticIndex::open(segment, self.meter.access)?;
                 let eligible = simd::common_ones(segment.words_of(matching), index.presence);
                 if eligible > 0 {
-                    let (lists, outlooks) = (index.lists()?, Vec::new());
-                    parts.push(Part { layer, index, matching, eligible, lists, outlooks });
+                    let (lists, list_estimates) = (index.lists()?, Vec::new());
+                    parts.push(Part { layer, index, matching, eligible, lists, list_estimates });
                 }
             }
         }
@@ -196,8 +196,8 @@ impl<'a> Search<'_, 'a> {
                 flat.push(at);
             } else {
                 let promise =
-                    |(list, it): (_, &Outlook)| ordered(self.probe.promise(list, it.base));
-                let promises = part.lists.iter().zip(&part.outlooks).map(promise);
+                    |(list, it): (_, &ListEstimate)| ordered(self.probe.promise(list, it.base));
+                let promises = part.lists.iter().zip(&part.list_estimates).map(promise);
                 ahead.extend(
                     promises.zip(0..).map(|(promise, list)| Prospect::new(promise, at, list)),
                 );
@@ -207,7 +207,7 @@ impl<'a> Search<'_, 'a> {
         // Far from the origin, rounding may leave the order of many lists to chance.
         let tied = ahead.peek().map_or(0, |best| {
             let (part, list) = (&self.parts[best.part()], best.list());
-            let Outlook { base, doubt, .. } = part.outlooks[list];
+            let ListEstimate { base, doubt, .. } = part.list_estimates[list];
             ordered(self.probe.promise(&part.lists[list], base - 2.0 * doubt))
         });
 
@@ -237,18 +237,19 @@ impl<'a> Search<'_, 'a> {
 
     fn scan(&mut self, at: usize, list: usize, progress: u32) -> Read<()> {
         let (part, probe) = (&self.parts[at], self.probe);
-        let (outlook, blocks) = (part.outlooks[list], part.lists[list].blocks());
+        let (list_estimate, blocks) = (part.list_estimates[list], part.lists[list].blocks());
         let (count, vector_bytes) = (blocks.len(), probe.vector_bytes());
         self.matches.meter.spend(Work::CacheMisses(1))?;
         self.matches.meter.spend(Work::CodeBlocks { count, vector_bytes })?;
-        let (segment, margin) = (&part.index.segment, SIGNS_MARGIN * self.caution);
+        let (segment, error_bound) = (&part.index.segment, SIGNS_ERROR_BOUND * self.caution);
         self.met[at].grow(segment.ordinals.len());
         let ordinals = part.index.ordinals(blocks.clone())?;
         simd::prefetch(ordinals.as_flattened().as_bytes());
         let mut blocks = part.index.blocks(blocks)?.zip(ordinals).peekable();
         while let Some((codes, ordinals)) = blocks.next() {
             blocks.peek().inspect(|next| simd::prefetch(next.0));
-            let mut reaching = probe.reaching(codes, outlook, margin, self.shortlist.floor());
+            let mut reaching =
+                probe.reaching(codes, list_estimate, error_bound, self.shortlist.floor());
             while reaching != 0 {
                 // A vacant slot has an ordinal that no layer reaches.
                 let ordinal = ordinals[reaching.trailing_zeros() as usize % BLOCK_SLOTS].get();
@@ -276,10 +277,10 @@ impl<'a> Search<'_, 'a> {
     }
 
     fn weigh(&mut self) {
-        let margin = DETAIL_MARGIN * self.caution.max(1.0);
+        let error_bound = DETAIL_ERROR_BOUND * self.caution.max(1.0);
         for Candidate { part, ordinal, detail, progress } in self.candidates.drain(..) {
             let part = &self.parts[part];
-            let bounds = self.probe.bounds(detail, &part.outlooks, margin);
+            let bounds = self.probe.bounds(detail, &part.list_estimates, error_bound);
             self.shortlist.offer(bounds, part.document(ordinal), progress);
         }
     }

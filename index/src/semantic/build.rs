@@ -6,10 +6,10 @@ use esker_model::{VectorSpace, pace::give_way_at, vector::numbers};
 use zerocopy::{FromBytes, IntoBytes, little_endian::U32};
 
 use super::{
-    Detail, Factors, Header, Layout, VACANT,
     centroids::{Centroids, Coarse},
     code::{Estimator, Residual},
-    detail_bytes, rotation,
+    format::{Detail, Factors, Header, Layout, VACANT, detail_bytes},
+    rotation,
 };
 use crate::{
     Access, BuiltSegment, Documents, Purpose, Read,

@@ -6,7 +6,7 @@
 use esker_model::pace::give_way;
 use zerocopy::{FromZeros, transmute_mut};
 
-use super::{List, rotation::dot};
+use super::{format::List, rotation::dot};
 use crate::simd::{self, low_byte, widened};
 
 const ITERATIONS: usize = 4;

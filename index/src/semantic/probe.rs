@@ -3,7 +3,12 @@
 use esker_model::{Metric, VectorSpace};
 use zerocopy::FromBytes;
 
-use super::{Detail, Factors, List, SemanticIndex, centroids::Coarse, rotation};
+use super::{
+    SemanticIndex,
+    centroids::Coarse,
+    format::{Detail, Factors, List},
+    rotation,
+};
 use crate::{
     Read,
     simd::{self, BLOCK_SLOTS, low_byte, widened},
@@ -28,7 +33,7 @@ struct Tables {
 
 /// What the estimates of one list have in common.
 #[derive(Clone, Copy)]
-pub struct Outlook {
+pub struct ListEstimate {
     /// The query's dot product with the centroid.
     pub base: f32,
     /// How far rounding may have put that off.
@@ -76,12 +81,12 @@ impl<'a> Probe<'a> {
         if self.metric == Metric::L2 { (self.squared_length - score * score) / 2.0 } else { score }
     }
 
-    /// The outlook of each of the index's lists.
-    pub fn survey(&self, index: &SemanticIndex<'_>) -> Read<Vec<Outlook>> {
+    /// The estimate for each of the index's lists.
+    pub fn survey(&self, index: &SemanticIndex<'_>) -> Read<Vec<ListEstimate>> {
         let (lists, mut dots) = (index.lists()?, Vec::new());
         self.coarse.dots(index.centroids()?, lists, &mut dots);
         let squared = if self.metric == Metric::Cosine { 1.0 } else { self.squared_length };
-        Ok(outlooks(self.metric, squared, self.coarse.step, lists, &dots))
+        Ok(list_estimates(self.metric, squared, self.coarse.step, lists, &dots))
     }
 
     /// Lists with more of it are the likelier to hold the nearest. `dot` is with the centroid.
@@ -97,44 +102,63 @@ impl<'a> Probe<'a> {
 
     /// From a vector's detail, and the [`survey`](Self::survey) of its index.
     #[inline]
-    pub fn bounds(&self, detail: &[u8], outlooks: &[Outlook], margin: f32) -> Bounds {
+    pub fn bounds(
+        &self,
+        detail: &[u8],
+        list_estimates: &[ListEstimate],
+        error_bound: f32,
+    ) -> Bounds {
         let (detail, levels) = Detail::ref_from_prefix(detail).expect("it starts with one");
-        let Outlook { base, doubt, reach } = outlooks[detail.list.get() as usize];
+        let ListEstimate { base, doubt, reach } = list_estimates[detail.list.get() as usize];
         let steps = simd::level_dot(&self.coarse.bytes, levels) as f32
             - simd::MID_LEVEL * self.coarse.sum as f32;
         let estimate = base + detail.offset.get() + detail.weight.get() * self.coarse.step * steps;
-        let spread = doubt + margin * detail.error.get() * reach;
+        let spread = doubt + error_bound * detail.error.get() * reach;
         Bounds { low: estimate - spread, high: estimate + spread }
     }
 
-    /// The slots whose estimated affinity, plus `margin` standard deviations, reaches `floor`.
+    /// The slots whose estimated affinity, plus `error_bound` standard deviations, reaches `floor`.
     #[inline]
-    pub fn reaching(&self, block: &[u8], outlook: Outlook, margin: f32, floor: f32) -> u32 {
+    pub fn reaching(
+        &self,
+        block: &[u8],
+        list_estimate: ListEstimate,
+        error_bound: f32,
+        floor: f32,
+    ) -> u32 {
         let (codes, factors) = Factors::ref_from_suffix(block).expect("a block ends with them");
         let sums = simd::table_sums(codes, &self.tables.bytes);
-        let (base, reach) = (outlook.base + outlook.doubt, outlook.reach * margin);
-        let outlook = Outlook { base, reach, ..outlook };
-        combine(&sums, factors, &self.tables, outlook, floor)
+        let (base, reach) =
+            (list_estimate.base + list_estimate.doubt, list_estimate.reach * error_bound);
+        let list_estimate = ListEstimate { base, reach, ..list_estimate };
+        combine(&sums, factors, &self.tables, list_estimate, floor)
     }
 }
 
 widened! {
     /// `squared` is the query's squared length, and `step` that of its bytes.
-    fn outlooks(metric: Metric, squared: f32, step: f32, lists: &[List], dots: &[f32]) -> Vec<Outlook> {
+    fn list_estimates(
+        metric: Metric,
+        squared: f32,
+        step: f32,
+        lists: &[List],
+        dots: &[f32],
+    ) -> Vec<ListEstimate> {
         /// Against the error of a code, that of rounding the query is at most about this, times
         /// the query's length.
         const ROUNDING: f32 = 0.08;
 
-        let outlook = |(list, &base): (&List, &f32)| {
+        let list_estimate = |(list, &base): (&List, &f32)| {
             // Three and a half standard deviations of the rounding.
             let doubt = step * list.length.get();
             let squared_distance = match metric {
                 Metric::Dot => squared,
                 _ => (squared - 2.0 * (base - doubt) + list.squared_length()).max(0.0),
             };
-            Outlook { base, doubt, reach: (squared_distance + ROUNDING * ROUNDING * squared).sqrt() }
+            let reach = (squared_distance + ROUNDING * ROUNDING * squared).sqrt();
+            ListEstimate { base, doubt, reach }
         };
-        lists.iter().zip(dots).map(outlook).collect()
+        lists.iter().zip(dots).map(list_estimate).collect()
     }
 
     fn tables(query: &[f32]) -> Tables {
@@ -159,16 +183,16 @@ widened! {
         sums: &[u16; BLOCK_SLOTS],
         factors: &Factors,
         tables: &Tables,
-        outlook: Outlook,
+        list_estimate: ListEstimate,
         floor: f32,
     ) -> u32 {
         let mut reaching = 0;
         for (slot, &sum) in sums.iter().enumerate() {
             let along_signs = f32::from(sum) * tables.step - tables.bias;
-            let ceiling = outlook.base
+            let ceiling = list_estimate.base
                 + factors.offset[slot].get()
                 + factors.weight[slot].get() * along_signs
-                + factors.error[slot].get() * outlook.reach;
+                + factors.error[slot].get() * list_estimate.reach;
             reaching |= u32::from(ceiling >= floor) << slot;
         }
         reaching

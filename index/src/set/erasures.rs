@@ -7,7 +7,10 @@ use fixedbitset::FixedBitSet;
 use zerocopy::little_endian::U32;
 
 use super::{ExtentSet, format::Section};
-use crate::{Access, Documents, Erasure, Erasures, Read, Run, Source};
+use crate::{
+    Access, Documents, Erasure, Erasures, Read, Run, Source,
+    visibility::{erases, has_happened},
+};
 
 impl ExtentSet {
     #[inline]
@@ -35,13 +38,14 @@ impl ExtentSet {
         rows: &mut FixedBitSet,
         access: Access,
     ) -> Read<()> {
-        let mut erasures: Vec<_> = owner.erasures.iter().filter(|it| it.at <= snapshot).collect();
+        let mut erasures: Vec<_> =
+            owner.erasures.iter().filter(|it| has_happened(it.at, snapshot)).collect();
         // A row that the latest of those over it spares, all the earlier ones spare too.
         erasures.sort_unstable_by_key(|erasure| Reverse(erasure.at));
         let mut spared = FixedBitSet::new();
         for Erasure { at, range, .. } in erasures {
             for span in self.spans(range, access)? {
-                if *at > self.window.last {
+                if erases(*at, self.window.last, snapshot) {
                     rows.remove_range(span);
                     continue;
                 }
@@ -49,7 +53,7 @@ impl ExtentSet {
                     if !rows.contains(ordinal) || spared.contains(ordinal) {
                         continue;
                     }
-                    if self.stored(ordinal as u32)?.id.commit_ts < *at {
+                    if erases(*at, self.stored(ordinal as u32)?.id.commit_ts, snapshot) {
                         rows.remove(ordinal);
                     } else {
                         spared.grow_and_insert(ordinal);

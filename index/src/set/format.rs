@@ -2,29 +2,13 @@
 
 use std::ops::Range;
 
-use esker_model::{Timestamp, VersionId};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use esker_model::VersionId;
 use zerocopy::little_endian::{U32, U64};
 
-use crate::Supersession;
+use crate::{Supersession, layout::layout, row::Stamp};
 
 pub const MAGIC: [u8; 8] = *b"ESKRXSET";
 pub const FORMAT: u32 = 1;
-pub const BLOCK_BYTES: usize = 4096;
-
-/// Declares a structure that is read in place.
-macro_rules! layout {
-    ($($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* })*) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Copy, zerocopy::FromBytes, zerocopy::IntoBytes)]
-        #[derive(zerocopy::Immutable, zerocopy::KnownLayout, zerocopy::Unaligned)]
-        #[repr(C)]
-        pub struct $name {
-            $($(#[$field_doc])* pub $field: $type,)*
-        }
-    )*};
-}
-pub(crate) use layout;
 
 /// The discriminant is the tag in the file. A reader skips tags that it does not know.
 #[derive(Clone, Copy, Debug)]
@@ -37,8 +21,8 @@ pub enum Section {
     RowOffsets = 2,
     /// A [`PastEntry`] for each past row.
     PastIndex = 3,
-    /// A [`Fence`] for every [`FENCE_SPACING`]th key.
-    Fences = 4,
+    /// A [`KeySample`] for every [`KEY_SAMPLE_SPACING`]th key.
+    KeySamples = 4,
     KeyFilter = 5,
     KeyTable = 6,
     /// A [`CommitEntry`] for each version, in commit order.
@@ -154,37 +138,21 @@ layout! {
 /// In a [`PastHeader`], beside the flags of a row.
 pub const PACKED: u8 = 8;
 
-pub const FENCE_SPACING: u32 = 16;
+pub const KEY_SAMPLE_SPACING: u32 = 16;
 
-/// The start of a key, padded with zeroes. Fences sort as their keys do, but may tie.
-pub type Fence = [u8; 24];
+/// The start of a key, padded with zeroes. Samples sort as their keys do, but may tie.
+pub type KeySample = [u8; 24];
 
-pub fn fence(key: &[u8]) -> Fence {
-    let mut fence = Fence::default();
-    let length = key.len().min(fence.len());
-    fence[..length].copy_from_slice(&key[..length]);
-    fence
-}
-
-pub fn block_checksum(salt: u64, block: usize, bytes: &[u8]) -> u64 {
-    xxh3_64(bytes) ^ xxh3_64_with_seed(&(block as u64).to_le_bytes(), salt)
+pub fn key_sample(key: &[u8]) -> KeySample {
+    let mut sample = KeySample::default();
+    let length = key.len().min(sample.len());
+    sample[..length].copy_from_slice(&key[..length]);
+    sample
 }
 
 impl SectionEntry {
     pub fn range(&self) -> Range<usize> {
         self.offset.get() as usize..self.offset.get().saturating_add(self.bytes.get()) as usize
-    }
-}
-
-/// The timestamp of a bulk commit, in whose sets every timestamp of a commit is stored as zero.
-/// It is itself zero for any other set.
-#[derive(Clone, Copy, Default)]
-pub struct Stamp(pub Timestamp);
-
-impl Stamp {
-    #[inline]
-    pub fn on(self, stored: U64) -> Timestamp {
-        Timestamp(stored.get() | self.0.0)
     }
 }
 

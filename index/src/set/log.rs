@@ -5,9 +5,8 @@ use esker_model::{Timestamp, Version, VersionId};
 use super::{
     ExtentSet,
     format::{PastEntry, Section},
-    partition_point,
 };
-use crate::{Access, Documents, HashedKey, Read, Source};
+use crate::{Access, Documents, HashedKey, Read, Source, bisect::partition_point};
 
 impl ExtentSet {
     /// Those whose ids are not below `first`.

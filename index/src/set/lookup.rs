@@ -5,12 +5,12 @@ use zerocopy::little_endian::U64;
 
 use super::{
     ExtentSet, filter,
-    format::{FENCE_SPACING, Fence, Section, fence},
+    format::{KEY_SAMPLE_SPACING, KeySample, Section, key_sample},
     key_table::{self, Slot},
-    partition_point,
 };
 use crate::{
     Access, HashedKey, Read, Run, Source, Stored, Window,
+    bisect::partition_point,
     row::{self, Row},
 };
 
@@ -111,15 +111,15 @@ impl Run for ExtentSet {
     }
 
     fn lower_bound(&self, key: &[u8], access: Access) -> Read<u32> {
-        let wanted = fence(key);
-        let fence_at = |index| self.entry::<Fence>(Section::Fences, index, access);
-        let fences = self.entry_count::<Fence>(Section::Fences);
-        let below = partition_point(0..fences, |index| Ok(fence_at(index)? < wanted))?;
+        let wanted = key_sample(key);
+        let sample_at = |index| self.entry::<KeySample>(Section::KeySamples, index, access);
+        let samples = self.entry_count::<KeySample>(Section::KeySamples);
+        let below = partition_point(0..samples, |index| Ok(sample_at(index)? < wanted))?;
         let mut not_above = below;
-        if below < fences && fence_at(below)? == wanted {
-            not_above = partition_point(below..fences, |index| Ok(fence_at(index)? == wanted))?;
+        if below < samples && sample_at(below)? == wanted {
+            not_above = partition_point(below..samples, |index| Ok(sample_at(index)? == wanted))?;
         }
-        let spacing = FENCE_SPACING as usize;
+        let spacing = KEY_SAMPLE_SPACING as usize;
         let end = (not_above * spacing).min(self.current_count() as usize);
         let ranks = below.saturating_sub(1) * spacing..end;
         Ok(partition_point(ranks, |rank| Ok(self.key(rank as u32, access)? < key))? as u32)

@@ -1,9 +1,11 @@
 //! Which of a set's puts are their key's winner at a snapshot, worked out without a key lookup.
 //!
+//! A mask is the rule of [`visibility`](crate::visibility), less expiry, for all rows at once.
+//!
 //! The answer for a snapshot never changes, so masks are cached for as long as their set lives,
 //! and the mask of the present is carried forward by applying only the newer supersessions.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use esker_model::Timestamp;
 use fixedbitset::FixedBitSet;
@@ -12,44 +14,9 @@ use zerocopy::little_endian::U32;
 use super::{
     ExtentSet,
     format::{CommitEntry, PastEntry, Section, SupersessionEntry},
+    mask_cache::Mask,
 };
-use crate::{Access, Read, Source, Supersession, Work};
-
-/// Expiry is not applied: it would make every snapshot's mask different.
-#[derive(Clone)]
-pub(crate) struct Mask {
-    snapshot: Timestamp,
-    /// By ordinal.
-    pub winners: Arc<FixedBitSet>,
-    pub count: u64,
-}
-
-#[derive(Default)]
-pub(super) struct MaskCache(Mutex<Cached>);
-
-#[derive(Default)]
-struct Cached {
-    newest: Option<Mask>,
-    /// The one last asked for among the others.
-    older: Option<Mask>,
-}
-
-impl MaskCache {
-    /// The latest cached mask that is not past `snapshot`.
-    fn at_or_below(&self, snapshot: Timestamp) -> Option<Mask> {
-        let cached = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        cached.newest.iter().chain(&cached.older).find(|mask| mask.snapshot <= snapshot).cloned()
-    }
-
-    fn keep(&self, mask: Mask) {
-        let mut cached = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if cached.newest.as_ref().is_some_and(|newest| newest.snapshot > mask.snapshot) {
-            cached.older = Some(mask);
-        } else {
-            cached.newest = Some(mask);
-        }
-    }
-}
+use crate::{Access, Read, Source, Supersession, Work, visibility::has_happened};
 
 impl ExtentSet {
     /// `newer` are the sets that follow this one, and they must cover every commit up to `snapshot`.
@@ -74,7 +41,7 @@ impl ExtentSet {
         for set in newer {
             if Some(set.window.last) > applied_through && set.window.first <= snapshot {
                 self.for_each_superseded(set, access, |record, ordinal| {
-                    if record.at <= snapshot && mask.winners.contains(ordinal) {
+                    if has_happened(record.at, snapshot) && mask.winners.contains(ordinal) {
                         Arc::make_mut(&mut mask.winners).remove(ordinal);
                         mask.count -= 1;
                     }
@@ -98,8 +65,9 @@ impl ExtentSet {
             committed.insert_range(..);
         } else {
             let commits = self.whole::<CommitEntry>(Section::Commits, access)?;
-            let early =
-                commits.iter().take_while(|entry| entry.id.get(self.stamp).commit_ts <= snapshot);
+            let early = commits
+                .iter()
+                .take_while(|entry| has_happened(entry.id.get(self.stamp).commit_ts, snapshot));
             committed.extend(early.map(|entry| entry.ordinal.get() as usize));
         }
         Ok(committed)
@@ -113,7 +81,7 @@ impl ExtentSet {
         } else {
             let past = self.whole::<PastEntry>(Section::PastIndex, access)?;
             for (ordinal, entry) in (first_past..).zip(past) {
-                if entry.superseded_at.get() <= snapshot.0 {
+                if has_happened(Timestamp(entry.superseded_at.get()), snapshot) {
                     winners.remove(ordinal);
                 }
             }

@@ -1,6 +1,5 @@
 //! An extent set: the versions of one window of commits, immutable and memory-mapped.
 
-pub(crate) mod blocks;
 mod erasures;
 pub(crate) mod filter;
 pub(crate) mod format;
@@ -8,6 +7,7 @@ pub(crate) mod key_table;
 mod log;
 mod lookup;
 mod mask;
+mod mask_cache;
 mod past;
 mod prefetch;
 mod segments;
@@ -22,15 +22,22 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use zerocopy::{FromBytes, little_endian::U64};
 
 use self::{
-    blocks::{Blocks, Entry},
     format::{
-        BLOCK_BYTES, CommitEntry, ExpiryEntry, FORMAT, Footer, MAGIC, PastEntry, SECTION_COUNT,
-        Section, SectionEntry, Stamp, Trailer,
+        CommitEntry, ExpiryEntry, FORMAT, Footer, MAGIC, PastEntry, SECTION_COUNT, Section,
+        SectionEntry, Trailer,
     },
-    mask::MaskCache,
+    mask_cache::MaskCache,
 };
-pub(crate) use self::{mask::Mask, prefetch::prefetch_gets};
-use crate::{Access, Erasures, Read, Window, on_helper};
+pub(crate) use self::{mask_cache::Mask, prefetch::prefetch_gets};
+use crate::{
+    Access, Erasures, Read, Window,
+    bisect::partition_point,
+    blocks::{BLOCK_BYTES, Blocks},
+    layout::Entry,
+    on_helper,
+    row::Stamp,
+    visibility::has_happened,
+};
 
 pub struct ExtentSet {
     blocks: Blocks,
@@ -191,7 +198,7 @@ impl ExtentSet {
 
     fn expired_count(&self, snapshot: Timestamp, access: Access) -> Read<usize> {
         self.count_while(Section::Expiries, access, |entry: ExpiryEntry| {
-            entry.expires_at.get() <= snapshot.0
+            has_happened(Timestamp(entry.expires_at.get()), snapshot)
         })
     }
 
@@ -254,21 +261,4 @@ impl ExtentSet {
             Ok(holds(self.entry(section, index, access)?))
         })
     }
-}
-
-/// The first index for which `holds` is false, given that it is true for all before.
-#[inline]
-pub(crate) fn partition_point(
-    mut range: Range<usize>,
-    mut holds: impl FnMut(usize) -> Read<bool>,
-) -> Read<usize> {
-    while !range.is_empty() {
-        let middle = range.start.midpoint(range.end);
-        if holds(middle)? {
-            range.start = middle + 1;
-        } else {
-            range.end = middle;
-        }
-    }
-    Ok(range.start)
 }

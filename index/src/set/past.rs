@@ -8,10 +8,10 @@ use zerocopy::{FromBytes, little_endian::U64};
 use super::{
     ExtentSet,
     format::{PACKED, Packing, PastEntry, PastHeader, Section},
-    partition_point,
 };
 use crate::{
     Access, Read, Stored, StoredBody, Work,
+    bisect::partition_point,
     row::{EXPIRES, PARTS, Row, TOMBSTONE},
 };
 

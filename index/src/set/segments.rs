@@ -6,9 +6,11 @@ use zerocopy::little_endian::U64;
 use super::{
     ExtentSet,
     format::{ExpiryEntry, METADATA_INDEX, SEMANTIC_INDEX, Section, SegmentEntry},
-    partition_point,
 };
-use crate::{Access, Documents, HashedKey, Layer, Live, Read, Run, Segment, row, segment::Place};
+use crate::{
+    Access, Documents, HashedKey, Layer, Live, Read, Run, Segment, bisect::partition_point, row,
+    segment::Place,
+};
 
 impl ExtentSet {
     /// The bytes of its search indexes.

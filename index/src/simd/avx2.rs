@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 
 use zerocopy::{IntoBytes, transmute};
 
-use super::BLOCK_SLOTS;
+use super::block::BLOCK_SLOTS;
 
 #[inline]
 fn registers(bytes: &[u8]) -> impl Iterator<Item = __m256i> {

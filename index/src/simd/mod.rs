@@ -7,13 +7,14 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+mod block;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 #[cfg(any(test, not(target_arch = "aarch64")))]
 mod scalar;
 
-/// The vectors whose codes are interleaved, and scored together.
-pub const BLOCK_SLOTS: usize = 32;
+pub use self::block::BLOCK_SLOTS;
+
 /// The level of a 4-bit code that stands for 0.
 pub const MID_LEVEL: f32 = 7.5;
 const LANES: usize = 32;

@@ -4,7 +4,7 @@ use std::arch::aarch64::*;
 
 use zerocopy::{FromBytes, IntoBytes, transmute};
 
-use super::BLOCK_SLOTS;
+use super::block::BLOCK_SLOTS;
 
 #[inline]
 fn registers<T: FromBytes>(bytes: &[u8]) -> impl Iterator<Item = T> {

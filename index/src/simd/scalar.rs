@@ -1,6 +1,6 @@
 //! What the integer kernels compute, said plainly.
 
-use super::BLOCK_SLOTS;
+use super::block::BLOCK_SLOTS;
 
 pub fn table_sums(codes: &[u8], tables: &[u8]) -> [u16; BLOCK_SLOTS] {
     let mut sums = [0; BLOCK_SLOTS];

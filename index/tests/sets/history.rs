@@ -23,7 +23,7 @@ pub struct History {
 impl History {
     pub fn new(seed: u64, key_count: usize) -> Self {
         let mut rng = Rng::with_seed(seed);
-        // A long common prefix, or a zero byte, makes fences tie.
+        // A long common prefix, or a zero byte, makes key samples tie.
         let prefix = vec![b'k'; [0, 0, 23, 40][rng.usize(..4)]];
         let mut key = || {
             let suffix = (0..rng.usize(1..6)).map(|_| [0, 1, b'a', 0xFF][rng.usize(..4)]);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use esker_index::{Access, Documents, Read, Run, Source, Stored, StoredBody, Window};
+use esker_index::{Access, Documents, Read, Run, Source, Stored, StoredBody, Window, visibility};
 use esker_model::{KeyRange, Timestamp, Version, VersionId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,7 +21,7 @@ impl Write {
     }
 
     pub fn if_visible(version: Version<'_>, snapshot: Timestamp) -> Option<Self> {
-        version.is_visible_at(snapshot).then(|| Self {
+        visibility::is_visible(&version, snapshot, || false).then(|| Self {
             id: version.id,
             key: version.key.to_vec(),
             body: version.body.map(Into::into),

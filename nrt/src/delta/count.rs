@@ -3,41 +3,22 @@
 //! Each version adds one if it is visible and takes one away if the version that it superseded
 //! was. Over a key's versions that sums to: its winner here, less its winner in the older layers.
 //! The latter is looked up when a count first needs it, so writes never read.
+//!
+//! This applies the rule of [`esker_index::visibility`] but for range tombstones: the delta must
+//! have none at the snapshot, and the caller applies those of the older layers.
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use esker_index::{Access, HashedKey, Read, Run, Work};
+use esker_index::{
+    Access, HashedKey, Read, Run, Work,
+    visibility::{has_happened, hidden_from, is_unexpired_put},
+};
 use esker_model::{KeyRange, Timestamp};
 
-use super::{Delta, Entry, lock};
+use super::{Delta, Entry, lock, running_count::RunningCount};
 
 /// Marks a predecessor that has not been looked up. One with this very expiry is looked up again.
 pub const UNKNOWN: u64 = 1;
-
-/// The count over all keys, which the next one carries forward.
-#[derive(Clone, Copy)]
-pub struct RunningCount {
-    snapshot: Timestamp,
-    /// The first later snapshot at which a counted version expires.
-    valid_until: Timestamp,
-    covered: u32,
-    change: i64,
-}
-
-impl Default for RunningCount {
-    fn default() -> Self {
-        Self { snapshot: Timestamp::ZERO, valid_until: Timestamp::MAX, covered: 0, change: 0 }
-    }
-}
-
-impl RunningCount {
-    fn weigh(&mut self, hidden_from: Timestamp, weight: i64) {
-        if self.snapshot < hidden_from {
-            self.change += weight;
-            self.valid_until = self.valid_until.min(hidden_from);
-        }
-    }
-}
 
 /// Gives `hidden_from` of a key's newest version in the older layers, or zero if it has none.
 type Older<'a> = &'a dyn Fn(HashedKey<'_>) -> Read<Timestamp>;
@@ -60,8 +41,10 @@ impl Delta {
             access.allow(Work::LookedUpKeys(ranks.len()))?;
             for first in ranks.map(|rank| run.first_entry(rank)) {
                 if let Some(winner) = self.winner_of(first, snapshot) {
-                    let was_visible = snapshot < self.superseded(self.entry(first), older)?;
-                    change += i64::from(winner.is_visible_at(snapshot)) - i64::from(was_visible);
+                    let was_visible =
+                        !has_happened(self.superseded(self.entry(first), older)?, snapshot);
+                    change +=
+                        i64::from(is_unexpired_put(&winner, snapshot)) - i64::from(was_visible);
                 }
             }
         }
@@ -74,9 +57,11 @@ impl Delta {
         let mut count = RunningCount { snapshot, ..if holds { kept } else { Default::default() } };
 
         let ahead = (count.covered..self.length()).map(|ordinal| self.entry(ordinal));
-        for (done, entry) in ahead.take_while(|entry| entry.commit_ts <= snapshot).enumerate() {
+        for (done, entry) in
+            ahead.take_while(|entry| has_happened(entry.commit_ts, snapshot)).enumerate()
+        {
             access.allow(Work::LookedUpKeys(done + 1))?;
-            count.weigh(entry.row().version().hidden_from(), 1);
+            count.weigh(hidden_from(&entry.row().version()), 1);
             count.weigh(self.superseded(entry, older)?, -1);
             count.covered += 1;
         }
@@ -89,7 +74,7 @@ impl Delta {
     /// `hidden_from` of the version that `entry` superseded.
     fn superseded(&self, entry: &Entry, older: Older<'_>) -> Read<Timestamp> {
         if entry.depth > 0 {
-            return Ok(self.entry(entry.previous).row().version().hidden_from());
+            return Ok(hidden_from(&self.entry(entry.previous).row().version()));
         }
         if entry.predecessor.load(Relaxed) == UNKNOWN {
             entry.predecessor.store(older(HashedKey::new(entry.row().key()))?.0, Relaxed);

@@ -8,6 +8,9 @@
 mod count;
 mod log;
 mod order;
+mod run_list;
+mod running_count;
+mod segment_list;
 mod segments;
 mod table;
 mod visible;
@@ -30,8 +33,10 @@ use esker_index::{
 };
 use esker_model::{FieldReader, Result, Schema, Timestamp, Version, pace::give_way_at};
 
-use self::{count::RunningCount, order::KeyOrder, segments::Segments, table::KeyTable};
 pub use self::{order::SortedKeys, segments::IndexJob, visible::VisibleCache, writer::DeltaWriter};
+use self::{
+    run_list::RunList, running_count::RunningCount, segment_list::Segments, table::KeyTable,
+};
 use crate::Charge;
 
 pub struct Delta {
@@ -40,7 +45,7 @@ pub struct Delta {
     length: AtomicU32,
     table: KeyTable,
     /// Built when a scan first needs it, so that writes never pay for key order.
-    order: Mutex<KeyOrder>,
+    order: Mutex<RunList>,
     count: Mutex<RunningCount>,
     expiries: Mutex<BinaryHeap<Reverse<Timestamp>>>,
     erasures: Mutex<Erasures>,

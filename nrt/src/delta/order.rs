@@ -1,7 +1,4 @@
 //! A delta's keys in order, as a few sorted runs that scans build as they need them.
-//!
-//! A scan sorts the keys that are new since the last one, together with any earlier runs that are
-//! not much longer. So there are logarithmically many runs, and most scans sort next to nothing.
 
 use std::sync::{Arc, atomic::Ordering::Acquire};
 
@@ -10,21 +7,12 @@ use esker_model::{Timestamp, Version, VersionId};
 
 use super::{Delta, Entry, lock};
 
-/// Each run is more than this many times as long as the next.
-const RUN_RATIO: usize = 4;
 /// A build asks for a key's row this many keys before it needs it.
 const READ_AHEAD_KEYS: usize = 8;
 /// Before that, it asks for the heads of this many rows at once.
 const ENTRY_GROUP: usize = 32;
 /// Further into a row, the processor reads ahead by itself.
 const READ_AHEAD_BYTES: usize = 512;
-
-#[derive(Clone, Default)]
-pub(super) struct KeyOrder {
-    /// The runs hold the keys of this many entries.
-    covered: u32,
-    runs: Vec<Arc<[u32]>>,
-}
 
 /// Some of a delta's keys, in order. No key is in two runs.
 pub struct SortedKeys<'a> {
@@ -41,12 +29,7 @@ impl Delta {
         if !fresh.is_empty() {
             access.allow(Work::SortedKeys(fresh.len()))?;
             order.covered = fresh.end;
-            let mut keys: Vec<u32> = self.first_entries(fresh).collect();
-            while let Some(run) = order.runs.pop_if(|run| run.len() <= RUN_RATIO * keys.len()) {
-                access.allow(Work::SortedKeys(keys.len() + run.len()))?;
-                keys.extend_from_slice(&run);
-            }
-            order.runs.extend((!keys.is_empty()).then(|| self.sort(&keys)));
+            order.add(self.first_entries(fresh).collect(), |keys| self.sort(keys), access)?;
 
             let mut kept = lock(&self.order);
             if kept.covered < order.covered {

@@ -5,28 +5,16 @@
 
 use std::{ops::Range, sync::Arc};
 
-use esker_index::{Access, BuiltSegment, Documents, Layer, Live, Purpose, Read, on_helper};
+use esker_index::{Access, Documents, Layer, Live, Purpose, Read, build_segment, on_helper};
 use esker_model::{FieldReader, Modality, Result, Timestamp, Version};
 
-use super::{Delta, lock};
-use crate::Charge;
+use super::{
+    Delta, lock,
+    segment_list::{self, Indexed, MAX_JOB_BYTES, Segments},
+};
 
-/// This many segments of a size are rebuilt as one.
-const FAN_OUT: usize = 8;
-/// The most bytes of rows that one job indexes.
-const MAX_JOB_BYTES: usize = 16 << 20;
 /// What indexing costs for a row however short, as bytes of a long one.
 const ROW_BYTES: usize = 256;
-
-pub struct Indexed {
-    built: BuiltSegment,
-    /// Of its rows. A segment that its builder had to end early counts as full.
-    row_bytes: usize,
-    memory: Charge,
-}
-
-/// Oldest first.
-pub type Segments = Arc<[Arc<Indexed>]>;
 
 /// Entries to be indexed, for the first time or again.
 #[derive(Clone)]
@@ -52,32 +40,17 @@ impl Delta {
         (!job.ordinals.is_empty()).then_some(job)
     }
 
-    /// The newest segments, once [`FAN_OUT`] of them are of one size or smaller.
+    /// The newest segments, if they are worth rebuilding as one.
     pub fn fragmented(&self, modality: Modality) -> Option<IndexJob> {
-        let segments = self.segments(modality);
-        let size_of = |segment: &Indexed| segment.row_bytes.ilog(FAN_OUT);
-        let (mut count, mut size, mut row_bytes) = (0, 0, 0);
-        for segment in segments.iter().rev() {
-            if row_bytes + segment.row_bytes > MAX_JOB_BYTES {
-                break;
-            }
-            // A larger segment starts the count anew, so it is not rebuilt for a few small ones.
-            count = if size_of(segment) > size { 1 } else { count + 1 };
-            (size, row_bytes) = (size.max(size_of(segment)), row_bytes + segment.row_bytes);
-            if count == FAN_OUT {
-                let ordinals = segment.built.ordinals.start..segments.last()?.built.ordinals.end;
-                return Some(IndexJob { modality, ordinals, row_bytes });
-            }
-        }
-        None
+        let (ordinals, row_bytes) = segment_list::fragmented(&self.segments(modality))?;
+        Some(IndexJob { modality, ordinals, row_bytes })
     }
 
     /// At most one job of each kind may run at a time, for each modality.
     pub fn run_job(&self, job: &IndexJob, reader: &FieldReader) -> Result<()> {
         let (mut fresh, mut rest) = (Vec::new(), job.ordinals.clone());
         while !rest.is_empty() {
-            let build =
-                |_| BuiltSegment::new(job.modality, reader, self, rest.clone(), Purpose::Delta);
+            let build = |_| build_segment(job.modality, reader, self, rest.clone(), Purpose::Delta);
             let mut built = on_helper(build)?;
             built.bytes.shrink_to_fit();
             rest.start = built.ordinals.end;

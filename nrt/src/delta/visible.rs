@@ -2,11 +2,15 @@
 //!
 //! Sets know what they supersede. A delta does not, since writes never read: its keys are looked
 //! up here, once, when a search first needs them. A later snapshot is reached from an earlier one
-//! by applying only what lies between them.
+//! by applying only what lies between them. So the rule of [`esker_index::visibility`] is applied
+//! event by event: a commit sets a bit, and a supersession, an expiry or a range tombstone clears it.
 
 use std::sync::{Arc, Mutex, atomic::Ordering::Acquire};
 
-use esker_index::{Access, Chain, Erasure, HashedKey, Live, Read, Run, Source, Work};
+use esker_index::{
+    Access, Chain, Erasure, HashedKey, Live, Read, Run, Source, Work,
+    visibility::{has_happened, is_unexpired_put},
+};
 use esker_model::{COMMIT_NOTE_KEY, Timestamp};
 
 use super::{Delta, lock};
@@ -98,13 +102,14 @@ impl Visible {
             expiring.for_each(|ordinal| hide(current, ordinal));
         }
         self.snapshot = snapshot;
-        if snapshot >= self.next_expiry {
+        if has_happened(self.next_expiry, snapshot) {
             self.hide_expired(deltas, access)?;
         }
         for (index, delta) in deltas.iter().enumerate() {
             let ahead = self.applied[index]..delta.length();
-            for (done, ordinal) in
-                ahead.take_while(|&it| delta.entry(it).commit_ts <= snapshot).enumerate()
+            for (done, ordinal) in ahead
+                .take_while(|&it| has_happened(delta.entry(it).commit_ts, snapshot))
+                .enumerate()
             {
                 access.allow(Work::LookedUpKeys(done + 1))?;
                 self.apply(chain, &deltas[..=index], ordinal, access)?;
@@ -139,7 +144,7 @@ impl Visible {
         } else if let Some((set, superseded)) = chain.locate(key, access)? {
             hide(&mut self.sets[set][0], superseded);
         }
-        if version.is_visible_at(self.snapshot) {
+        if is_unexpired_put(&version, self.snapshot) {
             Arc::make_mut(&mut self.deltas[index]).set(ordinal, true);
             self.next_expiry = self.next_expiry.min(version.expires_at);
         }
@@ -177,7 +182,7 @@ impl Visible {
             access.allow(Work::HiddenRows(live.count()))?;
             for ordinal in Arc::clone(live).ordinals() {
                 match delta.entry(ordinal).row().version() {
-                    version if !version.is_visible_at(self.snapshot) => hide(live, ordinal),
+                    version if !is_unexpired_put(&version, self.snapshot) => hide(live, ordinal),
                     version => self.next_expiry = self.next_expiry.min(version.expires_at),
                 }
             }

@@ -15,16 +15,18 @@ use std::{
 
 use bytes::Bytes;
 use esker_model::{Error, FileBytes, Pages, pace::give_way};
-use zerocopy::{FromBytes, Immutable, Unaligned, little_endian::U64};
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use zerocopy::little_endian::U64;
 
-use super::format::{BLOCK_BYTES, block_checksum};
-use crate::{Access, Read, Stop, Work};
+use crate::{
+    Access, Read, Stop, Work,
+    layout::{Entry, array},
+};
 
+/// Each has a checksum.
+pub const BLOCK_BYTES: usize = 4096;
 /// Residency is asked about, and fetched, this much at a time.
 const CHUNK_BYTES: usize = 64 << 10;
-
-pub trait Entry: FromBytes + Immutable + Unaligned + Copy {}
-impl<T: FromBytes + Immutable + Unaligned + Copy> Entry for T {}
 
 pub struct Blocks {
     name: String,
@@ -78,7 +80,7 @@ impl Blocks {
     ) -> Read<&[T]> {
         let start = offset + entries.start * size_of::<T>();
         let bytes = self.read(start, entries.len() * size_of::<T>(), access)?;
-        Ok(<[T]>::ref_from_bytes(bytes).expect("the length is a whole number of entries"))
+        Ok(array(bytes))
     }
 
     /// Of bytes that may be damaged or not resident. Only for a prefetch.
@@ -176,6 +178,10 @@ impl Blocks {
         }
         Ok(())
     }
+}
+
+pub fn block_checksum(salt: u64, block: usize, bytes: &[u8]) -> u64 {
+    xxh3_64(bytes) ^ xxh3_64_with_seed(&(block as u64).to_le_bytes(), salt)
 }
 
 /// The units of `size` that a non-empty `range` touches.
