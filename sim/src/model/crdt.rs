@@ -93,8 +93,8 @@ impl Crdt {
                 json!({"counter": totals.values().map(net).sum::<i64>()})
             }
             Self::Set { added, removed } => {
-                let admission = added.iter().filter(|(_, tag)| !removed.contains(tag));
-                json!({"set": BTreeSet::from_iter(admission.map(|it| it.0))})
+                let standing = added.iter().filter(|(_, tag)| !removed.contains(tag));
+                json!({"set": BTreeSet::from_iter(standing.map(|it| it.0))})
             }
         })
     }

@@ -82,7 +82,7 @@ pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> 
             stage.machine().tally().add("copied revision that lost", batch.len() as u64 - winners);
         }
         Ok(_) => stage.note(event),
-        // The outcomes has checked that it may be.
+        // `Outcomes` has checked that it may be.
         Err(error) if error.code() == ErrorCode::ReplicationTooOld => {
             stage.note(error.code().name())
         }

@@ -59,7 +59,7 @@ pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> 
                 stage.note("duplicate");
             }
             Ok(_) => stage.note("commit"),
-            // The outcomes has compared it with the model's.
+            // `Outcomes` has compared it with the model's.
             Err((code, _)) if is_refusal && code != ErrorCode::Unavailable => {
                 stage.note(code.name())
             }
