@@ -9,8 +9,8 @@
 //! readers/ID/READER                       the catalog versions that a reader holds
 //! ```
 //!
-//! Any request that fails may have taken effect, or may do so at any later time. docs/storage.md
-//! gives the protocols and the formats.
+//! Any request that fails may have taken effect, or may do so at any later time. 
+//! docs/internals/storage.md gives the protocols.
 
 mod chunk;
 mod holdings;
