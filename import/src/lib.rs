@@ -30,6 +30,7 @@
 //! - `transaction`: a source's transaction of any size as one commit.
 //! - `lane`: the ways in which batches reach the collection.
 //! - `batcher`: gathers records in batches.
+//! - `repeats`: counts the records that one commit replaces with later ones.
 //! - `loader`: takes records to their batches, and deals with bad ones.
 //! - `commits`: a change feed as batches.
 //! - `replica`: copies those, in order and with no gap.
@@ -55,6 +56,7 @@ mod pipeline;
 mod predecessors;
 mod proposal;
 mod reader;
+mod repeats;
 mod replica;
 mod reporter;
 mod run;

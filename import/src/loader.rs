@@ -15,6 +15,7 @@ use crate::{
     mapping::Mapping,
     options::LastTransaction,
     reader::{Content, Record},
+    repeats::Repeats,
     reporter::Reporter,
     transaction::{DocumentCache, Transaction, Write},
 };
@@ -28,6 +29,8 @@ pub struct LoadContext {
     pub collection: Collection,
     pub until_visible: bool,
     pub input_name: String,
+    /// Only where a history would miss them, since it takes memory for each key.
+    pub repeats: Option<Repeats>,
 }
 
 pub struct Loader<L> {
@@ -40,6 +43,7 @@ pub struct Loader<L> {
     open: (RecordRange, Transaction),
     /// Whether the source's latest transaction has ended.
     left_open: Open,
+    repeats: Option<Repeats>,
 }
 
 impl<L: Lane> Loader<L> {
@@ -49,8 +53,15 @@ impl<L: Lane> Loader<L> {
         context: LoadContext,
         records: &ReadAhead<Record>,
     ) -> Result<(ImportSummary, L), ImportError> {
-        let LoadContext { mapping, reporter, summary, collection, until_visible, input_name } =
-            context;
+        let LoadContext {
+            mapping,
+            reporter,
+            summary,
+            collection,
+            until_visible,
+            input_name,
+            repeats,
+        } = context;
         let mut loader = Self {
             documents: DocumentCache::new(collection, lane.replaces()),
             batcher: Batcher::new(lane, summary, Arc::clone(&reporter), until_visible),
@@ -59,6 +70,7 @@ impl<L: Lane> Loader<L> {
             reporter,
             open: Default::default(),
             left_open: Open::Nothing,
+            repeats,
         };
         let taken = loader.take_all(records);
         // What came before a bad record is stored, and a failure to store it is the earlier one.
@@ -67,7 +79,12 @@ impl<L: Lane> Loader<L> {
             _ => loader.batcher.settle(&mut loader.documents),
         };
         match settled.and(taken) {
-            Ok(()) => Ok((loader.batcher.summary, loader.batcher.lane)),
+            Ok(()) => {
+                if let Some(note) = loader.repeats.as_ref().and_then(Repeats::note) {
+                    loader.reporter.note(note);
+                }
+                Ok((loader.batcher.summary, loader.batcher.lane))
+            }
             Err(stop) => Err(loader.explain(stop, &input_name)),
         }
     }
@@ -138,6 +155,7 @@ impl<L: Lane> Loader<L> {
                 self.refuse(line, invalid(why), false)
             }
             Content::Document(document) => {
+                self.repeats.iter_mut().for_each(|repeats| repeats.add(&document.key));
                 self.batcher.add(range, document, self.mapping.options.patch)
             }
             Content::Event(event) => self.take_event(range, *event),
@@ -180,7 +198,10 @@ impl<L: Lane> Loader<L> {
         if truncates {
             transaction.truncate();
         }
-        writes.into_iter().flatten().try_for_each(|write| transaction.push(write)).map_err(stop)?;
+        for write in writes.into_iter().flatten() {
+            self.repeats.iter_mut().for_each(|repeats| repeats.add(write.key()));
+            transaction.push(write).map_err(stop)?;
+        }
         open_range.extend(range);
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use esker_client::{
     Clock, CollectionName, CollectionOptions, CollectionStatus, Follows, Result, Source,
-    SourcePosition, Timestamp, blocking::Client,
+    SourcePosition, Timestamp, ViewInfo, blocking::Client,
 };
 use esker_json::{ImportSummary, invalid};
 use esker_model::Schema;
@@ -19,6 +19,7 @@ use crate::{
     mapping::Mapping,
     options::ParseOptions,
     reader::Reader,
+    repeats::Repeats,
     replica::Replica,
     reporter::Reporter,
 };
@@ -60,7 +61,7 @@ impl Import {
     /// `status` is the collection's. It may be missing only in the replace lane.
     pub fn run(
         &self,
-        client: &Client,
+        client: &mut Client,
         input: Input,
         status: Option<CollectionStatus>,
         reporter: Arc<dyn Reporter>,
@@ -76,6 +77,9 @@ impl Import {
         let mut reader = Reader::new(Arc::clone(&mapping), Arc::clone(&reporter), &input)?;
         reader.needs_whole_export = self.lane == LaneKind::Replace && !self.allow_partial;
 
+        let is_history = |view: &ViewInfo| view.history && view.source == self.collection;
+        let counts_repeats =
+            self.lane != LaneKind::Stream && client.views()?.iter().any(is_history);
         let continued = status.filter(|_| self.lane != LaneKind::Replace);
         let mut context = LoadContext {
             mapping,
@@ -88,6 +92,7 @@ impl Import {
             collection: client.collection(self.collection.as_str())?,
             until_visible: self.until_visible,
             input_name: input.name.clone(),
+            repeats: counts_repeats.then(Repeats::default),
         };
         let start = |context: &mut LoadContext, stored_seq: Option<u64>| {
             context.summary.duplicates = stored_seq.map(Checkpoint::records_in);

@@ -9,7 +9,7 @@
 //! readers/ID/READER                       the catalog versions that a reader holds
 //! ```
 //!
-//! Any request that fails may have taken effect, or may do so at any later time. 
+//! Any request that fails may have taken effect, or may do so at any later time.
 //! docs/internals/storage.md gives the protocols.
 
 mod chunk;

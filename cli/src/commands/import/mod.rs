@@ -139,7 +139,7 @@ impl Import {
         }
         let reporter = Arc::new(ImportReporter::new(context.output, input.length));
         let import = self.describe(format, status.as_ref());
-        let outcome = import.run(&context.client(), input, status, Arc::clone(&reporter) as _);
+        let outcome = import.run(&mut context.client(), input, status, Arc::clone(&reporter) as _);
         reporter.finish();
         let summary = outcome?;
         context.output.print(&summary)?;

@@ -33,6 +33,26 @@ fn states(daemon: &Daemon, key: &str) -> Vec<String> {
 }
 
 #[test]
+fn a_bulk_lane_says_how_many_records_the_history_lacks() {
+    let daemon = Daemon::start("");
+    daemon.run("view create h --source c --history").ok();
+    let rows = STATES.map(|state| json!({"id": "k", "state": state}));
+    let lines = rows.clone().map(|row| format!("{row}\n")).concat();
+    let events = rows.map(|row| event(1, "c", row)).concat();
+    for lane in ["batch", "replace"] {
+        for (format, input) in [("jsonl", &lines), ("debezium", &events)] {
+            let import = format!("import c - --format {format} --lane {lane}");
+            let tells = |input: &str| {
+                let remarks = daemon.pipe(&import, input).ok().remarks();
+                remarks.iter().any(|it| it.to_string().contains("the history lacks 4 records"))
+            };
+            assert!(tells(input), "{import}");
+            assert!(!tells(input.lines().next().unwrap()), "{import}");
+        }
+    }
+}
+
+#[test]
 fn five_records_of_a_key_are_five_revisions_in_every_format() {
     let mut daemon = Daemon::start("");
     daemon.run("view create h --source c --history").ok();
