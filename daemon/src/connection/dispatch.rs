@@ -90,18 +90,23 @@ impl<'a, N: Net> Dispatcher<'a, N> {
             self.work += SCAN_WORK;
         }
         query.options().as_of.iter().try_for_each(|moment| collection.check_existed(moment))?;
+        let Router { core, outbox, .. } = &self.router;
+        // Gives where a task must begin the read, unless it has been answered.
         let at_once = || {
-            let snapshot = match collection.try_snapshot(query.options(), query.continuation()) {
+            let (options, token) = (query.options(), query.continuation());
+            let snapshot = match core.shard.try_snapshot(collection, options, token) {
                 Err(refusal) if may_be_elsewhere(&refusal) => None,
                 snapshot => snapshot?,
             };
-            let out = &mut self.router.outbox.bytes();
-            query.answer(&snapshot.ok_or(Stop::NeedsHelper)?, call.frame.id(), Access::Core, out)
+            let Some(snapshot) = snapshot else { return Ok(Some(Access::Core)) };
+            match query.answer(&snapshot, call.frame.id(), Access::Core, &mut outbox.bytes()) {
+                Ok(()) => Ok(None),
+                Err(Stop::NeedsHelper) => Ok(Some(Access::Helper)),
+                Err(Stop::Failed(error)) => Err(error),
+            }
         };
-        match collection.contain_now(at_once)? {
-            Ok(()) => {}
-            Err(Stop::NeedsHelper) => Task::new(&self.router, call, collection).read(call.frame),
-            Err(Stop::Failed(error)) => return Err(error),
+        if let Some(first) = collection.contain_now(at_once)?? {
+            Task::new(&self.router, call, collection).read(call.frame, first);
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use std::{rc::Rc, sync::Arc, time::Duration};
 
-use esker_engine::{Collection, Past, Placement, Snapshot};
+use esker_engine::{Access, Collection, Past, Placement, Snapshot};
 use esker_io::Net;
 use esker_model::{
     BackupOptions, ChangeQuery, CollectionId, CollectionName, Consistency, DiffQuery, Error,
@@ -63,17 +63,18 @@ impl<N: Net> Task<N> {
         });
     }
 
-    pub fn read(self, frame: Frame<'_>) {
+    /// A read that has stopped on the core is not begun there again.
+    pub fn read(self, frame: Frame<'_>, first: Access) {
         let frame: Arc<[u8]> = frame.bytes().into();
         self.spawn(async move |task| {
             let command = decode(&frame);
             let query = Query::of(&command).expect("it was a read before");
-            let answer = async |task: &Self| task.answer(query, &frame).await;
+            let answer = async |task: &Self| task.answer(query, &frame, first).await;
             task.wherever_kept(query.options(), query.continuation(), answer).await
         });
     }
 
-    async fn answer(&self, query: Query<'_>, frame: &Arc<[u8]>) -> Result<Answer> {
+    async fn answer(&self, query: Query<'_>, frame: &Arc<[u8]>, first: Access) -> Result<Answer> {
         let caught_up = self.snapshot(query, None).await.map(|(it, at)| (it.info().id, at.at()))?;
         let work = async {
             let (collection, snapshot) = self.snapshot(query, Some(caught_up)).await?;
@@ -83,7 +84,10 @@ impl<N: Net> Task<N> {
                 let query = Query::of(&command).expect("it was a read before");
                 query.answer(&snapshot, id, access, &mut reply).map(|()| reply)
             };
-            collection.read(read).await
+            match first {
+                Access::Core => collection.read(read).await,
+                Access::Helper => collection.read_on_helper(read).await,
+            }
         };
         self.in_its_turn(Box::pin(work)).await.map(Answer::Frame)
     }
