@@ -143,6 +143,33 @@ fn a_moment_is_restored_from_the_collection_that_had_the_name_then() {
 }
 
 #[test]
+fn a_backup_covers_the_quiet_time_before_it() {
+    let daemon = Daemon::start("");
+    let url = url(&daemon);
+    daemon.run("put c k v").ok();
+    let quiet = jiff::Timestamp::now();
+    daemon.run(&format!("backup c --to {url}")).ok();
+    let restore = |at| daemon.run(&format!("restore c --from {url} --at {at}"));
+    restore(jiff::Timestamp::now()).fails("invalid-argument", "the backup ends at");
+    restore(quiet).ok();
+    assert_eq!(daemon.keys(""), ["k"]);
+}
+
+#[test]
+fn keep_spares_the_backups_of_another_daemons_collection() {
+    let (first, second) = (Daemon::start(""), Daemon::start(""));
+    let url = url(&first);
+    first.run("put c k v").ok();
+    for daemon in [&first, &second, &second] {
+        daemon.run(&format!("backup c --to {url} --keep 1")).ok();
+    }
+    let ids = ids(&first, &url);
+    assert_eq!(ids.len(), 2);
+    second.run(&format!("restore c --from {url} --backup {}", ids[0])).ok();
+    assert_eq!(second.keys(""), ["k"]);
+}
+
+#[test]
 fn only_keep_removes_backups_and_then_the_sets_that_they_alone_had() {
     let daemon = Daemon::start("");
     let url = url(&daemon);

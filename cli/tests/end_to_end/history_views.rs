@@ -99,6 +99,22 @@ fn an_expired_revision_is_never_served_and_the_history_says_that_some_are_gone()
 }
 
 #[test]
+fn an_expired_revision_leaves_the_disk_with_no_compaction() {
+    let daemon = Daemon::with_schema("", "--history-window 2s");
+    daemon.run(CREATE).ok();
+    daemon.run("put c k secret").ok();
+    daemon.run("history c k").ok();
+    let is_on_disk = || {
+        daemon.run("flush h").ok();
+        let files = std::fs::read_dir(daemon.store_of("h")).unwrap();
+        let mut files = files.map(|it| std::fs::read(it.unwrap().path()).unwrap_or_default());
+        files.any(|bytes| memchr::memmem::find(&bytes, b"secret").is_some())
+    };
+    assert!(is_on_disk());
+    eventually("its bytes are gone", || !is_on_disk());
+}
+
+#[test]
 fn a_rebuild_keeps_every_revision_and_only_a_drop_asks() {
     let mut daemon = Daemon::start("");
     assert!(daemon.run(&format!("{CREATE} --lag-budget 1h")).ok().remarks().is_empty());

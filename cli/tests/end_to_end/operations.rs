@@ -201,7 +201,8 @@ fn a_moment_before_the_collection_was_made_is_refused() {
         let seconds = format!("count c --as-of {}", empty.as_second());
         let others =
             ["get c k --as-of `1h ago`", "pin add c p --at 5", "scan stamped --as-of `1h ago`"];
-        for line in others.into_iter().chain([&*seconds]) {
+        let feed = format!("changes c --after {}", empty.as_second());
+        for line in others.into_iter().chain([&*seconds, &*feed]) {
             daemon.run(line).fails("snapshot-too-old", "did not exist");
         }
         assert_eq!(daemon.keys(&format!("--as-of {empty}")), [""; 0]);

@@ -145,6 +145,13 @@ impl Locals {
     }
 }
 
+/// Loads the policy, and refuses one that would leave any of `addresses` exposed.
+pub fn load_policy(config: &Config, addresses: &[SocketAddr]) -> Result<Policy> {
+    let policy = Policy::load(config)?;
+    addresses.iter().try_for_each(|&address| policy.check_exposure(address, config.insecure))?;
+    Ok(policy)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -184,11 +191,4 @@ mod tests {
         let misspelt = policy("access.users.no-such-user = ['read:*']").err().unwrap();
         assert!(misspelt.message().contains("no-such-user"));
     }
-}
-
-/// Loads the policy, and refuses one that would leave any of `addresses` exposed.
-pub fn load_policy(config: &Config, addresses: &[SocketAddr]) -> Result<Policy> {
-    let policy = Policy::load(config)?;
-    addresses.iter().try_for_each(|&address| policy.check_exposure(address, config.insecure))?;
-    Ok(policy)
 }

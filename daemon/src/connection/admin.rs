@@ -163,7 +163,8 @@ impl<N: Net> Admin<N> {
             }
             Command::Release => {
                 let release = async |it: &Rc<Collection<N>>| {
-                    done(self.holds.retain(|hold| *hold.name() != it.info().name))
+                    self.holds.retain(|hold| *hold.name() != it.info().name);
+                    done(())
                 };
                 at.in_line(release).await
             }

@@ -106,10 +106,20 @@ impl<N: Net> Task<N> {
     pub async fn changes(&self, query: &ChangeQuery) -> Result<Answer> {
         self.past().await_changes(query).await?;
         let page = self.in_its_turn(Box::pin(self.past().changes(query.clone()))).await?;
+        // Zero is the start of the feed. This comes last, since a replaced collection has a better
+        // reason to refuse a position.
+        if let (Some(after @ Moment::Timestamp(Timestamp(1..))), None) =
+            (&query.after, &query.continuation)
+        {
+            self.open().await?.check_existed(after)?;
+        }
         Ok(Answer::Reply(Reply::Changes(page)))
     }
 
     pub async fn diff(&self, query: &DiffQuery) -> Result<Answer> {
+        for moment in [&query.from, &query.to] {
+            self.open().await?.check_existed(moment)?;
+        }
         let page = self.in_its_turn(Box::pin(self.past().diff(query.clone()))).await?;
         Ok(Answer::Reply(Reply::Diff(page)))
     }

@@ -3,10 +3,7 @@
 use esker_model::{BackupId, Clock, Error, ErrorCode, Moment, Restore, Result, Timestamp};
 
 use super::repository::{Backup, Backups};
-use crate::{
-    catalog::Catalog,
-    read::{no_such_pin, too_old},
-};
+use crate::read::{no_such_pin, too_old};
 
 pub fn choose(mut backups: Backups, restore: &Restore) -> Result<(BackupId, Backup, Timestamp)> {
     if let Some(wanted) = restore.backup {
@@ -22,7 +19,7 @@ pub fn choose(mut backups: Backups, restore: &Restore) -> Result<(BackupId, Back
     }
     let (count, mut refusal) = (backups.len(), None);
     for (id, backup) in backups {
-        match backup.and_then(|it| Ok((end_of(&it.catalog, restore.at.as_ref())?, it))) {
+        match backup.and_then(|it| Ok((end_of(&it, restore.at.as_ref())?, it))) {
             Ok((end, backup)) => return Ok((id, backup, end)),
             Err(error) => refusal = Some(error),
         }
@@ -37,7 +34,8 @@ pub fn choose(mut backups: Backups, restore: &Restore) -> Result<(BackupId, Back
     })
 }
 
-fn end_of(saved: &Catalog, at: Option<&Moment>) -> Result<Timestamp> {
+fn end_of(backup: &Backup, at: Option<&Moment>) -> Result<Timestamp> {
+    let saved = &backup.catalog;
     let invalid = |why: String| -> Error { ErrorCode::InvalidArgument.with(why) };
     let is_server_clock = saved.ledger.clock() == Clock::Server;
     let end = match at {
@@ -52,7 +50,10 @@ fn end_of(saved: &Catalog, at: Option<&Moment>) -> Result<Timestamp> {
             )));
         }
     };
-    if end > saved.flushed_ts {
+    // Nothing changed between its last commit and the time when it was taken.
+    let is_quiet_time =
+        matches!(at, Some(Moment::ServerTime(_))) && backup.is_current && Some(end) <= backup.taken;
+    if end > saved.flushed_ts && !is_quiet_time {
         return Err(invalid(format!("the backup ends at {}, before {end}", saved.flushed_ts)));
     }
     if end < saved.horizon {
@@ -63,5 +64,6 @@ fn end_of(saved: &Catalog, at: Option<&Moment>) -> Result<Timestamp> {
             ErrorCode::SnapshotTooOld.with(format!("its collection did not exist at {end}"))
         );
     }
+    let end = end.min(saved.flushed_ts);
     saved.store.check_not_lost(end, None).map(|()| end)
 }

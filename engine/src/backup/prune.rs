@@ -14,20 +14,23 @@ use super::{
 };
 use crate::{
     cas::Epochal,
-    catalog::{Catalog, Root},
+    catalog::{Alias, Catalog, Root},
     store::record,
 };
 
-/// Keeps the newest `keep` of the name, and gives the others.
+/// Keeps the newest `keep` of the name, and gives the others. Another daemon may have a collection
+/// of that name, so only those count that this one took, or that are of its `own` collections.
 pub async fn prune<E: Env>(
     repository: &Repository<'_, E>,
     nonce: u64,
     name: &CollectionName,
+    own: &Alias,
     keep: usize,
 ) -> Result<Vec<BackupId>> {
     let (mut kept, mut removed, mut ids) = (0, Vec::new(), BTreeSet::new());
     for (id, backup) in repository.read_all(name).await?.into_iter().rev() {
         match backup {
+            Ok(backup) if backup.taker != Some(nonce) && !own.holds(backup.catalog.id) => continue,
             Ok(backup) => {
                 ids.extend(backup.catalogs().map(|catalog| catalog.id));
                 if backup.is_removed {

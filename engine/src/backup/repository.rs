@@ -28,6 +28,10 @@ use crate::{
 pub struct Backup {
     /// Format 1 did not record it.
     pub taken: Option<Timestamp>,
+    /// It has every write that was acknowledged before it was taken.
+    pub is_current: bool,
+    /// The nonce of the data directory whose daemon took it.
+    pub taker: Option<u64>,
     pub catalog: Catalog,
     pub views: Vec<SavedView>,
     /// The object stays until its sets are deleted, so that a later run can finish that.
@@ -233,7 +237,14 @@ impl<E: Env> Repository<'_, E> {
                 }
             }
             let (_, catalog) = self.place(id).read_catalog().await?;
-            Ok(Backup { taken: None, catalog, views, is_removed: false })
+            Ok(Backup {
+                taken: None,
+                is_current: false,
+                taker: None,
+                catalog,
+                views,
+                is_removed: false,
+            })
         };
         let mut backups = Vec::new();
         for (number, &id) in (1..).zip(alias.former.iter().chain(&alias.current)) {

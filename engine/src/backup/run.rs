@@ -60,8 +60,15 @@ pub async fn back_up<E: Env>(
         let saved = views.iter().cloned().zip(&parts).map(|((name, registration), part)| {
             SavedView { name, registration, catalog: part.catalog.clone() }
         });
-        let backup =
-            Backup { taken: Some(taken), catalog, views: saved.collect(), is_removed: false };
+        let is_current = !host.follows() || !collection.catalog().store.may_lack_commits();
+        let backup = Backup {
+            taken: Some(taken),
+            is_current,
+            taker: Some(nonce),
+            catalog,
+            views: saved.collect(),
+            is_removed: false,
+        };
         let listed = backup.info(repository.add(&info.name, &backup).await?);
         publish(repository, &mut parts).await?;
         repository.change_root(|root| register(root, info, &views)).await?;
@@ -82,7 +89,8 @@ pub async fn back_up<E: Env>(
     let ids = views.iter().map(|(_, view)| view.generation.id).chain([info.id]).collect();
     let mut report = with_turns(repository, nonce, &ids, take).await?;
     if let Some(keep) = options.keep {
-        let pruned = prune(repository, nonce, &info.name, keep.get()).await;
+        let own = host.names.alias(&info.name).unwrap_or_default();
+        let pruned = prune(repository, nonce, &info.name, &own, keep.get()).await;
         report.removed =
             pruned.map_err(|it| it.context(format!("backup {} is made", report.backup)))?;
     }

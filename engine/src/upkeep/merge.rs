@@ -33,6 +33,8 @@ use crate::{
 
 /// In the background, a set is rewritten alone once this percentage of it is garbage.
 const GARBAGE_PERCENT: u64 = 30;
+/// So much of a set may be padding and tables, which must not keep a small set's garbage on disk.
+const OVERHEAD_BYTES: u64 = 64 << 10;
 /// Looking for garbage takes at most one part in this many of the time.
 const SURVEY_REST: u32 = 50;
 /// How often to look whether reads have let go of replaced sets.
@@ -218,7 +220,7 @@ impl<E: Env> Merger<E> {
             survey_time += env.uptime() - began;
 
             let mut is_kept = true;
-            if garbage_bytes > set_bytes / 100 * percent {
+            if garbage_bytes > set_bytes.saturating_sub(OVERHEAD_BYTES) / 100 * percent {
                 let (bytes, space) =
                     (set_bytes.saturating_sub(garbage_bytes), disk.measure().await?);
                 if space.free_bytes >= bytes + SWAP_BYTES {

@@ -3,7 +3,8 @@
 //! PostgreSQL logs only the columns of the table's replica identity. Debezium fills the others
 //! with null, the column's default or its type's zero. So a key that looks like such a filler is
 //! believed only if nothing else in `before` is real, or if the stored document agrees with all
-//! that is.
+//! that is. With no schema a default looks like any value. Then a document is still never taken for
+//! the row if it has another `id`.
 
 use esker_client::{Error, FieldKind, Result, limits};
 use esker_json::{self as json, Document, Members, invalid};
@@ -25,6 +26,8 @@ pub struct OldKey {
     pub key: Vec<u8>,
     /// If the key may be a filler, the other columns that are not, decoded.
     witnesses: Vec<(String, String)>,
+    /// Whether it looks like a filler, and so needs a document that agrees.
+    is_doubtful: bool,
 }
 
 impl OldKey {
@@ -48,12 +51,17 @@ impl OldKey {
         };
         let witnesses = before.iter().filter(|(name, value)| {
             let is_respelled = mapping.kind_of(name) == Some(FieldKind::Time);
-            is_doubtful && !mapping.is_key(name) && !is_respelled && is_real(name, value.get())
+            let may_tell = is_doubtful
+                || may_be_filled
+                    && *name == "id"
+                    && columns.types.of(name).is_none()
+                    && !is_zero(value.get());
+            may_tell && !mapping.is_key(name) && !is_respelled && is_real(name, value.get())
         });
         let decoded = witnesses.filter_map(|(name, value)| {
             Some((name.clone(), columns.decode(name, value.get()).ok()?))
         });
-        Ok(Self { key, witnesses: decoded.collect() })
+        Ok(Self { key, witnesses: decoded.collect(), is_doubtful })
     }
 
     /// `stored` is the document that has this key.
@@ -64,12 +72,12 @@ impl OldKey {
         let agreements = self.witnesses.iter().filter_map(|(name, value)| {
             Some(json::unquote(members.get(name)?.get()) == json::unquote(value))
         });
-        if agreements.reduce(|one, other| one && other) == Some(true) {
+        if agreements.reduce(|one, other| one && other).unwrap_or(!self.is_doubtful) {
             return Ok(());
         }
         let key = String::from_utf8_lossy(&self.key);
         Err(cannot_know(&format!(
-            "its key {key:?} is also what Debezium puts in a column that was not logged, and no \
+            "its key {key:?} may be what Debezium puts in a column that was not logged, and no \
              document of that key is the row whose {name:?} is {value:.60}"
         )))
     }

@@ -1,7 +1,7 @@
 //! One change to one key.
 
 use esker_client::{Batch, Result};
-use esker_json::Document;
+use esker_json::{self as json, Document};
 
 /// Charged for each write beside its content, which bounds their number.
 const WRITE_BYTES: usize = 32;
@@ -18,7 +18,14 @@ pub enum Write {
 }
 
 impl Write {
-    pub fn patch(patch: Document, earlier: Option<Document>) -> Result<Self> {
+    /// Each column of `patch` replaces the earlier one whole, also if both are objects.
+    pub fn patch(mut patch: Document, earlier: Option<Document>) -> Result<Self> {
+        let old = earlier.as_ref().map(|it| String::from_utf8_lossy(&it.body));
+        if let Some(body) =
+            with_removals(&String::from_utf8_lossy(&patch.body), &old.unwrap_or_default(), false)
+        {
+            patch.body = body.into_bytes();
+        }
         let merged = Document {
             key: patch.key.clone(),
             body: esker_model::merge_patch(earlier.as_ref().map(|it| &*it.body), &patch.body)?,
@@ -64,6 +71,19 @@ impl Write {
     pub fn without_patch(self) -> Self {
         if let Self::Patch { merged, .. } = self { Self::Put(merged) } else { self }
     }
+}
+
+/// `new` as a merge patch that leaves nothing of `old` in its members, nor beside them if it
+/// `is_nested`. `None` unless both are objects.
+fn with_removals(new: &str, old: &str, is_nested: bool) -> Option<String> {
+    let (new, old) = (json::members(new).ok()?, json::members(old).ok()?);
+    let changed = new.iter().map(|(name, value)| {
+        let nested = old.get(name).and_then(|old| with_removals(value.get(), old.get(), true));
+        (name, nested.unwrap_or_else(|| value.get().to_owned()))
+    });
+    let removed = old.keys().filter(|name| is_nested && !new.contains_key(*name));
+    let members: Vec<_> = changed.chain(removed.map(|name| (name, "null".to_owned()))).collect();
+    Some(json::object(members.iter().map(|(name, value)| (*name, &**value))))
 }
 
 pub fn bytes_of(Document { key, body, vector, .. }: &Document) -> usize {

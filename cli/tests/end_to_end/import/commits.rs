@@ -53,6 +53,33 @@ fn a_bulk_lane_says_how_many_records_the_history_lacks() {
 }
 
 #[test]
+fn a_patch_replaces_each_of_its_columns_whole() {
+    let daemon = Daemon::start("");
+    daemon.pipe("put c k -", r#"{"own":1,"doc":{"gone":1,"deep":{"gone":1,"x":1}}}"#).ok();
+    let update = event(1, "u", json!({"id": "k", "doc": {"deep": {"x": 2}}}));
+    daemon.pipe("import c - --format debezium --patch", update).ok();
+    let stored = &daemon.run("scan c").json()["rows"][0]["value"];
+    assert_eq!(*stored, json!({"own": 1, "id": "k", "doc": {"deep": {"x": 2}}}));
+}
+
+#[test]
+fn a_default_in_the_place_of_a_key_never_deletes_another_row() {
+    let daemon = Daemon::start("");
+    let import = |op, id: u32, sku: u32| {
+        let row = json!({"id": id, "sku": sku});
+        daemon.pipe("import c - --format debezium --key sku", event(id, op, row))
+    };
+    import("c", 1, 7).ok();
+    import("c", 2, 5).ok();
+    import("d", 2, 7).fails("invalid-argument", "does not say which document");
+    assert_eq!(daemon.keys(""), ["5", "7"]);
+    for _repeat in 0..2 {
+        import("d", 2, 5).ok();
+    }
+    assert_eq!(daemon.keys(""), ["7"]);
+}
+
+#[test]
 fn five_records_of_a_key_are_five_revisions_in_every_format() {
     let mut daemon = Daemon::start("");
     daemon.run("view create h --source c --history").ok();
