@@ -59,23 +59,24 @@ def test_writers_see_restarts_only_as_delays(db: esker.Client, daemon: Daemon) -
 
 def test_no_call_waits_for_a_frozen_daemon_for_ever(db: esker.Client, daemon: Daemon) -> None:
     db.create("docs")
-    handles = [esker.connect(daemon.socket, timeout=1, retry_for=1)["docs"] for _ in range(3)]
+    handles = [esker.connect(daemon.socket, timeout=1, retry_for=600)["docs"] for _ in range(4)]
     for docs in handles:
         docs.count()
     daemon.process.send_signal(signal.SIGSTOP)
     os.waitpid(daemon.process.pid, os.WUNTRACED)
-    with ThreadPoolExecutor(4) as threads:
+    with ThreadPoolExecutor(5) as threads:
         calls: list[Future[Any]] = [
             threads.submit(handles[0].get, "k"),
             threads.submit(handles[1].flush),
             threads.submit(esker.connect, daemon.socket, timeout=1),
             threads.submit(handles[2].put, "k", "v"),
+            threads.submit(handles[3].write_many, [esker.Batch().put("k", "v")]),
         ]
         try:
             failures = [type(call.exception(30)) for call in calls]
         finally:
             daemon.process.send_signal(signal.SIGCONT)
-    assert failures == [errors.Timeout] * 3 + [errors.OutcomeUnknown]
+    assert failures == [errors.Timeout] * 3 + [errors.OutcomeUnknown] * 2
 
 
 def test_a_write_waits_for_a_daemon_that_restarts(db: esker.Client, daemon: Daemon) -> None:

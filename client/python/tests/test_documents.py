@@ -30,7 +30,7 @@ def test_numpy_values_and_dates_are_stored_as_json(db: esker.Client) -> None:
     moments = [
         date(2030, 1, 2),
         datetime(2031, 1, 2, tzinfo=UTC),
-        np.datetime64("2032-01-02T03:04"),
+        np.datetime64("2032-01-02"),
     ]
     docs.put("k", {"n": np.arange(2), "ok": np.True_, "at": moments})
     for year in 2030, 2031, 2032:

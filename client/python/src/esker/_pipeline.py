@@ -50,7 +50,7 @@ class Pipeline:
         with self._session.writer() as writer:
             try:
                 self._session.patiently(
-                    lambda: self._attempt(writer), lambda: self._last, outlasts_silence=True
+                    lambda: self._attempt(writer), lambda: self._last
                 )
             except EskerError as failure:
                 # Only if the oldest was stored can any behind it have been.

@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from ._iso8601 import is_date, time_text
 from ._values import Key, Vector, is_missing, json_bytes
 from .batch import Batch
 from .errors import InvalidArgument
@@ -105,6 +106,8 @@ def _body(record: Record, times: list[str], zone: tzinfo | None) -> bytes:
 
 def _without_nan(value: Any) -> Any:
     """A data frame marks what is missing with NaN."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        return _without_nan(value[()])
     if isinstance(value, Mapping):
         return {name: _without_nan(member) for name, member in value.items()}
     if isinstance(value, list | tuple | np.ndarray):
@@ -114,14 +117,27 @@ def _without_nan(value: Any) -> Any:
 
 def _with_zone(value: Any, path: str, field: str, zone: tzinfo | None) -> Any:
     """A copy in which the times at `path`, whose dots lead inward, have a zone."""
-    if isinstance(value, list | tuple):
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        return _with_zone(value[()], path, field, zone)
+    if isinstance(value, list | tuple | set | frozenset | np.ndarray):
         return [_with_zone(item, path, field, zone) for item in value]
     if isinstance(value, Mapping):
         name, _, rest = (path, "", "") if path in value else path.partition(".")
         inner = {name: _with_zone(value[name], rest, field, zone)} if name in value else {}
         return {**value, **inner}
-    if path or not isinstance(value, datetime) or value.tzinfo or is_missing(value):
+    if path or is_missing(value):
         return value
+    if isinstance(value, np.datetime64) and not is_date(value):
+        # A datetime keeps only microseconds, so it gives the offset and nothing else.
+        text = time_text(value)
+        naive = datetime.fromisoformat(text)
+        return text + _in_zone(naive, field, zone).isoformat().removeprefix(naive.isoformat())
+    if isinstance(value, datetime) and not value.tzinfo:
+        return _in_zone(value, field, zone)
+    return value
+
+
+def _in_zone(value: datetime, field: str, zone: tzinfo | None) -> datetime:
     if zone is None:
         advice = "give timezone='UTC', or the zone that it is in"
         raise InvalidArgument(f"column {field!r} holds {value}, which has no time zone; {advice}")

@@ -81,7 +81,7 @@ class Session:
         with self.writer() as writer:
             it = Attempt(writer, fields)
             try:
-                return self.patiently(once, outlasts_silence=True)
+                return self.patiently(once)
             except EskerError as failure:
                 raise it.explain(failure) from None
 
@@ -89,18 +89,16 @@ class Session:
         self,
         attempt: Callable[[], T],
         progress: Callable[[], object] = lambda: None,
-        outlasts_silence: bool = False,
     ) -> T:
         """Repeats `attempt` while the daemon is away. The wait starts anew when `progress` changes."""
         deadline, reached = 0.0, None
         while True:
             try:
                 return attempt()
-            except (Unavailable, Timeout) as failure:
+            except Unavailable:
                 if not deadline or progress() is not reached:
                     deadline, reached = time.monotonic() + self._retry_for, progress()
-                is_final = isinstance(failure, Timeout) and not outlasts_silence
-                if is_final or time.monotonic() >= deadline:
+                if time.monotonic() >= deadline:
                     raise
             time.sleep(PAUSE_SECONDS)
 

@@ -11,6 +11,7 @@ from uuid import UUID
 import numpy as np
 import numpy.typing as npt
 
+from ._iso8601 import duration_text, time_text
 from .errors import InvalidArgument
 
 Key: TypeAlias = str | bytes | int | UUID
@@ -71,7 +72,14 @@ def _plain(value: Any) -> Any:
     if isinstance(value, UUID):
         return str(value)
     if isinstance(value, np.datetime64):
-        return np.datetime_as_string(value, timezone="UTC")
+        return time_text(value)
+    if isinstance(value, timedelta | np.timedelta64):
+        return duration_text(value)
+    # Of these two, `item` would turn a time into a count of nanoseconds.
+    if isinstance(value, np.void) and value.dtype.names:
+        return [value[name] for name in value.dtype.names]
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        return value[()]
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, np.ndarray | set | frozenset):
