@@ -103,10 +103,10 @@ pub use esker_model::{
     DaemonStatus, DiffPage, DiffQuery, Difference, Durability, Error, ErrorCode, FacetCount,
     Facets, Field, FieldKind, Filter, Follows, HistoryMode, HistoryPage, HistoryQuery,
     HistorySource, HistoryWindow, HorizonHolder, KeyRange, Language, Latencies, LoadStatus,
-    LostInterval, Metric, Moment, Pin, Rebuild, RebuildReason, Reconciliation, Replication, Report,
-    Restore, RestoreReport, Result, Retention, Revision, RevisionKind, Role, SetStatus, Source,
-    SourcePosition, Span, StoreStatus, StoreUrl, Timestamp, VectorSpace, ViewDefinition, ViewInfo,
-    ViewStatus, WriteTotals, limits,
+    LostInterval, Metric, Moment, Override, Pin, Precision, Rebuild, RebuildReason, Reconciliation,
+    Replication, Report, Restore, RestoreReport, Result, Retention, Revision, RevisionKind, Role,
+    SetStatus, Source, SourcePosition, Span, StoreStatus, StoreUrl, Timestamp, VectorSpace,
+    ViewDefinition, ViewInfo, ViewStatus, WriteTotals, limits,
 };
 pub use options::Options;
 pub use query::{Read, Scan, Search};

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use esker_model::{Error, ErrorCode, Result};
+use esker_model::{Error, ErrorCode, Result, check_merge_settings};
 use toml::{Table, Value};
 
 use crate::Config;
@@ -39,7 +39,8 @@ impl Config {
         let within_budget = |part: Option<u64>| {
             part.is_none_or(|bytes| (256 * KIB..=memory.budget).contains(&bytes))
         };
-        let set_sizes = 4 * KIB..=4 << 30;
+        let (fan_out, max_set_bytes) = (self.merge.fan_out as u64, self.merge.max_set_bytes);
+        check_merge_settings("merge.", Some(fan_out), Some(max_set_bytes))?;
         let rules = [
             (self.cores != Some(0), "cores must be at least 1"),
             (memory.budget >= 1024 * KIB, "memory.budget must be at least 1MiB"),
@@ -53,11 +54,6 @@ impl Config {
             ),
             ((1..=4 << 30).contains(&self.flush.bytes), "flush.bytes must be between 1 and 4GiB"),
             (self.flush.interval > Duration::ZERO, "flush.interval must be above zero"),
-            ((2..=64).contains(&self.merge.fan_out), "merge.fan_out must be between 2 and 64"),
-            (
-                set_sizes.contains(&self.merge.max_set_bytes),
-                "merge.max_set_bytes must be between 4KiB and 4GiB",
-            ),
             (self.wal.max_backlog >= 1024 * KIB, "wal.max_backlog must be at least 1MiB"),
             (self.collections.max_open != Some(0), "collections.max_open must be at least 1"),
             (self.net.max_connections != Some(0), "net.max_connections must be at least 1"),

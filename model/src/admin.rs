@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     CollectionId, CollectionName, Durability, Error, ErrorCode, Field, HistoryMode, HistoryWindow,
-    Replication, Result, Schema, SourcePosition, Span, StoreStatus, Timestamp, VectorSpace,
-    ViewStatus, limits, schema::invalid, spelling::spelled,
+    Override, Replication, Result, Schema, SourcePosition, Span, StoreStatus, Timestamp,
+    VectorSpace, ViewStatus, check_merge_settings, limits, schema::invalid, spelling::spelled,
 };
 
 /// How long past snapshots stay readable.
@@ -72,6 +72,12 @@ pub struct CollectionOptions {
     /// How young a revision must be for [`HistoryMode::Hybrid`] to keep its body.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hybrid_window: Option<Span>,
+    /// In place of the daemon's `merge.fan_out`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub merge_fan_out: Option<Override>,
+    /// In place of the daemon's `merge.max_set_bytes`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub merge_max_set_bytes: Option<Override>,
     /// Only for `create`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<Field>,
@@ -104,7 +110,7 @@ impl CollectionOptions {
     /// For `create`.
     pub fn check(&self) -> Result<()> {
         Schema::from(self).check()?;
-        self.check_windows()?;
+        self.check_settings()?;
         match (self.clock.unwrap_or_default(), self.partitions) {
             (Clock::Server, Some(_)) => Err(invalid("only a source clock has partitions")),
             (_, Some(0)) => Err(invalid("a source clock needs at least one partition")),
@@ -122,17 +128,19 @@ impl CollectionOptions {
                 "fields, the vector and the clock are fixed when a collection is created",
             ));
         }
-        self.check_windows()
+        self.check_settings()
     }
 
-    fn check_windows(&self) -> Result<()> {
+    fn check_settings(&self) -> Result<()> {
         if self.history_window == Some(HistoryWindow::For(Duration::ZERO)) {
             return Err(invalid("a history window must be above zero; `none` clears it"));
         }
         if self.hybrid_window == Some(Span::default()) {
             return Err(invalid("a hybrid window must be above zero"));
         }
-        Ok(())
+        let [fan_out, max_set_bytes] =
+            [self.merge_fan_out, self.merge_max_set_bytes].map(|it| it?.value());
+        check_merge_settings("merge_", fan_out, max_set_bytes)
     }
 
     pub fn history_mode(mut self, mode: HistoryMode) -> Self {
@@ -147,6 +155,16 @@ impl CollectionOptions {
 
     pub fn hybrid_window(mut self, window: Duration) -> Self {
         self.hybrid_window = Some(Span(window));
+        self
+    }
+
+    pub fn merge_fan_out(mut self, sets: Override) -> Self {
+        self.merge_fan_out = Some(sets);
+        self
+    }
+
+    pub fn merge_max_set_bytes(mut self, bytes: Override) -> Self {
+        self.merge_max_set_bytes = Some(bytes);
         self
     }
 
@@ -259,6 +277,10 @@ pub struct CollectionStatus {
     /// Zero if revisions are kept for good.
     pub history_window: Span,
     pub hybrid_window: Span,
+    /// `None` if the daemon's setting applies.
+    pub merge_fan_out: Option<u64>,
+    /// `None` if the daemon's setting applies.
+    pub merge_max_set_bytes: Option<u64>,
     /// By view, where it holds the horizon.
     pub view_pins: BTreeMap<CollectionName, Timestamp>,
     /// If the collection is a view.

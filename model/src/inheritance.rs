@@ -1,6 +1,6 @@
 //! What the new collection of a snapshot import takes from the one that it is to replace.
 
-use crate::{Clock, CollectionOptions, CollectionStatus, HistoryWindow, Span};
+use crate::{Clock, CollectionOptions, CollectionStatus, HistoryWindow, Override, Span};
 
 impl CollectionOptions {
     /// These options, with all that they do not name as `old` has it. A field is named by its name.
@@ -24,6 +24,9 @@ impl CollectionOptions {
             history_window: (self.history_window)
                 .or((!window.is_zero()).then_some(HistoryWindow::For(window))),
             hybrid_window: self.hybrid_window.or(Some(old.hybrid_window)),
+            merge_fan_out: self.merge_fan_out.or(old.merge_fan_out.map(Override::To)),
+            merge_max_set_bytes: (self.merge_max_set_bytes)
+                .or(old.merge_max_set_bytes.map(Override::To)),
             fields,
             vector: self.vector.or(old.vector.filter(|_| !self.no_vector)),
             clock: Some(clock),

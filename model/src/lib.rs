@@ -18,7 +18,7 @@
 //! - `spelling`: one spelling of a value for flags, messages and JSON.
 //! - `span`: lengths of time in settings.
 //! - `value`: the values of fields, as bytes that sort.
-//! - `vector`: vectors as bytes.
+//! - `vector`: vectors as bytes, and the precisions that store them.
 //! - `document`: reads the declared fields out of a body.
 //! - `patch`: JSON merge patch.
 //! - `select`: cuts a body down to some of its members.
@@ -34,6 +34,7 @@
 //! - `view`: the definitions and reports of views.
 //! - `store_url`: where a shared store is.
 //! - `store`: the reports of stores and backups.
+//! - `merging`: the settings of merges that a collection may have for itself.
 //! - `admin`: the settings and reports of collections.
 //! - `inheritance`: what an import takes from the collection that it replaces.
 //! - `report`: the figures behind `/metrics` and `esker top`.
@@ -51,6 +52,7 @@ mod history;
 mod inheritance;
 pub mod interrupt;
 pub mod limits;
+mod merging;
 mod mutation;
 mod name;
 mod note;
@@ -88,6 +90,7 @@ pub use filter::{Condition, Filter, ValueRange};
 pub use history::{
     HistoryMode, HistoryPage, HistoryQuery, HistorySource, HistoryWindow, Revision, RevisionKind,
 };
+pub use merging::{Override, check_merge_settings};
 pub use mutation::{Action, Expiry, Op, chunk_checksum};
 pub use name::{CollectionId, CollectionName, check_pin_name};
 pub use note::{Annotation, COMMIT_NOTE_KEY, CommitNote, CrdtNote, Lives, Loser, Note};
@@ -99,7 +102,7 @@ pub use provenance::{
 pub use range::KeyRange;
 pub use read::{Consistency, Moment, ReadOptions, Scan};
 pub use report::{Activity, CollectionGauges, Latencies, Report};
-pub use schema::{Field, FieldKind, Language, Metric, Modality, Schema, VectorSpace};
+pub use schema::{Field, FieldKind, Language, Metric, Modality, Precision, Schema, VectorSpace};
 pub use search::{FacetCount, Facets, Sort, TextQuery, VectorQuery};
 pub use select::select;
 pub use span::Span;

@@ -40,6 +40,14 @@ named! {
         L2 = "l2",
     }
 
+    /// How a vector's numbers are stored. They are rounded to it when they are written.
+    Precision, "a precision" {
+        F32 = "f32",
+        F16 = "f16",
+        /// Multiples, from -127 to 127, of a scale that each vector has for itself.
+        Int8 = "int8",
+    }
+
     /// A part of search that is indexed at its own pace.
     Modality, "a modality" {
         Metadata = "metadata_search",
@@ -60,7 +68,7 @@ pub struct Field {
     pub stemming: Option<Language>,
 }
 
-/// Spelled `DIMENSIONS` or `DIMENSIONS:METRIC`.
+/// Spelled `DIMENSIONS[:METRIC][:PRECISION]`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -68,6 +76,8 @@ pub struct VectorSpace {
     pub dimensions: usize,
     #[serde(default = "cosine")]
     pub metric: Metric,
+    #[serde(default = "exact", skip_serializing_if = "Precision::is_exact")]
+    pub precision: Precision,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -136,9 +146,24 @@ fn cosine() -> Metric {
     Metric::Cosine
 }
 
+fn exact() -> Precision {
+    Precision::F32
+}
+
+impl Precision {
+    #[inline]
+    pub fn is_exact(&self) -> bool {
+        *self == Self::F32
+    }
+}
+
 impl VectorSpace {
     pub fn new(dimensions: usize, metric: Metric) -> Self {
-        Self { dimensions, metric }
+        Self { dimensions, metric, precision: Precision::F32 }
+    }
+
+    pub fn with_precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
     }
 
     fn check(self) -> Result<()> {
@@ -153,17 +178,23 @@ impl FromStr for VectorSpace {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let (size, metric) = text.split_once(':').unwrap_or((text, "cosine"));
+        let (size, rest) = text.split_once(':').unwrap_or((text, "cosine"));
+        let (metric, precision) = match rest.split_once(':') {
+            Some(both) => both,
+            None if rest.parse::<Precision>().is_ok() => ("cosine", rest),
+            None => (rest, "f32"),
+        };
         let dimensions =
             size.parse().map_err(|_| invalid(format!("{size:?} is not a number of dimensions")))?;
-        let space = Self::new(dimensions, metric.parse()?);
+        let space = Self::new(dimensions, metric.parse()?).with_precision(precision.parse()?);
         space.check().map(|()| space)
     }
 }
 
 impl fmt::Display for VectorSpace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.dimensions, self.metric)
+        write!(f, "{}:{}", self.dimensions, self.metric)?;
+        if self.precision.is_exact() { Ok(()) } else { write!(f, ":{}", self.precision) }
     }
 }
 
@@ -233,7 +264,14 @@ mod tests {
         for text in ["n:int", "a.b:time", "dc:title:text", "body:text:english", "a:text:text"] {
             assert_eq!(text.parse::<Field>().unwrap().to_string(), text);
         }
-        assert_eq!("3".parse::<VectorSpace>().unwrap().to_string(), "3:cosine");
+        for (text, spelled) in [
+            ("3", "3:cosine"),
+            ("3:l2:f32", "3:l2"),
+            ("3:dot:f16", "3:dot:f16"),
+            ("3:int8", "3:cosine:int8"),
+        ] {
+            assert_eq!(text.parse::<VectorSpace>().unwrap().to_string(), spelled);
+        }
     }
 
     #[test]
@@ -247,7 +285,12 @@ mod tests {
         ] {
             assert!(text.parse::<Field>().unwrap_err().message().contains(fault), "{text}");
         }
-        for (text, fault) in [("0", "at least 1"), ("4097", "limit is 4096"), ("2:l1", "\"l1\"")] {
+        for (text, fault) in [
+            ("0", "at least 1"),
+            ("4097", "limit is 4096"),
+            ("2:l1", "\"l1\""),
+            ("2:l2:f64", "\"f64\" is not a precision; those are f32, f16, int8"),
+        ] {
             assert!(text.parse::<VectorSpace>().unwrap_err().message().contains(fault), "{text}");
         }
         for (fields, fault) in [("a:int a:bool", "twice"), ("a.b:int a:bool", "cannot hold")] {

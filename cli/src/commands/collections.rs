@@ -1,8 +1,10 @@
 //! `esker create`, `alter`, `list` and `drop`.
 
+use bytesize::ByteSize;
 use clap::Args;
 use esker_client::{
-    CollectionInfo, CollectionOptions, Durability, HistoryMode, HistoryWindow, Retention, Span,
+    CollectionInfo, CollectionOptions, Durability, HistoryMode, HistoryWindow, Override, Retention,
+    Span,
 };
 use esker_json::Dropped;
 use serde::Serialize;
@@ -33,6 +35,27 @@ struct Settings {
     /// How young a revision must be for the hybrid mode to keep its body; at first 5m
     #[arg(long, value_name = "DURATION", value_parser = parsed::<Span>)]
     hybrid_window: Option<Span>,
+
+    /// How many sets of similar size are merged at once; by default the daemon's merge.fan_out
+    #[arg(long, value_name = "N|default", value_parser = count_or_default)]
+    merge_fan_out: Option<Override>,
+
+    /// No merge makes a larger set than this; by default the daemon's merge.max_set_bytes
+    #[arg(long, value_name = "SIZE|default", value_parser = size_or_default)]
+    merge_max_set_bytes: Option<Override>,
+}
+
+fn count_or_default(text: &str) -> Result<Override, &'static str> {
+    or_default(text, text.parse().ok()).ok_or("expected a whole number, or `default`")
+}
+
+fn size_or_default(text: &str) -> Result<Override, &'static str> {
+    let bytes = text.parse().ok().map(|ByteSize(bytes)| bytes);
+    or_default(text, bytes).ok_or("expected a size such as 64MiB, or `default`")
+}
+
+fn or_default(text: &str, value: Option<u64>) -> Option<Override> {
+    value.map(Override::To).or((text == "default").then_some(Override::Default))
 }
 
 impl Settings {
@@ -42,6 +65,8 @@ impl Settings {
         options.history_mode = self.history_mode;
         options.history_window = self.history_window;
         options.hybrid_window = self.hybrid_window;
+        options.merge_fan_out = self.merge_fan_out;
+        options.merge_max_set_bytes = self.merge_max_set_bytes;
         options
     }
 }

@@ -84,6 +84,8 @@ impl Show for CollectionStatus {
             Some(view) => _ = facts.splice(1..1, super::view::facts(view)),
             None => facts.push(("history", history_policy(status))),
         }
+        facts.extend(status.merge_fan_out.map(|sets| ("merge fan-out", sets.to_string())));
+        facts.extend(status.merge_max_set_bytes.map(|bytes| ("merge up to", size(bytes))));
         for holder in &status.horizon_held_by {
             facts.push(("horizon held by", text::printable(holder.to_string().as_bytes())));
         }

@@ -11,8 +11,8 @@ pub struct Declaration {
     #[arg(long = "field", value_name = "NAME:TYPE", value_parser = parsed::<Field>)]
     fields: Vec<Field>,
 
-    /// Let documents have a vector of this size, compared by cosine (the default), dot or l2
-    #[arg(long, value_name = "DIM[:METRIC]", value_parser = parsed::<VectorSpace>)]
+    /// Let documents have a vector of this size, compared by cosine (the default), dot or l2, and stored as f32 (the default), f16 or int8
+    #[arg(long, value_name = "DIM[:METRIC][:PRECISION]", value_parser = parsed::<VectorSpace>)]
     vector: Option<VectorSpace>,
 
     /// Who gives commits their timestamps

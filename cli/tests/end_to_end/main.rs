@@ -42,6 +42,7 @@ mod monitoring;
 mod odd_requests;
 mod operations;
 mod pipelining;
+mod precision;
 mod reloading;
 mod replacing;
 mod replication;

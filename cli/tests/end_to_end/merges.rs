@@ -49,3 +49,24 @@ fn with_merges_off_only_compact_merges_and_never_past_the_cap() {
     assert!(sets.len() <= 13 && sets.iter().all(|set| set.bytes <= 64 << 10), "{sets:?}");
     check(&daemon, 40);
 }
+
+#[test]
+fn a_collection_has_its_own_policy_at_once_and_until_it_gives_it_back() {
+    let mut daemon = Daemon::with_schema("", "--merge-fan-out 64");
+    flush_each_of(&daemon, 20);
+    assert_eq!(daemon.collection("c").compact(None).unwrap().sets.len(), 20);
+    daemon.run("alter c --merge-fan-out 2 --merge-max-set-bytes 64KiB").ok();
+    eventually("the sets were merged", || daemon.status("c").sets.len() <= 10);
+    let sets = daemon.collection("c").compact(None).unwrap().sets;
+    assert!(sets.len() >= 4 && sets.iter().all(|set| set.bytes <= 64 << 10), "{sets:?}");
+    check(&daemon, 20);
+
+    daemon.pipe("import c - --lane replace", r#"{"id":"new"}"#).ok();
+    daemon.crash_and_resume("");
+    let policy = || (daemon.status("c").merge_fan_out, daemon.status("c").merge_max_set_bytes);
+    assert_eq!(policy(), (Some(2), Some(64 << 10)));
+    daemon.run("alter c --merge-fan-out default").ok();
+    daemon.run("alter c --merge-fan-out 1").fails("invalid-argument", "between 2 and 64");
+    daemon.run("create d --merge-max-set-bytes 1KiB").fails("invalid-argument", "between 4KiB");
+    assert_eq!(policy(), (None, Some(64 << 10)));
+}

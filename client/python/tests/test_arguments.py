@@ -78,3 +78,20 @@ def test_a_wrong_argument_is_named(db: esker.Client) -> None:
     with pytest.raises(errors.AlreadyExists, match="retention='30d'"):
         db.create("docs", exist_ok=True, retention="90d")
     db.create("docs", exist_ok=True, retention=30 * 86_400, history_window="none")
+
+
+def test_a_precision_and_a_merge_policy_are_declared(db: esker.Client) -> None:
+    docs = db.create("docs", vector=2, precision="f16", merge_fan_out=8)
+    docs.put("a", {}, vector=[2049, 1])
+    found = docs.get("a", with_vector=True)
+    assert found and found.vector is not None and list(found.vector) == [2048, 1]
+    same: Any = {"exist_ok": True, "vector": 2, "precision": "f16"}
+    db.create("docs", **same, merge_fan_out=8, merge_max_set_bytes="default")
+    with pytest.raises(errors.AlreadyExists, match="another schema"):
+        db.create("docs", exist_ok=True, vector=2)
+    with pytest.raises(errors.AlreadyExists, match="merge_fan_out=8"):
+        db.create("docs", **same, merge_fan_out="default")
+    docs.alter(merge_fan_out="default", merge_max_set_bytes=1 << 20)
+    assert [docs.status()[it] for it in ("merge_fan_out", "merge_max_set_bytes")] == [None, 1 << 20]
+    with pytest.raises(errors.InvalidArgument, match='a whole number or "default"'):
+        docs.alter(merge_fan_out=-1)

@@ -42,7 +42,8 @@ def test_a_datetime64_is_a_naive_datetime(db: esker.Client) -> None:
 def test_durations_are_iso_8601_text(db: esker.Client) -> None:
     docs = db.create("docs")
     day = np.timedelta64(1, "D")
-    cases = [(day.astype(f"m8[{it}]"), "PT24H") for it in "D h m 15m s ms us ns".split()]
+    units = ["D", "h", "m", "15m", "s", "ms", "us", "ns"]
+    cases = [(day.astype(f"m8[{it}]"), "PT24H") for it in units]
     cases += [
         (pd.Timedelta("1D"), "PT24H"),
         (timedelta(days=1), "PT24H"),

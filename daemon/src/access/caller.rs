@@ -44,6 +44,8 @@ impl Caller {
             history_mode: status.history_mode,
             history_window: status.history_window,
             hybrid_window: status.hybrid_window,
+            merge_fan_out: status.merge_fan_out,
+            merge_max_set_bytes: status.merge_max_set_bytes,
             fields: status.fields,
             vector: status.vector,
             clock: status.clock,

@@ -156,7 +156,7 @@ impl<E: Env> Publication<'_, E> {
     ) -> Result<()> {
         let Storage { context, catalog, layers, .. } = &self.loads.storage;
         let (sets, buffer) = stage.parts();
-        let max_bytes = context.config().merge.max_set_bytes / 100 * FILL_PERCENT;
+        let max_bytes = layers.merge_policy().max_set_bytes / 100 * FILL_PERCENT;
         let (runs, mut previous) = (Runs { sets, buffer }, None::<Arc<Stretch>>);
         loop {
             self.check_wanted()?;

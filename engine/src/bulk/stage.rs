@@ -13,7 +13,7 @@ use esker_nrt::{Delta, DeltaWriter};
 use crate::{
     catalog::{Catalog, IMPORT_LOAD, Import, SetEntry},
     instance::{CatalogKeeper, Context},
-    resolve::{Batch, Edits, Staged, draft_with_states},
+    resolve::{Batch, Edits, RoundedVectors, Staged, draft_with_states},
     storage::Storage,
 };
 
@@ -110,6 +110,8 @@ impl Stage {
             None => limits::check("chunks in a load", next + 1, limits::MAX_CHUNKS)?,
         }
         let Context { env, host, .. } = &*storage.context;
+        let rounded = RoundedVectors::of(ops, storage.layers.reader().schema());
+        let ops = &*rounded.put_into(ops);
         let batch = match storage.catalog.current().is_view {
             true => Batch::projected(ops.into()),
             false => Batch::new(ops.into(), &storage.layers.reader())?,
@@ -133,7 +135,8 @@ impl Stage {
             staged,
             host.config.loads.max_staged_bytes as usize,
         )?;
-        let (held, cap) = (self.buffer.delta().memory_bytes(), host.config.merge.max_set_bytes);
+        let (held, cap) =
+            (self.buffer.delta().memory_bytes(), storage.layers.merge_policy().max_set_bytes);
         self.are_runs_final &= storage.layers.reader().schema().is_empty() && edits.is_none();
         let is_full = match self.are_runs_final {
             true => {
@@ -219,7 +222,7 @@ impl Stage {
         }
         let bytes = run.entry.bytes;
         context.tally(|written| written.load_bytes += bytes);
-        self.are_runs_final &= bytes <= context.config().merge.max_set_bytes;
+        self.are_runs_final &= bytes <= layers.merge_policy().max_set_bytes;
         self.buffered_bytes = 0;
         self.runs.push((run.entry, run.set));
         let full = mem::replace(&mut self.buffer, DeltaWriter::new(&context.host.budgets.loads));

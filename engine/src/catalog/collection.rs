@@ -12,8 +12,8 @@ use esker_model::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    checkpoint::ViewPin, history::HistoryPolicy, ledger::Ledger, revisit::Revisit,
-    store_state::StoreState,
+    checkpoint::ViewPin, history::HistoryPolicy, ledger::Ledger, merging::MergeSettings,
+    revisit::Revisit, store_state::StoreState,
 };
 use crate::cas::{CasHandle, Epochal};
 
@@ -44,6 +44,8 @@ pub struct Catalog {
     /// By generation.
     pub view_pins: BTreeMap<CollectionId, ViewPin>,
     pub history: HistoryPolicy,
+    #[serde(default, skip_serializing_if = "MergeSettings::is_blank")]
+    pub merge: MergeSettings,
     pub is_view: bool,
     /// In an ordinary view, the snapshot that it is filled from. It knows nothing of earlier ones,
     /// so it is not read until its horizon has come this far.
@@ -129,6 +131,7 @@ impl Enveloped for Catalog {
 
     fn check(&self) -> Result<()> {
         check_counters([self.epoch, self.version, self.anchor.sequence])?;
+        self.merge.check()?;
         self.schema.check()
     }
 }
@@ -158,6 +161,7 @@ impl Catalog {
             pins: BTreeMap::new(),
             view_pins: BTreeMap::new(),
             history: HistoryPolicy::default().altered(options),
+            merge: MergeSettings::default().altered(options),
             is_view: false,
             base: Timestamp::ZERO,
             ledger: Ledger::new(options),

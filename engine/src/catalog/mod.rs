@@ -11,6 +11,7 @@ mod gaps;
 mod history;
 mod ledger;
 mod lineage;
+mod merging;
 mod registration;
 mod revisit;
 mod root;

@@ -244,6 +244,7 @@ impl<E: Env> Collection<E> {
         let edit = |catalog: &mut Catalog| {
             catalog.retention = options.retention.unwrap_or(catalog.retention);
             catalog.store.durability = durability.unwrap_or(catalog.store.durability);
+            catalog.merge = catalog.merge.altered(options);
             let history = catalog.history.altered(options);
             if catalog.is_view && history != catalog.history {
                 return Err(ErrorCode::InvalidArgument
@@ -253,7 +254,7 @@ impl<E: Env> Collection<E> {
             Ok(())
         };
         self.parts.storage.catalog.update(edit).await?;
-        self.context().changed.notify();
+        self.parts.storage.layers.altered(&self.catalog());
         Ok(())
     }
 

@@ -50,6 +50,8 @@ impl Reporter {
             history_mode: catalog.history.mode,
             history_window: catalog.history.window,
             hybrid_window: catalog.history.hybrid_window,
+            merge_fan_out: catalog.merge.fan_out,
+            merge_max_set_bytes: catalog.merge.max_set_bytes,
             view_pins: parts.retainer.view_pins(),
             view: None,
             fields: catalog.schema.fields.clone(),

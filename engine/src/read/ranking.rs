@@ -72,7 +72,7 @@ fn vector_side<'a>(
     query: &'a VectorQuery,
 ) -> Result<(VectorSpace, &'a [f32], Effort)> {
     let space = schema.vector_space()?;
-    space.check_vector(&vector::to_bytes(&query.vector))?;
+    space.check_query(&vector::to_bytes(&query.vector))?;
     let effort = query.effort.unwrap_or(VectorQuery::DEFAULT_EFFORT);
     if effort == 0 {
         return Err(ErrorCode::InvalidArgument.with("a search needs an effort of at least 1"));

@@ -7,6 +7,7 @@ mod prior;
 mod register;
 mod replica;
 mod resolver;
+mod rounding;
 mod states;
 
 pub use self::{
@@ -15,5 +16,6 @@ pub use self::{
     lookups::{LookupPlan, Lookups},
     replica::{Arrival, CopiedLoad, Edits, Staged},
     resolver::Resolver,
+    rounding::RoundedVectors,
     states::draft_with_states,
 };

@@ -15,7 +15,6 @@ use std::{
     sync::Arc,
 };
 
-use esker_config::Config;
 use esker_index::{ExtentSet, MergePolicy, Source, Work};
 use esker_io::{Env, Lane, wal::Position};
 use esker_model::{Clock, FieldReader, Timestamp};
@@ -41,7 +40,9 @@ pub struct Checkpoint {
 pub struct Shape {
     pub stored_bytes: u64,
     pub tail_length: usize,
-    /// Grows with each flush and merge.
+    /// The longest tail that the merge policy leaves alone.
+    pub max_tail_length: usize,
+    /// Grows with each flush, merge and change of policy.
     pub generation: u64,
 }
 
@@ -52,6 +53,7 @@ pub struct Layers<E> {
     /// Oldest first.
     checkpoints: RefCell<VecDeque<Checkpoint>>,
     shape: Cell<Shape>,
+    merge_policy: Cell<MergePolicy>,
     clock: Clock,
     pub barriers: Barriers,
     pub holds: Holds,
@@ -74,6 +76,7 @@ impl<E: Env> Layers<E> {
             deltas: vec![Arc::clone(active.delta())],
         };
         let layers = Self {
+            merge_policy: catalog.merge.policy(context.config()).into(),
             context,
             state: Arc::new(state).into(),
             active: active.into(),
@@ -115,6 +118,17 @@ impl<E: Env> Layers<E> {
     #[inline]
     pub fn shape(&self) -> Shape {
         self.shape.get()
+    }
+
+    pub fn merge_policy(&self) -> MergePolicy {
+        self.merge_policy.get()
+    }
+
+    /// The catalog has been altered.
+    pub fn altered(&self, catalog: &Catalog) {
+        self.merge_policy.set(catalog.merge.policy(self.context.config()));
+        self.reshape();
+        self.context.changed.notify();
     }
 
     pub fn frozen_deltas(&self) -> usize {
@@ -281,7 +295,8 @@ impl<E: Env> Layers<E> {
         self.context.host.obligations.set_largest(self.context.info.id, largest);
         self.shape.set(Shape {
             stored_bytes: state.published_sets().iter().map(|set| set.file_bytes()).sum(),
-            tail_length: merge_policy(self.context.config()).tail_length(&sizes),
+            tail_length: self.merge_policy().tail_length(&sizes),
+            max_tail_length: self.merge_policy().max_tail_length(),
             generation: self.shape().generation + 1,
         });
     }
@@ -290,8 +305,4 @@ impl<E: Env> Layers<E> {
 /// Whether the delta holds something, and nothing above `limit`.
 pub fn ends_by(delta: &Delta, limit: Timestamp) -> bool {
     delta.window().is_some_and(|window| window.last <= limit)
-}
-
-pub fn merge_policy(config: &Config) -> MergePolicy {
-    MergePolicy { fan_out: config.merge.fan_out, max_set_bytes: config.merge.max_set_bytes }
 }

@@ -9,5 +9,5 @@ pub use self::{
     barriers::Bulk,
     handles::Storage,
     holds::{Held, Holds},
-    layers::{Checkpoint, Layers, ends_by, merge_policy},
+    layers::{Checkpoint, Layers, ends_by},
 };

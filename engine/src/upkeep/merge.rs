@@ -28,7 +28,7 @@ use crate::{
     backoff::backoff,
     catalog::Catalog,
     instance::{CatalogKeeper, Chore, Context, NewSet},
-    storage::{Layers, Storage, merge_policy},
+    storage::{Layers, Storage},
 };
 
 /// In the background, a set is rewritten alone once this percentage of it is garbage.
@@ -175,7 +175,7 @@ impl<E: Env> Merger<E> {
     /// The policy's choice among the sets from `first` on.
     fn next_merge(&self, first: usize) -> Option<Range<usize>> {
         let sizes = self.layers.state().published_sizes();
-        let run = merge_policy(self.context.config()).next_merge(sizes.get(first..)?)?;
+        let run = self.layers.merge_policy().next_merge(sizes.get(first..)?)?;
         Some(first + run.start..first + run.end)
     }
 

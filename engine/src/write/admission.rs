@@ -21,7 +21,9 @@ use super::{
 use crate::{
     catalog::{ANSWER_BYTES, Answer, Closes, Recall, Receipt, Skips, Tries},
     instance::{CatalogKeeper, Context},
-    resolve::{Arrival, Batch, Draft, LookupPlan, Lookups, RECEIPT_BYTES, Resolver},
+    resolve::{
+        Arrival, Batch, Draft, LookupPlan, Lookups, RECEIPT_BYTES, Resolver, RoundedVectors,
+    },
     storage::{Bulk, Layers, Storage},
 };
 
@@ -82,7 +84,9 @@ impl<E: Env> Admission<E> {
 
     #[inline]
     pub fn try_admit(&self, write: Write<'_>) -> Result<Option<Ticket>> {
-        let batch = self.checked(write)?;
+        let rounded = RoundedVectors::of(write.ops, self.reader.schema());
+        let ops = &rounded.put_into(write.ops);
+        let batch = self.checked(Write { ops, ..write })?;
         self.context.check_open()?;
         Ok(match self.attempt(&batch, None, None) {
             Ok(ticket) => Some(ticket),
@@ -92,7 +96,9 @@ impl<E: Env> Admission<E> {
     }
 
     pub async fn admit(&self, write: Write<'_>, deadline: Duration) -> Result<Ticket> {
-        self.persist(&self.checked(write)?, None, deadline).await
+        let rounded = RoundedVectors::of(write.ops, self.reader.schema());
+        let ops = &rounded.put_into(write.ops);
+        self.persist(&self.checked(Write { ops, ..write })?, None, deadline).await
     }
 
     pub async fn admit_projected(&self, write: Write<'_>, deadline: Duration) -> Result<Ticket> {

@@ -24,7 +24,7 @@ use crate::{
     budgets::WAITING_SHARE,
     instance::{Chore, Context},
     resolve::Batch,
-    storage::{Layers, merge_policy},
+    storage::Layers,
 };
 
 const MAX_CHECKPOINTS: usize = 1024;
@@ -51,7 +51,6 @@ pub struct Room<E: Env> {
     layers: Rc<Layers<E>>,
     segments: Rc<Segments<E>>,
     committer: Rc<Committer<E>>,
-    max_tail_length: usize,
 }
 
 impl<E: Env> Room<E> {
@@ -61,14 +60,11 @@ impl<E: Env> Room<E> {
         segments: &Rc<Segments<E>>,
         committer: &Rc<Committer<E>>,
     ) -> Self {
-        let config = context.config();
-        let at_rest = merge_policy(config).max_tail_length();
         Self {
             context: Rc::clone(context),
             layers: Rc::clone(layers),
             segments: Rc::clone(segments),
             committer: Rc::clone(committer),
-            max_tail_length: if config.merge.enabled { TAIL_SLACK * at_rest } else { usize::MAX },
         }
     }
 
@@ -88,6 +84,12 @@ impl<E: Env> Room<E> {
         } else {
             None
         }
+    }
+
+    #[inline]
+    fn is_tail_too_long(&self) -> bool {
+        let shape = self.layers.shape();
+        shape.tail_length > TAIL_SLACK * shape.max_tail_length
     }
 
     /// Does what a writer can do about it.
@@ -150,7 +152,7 @@ impl<E: Env> Room<E> {
             || self.layers.checkpoint_count() >= MAX_CHECKPOINTS
         {
             Some("too much of the WAL waits to be flushed")
-        } else if batch.has_puts && self.layers.shape().tail_length > self.max_tail_length {
+        } else if batch.has_puts && config.merge.enabled && self.is_tail_too_long() {
             Some("too many sets wait to be merged")
         } else {
             None

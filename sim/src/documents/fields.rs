@@ -2,7 +2,7 @@
 //!
 //! Each is drawn from few choices, so that rows tie and filters hit their edges.
 
-use esker_model::{Field, FieldKind, Language, Metric, Schema, VectorSpace};
+use esker_model::{Field, FieldKind, Language, Metric, Precision, Schema, VectorSpace};
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
@@ -55,7 +55,9 @@ pub fn schema(rng: &mut Rng) -> Schema {
     }
     if has_vector == 1 {
         let metric = pick(rng, &[Metric::Cosine, Metric::Dot, Metric::L2]);
-        schema.vector = Some(VectorSpace::new(pick(rng, &[1, 2, 3, 8, 33, 70]), metric));
+        let space = VectorSpace::new(pick(rng, &[1, 2, 3, 8, 33, 70]), metric);
+        let precisions = [Precision::F32, Precision::F32, Precision::F16, Precision::Int8];
+        schema.vector = Some(space.with_precision(pick(rng, &precisions)));
     }
     schema
 }

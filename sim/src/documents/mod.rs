@@ -116,9 +116,10 @@ impl Documents {
         Body::of(&object.into())
     }
 
+    /// One that the precision holds exactly, so that every read must give it back unchanged.
     pub fn vector(&self, rng: &mut Rng) -> Option<Blob> {
         let space = self.schema.vector.filter(|_| rng.u8(..8) > 0)?;
-        Some(Blob(vector::to_bytes(&fields::vector(rng, space)).into()))
+        Some(Blob(space.precision.round(&vector::to_bytes(&fields::vector(rng, space))).into()))
     }
 
     /// A put that the schema does not allow.

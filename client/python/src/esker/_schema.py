@@ -1,11 +1,13 @@
 """The options with which a collection is made."""
 
 from collections.abc import Mapping
-from typing import Any, TypedDict, Unpack, cast
+from typing import Any, Literal, TypedDict, Unpack, cast
 
 from ._moments import parse_duration
 from ._values import Duration, nanoseconds
 from .errors import InvalidArgument
+
+_NUMBERS = ("merge_fan_out", "merge_max_set_bytes")
 
 
 class Policy(TypedDict, total=False):
@@ -13,12 +15,15 @@ class Policy(TypedDict, total=False):
     history_mode: str | None
     history_window: str | Duration | None
     hybrid_window: str | Duration | None
+    merge_fan_out: int | Literal["default"] | None
+    merge_max_set_bytes: int | Literal["default"] | None
 
 
 class CreateOptions(Policy, total=False):
     fields: Mapping[str, str] | None
     vector: int | None
     metric: str
+    precision: str
     clock: str | None
     partitions: int | None
     durability: str | None
@@ -28,18 +33,25 @@ def as_json(
     fields: Mapping[str, str] | None = None,
     vector: int | None = None,
     metric: str = "cosine",
+    precision: str = "f32",
     clock: str | None = None,
     partitions: int | None = None,
     durability: str | None = None,
     **policy: Unpack[Policy],
 ) -> dict[str, Any]:
+    # As a status spells it, which leaves out the exact precision.
+    space = {"dimensions": vector, "metric": metric}
+    space |= {} if precision == "f32" else {"precision": precision}
     return without_none(
         fields=[_field(*each) for each in fields.items()] if fields else None,
-        vector=None if vector is None else {"dimensions": vector, "metric": metric},
+        vector=None if vector is None else space,
         clock=clock,
         partitions=partitions,
         durability=durability,
-        **{name: spelled(cast(str | Duration | None, it)) for name, it in policy.items()},
+        **{
+            name: it if name in _NUMBERS else spelled(cast(str | Duration | None, it))
+            for name, it in policy.items()
+        },
     )
 
 
@@ -66,7 +78,9 @@ def fixed_part(described: Mapping[str, Any]) -> dict[str, Any]:
 def other_settings(wanted: Mapping[str, Any], status: Mapping[str, Any]) -> list[str]:
     """Each setting that `wanted` names and the collection has another value of, with that value."""
 
-    def meaning(setting: str) -> int | str:
+    def meaning(setting: str | int | None) -> int | str:
+        if not isinstance(setting, str):
+            return "default" if setting is None else setting
         span = 0 if setting == "none" else parse_duration(setting)
         return setting if span is None else span
 

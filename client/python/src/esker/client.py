@@ -91,6 +91,7 @@ class Client:
 
         fields: by name, "keyword", "int", "float", "bool", "time", "text" or "text:english".
         vector, metric: the dimensions of each document's vector, and "cosine", "dot" or "l2".
+        precision: "f16" or "int8" rounds each vector, and stores it in a half or a quarter.
         clock, partitions: "source" keeps the timestamps that this many partitions give.
         durability: "remote" acknowledges a write only once the shared store has it.
         retention, history_mode and the other options of `Collection.alter`.

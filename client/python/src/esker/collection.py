@@ -125,6 +125,7 @@ class Collection(Reader):
         history_mode: whether history has bodies: "metadata", "full" or "hybrid".
         history_window: how long a history view keeps a revision, or "none".
         hybrid_window: how young a revision must be for "hybrid" to keep its body.
+        merge_fan_out, merge_max_set_bytes: a number in place of the daemon's, or "default".
         durability: with a shared store, "remote" or "local".
         """
         options = as_json(durability=durability, **policy)

@@ -162,7 +162,7 @@ impl Pass {
     ) -> Result<()> {
         let (pass, config) = (Arc::new(self), context.config());
         let max_bytes = (config.flush.bytes.min(config.memory.budget / MEMORY_PARTS))
-            .min(config.merge.max_set_bytes / CAP_PARTS);
+            .min(catalog.current().merge.policy(config).max_set_bytes / CAP_PARTS);
         let made = pass.first.iter().flat_map(|(_, made)| made);
         let older: Arc<[_]> = pass.stored.sets.iter().chain(made.clone()).cloned().collect();
         let mut keys_before: usize = made.map(|set| set.key_count() as usize).sum();
