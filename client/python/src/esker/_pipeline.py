@@ -49,9 +49,7 @@ class Pipeline:
     def _send_all(self) -> None:
         with self._session.writer() as writer:
             try:
-                self._session.patiently(
-                    lambda: self._attempt(writer), lambda: self._last
-                )
+                self._session.patiently(lambda: self._attempt(writer), lambda: self._last)
             except EskerError as failure:
                 # Only if the oldest was stored can any behind it have been.
                 oldest = self._unanswered[0].attempt if self._unanswered else None
