@@ -161,6 +161,9 @@ table!(Collections {
     max_open: Option<usize> = None,
     #[serde(deserialize_with = "duration")]
     idle_timeout: Duration = Duration::from_mins(5),
+    /// The most that names take in the head of the root. Only the simulator changes it.
+    #[serde(skip)]
+    head_bytes: usize = 16 << 10,
 });
 
 table!(Net {

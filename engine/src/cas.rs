@@ -34,6 +34,10 @@ impl CasHandle {
         Ok(Some((Self { tag: Some(tag), ..Self::default() }, value)))
     }
 
+    pub fn is_absent(&self) -> bool {
+        self.tag.is_none()
+    }
+
     pub fn is_in_doubt(&self) -> bool {
         !self.in_doubt.is_empty()
     }

@@ -22,7 +22,7 @@ mod tally;
 mod workload;
 mod world;
 
-pub use checks::leftovers::{check_stopped, check_store, forget_readers};
+pub use checks::leftovers::{check_stopped, check_store, forget_readers, runs_of_root};
 pub use fuzz::{TARGETS, Target};
 pub use node::{Node, STORE, store_member};
 pub use tally::Tally;

@@ -1,6 +1,6 @@
 //! Many collections on one core.
 
-use std::{thread, time::Instant};
+use std::{ops::Range, thread, time::Instant};
 
 use anyhow::{Result, ensure};
 
@@ -15,6 +15,7 @@ use crate::{
 const COLLECTIONS: u32 = 10_000;
 const DESCRIPTORS: u32 = 1024;
 const CLIENTS: usize = 16;
+const CREATES_A_SECOND: f64 = 1000.0;
 
 /// Each collection is created and written, and read once all are. The control never evicts.
 pub fn descriptors(rig: &Rig, report: &mut Report) -> Result<()> {
@@ -23,9 +24,9 @@ pub fn descriptors(rig: &Rig, report: &mut Report) -> Result<()> {
     let (dir, control_dir) = (rig.scratch()?, rig.scratch()?);
     let server = rig.start_esker_with_descriptors(limit, dir.path(), &[])?;
     let started = Instant::now();
-    let written = visit(&data, |number| create(&server, &data, number));
+    let written = visit(0..data.keys(), CLIENTS, |number| create(&server, &data, number));
     let (create_time, started) = (started.elapsed(), Instant::now());
-    let read = visit(&data, |number| {
+    let read = visit(0..data.keys(), CLIENTS, |number| {
         fill::check_key(
             &mut server.collection(&name(number))?,
             &data,
@@ -42,7 +43,7 @@ pub fn descriptors(rig: &Rig, report: &mut Report) -> Result<()> {
 
     let unbounded = format!("collections.max_open={COLLECTIONS}");
     let server = rig.start_esker_with_descriptors(limit, control_dir.path(), &[&unbounded])?;
-    let control = visit(&data, |number| create(&server, &data, number));
+    let control = visit(0..data.keys(), CLIENTS, |number| create(&server, &data, number));
 
     let count = f64::from(data.keys());
     let figure = Figure::new(
@@ -61,6 +62,32 @@ pub fn descriptors(rig: &Rig, report: &mut Report) -> Result<()> {
     report.add(Figure::new("descriptors: hydrate and get", count / read_time.as_secs_f64(), "/s"))
 }
 
+/// Creates as many collections again as exist, so that the root's largest run is rewritten too.
+pub fn creates(rig: &Rig, report: &mut Report) -> Result<()> {
+    let (count, dir) = (rig.shrunk(COLLECTIONS), rig.scratch()?);
+    let server = rig.start_esker(dir.path(), &[])?;
+    let rate = |numbers, clients, each: &(dyn Fn(u32) -> Result<()> + Sync)| {
+        let started = Instant::now();
+        let Visit { served, failure } = visit(numbers, clients, each);
+        failure.map_or(Ok(served / started.elapsed().as_secs_f64()), Err)
+    };
+    let create = |number| server.create(&name(number)).map(drop);
+    let destroy = |number| Ok(server.collection(&name(number))?.drop_collection()?);
+    let first = rate(0..count, CLIENTS, &create)?;
+    let among_many = rate(count..2 * count, CLIENTS, &create)?;
+    let dropped = rate(count..2 * count, CLIENTS, &destroy)?;
+    let alone = rate(count..count + count.div_ceil(5), 1, &create)?;
+    let listed = server.client().list()?.len() as u32;
+    ensure!(listed == count + count.div_ceil(5), "{listed} collections are listed");
+
+    let figure = |what: &str, rate| Figure::new(format!("creates: {what}"), rate, "/s");
+    report.add(figure(&format!("the first {count}, {CLIENTS} clients"), first))?;
+    let gated = figure(&format!("when {count} exist, {CLIENTS} clients"), among_many);
+    report.add(gated.at_least(CREATES_A_SECOND))?;
+    report.add(figure(&format!("when {count} exist, one client"), alone))?;
+    report.add(figure(&format!("drops when {count} stay, {CLIENTS} clients"), dropped))
+}
+
 fn name(number: u32) -> String {
     format!("c{number}")
 }
@@ -76,16 +103,16 @@ struct Visit {
 }
 
 /// Calls `each` for every collection, from several clients. A client stops at its first failure.
-fn visit(data: &Dataset, each: impl Fn(u32) -> Result<()> + Sync) -> Visit {
-    let client = |first: u32| {
+fn visit(numbers: Range<u32>, clients: usize, each: impl Fn(u32) -> Result<()> + Sync) -> Visit {
+    let client = |first: usize| {
         let mut served = 0.0;
-        let mut share = (first..data.keys()).step_by(CLIENTS);
+        let mut share = numbers.clone().skip(first).step_by(clients);
         let failure = share.try_for_each(|number| each(number).map(|()| served += 1.0)).err();
         Visit { served, failure }
     };
     thread::scope(|scope| {
         let clients: Vec<_> =
-            (0..CLIENTS as u32).map(|first| scope.spawn(move || client(first))).collect();
+            (0..clients).map(|first| scope.spawn(move || client(first))).collect();
         let visits = clients.into_iter().map(|client| client.join().expect("no client panics"));
         visits.fold(Visit { served: 0.0, failure: None }, |all, one| Visit {
             served: all.served + one.served,

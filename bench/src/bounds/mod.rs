@@ -24,6 +24,8 @@ pub enum Bound {
     Memory,
     /// 10,000 collections under a limit of 1,024 descriptors
     Descriptors,
+    /// The rate of creating collections when 10,000 exist
+    Creates,
     /// Write amplification and read cost at 500 full sets
     FullSets,
     /// The write rate over 100 collections, against one
@@ -39,6 +41,7 @@ impl Bound {
             Self::Scale => read_cost::scale,
             Self::Memory => memory::peak,
             Self::Descriptors => collections::descriptors,
+            Self::Creates => collections::creates,
             Self::FullSets => read_cost::full_sets,
             Self::Spread => collections::spread,
         };

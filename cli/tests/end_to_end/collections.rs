@@ -1,8 +1,11 @@
 //! Creating, listing, altering and dropping.
 
+use std::{fs, thread};
+
+use rustix::process::Signal;
 use serde_json::json;
 
-use crate::harness::{Daemon, eventually, text};
+use crate::harness::{Daemon, Run, esker, eventually, files_under, text};
 
 fn names(daemon: &Daemon) -> Vec<String> {
     daemon.run("list").ok().lines().iter().map(|info| text(&info["name"])).collect()
@@ -60,4 +63,38 @@ fn a_dropped_collection_is_gone_for_good() {
     assert!(names(&daemon).is_empty());
     daemon.run("create c").ok();
     assert!(daemon.keys("").is_empty());
+}
+
+#[test]
+fn many_collections_outlive_a_crash_and_have_files_only_once_they_are_used() {
+    let mut daemon = Daemon::start("");
+    thread::scope(|scope| {
+        for first in 0..4 {
+            let daemon = &daemon;
+            scope.spawn(move || {
+                for number in (first..600).step_by(4) {
+                    let mut collection = daemon.collection(&format!("n{number}"));
+                    collection.create(Default::default()).unwrap();
+                    if number % 3 == 0 {
+                        collection.drop_collection().unwrap();
+                    }
+                }
+            });
+        }
+    });
+    daemon.run("create typed --field n:int").ok();
+    daemon.run("view create big --source typed --where n>1").ok();
+    let before = names(&daemon);
+    daemon.crash_and_resume("");
+    assert_eq!((names(&daemon), before.len()), (before, 403));
+    daemon.run("put n1 k v").ok();
+    assert_eq!(daemon.path("data/store/collections").read_dir().unwrap().count(), 3);
+
+    daemon.stop(Signal::TERM);
+    let verify = || Run::of(esker("verify --data").arg(daemon.path("data")), "");
+    assert_eq!(verify().json()["collections"], 403);
+    let run = files_under(&daemon.path("data/store/names")).pop().unwrap();
+    fs::remove_file(&run).unwrap();
+    assert!(verify().stdout().contains(run.to_str().unwrap()));
+    Run::of(&mut daemon.serve(""), "").fails("corruption", run.to_str().unwrap());
 }

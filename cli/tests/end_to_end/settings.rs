@@ -46,5 +46,6 @@ fn with_no_flags_the_daemon_and_its_clients_find_each_other() {
     };
     daemon.launch(plain("serve"), runtime.join("esker.sock"));
     let id = Run::of(&mut plain("create c"), "").json()["id"].take();
+    Run::of(&mut plain("put c k v"), "").ok();
     assert!(home.join(".local/share/esker/wal").join(id.as_str().unwrap()).exists());
 }

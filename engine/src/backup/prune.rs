@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     cas::Epochal,
-    catalog::{Alias, Catalog, Root},
+    catalog::{Alias, Catalog, Head},
     store::record,
 };
 
@@ -68,7 +68,7 @@ async fn sweep<E: Env>(
     }
     let catalogs_of = |id| needed.iter().flat_map(Backup::catalogs).filter(move |it| it.id == id);
     let is_gone = |id: &CollectionId| ids.contains(id) && catalogs_of(*id).next().is_none();
-    let forget = |root: &mut Root| {
+    let forget = |root: &mut Head| {
         root.names.entry(name.alias()).and_modify(|alias| alias.former.retain(|id| !is_gone(id)));
         Ok(())
     };

@@ -5,6 +5,8 @@
 //! collections/ID/sets/...           the sets of all of them, which they share
 //! root, collections/ID/catalog      the newest of each name again, so that it reads as a store
 //! ```
+//!
+//! Several daemons may write here, and none has an epoch. So this root is a head with no runs.
 
 use std::sync::Arc;
 
@@ -19,8 +21,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     cas::CasHandle,
-    catalog::{Catalog, Registration, Root, SetEntry, WriterTerm},
-    store::{MAX_ROUNDS, PARALLEL_REQUESTS, Place, download, read_root},
+    catalog::{Catalog, Head, Registration, SetEntry, WriterTerm},
+    store::{MAX_ROUNDS, PARALLEL_REQUESTS, Place, download, read_head},
 };
 
 /// It never changes, until it is marked as removed.
@@ -87,7 +89,7 @@ impl<E: Env> Repository<'_, E> {
 
     /// Those that have not been removed, of a name or of one of its collections. There is at least one.
     pub async fn list(&self, name: &CollectionName) -> Result<Backups> {
-        let root = read_root(self.env, &self.remote).await?;
+        let root = read_head(self.env, &self.remote).await?;
         let mut backups = match self.term_of(&root)?.keeps_backups {
             true => self.read_all(name).await?,
             false => self.implied_by(&root, name).await?,
@@ -143,7 +145,7 @@ impl<E: Env> Repository<'_, E> {
 
     /// Makes the repository if there is none. Format 1 had only the root and the catalogs, which a
     /// new backup replaces, so what they stand for is first given objects of its own.
-    pub async fn prepare(&self) -> Result<Root> {
+    pub async fn prepare(&self) -> Result<Head> {
         let root = self.read_root().await?.1;
         let is_prepared = self.term_of(&root)?.keeps_backups;
         self.remote.on(self.env).probe().await?;
@@ -158,7 +160,7 @@ impl<E: Env> Repository<'_, E> {
                 }
             }
         }
-        let mark = |root: &mut Root| {
+        let mark = |root: &mut Head| {
             root.term.get_or_insert_default().keeps_backups = true;
             Ok(())
         };
@@ -188,7 +190,7 @@ impl<E: Env> Repository<'_, E> {
         self.folder(name).delete(ids.into_iter().map(object_name)).await
     }
 
-    pub async fn change_root(&self, edit: impl Fn(&mut Root) -> Result<()>) -> Result<()> {
+    pub async fn change_root(&self, edit: impl Fn(&mut Head) -> Result<()>) -> Result<()> {
         for _ in 0..MAX_ROUNDS {
             let (mut cas, mut root) = self.read_root().await?;
             self.term_of(&root)?;
@@ -206,14 +208,14 @@ impl<E: Env> Repository<'_, E> {
         ErrorCode::Unavailable.with(format!("another backup is writing to {}", self.remote.url()))
     }
 
-    async fn read_root(&self) -> Result<(CasHandle, Root)> {
+    async fn read_root(&self) -> Result<(CasHandle, Head)> {
         let new = || {
-            (CasHandle::default(), Root { term: Some(WriterTerm::default()), ..Root::default() })
+            (CasHandle::default(), Head { term: Some(WriterTerm::default()), ..Head::default() })
         };
         Ok(CasHandle::read(&Store::Shared(self.remote.on(self.env))).await?.unwrap_or_else(new))
     }
 
-    fn term_of<'r>(&self, root: &'r Root) -> Result<&'r WriterTerm> {
+    fn term_of<'r>(&self, root: &'r Head) -> Result<&'r WriterTerm> {
         root.term.as_ref().filter(|term| term.since == 0).ok_or_else(|| {
             ErrorCode::InvalidArgument.with(format!(
                 "{} is a daemon's store, and no backup: `esker backup` needs a prefix of its own",
@@ -223,7 +225,7 @@ impl<E: Env> Repository<'_, E> {
     }
 
     /// In format 1: one for each collection that the name has had.
-    async fn implied_by(&self, root: &Root, name: &CollectionName) -> Result<Backups> {
+    async fn implied_by(&self, root: &Head, name: &CollectionName) -> Result<Backups> {
         let Some(alias) = root.names.get(&name.alias()).filter(|alias| alias.view.is_none()) else {
             return Ok(Vec::new());
         };

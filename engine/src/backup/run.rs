@@ -17,7 +17,7 @@ use super::{
     upload::{Upload, Uploaded},
 };
 use crate::{
-    catalog::{Alias, Registration, Root},
+    catalog::{Alias, Head, Registration},
     host::{Host, Placement},
     shard::Shard,
     store::Identity,
@@ -111,7 +111,7 @@ async fn publish<E: Env>(repository: &Repository<'_, E>, parts: &mut [Uploaded])
 
 /// A collection that the name pointed to before stays in the root, as `name@id`. Its views do not.
 fn register(
-    root: &mut Root,
+    root: &mut Head,
     info: &CollectionInfo,
     views: &[(CollectionName, Registration)],
 ) -> Result<()> {

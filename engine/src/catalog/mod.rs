@@ -3,6 +3,7 @@
 //!
 //! The [`Root`] maps names to collections and registers views. Each collection has a [`Catalog`].
 
+mod alias;
 mod answers;
 mod checkpoint;
 mod collection;
@@ -18,6 +19,7 @@ mod root;
 mod store_state;
 
 pub use self::{
+    alias::{Alias, PendingImport, Unopened, not_found},
     answers::{ANSWER_BYTES, Answer, Recall, Tries},
     checkpoint::{Checkpoint, ViewPin},
     collection::{Catalog, IMPORT_LOAD, Import, SetEntry},
@@ -27,6 +29,6 @@ pub use self::{
     lineage::{Cutover, Era, Lineage, Start},
     registration::{Generation, Registration, stamp},
     revisit::{Basis, Revisit},
-    root::{Alias, PendingImport, Root, not_found},
+    root::{Head, NameRun, Root},
     store_state::{Objects, Phase, Retired, StoreState, WriterTerm, parse_set_name, set_name},
 };

@@ -1,89 +1,70 @@
-//! The root: which physical collections each name has, and which of them it points to.
+//! The root: the writer's epoch, and what each name stands for.
+//!
+//! It is a small *head*, which every change replaces, and the immutable *runs* of names that the
+//! head lists. The head has the latest changes. A name's newest entry counts, and a vacant one hides
+//! the older ones. Each run has more than twice the names of the next. So among `n` names a change
+//! writes a head of bounded size, and is written again in about `log n` runs.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use esker_model::{
-    AliasStatus, CollectionId, CollectionInfo, CollectionName, Error, ErrorCode, Result, Timestamp,
+    CollectionId, CollectionInfo, CollectionName, ErrorCode, Result,
     envelope::{Enveloped, check_counters},
-    limits,
 };
 use serde::{Deserialize, Serialize};
 
-use super::{registration::Registration, store_state::WriterTerm};
+use super::{
+    alias::{Alias, not_found},
+    registration::Registration,
+    store_state::WriterTerm,
+};
 use crate::cas::Epochal;
 
-const MAX_ABSENCES: usize = 64;
+pub type Names = BTreeMap<CollectionName, Alias>;
 
+/// One with no runs is a whole root, as in format 1 and in a repository of backups.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Root {
+pub struct Head {
     /// Raised at each start.
     pub epoch: u64,
     /// Raised at each swap, so that no two versions have the same bytes.
     pub version: u64,
-    pub names: BTreeMap<CollectionName, Alias>,
+    /// Oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub runs: Vec<String>,
+    pub names: Names,
     /// Only in a shared store or a backup.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(rename = "tenure")]
     pub term: Option<WriterTerm>,
 }
 
-impl Root {
-    /// Every collection that it keeps.
-    pub fn ids(&self) -> impl Iterator<Item = CollectionId> {
-        self.names.values().flat_map(Alias::ids)
-    }
-
-    /// The same, each with the name that leads to it.
-    pub fn collections(&self) -> impl Iterator<Item = CollectionInfo> {
-        self.names.iter().flat_map(|(name, alias)| {
-            let name =
-                move |id| if alias.current == Some(id) { name.clone() } else { name.with_id(id) };
-            alias.ids().map(move |id| CollectionInfo { name: name(id), id })
-        })
-    }
-
-    /// Gives what the name had. One with no collection goes.
-    pub fn set(&mut self, name: &CollectionName, alias: &Alias) -> Alias {
-        let before = match alias.ids().next() {
-            Some(_) => self.names.insert(name.clone(), alias.clone()),
-            None => self.names.remove(name),
-        };
-        before.unwrap_or_default()
-    }
-
-    /// The views whose source has that name.
+impl Head {
+    /// Of a head with no runs: the views whose source has that name.
     pub fn views_of(&self, source: &CollectionName) -> Vec<(CollectionName, Registration)> {
         let views =
             self.names.iter().filter_map(|(name, alias)| Some((name.clone(), alias.view.clone()?)));
         views.filter(|(_, view)| view.definition.source == source.alias()).collect()
     }
-
-    pub fn resolve(&self, name: &CollectionName) -> Result<CollectionId> {
-        let alias = self.names.get(&name.alias());
-        let id = alias.and_then(|it| name.physical_id().or(it.current).filter(|&id| it.holds(id)));
-        id.ok_or_else(|| not_found(name))
-    }
-
-    /// A shared store is never listed whole, so the root remembers what is to be deleted.
-    pub fn note_dropped(&mut self, touched: &[CollectionId]) {
-        let kept: Vec<_> = self.ids().filter(|id| touched.contains(id)).collect();
-        if let Some(WriterTerm { dropped, .. }) = &mut self.term {
-            dropped.extend(touched);
-            dropped.retain(|id| !kept.contains(id));
-        }
-    }
 }
 
-impl Enveloped for Root {
+impl Enveloped for Head {
     const MAGIC: [u8; 8] = *b"ESKRROOT";
     const FORMAT: u32 = 2;
 
     fn check(&self) -> Result<()> {
-        check_counters([self.epoch, self.version])
+        if let Some(run) = self.runs.iter().find(|run| NameRun::epoch_of(run).is_none()) {
+            return Err(ErrorCode::Corruption.with(format!("no run is called {run:?}")));
+        }
+        check_counters([self.epoch, self.version])?;
+        check_names(&self.names)
     }
 }
 
-impl Epochal for Root {
+impl Epochal for Head {
     const NAME: &str = "root";
 
     fn epoch(&self) -> u64 {
@@ -91,108 +72,137 @@ impl Epochal for Root {
     }
 }
 
-#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
-pub struct Alias {
-    pub current: Option<CollectionId>,
-    /// The latest last.
-    pub former: Vec<CollectionId>,
-    pub import: Option<PendingImport>,
-    /// Of the collections that it has, the latest last.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub absences: Vec<Absence>,
-    pub view: Option<Registration>,
+#[derive(Serialize, Deserialize)]
+pub struct NameRun {
+    /// What it is stored as. That is never used twice.
+    pub file: String,
+    names: Names,
 }
 
-/// The time between a collection's last commit and the moment at which the name came to it. A
-/// timestamp from then, got through the name, is another collection's.
-#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
-pub struct Absence {
-    pub id: CollectionId,
-    pub after: Timestamp,
-    pub before: Timestamp,
-}
-
-impl Absence {
-    pub fn covers(self, at: Timestamp) -> bool {
-        self.after < at && at < self.before
+impl NameRun {
+    /// Of the writer that made the file.
+    pub fn epoch_of(file: &str) -> Option<u64> {
+        let (epoch, salt) = file.split_once('-')?;
+        u64::from_str_radix(salt, 16).and(u64::from_str_radix(epoch, 16)).ok()
     }
 }
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct PendingImport {
-    pub id: CollectionId,
-    /// A hash of its label and options. An import that has the same goes on with this one.
-    pub label: u64,
-    /// When it was last begun or resumed.
-    pub began: Timestamp,
+impl Enveloped for NameRun {
+    const MAGIC: [u8; 8] = *b"ESKRNAME";
+    const FORMAT: u32 = 1;
+
+    fn check(&self) -> Result<()> {
+        check_names(&self.names)
+    }
 }
 
-impl Alias {
+fn check_names(names: &Names) -> Result<()> {
+    names.values().flat_map(|alias| &alias.unopened).try_for_each(|it| it.options.check())
+}
+
+#[derive(Default)]
+pub struct Root {
+    pub head: Head,
+    /// Those that the head lists.
+    pub runs: Vec<Arc<NameRun>>,
+}
+
+impl Root {
+    pub fn get(&self, name: &CollectionName) -> Option<&Alias> {
+        self.head.names.get(name).or_else(|| self.in_runs(name)).filter(|it| !it.is_vacant())
+    }
+
+    /// In order. It takes time for each name.
+    pub fn names(&self) -> impl Iterator<Item = (&CollectionName, &Alias)> {
+        let mut all = BTreeMap::new();
+        all.extend(self.runs.iter().flat_map(|run| &run.names).chain(&self.head.names));
+        all.into_iter().filter(|(_, alias)| !alias.is_vacant())
+    }
+
+    /// Every collection that it keeps.
     pub fn ids(&self) -> impl Iterator<Item = CollectionId> {
-        let importing = self.import.iter().map(|import| import.id);
-        let newest = self.view.iter().flat_map(Registration::ids);
-        let others = importing.chain(newest.filter(|&id| Some(id) != self.current));
-        self.current.into_iter().chain(self.former.iter().copied()).chain(others)
+        self.names().flat_map(|(_, alias)| alias.ids())
     }
 
-    pub fn holds(&self, id: CollectionId) -> bool {
-        self.ids().any(|held| held == id)
+    /// The same, each with the name that leads to it.
+    pub fn collections(&self) -> impl Iterator<Item = CollectionInfo> {
+        self.names().flat_map(|(name, alias)| {
+            let name =
+                move |id| if alias.current == Some(id) { name.clone() } else { name.with_id(id) };
+            alias.ids().map(move |id| CollectionInfo { name: name(id), id })
+        })
     }
 
-    pub fn without(&self, id: CollectionId) -> Self {
-        Self {
-            current: self.current.filter(|&it| it != id),
-            former: self.former.iter().copied().filter(|&it| it != id).collect(),
-            import: self.import.clone().filter(|import| import.id != id),
-            absences: self.absences.iter().copied().filter(|it| it.id != id).collect(),
-            view: self.view.clone().filter(|view| view.generation.id != id),
+    pub fn resolve(&self, name: &CollectionName) -> Result<CollectionId> {
+        let alias = self.get(&name.alias());
+        let id = alias.and_then(|it| name.physical_id().or(it.current).filter(|&id| it.holds(id)));
+        id.ok_or_else(|| not_found(name))
+    }
+
+    pub fn is_unopened(&self, info: &CollectionInfo) -> bool {
+        self.get(&info.name.alias()).is_some_and(|alias| alias.find_unopened(info.id).is_some())
+    }
+
+    /// The names that stand for something else in `other`. It looks at no run that both have.
+    pub fn differences<'a>(&'a self, other: &'a Self) -> BTreeSet<&'a CollectionName> {
+        let shared =
+            self.head.runs.iter().zip(&other.head.runs).take_while(|(a, b)| a == b).count();
+        let runs = self.runs[shared..].iter().chain(&other.runs[shared..]).map(|run| &run.names);
+        let names = runs.chain([&self.head.names, &other.head.names]).flat_map(Names::keys);
+        names.filter(|name| self.get(name) != other.get(name)).collect()
+    }
+
+    /// Gives what the name had. One with no collection goes.
+    pub fn set(&mut self, name: &CollectionName, alias: &Alias) -> Alias {
+        let before = self.get(name).cloned().unwrap_or_default();
+        if !alias.is_vacant() {
+            self.head.names.insert(name.clone(), alias.clone());
+        } else if self.in_runs(name).is_some_and(|older| !older.is_vacant()) {
+            self.head.names.insert(name.clone(), Alias::default());
+        } else {
+            self.head.names.remove(name);
+        }
+        before
+    }
+
+    /// A shared store is never listed whole, so the root remembers what is to be deleted: those of
+    /// `ids` that `name` does not have.
+    pub fn note_dropped(&mut self, name: &CollectionName, ids: &[CollectionId]) {
+        let kept: Vec<_> = self.get(name).into_iter().flat_map(Alias::ids).collect();
+        if let Some(WriterTerm { dropped, .. }) = &mut self.head.term {
+            dropped.extend(ids);
+            kept.iter().for_each(|id| _ = dropped.remove(id));
         }
     }
 
-    pub fn pointing_to(&self, id: CollectionId) -> Self {
-        let mut next = Self { absences: self.absences.clone(), ..self.without(id) };
-        next.former.extend(next.current.replace(id));
-        next
-    }
-
-    /// Notes that the name comes to a collection on the server's clock, whose frontier is `after`.
-    pub fn note_absence(&mut self, id: CollectionId, after: Timestamp, now: Timestamp) {
-        self.absences.retain(|it| (it.id, it.after) != (id, after));
-        self.absences.push(Absence { id, after, before: now });
-        self.absences.drain(..self.absences.len().saturating_sub(MAX_ABSENCES));
-    }
-
-    /// What is safe to go by while the root on disk may hold either this or `next`. A write to a
-    /// collection that `next` drops could be acknowledged and then lost.
-    pub fn in_doubt_with(&self, next: &Self) -> Self {
-        // Either generation of a view can be brought up to date, and both have their files.
-        if self.view.is_some() && next.view.is_some() {
-            return self.clone();
+    /// Plans a run that takes the place of the head's names, and of the runs that are not much
+    /// larger. Gives how many runs stay, and the work of making it, for a helper thread.
+    pub fn plan_run(&self, salt: u64) -> (usize, impl FnOnce() -> NameRun + Send + use<>) {
+        let (mut kept, mut count) = (self.runs.len(), self.head.names.len());
+        while kept > 0 && self.runs[kept - 1].names.len() <= 2 * count {
+            kept -= 1;
+            count += self.runs[kept].names.len();
         }
-        self.ids().filter(|&id| !next.holds(id)).fold(self.clone(), |it, id| it.without(id))
+        let (runs, latest) = (self.runs[kept..].to_vec(), self.head.names.clone());
+        let file = format!("{:08x}-{salt:016x}", self.head.epoch);
+        let merge = move || {
+            let mut names = Names::new();
+            names.extend(runs.iter().flat_map(|run| run.names.clone()).chain(latest));
+            // Beneath the oldest run there is nothing to hide.
+            names.retain(|_, alias| kept > 0 || !alias.is_vacant());
+            NameRun { file, names }
+        };
+        (kept, merge)
     }
 
-    pub fn refuse_view(&self, name: &CollectionName) -> Result<()> {
-        let refusal = || format!("{} is a view, so only a rebuild replaces it", name.alias());
-        self.view.as_ref().map_or(Ok(()), |_| Err(ErrorCode::ReadOnly.with(refusal())))
+    /// `run` is as it was planned, and durable. Gives those that it replaces.
+    pub fn take_run(&mut self, kept: usize, run: NameRun) -> Vec<Arc<NameRun>> {
+        self.head.names.clear();
+        self.head.runs.splice(kept.., [run.file.clone()]);
+        self.runs.splice(kept.., [Arc::new(run)]).collect()
     }
 
-    /// Whether the name may be given one more collection.
-    pub fn check_room(&self) -> Result<()> {
-        let what = "former collections of a name, which stay until they are dropped";
-        limits::check(what, self.former.len() + 1, limits::MAX_FORMER_COLLECTIONS)
+    fn in_runs(&self, name: &CollectionName) -> Option<&Alias> {
+        self.runs.iter().rev().find_map(|run| run.names.get(name))
     }
-
-    pub fn status(&self, name: &CollectionName) -> AliasStatus {
-        AliasStatus {
-            name: name.alias(),
-            id: self.current,
-            former: self.former.clone(),
-            importing: self.import.as_ref().map(|import| import.id),
-        }
-    }
-}
-
-pub fn not_found(name: &CollectionName) -> Error {
-    ErrorCode::CollectionNotFound.with(format!("there is no collection {name}"))
 }

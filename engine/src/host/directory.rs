@@ -11,7 +11,7 @@ use std::{
 use esker_model::{CollectionId, CollectionInfo, CollectionName, ErrorCode, Result, Timestamp};
 
 use crate::{
-    catalog::{Alias, Registration, Root, not_found},
+    catalog::{Alias, Registration, Root, Unopened, not_found},
     lock::lock,
 };
 
@@ -50,7 +50,7 @@ impl Directory {
             placed,
             renames,
         };
-        directory.place_all(root);
+        directory.place_anew(root, root.names().map(|(name, _)| name).collect());
         directory
     }
 
@@ -86,6 +86,10 @@ impl Directory {
 
     pub fn alias(&self, name: &CollectionName) -> Option<Alias> {
         lock(&self.placements).get(&name.alias()).map(|(alias, _)| alias.clone())
+    }
+
+    pub fn unopened(&self, info: &CollectionInfo) -> Option<Unopened> {
+        lock(&self.placements).get(&info.name.alias())?.0.find_unopened(info.id).cloned()
     }
 
     pub fn view_names(&self) -> BTreeSet<CollectionName> {
@@ -144,11 +148,14 @@ impl Directory {
             .collect()
     }
 
-    /// Every collection on `core`, with the name that has it.
+    /// Every collection on `core` that has files, with the name that has it.
     pub fn collections_on(&self, core: usize) -> BTreeMap<CollectionId, CollectionName> {
         let placements = lock(&self.placements);
         let here = placements.iter().filter(|(_, (_, place))| *place == core);
-        here.flat_map(|(name, (alias, _))| alias.ids().map(|id| (id, name.clone()))).collect()
+        here.flat_map(|(name, (alias, _))| {
+            alias.ids().filter(|&id| alias.find_unopened(id).is_none()).map(|id| (id, name.clone()))
+        })
+        .collect()
     }
 
     /// The imports on `core` that were last begun or resumed before `limit`.
@@ -165,11 +172,13 @@ impl Directory {
         let (mut placements, mut views) = (lock(&self.placements), lock(&self.views));
         let (before, core) = placements.remove(name).unzip();
         if let Some(view) = before.and_then(|alias| alias.view) {
-            views.entry(view.definition.source).or_default().remove(name);
-            views.retain(|_, names| !names.is_empty());
+            let siblings = views.entry(view.definition.source.clone()).or_default();
+            if siblings.remove(name) && siblings.is_empty() {
+                views.remove(&view.definition.source);
+            }
         }
         self.renames.fetch_add(core.is_some().into(), Relaxed);
-        if alias.ids().next().is_none() {
+        if alias.is_vacant() {
             return;
         }
         let source = alias.view.as_ref().map(|view| &view.definition.source);
@@ -179,19 +188,18 @@ impl Directory {
         placements.insert(name.clone(), (alias, core));
     }
 
-    /// Brings the placements into line with a root that has been read.
-    pub(super) fn place_all(&self, root: &Root) {
+    /// Brings those names into line with a root that has been read.
+    pub(super) fn place_anew(&self, root: &Root, names: BTreeSet<&CollectionName>) {
         let source = |alias: &Alias| alias.view.as_ref().map(|view| view.definition.source.clone());
         let stays = |name: &CollectionName| {
-            let (old, new) = (self.alias(name), root.names.get(name));
+            let (old, new) = (self.alias(name), root.get(name));
             new.is_some_and(|new| old.is_some_and(|old| source(&old) == source(new)))
         };
-        let known: Vec<_> = lock(&self.placements).keys().cloned().collect();
-        for name in known.iter().filter(|name| !stays(name)) {
+        for name in names.iter().filter(|name| !stays(name)) {
             self.place(name, Alias::default());
         }
-        let (views, others): (Vec<_>, Vec<_>) =
-            root.names.iter().partition(|it| it.1.view.is_some());
+        let found = names.into_iter().filter_map(|name| Some((name, root.get(name)?)));
+        let (views, others): (Vec<_>, Vec<_>) = found.partition(|it| it.1.view.is_some());
         others.into_iter().chain(views).for_each(|(name, alias)| self.place(name, alias.clone()));
     }
 }

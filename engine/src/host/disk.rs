@@ -13,7 +13,6 @@ use esker_io::Env;
 use esker_model::{Activity, Error, ErrorCode, Result};
 
 use super::state::Host;
-use crate::lock::lock;
 
 /// With less than this to spare, the WAL keeps no files for later.
 const TIGHT_BYTES: i64 = 64 << 20;
@@ -83,7 +82,7 @@ impl<E: Env> Disk<E> {
         let free_bytes = layout.free_bytes(&self.env).await?;
         let unflushed_bytes = self.host.delta_bytes() + self.host.spill_bytes();
         let promised_bytes = unflushed_bytes + obligations.merges.used_bytes();
-        let largest_bytes = lock(&obligations.largest_sets).values().copied().max().unwrap_or(0);
+        let largest_bytes = obligations.largest_bytes();
         let kept_bytes = config.disk.reserve.saturating_add(promised_bytes + largest_bytes);
         let signed = |bytes| i64::try_from(bytes).unwrap_or(i64::MAX);
         let spare_bytes = signed(free_bytes) - signed(kept_bytes);
@@ -96,6 +95,16 @@ impl<E: Env> Disk<E> {
         self.allowance_bytes.set(spare_bytes / self.host.cores() as i64);
         self.has_spent.set(false);
         Ok(space)
+    }
+
+    /// For small files that even a read needs. Deletes keep half of the reserve.
+    pub async fn check_reserve(&self) -> Result<()> {
+        let space = self.measure().await?;
+        if space.free_bytes < self.host.config.disk.reserve / 2 {
+            Err(space.refusal())
+        } else {
+            Ok(())
+        }
     }
 
     /// Measures again, and allows `bytes` if they are spare.

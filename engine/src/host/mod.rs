@@ -4,8 +4,11 @@
 //! waits for the disk.
 
 mod claim;
+mod creation;
 mod directory;
 mod disk;
+mod edits;
+mod group;
 mod obligations;
 mod registrar;
 mod state;
@@ -15,6 +18,7 @@ pub use self::{
     claim::Claim,
     directory::{Directory, Placement},
     disk::Disk,
+    edits::{Edit, Edited, Edits},
     obligations::Obligations,
     registrar::{Registrar, new_id},
     state::Host,

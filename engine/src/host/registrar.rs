@@ -2,45 +2,29 @@
 
 use esker_io::Env;
 use esker_model::{
-    Clock, CollectionId, CollectionInfo, CollectionName, CollectionOptions, ErrorCode,
-    RebuildReason, Result, Timestamp,
+    Clock, CollectionId, CollectionName, CollectionOptions, ErrorCode, RebuildReason, Result,
+    Timestamp,
 };
 use tokio::sync::MutexGuard;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{directory::Placement, state::Host};
 use crate::{
-    cas::CasHandle,
-    catalog::{Alias, Catalog, Cutover, Import, PendingImport, Registration, Root},
+    catalog::{Alias, Catalog, Cutover, Import, PendingImport, Root},
     lock::lock,
-    store::read_root,
+    store::{RootKeeper, read_root},
 };
 
 /// While it lives, nobody else changes the root or the directory.
 pub struct Registrar<'a, E> {
     host: &'a Host,
     env: &'a E,
-    stored: MutexGuard<'a, (CasHandle, Root)>,
+    stored: MutexGuard<'a, RootKeeper>,
 }
 
 impl<'a, E: Env> Registrar<'a, E> {
     pub async fn lock(host: &'a Host, env: &'a E) -> Self {
         Self { host, env, stored: host.root.lock().await }
-    }
-
-    pub async fn create(
-        mut self,
-        name: CollectionName,
-        options: &CollectionOptions,
-    ) -> Result<CollectionInfo> {
-        let alias = self.host.names.alias(&name).unwrap_or_default();
-        if alias.current.is_some() {
-            return Err(ErrorCode::AlreadyExists.with(format!("collection {name} exists")));
-        }
-        let mut catalog = self.host.new_catalog(new_id(self.env), options)?;
-        catalog.created_at = self.env.wall_clock();
-        self.add(&name, &catalog, alias.pointing_to(catalog.id)).await?;
-        Ok(CollectionInfo { name, id: catalog.id })
     }
 
     /// Points `name` at collection `id`, which has reached `frontier` on its `clock`. The same swap
@@ -119,36 +103,6 @@ impl<'a, E: Env> Registrar<'a, E> {
         }
     }
 
-    /// Takes a name out of the root with all its collections, or one of them if the name has an id.
-    /// After `outcome-unknown` they are gone from this process too: a write to one could be
-    /// acknowledged and then lost. Adds them to `unnamed`.
-    pub async fn unname(
-        mut self,
-        info: &CollectionInfo,
-        unnamed: &mut Vec<CollectionId>,
-    ) -> Result<()> {
-        let names = &self.host.names;
-        self.host.check_writer()?;
-        names.check_exists(info)?;
-        let alias = names.alias(&info.name).unwrap_or_default();
-        let next = info.name.physical_id().map(|id| alias.without(id)).unwrap_or_default();
-        self.check_droppable(&info.name, &alias, &next)?;
-        let (mut ids, mut changes) = (Vec::from_iter(alias.ids()), Vec::new());
-        for (name, mut view) in names.views_of(&info.name.alias()) {
-            let orphans: Vec<_> =
-                view.kept.extract_if(.., |kept| !next.holds(kept.source)).collect();
-            if !orphans.is_empty() {
-                ids.extend(orphans.iter().map(|orphan| orphan.id));
-                let alias = Alias { view: Some(view), ..names.alias(&name).unwrap_or_default() };
-                changes.push((name, alias));
-            }
-        }
-        changes.push((info.name.alias(), next));
-        let changed = self.change_all(changes).await;
-        unnamed.extend(ids.into_iter().filter(|&id| !self.stored.1.ids().any(|kept| kept == id)));
-        changed
-    }
-
     /// The files come first, so the root never names a collection that cannot be opened.
     pub async fn add(
         &mut self,
@@ -157,23 +111,7 @@ impl<'a, E: Env> Registrar<'a, E> {
         next: Alias,
     ) -> Result<()> {
         let (host, env) = (self.host, self.env);
-        if name.physical_id().is_some() {
-            return Err(ErrorCode::InvalidArgument
-                .with(format!("a new collection cannot choose its id: {name}")));
-        }
-        host.check_writer()?;
-        if let Err(error) = host.create_files(env, catalog).await {
-            host.layout.delete(env, catalog.id).await;
-            let is_doubt = error.code() == ErrorCode::OutcomeUnknown;
-            return Err(if is_doubt { ErrorCode::Io.with(error.message()) } else { error });
-        }
-        let changed = self.change(name, next).await;
-        if let Err(error) = &changed
-            && !matches!(error.code(), ErrorCode::OutcomeUnknown | ErrorCode::WriterSuperseded)
-        {
-            host.layout.delete(env, catalog.id).await;
-        }
-        changed
+        host.create_named(env, name, catalog, self.change(name, next)).await
     }
 
     pub async fn change(&mut self, name: &CollectionName, next: Alias) -> Result<()> {
@@ -181,15 +119,18 @@ impl<'a, E: Env> Registrar<'a, E> {
     }
 
     /// Swaps the root, and brings the directory into line. A name with no collection goes.
-    async fn change_all(&mut self, changes: Vec<(CollectionName, Alias)>) -> Result<()> {
+    pub(super) async fn change_all(&mut self, changes: Vec<(CollectionName, Alias)>) -> Result<()> {
         self.host.check_writer()?;
-        let root = &mut self.stored.1;
-        let before: Vec<_> = changes.iter().map(|(name, next)| root.set(name, next)).collect();
-        let aliases = before.iter().chain(changes.iter().map(|(_, next)| next));
-        let touched: Vec<_> = aliases.flat_map(Alias::ids).collect();
-        root.note_dropped(&touched);
+        let root = &mut self.stored.root;
+        let apply = |(name, next): &(CollectionName, Alias)| {
+            let before = root.set(name, next);
+            let touched: Vec<_> = before.ids().chain(next.ids()).collect();
+            root.note_dropped(name, &touched);
+            (before, touched)
+        };
+        let before: Vec<_> = changes.iter().map(apply).collect();
         let swapped = self.swap().await;
-        for ((name, next), before) in changes.into_iter().zip(before) {
+        for ((name, next), (before, touched)) in changes.into_iter().zip(before) {
             let after = match &swapped {
                 Ok(()) => next,
                 Err(error) if error.code() == ErrorCode::OutcomeUnknown => {
@@ -197,36 +138,36 @@ impl<'a, E: Env> Registrar<'a, E> {
                 }
                 Err(_) => before,
             };
-            self.stored.1.set(&name, &after);
+            self.stored.root.set(&name, &after);
+            self.stored.root.note_dropped(&name, &touched);
             self.host.names.place(&name, after);
         }
-        self.stored.1.note_dropped(&touched);
         swapped
     }
 
     /// For a follower, which has read `found` from the store.
     pub fn adopt(mut self, found: Root) {
-        let root = &mut self.stored.1;
-        if (found.epoch, found.version) > (root.epoch, root.version) {
-            self.host.names.place_all(&found);
+        let root = &mut self.stored.root;
+        if (found.head.epoch, found.head.version) > (root.head.epoch, root.head.version) {
+            self.host.names.place_anew(&found, root.differences(&found));
             *root = found;
         }
     }
 
     /// Records a collection that has no name yet as dropped, so that a crash leaves it to be deleted.
     pub async fn disown(mut self, id: CollectionId) -> Result<()> {
-        self.stored.1.note_dropped(&[id]);
+        self.stored.root.head.term.iter_mut().for_each(|term| _ = term.dropped.insert(id));
         self.swap().await
     }
 
     /// The collections that no root can name again, and that may have objects left in a store.
     pub async fn dropped(mut self) -> Vec<CollectionId> {
-        if self.stored.0.is_in_doubt() && self.swap().await.is_err() {
+        if self.stored.is_in_doubt() && self.swap().await.is_err() {
             return Vec::new();
         }
         let is_unfinished =
             |id| self.host.sharing.iter().any(|it| lock(&it.unfinished).contains(id));
-        let dropped = self.stored.1.term.iter().flat_map(|term| &term.dropped);
+        let dropped = self.stored.root.head.term.iter().flat_map(|term| &term.dropped);
         dropped.filter(|id| !is_unfinished(id)).copied().collect()
     }
 
@@ -237,43 +178,15 @@ impl<'a, E: Env> Registrar<'a, E> {
 
     /// Nothing is left of a dropped collection. The next swap records that.
     pub fn purged(mut self, id: CollectionId) {
-        if let Some(term) = &mut self.stored.1.term {
+        if let Some(term) = &mut self.stored.root.head.term {
             term.dropped.remove(&id);
         }
     }
 
-    fn check_droppable(&self, name: &CollectionName, alias: &Alias, next: &Alias) -> Result<()> {
-        let views = self.host.names.views_of(&name.alias());
-        let is_needed = |view: &Registration| {
-            next.current.is_some()
-                && name
-                    .physical_id()
-                    .is_some_and(|id| view.has_yet_to_record(id) || view.has_set_aside(id))
-        };
-        if let Some((history, _)) = views.iter().find(|(_, view)| is_needed(view)) {
-            let why = format!("view {history} has yet to record the last revisions of {name}");
-            return Err(ErrorCode::NotReady.with(why));
-        }
-        let views: Vec<_> = views.iter().map(|(view, _)| view.as_str()).collect();
-        let problem = match &alias.view {
-            Some(_) if name.physical_id().is_some() => return alias.refuse_view(name),
-            Some(_) if self.host.config.views.contains_key(name) => {
-                format!(
-                    "view {name} is declared in the daemon's settings; take it out of them first"
-                )
-            }
-            None if next.current.is_none() && !views.is_empty() => {
-                format!("{name} has views, which must be dropped first: {}", views.join(", "))
-            }
-            _ => return Ok(()),
-        };
-        Err(ErrorCode::InvalidArgument.with(problem))
-    }
-
     async fn swap(&mut self) -> Result<()> {
-        let (host, (cas, root)) = (self.host, &mut *self.stored);
-        root.version += 1;
-        let swapped = cas.swap(&host.layout.store(self.env), root).await;
+        let (host, env) = (self.host, self.env);
+        let max_bytes = host.config.collections.head_bytes;
+        let swapped = self.stored.swap(env, &host.layout.store(env), max_bytes).await;
         swapped.inspect(|()| host.names.settle()).inspect_err(|error| host.heed(error))
     }
 }
@@ -295,7 +208,8 @@ impl Host {
     pub async fn refresh(&self, env: &impl Env) -> Result<()> {
         match &self.sharing {
             Some(sharing) if sharing.follows => {
-                let found = read_root(env, &sharing.remote).await?;
+                let known = self.root.lock().await.root.runs.clone();
+                let found = read_root(env, &sharing.remote, &known).await?;
                 Registrar::lock(self, env).await.adopt(found);
                 Ok(())
             }

@@ -22,13 +22,14 @@ use tokio::sync::Mutex;
 
 use super::{
     directory::{Directory, Placement},
+    edits::Edits,
     obligations::Obligations,
 };
 use crate::{
     budgets::Budgets,
     cas::CasHandle,
-    catalog::{Catalog, Registration, Root, not_found},
-    store::{Layout, Sharing},
+    catalog::{Catalog, Registration, not_found},
+    store::{Layout, RootKeeper, Sharing},
 };
 
 pub struct Host {
@@ -36,7 +37,8 @@ pub struct Host {
     pub(crate) layout: Layout,
     pub(crate) names: Directory,
     /// Only for a [`Registrar`].
-    pub(crate) root: Mutex<(CasHandle, Root)>,
+    pub(crate) root: Mutex<RootKeeper>,
+    pub(crate) edits: Edits,
     pub(crate) budgets: Budgets,
     pub(crate) spill: SpillArea,
     pub(crate) obligations: Obligations,
@@ -184,6 +186,38 @@ impl Host {
 
     pub(crate) fn heed(&self, error: &Error) {
         self.sharing.iter().for_each(|sharing| sharing.heed(error));
+    }
+
+    /// Whether a new collection may be given that name.
+    pub(super) fn check_nameable(&self, name: &CollectionName) -> Result<()> {
+        if name.physical_id().is_some() {
+            return Err(ErrorCode::InvalidArgument
+                .with(format!("a new collection cannot choose its id: {name}")));
+        }
+        self.check_writer()
+    }
+
+    /// Makes a collection's files, and then runs `naming`, which puts it in the root.
+    pub(super) async fn create_named(
+        &self,
+        env: &impl Env,
+        name: &CollectionName,
+        catalog: &Catalog,
+        naming: impl Future<Output = Result<()>>,
+    ) -> Result<()> {
+        self.check_nameable(name)?;
+        if let Err(error) = self.create_files(env, catalog).await {
+            self.layout.delete(env, catalog.id).await;
+            let is_doubt = error.code() == ErrorCode::OutcomeUnknown;
+            return Err(if is_doubt { ErrorCode::Io.with(error.message()) } else { error });
+        }
+        let named = naming.await;
+        if let Err(error) = &named
+            && !matches!(error.code(), ErrorCode::OutcomeUnknown | ErrorCode::WriterSuperseded)
+        {
+            self.layout.delete(env, catalog.id).await;
+        }
+        named
     }
 
     pub(crate) async fn create_files(&self, env: &impl Env, catalog: &Catalog) -> Result<()> {

@@ -1,5 +1,7 @@
 //! Looks into a store or a backup, with no daemon.
 
+use std::collections::BTreeSet;
+
 use esker_io::{Env, Listed, Remote};
 use esker_model::{
     CollectionInfo, CollectionName, ReaderInterval, Result, Retainer, StorageReport, StoreAddress,
@@ -24,7 +26,7 @@ pub struct Inspector<E> {
 impl<E: Env> Inspector<E> {
     pub async fn open(env: &E, address: StoreAddress) -> Result<Self> {
         let remote = Remote::connect(env, address).await?;
-        Ok(Self { root: read_root(env, &remote).await?, env: env.clone(), remote })
+        Ok(Self { root: read_root(env, &remote, &[]).await?, env: env.clone(), remote })
     }
 
     /// Of one collection, or of all that have objects.
@@ -38,9 +40,9 @@ impl<E: Env> Inspector<E> {
             reports.push(self.report(info).await?);
         }
         // The root learns only at its next swap that nothing is left of one.
-        reports.retain(|it| {
-            !it.unnamed_sets.is_empty() || self.root.ids().any(|id| id == it.id) || name.is_some()
-        });
+        let named: BTreeSet<_> = self.root.ids().collect();
+        reports
+            .retain(|it| !it.unnamed_sets.is_empty() || named.contains(&it.id) || name.is_some());
         Ok(reports)
     }
 
@@ -75,7 +77,7 @@ impl<E: Env> Inspector<E> {
 
     fn dropped(&self) -> impl Iterator<Item = CollectionInfo> {
         let name: CollectionName = DROPPED.parse().expect("it is a valid name");
-        let ids = self.root.term.iter().flat_map(|term| &term.dropped);
+        let ids = self.root.head.term.iter().flat_map(|term| &term.dropped);
         ids.map(move |&id| CollectionInfo { name: name.with_id(id), id })
     }
 

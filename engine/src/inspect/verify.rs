@@ -14,10 +14,11 @@ use futures_util::{StreamExt, stream};
 
 use crate::{
     backup::Repository,
-    cas::{CasHandle, Epochal},
+    cas::Epochal,
     catalog::{Catalog, Root, SetEntry},
     store::{
-        Announcer, Identity, Layout, PARALLEL_REQUESTS, Place, check_release, download, record,
+        Announcer, Identity, Layout, PARALLEL_REQUESTS, Place, RootKeeper, check_release, download,
+        record,
     },
 };
 
@@ -171,9 +172,9 @@ pub async fn verify_store(
         announcer.withdraw(true).await;
         outcome?;
     }
-    if root.term.as_ref().is_some_and(|term| term.keeps_backups) {
+    if root.head.term.as_ref().is_some_and(|term| term.keeps_backups) {
         let repository = Repository { env, remote: remote.clone() };
-        for name in name.map_or_else(|| root.names.keys().collect(), |name| vec![name]) {
+        for name in name.map_or_else(|| root.head.names.keys().collect(), |name| vec![name]) {
             verifier.check_backups(&repository, name, &mut checked).await?;
         }
     }
@@ -197,30 +198,33 @@ pub async fn verify_data(
         None => None,
     };
     let layout = Layout::new(data, remote);
-    let Some(found) = verifier.note(CasHandle::read::<Root>(&layout.store(env)).await)? else {
+    let Some(found) = verifier.note(RootKeeper::read(&layout.store(env), &[]).await)? else {
         return Ok(verifier.0);
     };
     if found.is_none()
         && url.is_none()
-        && layout.stored_ids(env).await.is_ok_and(|it| !it.is_empty())
+        && let Err(lost) = layout.check_unused(env).await
+        && lost.code() == ErrorCode::Corruption
     {
-        let missing =
-            Error::corruption(layout.store(env).locate(Root::NAME), 0, "the file is missing");
-        return verifier.note::<()>(Err(missing)).map(|_| verifier.0);
+        return verifier.note::<()>(Err(lost)).map(|_| verifier.0);
     }
-    let Some((_, root)) = found.filter(|it| it.1.term.iter().all(|it| claims.contains(&it.claim)))
+    let found = found.map(|keeper| keeper.root);
+    let Some(root) = found.filter(|it| it.head.term.iter().all(|it| claims.contains(&it.claim)))
     else {
         let why = format!("{} is not the data directory of a writer", data.display());
         return Err(ErrorCode::NotFound.with(why));
     };
-    for CollectionInfo { id, .. } in chosen(&root, name)? {
+    for ref info @ CollectionInfo { id, .. } in chosen(&root, name)? {
         verifier.0.collections += 1;
+        if root.is_unopened(info) {
+            continue;
+        }
         let Some((_, catalog)) =
             verifier.note(Catalog::read(&layout.collection(env, id), id).await)?
         else {
             continue;
         };
-        if root.term.iter().all(|term| term.since == catalog.store.term) {
+        if root.head.term.iter().all(|term| term.since == catalog.store.term) {
             verifier.check_wal(env, &layout, &catalog).await?;
         }
         if url.is_none() {

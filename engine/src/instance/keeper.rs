@@ -34,6 +34,7 @@ impl<E: Env> CatalogKeeper<E> {
             let (attachment, cas, catalog) = Attachment::open(&context, sharing).await?;
             return Ok(Self::new(context, Home::Shared(Rc::new(attachment)), cas, catalog));
         }
+        context.host.ensure_files(&context.env, &context.disk, &context.info).await?;
         let (id, epoch) = (context.info.id, context.host.epoch());
         let store = context.host.layout.local_collection(&context.env, id);
         let (cas, catalog) = Catalog::read(&Store::Local(store.clone()), id).await?;

@@ -7,7 +7,11 @@ use esker_model::{
     AliasStatus, CollectionId, CollectionInfo, CollectionName, CollectionOptions, ErrorCode, Result,
 };
 
-use crate::{catalog::not_found, host::Placement, shard::Shard};
+use crate::{
+    catalog::not_found,
+    host::{Edit, Edited, Placement},
+    shard::Shard,
+};
 
 impl<E: Env> Shard<E> {
     /// The collection may be placed on any core.
@@ -20,7 +24,7 @@ impl<E: Env> Shard<E> {
         if self.host.locate(&name).is_err() {
             self.disk.request(0).await?;
         }
-        let info = self.registrar().await.create(name, options).await?;
+        let info = self.host.create(&self.env, name, options).await?;
         self.registry().declare().await;
         Ok(info)
     }
@@ -95,13 +99,10 @@ impl<E: Env> Shard<E> {
     /// core.
     pub async fn drop_collection(self: &Rc<Self>, placement: &Placement) -> Result<()> {
         assert_eq!(placement.core, self.core, "a collection is dropped on its own core");
-        let (info, mut unnamed) = (&placement.info, Vec::new());
+        let info = &placement.info;
         self.views().release(info).await;
-        let registrar = self.registrar().await;
-        // A rebuild may have replaced the collection behind a view's name meanwhile.
-        let view = self.host.names.view(&info.name).and(self.locate_here(&info.name).ok());
-        let outcome =
-            registrar.unname(view.as_ref().map_or(info, |it| &it.info), &mut unnamed).await;
+        let Edited { outcome, unnamed } =
+            self.host.edit_names(&self.env, Edit::Drop(placement.clone())).await;
         self.discard(&info.name, unnamed, outcome.is_ok()).await;
         self.maintainers.find(&info.name).inspect(|maintainer| maintainer.urge());
         outcome

@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use esker_io::{Env, LocalStore, Remote, Store, ensure_dir};
-use esker_model::{CollectionId, Result};
+use esker_model::{CollectionId, Error, Result};
 
-use super::place::Place;
+use super::{place::Place, root_keeper::NAMES};
+use crate::{cas::Epochal, catalog::Head};
 
 pub struct Layout {
     data: PathBuf,
@@ -69,6 +70,16 @@ impl Layout {
             names.extend(self.collections(env).list().await?);
         }
         Ok(names.iter().filter_map(|name| name.parse().ok()).collect())
+    }
+
+    /// For a data directory with its own store, and no root: fails unless it has never had a name.
+    pub async fn check_unused(&self, env: &impl Env) -> Result<()> {
+        let has_had_names = self.local(env).list().await?.iter().any(|it| it == NAMES);
+        if has_had_names || !self.stored_ids(env).await?.is_empty() {
+            let place = self.local(env).locate(Head::NAME);
+            return Err(Error::corruption(place, 0, "the file is missing"));
+        }
+        Ok(())
     }
 
     /// For a collection that no root on disk can name.

@@ -14,10 +14,10 @@ use esker_model::{Result, envelope::Enveloped};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use super::place::read_root;
+use super::place::read_head;
 use crate::{
     cas::{Epochal, superseded},
-    catalog::Root,
+    catalog::Head,
 };
 
 const RELEASE: &str = "released";
@@ -58,9 +58,9 @@ impl Lease {
 
     pub async fn renew(&self, env: &impl Env) -> Result<()> {
         let ends_at = env.monotonic_clock() + self.term / 10 * 9;
-        let root = read_root(env, &self.store).await?;
+        let root = read_head(env, &self.store).await?;
         if root.epoch > self.epoch {
-            return Err(superseded(&self.store.locate(Root::NAME), root.epoch, self.epoch));
+            return Err(superseded(&self.store.locate(Head::NAME), root.epoch, self.epoch));
         }
         self.ends_at.fetch_max(ends_at.as_nanos() as u64, Relaxed);
         Ok(())

@@ -1,7 +1,8 @@
 //! A store that machines share. Its conditional writes are the only coordination.
 //!
 //! ```text
-//! root
+//! root                                    its head
+//! names/EPOCH-SALT                        its runs
 //! released                                the last writer that is known to have stopped
 //! collections/ID/catalog
 //! collections/ID/sets/EPOCH-SEQUENCE.set
@@ -20,6 +21,7 @@ mod lease;
 mod place;
 pub mod record;
 mod retire;
+mod root_keeper;
 mod sharing;
 mod survey;
 
@@ -29,9 +31,10 @@ pub use self::{
     identity::Identity,
     layout::Layout,
     lease::check_release,
-    place::{Place, read_root},
+    place::{Place, read_head, read_root},
     record::{Announcer, Versions},
     retire::retire,
+    root_keeper::RootKeeper,
     sharing::{Handoff, Sharing},
     survey::Survey,
 };

@@ -1,12 +1,14 @@
 //! Where one collection's objects are.
 
+use std::sync::Arc;
+
 use esker_io::{Bucket, Env, Remote, Store};
 use esker_model::{CollectionId, Error, ErrorCode, Result};
 
-use super::chunk::Log;
+use super::{chunk::Log, root_keeper::RootKeeper};
 use crate::{
     cas::{CasHandle, Epochal},
-    catalog::{Catalog, Root},
+    catalog::{Catalog, Head, NameRun, Root},
 };
 
 pub const COLLECTIONS: &str = "collections";
@@ -51,10 +53,18 @@ impl<E: Env> Place<E> {
     }
 }
 
-/// Of a store that a writer or a backup has made.
-pub async fn read_root(env: &impl Env, store: &Remote) -> Result<Root> {
-    match CasHandle::read::<Root>(&Store::Shared(store.on(env))).await? {
-        Some((_, root)) if root.term.is_some() => Ok(root),
-        _ => Err(ErrorCode::NotFound.with(format!("there is no Esker store at {}", store.url()))),
-    }
+/// Of a store that a writer or a backup has made. The runs that are `known` are not read again.
+pub async fn read_root(env: &impl Env, store: &Remote, known: &[Arc<NameRun>]) -> Result<Root> {
+    let found = RootKeeper::read(&Store::Shared(store.on(env)), known).await?;
+    found.map(|it| it.root).filter(|it| it.head.term.is_some()).ok_or_else(|| no_store(store))
+}
+
+/// The same without its runs.
+pub async fn read_head(env: &impl Env, store: &Remote) -> Result<Head> {
+    let found = CasHandle::read::<Head>(&Store::Shared(store.on(env))).await?;
+    found.map(|it| it.1).filter(|head| head.term.is_some()).ok_or_else(|| no_store(store))
+}
+
+fn no_store(store: &Remote) -> Error {
+    ErrorCode::NotFound.with(format!("there is no Esker store at {}", store.url()))
 }

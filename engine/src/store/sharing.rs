@@ -22,10 +22,11 @@ use super::{
     lease::Lease,
     place::{COLLECTIONS, Place, READERS, read_root},
     record::Announcer,
+    root_keeper::RootKeeper,
 };
 use crate::{
-    cas::{CasHandle, Epochal},
-    catalog::{Root, WriterTerm},
+    cas::Epochal,
+    catalog::{Head, WriterTerm},
     lock::lock,
 };
 
@@ -85,7 +86,7 @@ impl Sharing {
         env: &impl Env,
         data: &Path,
         config: &Config,
-    ) -> Result<Option<(Self, CasHandle, Root)>> {
+    ) -> Result<Option<(Self, RootKeeper)>> {
         let settings = &config.store;
         settings.check_role()?;
         let Some(url) = &settings.url else {
@@ -116,15 +117,17 @@ impl Sharing {
             unrecovered: Mutex::default(),
             unfinished: Mutex::default(),
         };
-        let (cas, root) = match settings.follow {
-            true => (CasHandle::default(), read_root(env, &sharing.remote).await?),
-            false => sharing.claim_root(env, settings).await?,
-        };
+        let mut keeper = RootKeeper::default();
+        match settings.follow {
+            true => keeper.root = read_root(env, &sharing.remote, &[]).await?,
+            false => keeper = sharing.claim_root(env, config).await?,
+        }
+        let root = &keeper.root;
         if !settings.follow {
-            sharing.lease = Some(Lease::new(&sharing.remote, root.epoch, settings.lease));
+            sharing.lease = Some(Lease::new(&sharing.remote, root.head.epoch, settings.lease));
             lock(&sharing.unrecovered).extend(root.collections().map(|it| (it.id, it.name)));
         }
-        clear_strays(env, &sharing.cache, &root).await;
+        clear_strays(env, &sharing.cache, root).await;
         if sharing.is_announced {
             sharing.reclaim_records(env).await?;
         }
@@ -134,7 +137,7 @@ impl Sharing {
             sharing.identity.reader = reader.clone();
             sharing.identity.write(env, data).await?;
         }
-        Ok(Some((sharing, cas, root)))
+        Ok(Some((sharing, keeper)))
     }
 
     pub fn term(&self) -> u64 {
@@ -236,19 +239,17 @@ impl Sharing {
     }
 
     /// Raises the epoch. A data directory that is not the last writer's begins a new term.
-    async fn claim_root(
-        &mut self,
-        env: &impl Env,
-        settings: &esker_config::Store,
-    ) -> Result<(CasHandle, Root)> {
+    async fn claim_root(&mut self, env: &impl Env, config: &Config) -> Result<RootKeeper> {
+        let settings = &config.store;
         let (store, url) = (Store::Shared(self.remote.on(env)), self.remote.url().clone());
         let invalid = |why: String| Err(ErrorCode::InvalidArgument.with(why));
         let mut first_seen = None;
         self.remote.on(env).probe().await?;
         for _ in 0..MAX_ROUNDS {
-            let found = CasHandle::read::<Root>(&store).await?;
+            let found = RootKeeper::read(&store, &[]).await?;
             let is_new = found.is_none();
-            let (mut cas, mut root) = found.unwrap_or_default();
+            let mut keeper = found.unwrap_or_default();
+            let root = &mut keeper.root.head;
             let mut term = root.term.take().unwrap_or_default();
             let claims = &mut self.identity.claims;
             let own = claims.iter().position(|&claim| claim == term.claim);
@@ -280,7 +281,7 @@ impl Sharing {
             }
             if is_new && !self.remote.child(COLLECTIONS).on(env).list().await?.is_empty() {
                 return Err(Error::corruption(
-                    store.locate(Root::NAME),
+                    store.locate(Head::NAME),
                     0,
                     "the object is missing",
                 ));
@@ -295,10 +296,10 @@ impl Sharing {
             };
             let lease = Some(settings.lease.max(self.earlier_lease));
             root.term = Some(WriterTerm { claim, lease, ..term });
-            match cas.swap(&store, &root).await {
+            match keeper.swap(env, &store, config.collections.head_bytes).await {
                 Ok(()) => {
                     (self.identity.store, self.identity.claims) = (Some(url), vec![claim]);
-                    return self.identity.write(env, &self.data).await.map(|()| (cas, root));
+                    return self.identity.write(env, &self.data).await.map(|()| keeper);
                 }
                 Err(error) if error.code() == ErrorCode::WriterSuperseded => {}
                 Err(error) => return Err(error),

@@ -152,9 +152,12 @@ impl<E: Env> Registry<'_, E> {
 
     /// Refuses a definition that does not suit its source's fields.
     async fn plan(&self, definition: &ViewDefinition) -> Result<(Catalog, Generation)> {
-        let source = self.host.locate(&definition.source)?.info.id;
+        let source = self.host.locate(&definition.source)?.info;
+        if let Some(first) = self.host.unopened_catalog(&source)? {
+            return self.plan_on(first, definition);
+        }
         let stored =
-            CasHandle::read::<Catalog>(&self.host.layout.collection(self.env, source)).await?;
+            CasHandle::read::<Catalog>(&self.host.layout.collection(self.env, source.id)).await?;
         let (_, stored) = stored.ok_or_else(|| not_found(&definition.source))?;
         self.plan_on(stored, definition)
     }

@@ -147,7 +147,9 @@ impl Cache {
 
     /// The names that start with `prefix`.
     pub fn names(&self, prefix: &str) -> Vec<String> {
-        self.files().keys().filter(|name| name.starts_with(prefix)).cloned().collect()
+        let files = self.files();
+        let from = files.range(prefix.to_owned()..).map(|(name, _)| name);
+        from.take_while(|name| name.starts_with(prefix)).cloned().collect()
     }
 
     fn path(&self, name: &str) -> PathBuf {

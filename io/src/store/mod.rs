@@ -18,9 +18,9 @@ pub use self::{
     local::LocalStore,
 };
 pub(crate) use self::{connect::connect, local::missing_is_corruption};
-use crate::{Env, Tag};
+use crate::{Env, Lane, Tag};
 
-/// The replaceable objects under one prefix, of either kind of store.
+/// The small objects under one prefix, of either kind of store.
 #[derive(Clone)]
 pub enum Store<E> {
     Local(LocalStore<E>),
@@ -33,6 +33,54 @@ impl<E: Env> Store<E> {
         match self {
             Self::Local(store) => store.locate(name),
             Self::Shared(bucket) => bucket.locate(name),
+        }
+    }
+
+    pub fn child(&self, name: &str) -> Self {
+        match self {
+            Self::Local(store) => Self::Local(store.child(name)),
+            Self::Shared(bucket) => Self::Shared(bucket.child(name)),
+        }
+    }
+
+    /// Readies the prefix to hold objects. Its parent must be ready.
+    pub async fn prepare(&self) -> Result<()> {
+        match self {
+            Self::Local(store) => store.prepare().await,
+            Self::Shared(_) => Ok(()),
+        }
+    }
+
+    /// Creates a durable, immutable object. False if the name is taken, perhaps by this call's own
+    /// first attempt. After an error a part of it may remain.
+    pub async fn create(&self, name: &str, bytes: Vec<u8>) -> Result<bool> {
+        Ok(match self {
+            Self::Local(store) => store
+                .create(name, Lane::File, move |out| Ok(out.write_all(&bytes)?))
+                .await?
+                .is_some(),
+            Self::Shared(bucket) => bucket.put(name, None, bytes.into()).await?.is_some(),
+        })
+    }
+
+    pub async fn list(&self) -> Result<Vec<String>> {
+        match self {
+            Self::Local(store) => store.list().await,
+            Self::Shared(bucket) => {
+                Ok(bucket.list().await?.into_iter().map(|it| it.name).collect())
+            }
+        }
+    }
+
+    pub async fn delete(&self, names: &[String]) -> Result<()> {
+        match self {
+            Self::Local(store) => {
+                for name in names {
+                    store.delete(name).await?;
+                }
+                Ok(())
+            }
+            Self::Shared(bucket) => bucket.delete(names).await,
         }
     }
 

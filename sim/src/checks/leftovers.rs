@@ -7,6 +7,8 @@ use esker_model::{Clock, CollectionStatus, StorageReport};
 
 use crate::{Node, Process};
 
+const ENVELOPE_BYTES: usize = 20;
+
 /// After a compaction at the present, with no pins and past every grace period. `rows` are those
 /// that are visible, and the commit notes that name their authors.
 pub fn check_compacted(status: &CollectionStatus, rows: usize) {
@@ -25,6 +27,10 @@ pub fn check_stopped(node: &Node, statuses: &[CollectionStatus]) {
 
     let data = host.config().data.as_ref().map_or("/data".into(), |it| it.display().to_string());
     let mut needed = vec![format!("{data}/store/root"), format!("{data}/identity")];
+    for root in machine.files(&format!("{data}/store/root")).iter().take(1) {
+        let runs = runs_of_root(&machine.read(root));
+        needed.extend(runs.iter().map(|run| format!("{data}/store/names/{run}")));
+    }
     for CollectionStatus { id, sets, .. } in statuses {
         let objects = sets.iter().map(|set| &*set.name).chain(["catalog"]);
         needed.extend(objects.map(|name| format!("{data}/store/collections/{id}/{name}")));
@@ -38,6 +44,13 @@ pub fn check_stopped(node: &Node, statuses: &[CollectionStatus]) {
         files.retain(|file| !file.starts_with(format!("{data}/wal/{id}")));
     }
     assert!(files.is_empty(), "nothing needs {files:?}");
+}
+
+/// The runs of names that the head of a root lists.
+pub fn runs_of_root(head: &[u8]) -> Vec<String> {
+    let head: serde_json::Value =
+        serde_json::from_slice(&head[ENVELOPE_BYTES..]).expect("it is JSON");
+    serde_json::from_value::<Option<_>>(head["runs"].clone()).expect("a list").unwrap_or_default()
 }
 
 /// Forgets the records of all readers but `reader`, as an operator does for machines that are gone.

@@ -34,6 +34,7 @@ pub fn config(rng: &mut Rng, mut config: Config) -> Config {
     config.disk.reserve = pick(rng, &[128, 512]) * KIB;
     config.collections.max_open = pick(rng, &[Some(1), None, None, None]);
     config.collections.idle_timeout = Duration::from_millis(pick(rng, &[0, 200, 300_000]));
+    config.collections.head_bytes = pick(rng, &[0, 300, 16 << 10]);
     config.net.default_timeout = Duration::from_millis(pick(rng, &[300, 2000]));
     config.store.cache_bytes = pick(rng, &[1, 1024]) << 20;
     config.store.ship_interval = Duration::from_millis(pick(rng, &[5, 100, 400]));

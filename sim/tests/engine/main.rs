@@ -21,6 +21,7 @@ mod imports;
 mod loads;
 mod merges;
 mod modalities;
+mod names;
 mod noisy_neighbour;
 mod opening;
 mod operations;

@@ -88,6 +88,6 @@ fn a_collection_with_nothing_to_drop_costs_one_read_of_its_catalog_after_a_start
     let mut journal = rig.world.take_journal();
     journal.retain(|access| access.path.to_string_lossy().contains("collections/"));
     let reads = journal.iter().filter(|access| access.is(Call::ReadFile, "catalog")).count();
-    assert_eq!(reads, 21);
+    assert_eq!(reads, 20, "books were never opened, and have none");
     assert!(!journal.iter().any(|access| access.is(Call::Rename, "catalog")), "one was opened");
 }

@@ -28,8 +28,14 @@ impl Rig {
     }
 
     pub fn with_seed(seed: u64, settings: &[&str]) -> Self {
+        Self::with_head(seed, settings, Config::default().collections.head_bytes)
+    }
+
+    /// The head of the root holds only this much of the names.
+    pub fn with_head(seed: u64, settings: &[&str], head_bytes: usize) -> Self {
         let settings: Vec<_> = settings.iter().map(ToString::to_string).collect();
-        let config = Config::load("", &settings).unwrap();
+        let mut config = Config::load("", &settings).unwrap();
+        config.collections.head_bytes = head_bytes;
         let rig = Self { world: World::new(seed), config, node: RefCell::default() };
         rig.start().unwrap();
         rig.create(BOOKS);

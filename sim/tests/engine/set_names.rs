@@ -22,6 +22,7 @@ fn a_taken_name_is_passed_over_and_its_file_left_as_it_is() {
 #[test]
 fn opening_deletes_abandoned_sets_but_none_of_a_later_epoch() {
     let rig = Rig::new(&[]);
+    rig.books().open().unwrap();
     let directory = rig.world.files("catalog")[0].parent().unwrap().to_owned();
     for name in ["00000001-00000009.set", "00000002-00000009.set", "00000003-00000009.set"] {
         rig.world.write(directory.join(name), "");

@@ -34,6 +34,9 @@ const SETTINGS: &[&str] = &[
     "retention.tombstone_grace=0s",
 ];
 
+/// Room for about two names, so that the root has runs.
+const HEAD_BYTES: usize = 150;
+
 pub type Step = (&'static str, fn(&Rig) -> Result<()>);
 
 pub const STEPS: &[Step] = &[
@@ -85,9 +88,9 @@ pub enum Home {
 
 pub fn rig(home: Home) -> Rig {
     let url = format!("store.url={STORE}");
-    Rig::new(
-        &[SETTINGS, Vec::from_iter((home == Home::Store).then_some(&*url)).as_slice()].concat(),
-    )
+    let settings =
+        [SETTINGS, Vec::from_iter((home == Home::Store).then_some(&*url)).as_slice()].concat();
+    Rig::with_head(0, &settings, HEAD_BYTES)
 }
 
 fn put_notes(rig: &Rig, numbers: std::ops::Range<u8>, text: &str) -> Result<()> {

@@ -149,7 +149,7 @@ fn a_creation_in_doubt_can_be_repeated() {
 
         rig.lose_power_and_start();
         rig.client("films").assert_shows(None, &rows(&[("a", "1")]));
-        assert_eq!(rig.world.files("catalog").len(), 2);
+        assert_eq!(rig.world.files("catalog").len(), 1, "books were never opened");
     });
 }
 

@@ -4,6 +4,7 @@ mod backups;
 mod cluster;
 mod conformance;
 mod followers;
+mod names;
 mod readers;
 mod schedules;
 mod shipping;
