@@ -46,6 +46,6 @@ pub use env::{Env, LogFile, NewFile};
 pub use lane::Lane;
 pub use mapping::{MappedFile, Patch};
 pub use net::{Net, Origin, Stream};
-pub use service::{Listed, Service, Tag, Verb};
+pub use service::{Listed, Part, Service, Tag, Verb};
 pub use signal::Signal;
 pub use store::{Bucket, Cache, Cached, LocalStore, Original, Remote, Store};

@@ -36,6 +36,15 @@ pub enum Verb {
     Delete,
 }
 
+/// A piece of an object that is uploaded in parts.
+#[derive(Clone)]
+pub struct Part {
+    /// From zero.
+    pub index: usize,
+    pub offset: u64,
+    pub bytes: Bytes,
+}
+
 /// Every call waits, and so is for helper threads. Names are paths with `/` between their parts.
 ///
 /// An object appears whole and durable, and every later call sees it. A call that fails may have
@@ -57,6 +66,21 @@ pub trait Service: Send + Sync {
     /// Succeeds for those that are gone already.
     fn delete(&self, names: &[String]) -> Result<()>;
 
-    /// The most that one conditional write can carry.
-    fn max_object_bytes(&self) -> u64;
+    /// Begins to write an object in parts, and gives the id of that upload. Nothing shows until it
+    /// is finished.
+    fn begin_parts(&self, name: &str) -> Result<String>;
+
+    /// Gives the part's receipt. Parts may come in any order, several at once, and more than once.
+    fn put_part(&self, name: &str, upload: &str, part: Part) -> Result<String>;
+
+    /// `receipts` are in the order of the parts. It has no condition: it may replace an object.
+    fn finish_parts(&self, name: &str, upload: &str, receipts: Vec<String>) -> Result<()>;
+
+    /// Discards the parts of an upload, unless it has been finished.
+    fn abort_parts(&self, name: &str, upload: &str) -> Result<()>;
+
+    /// The length of each part but the last. A longer object is uploaded in parts.
+    fn part_bytes(&self) -> usize {
+        16 << 20
+    }
 }

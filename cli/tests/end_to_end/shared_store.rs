@@ -76,6 +76,37 @@ fn a_directory_serves_as_a_store() {
     tour(&Store::directory());
 }
 
+/// A set of three parts goes to the store and to a backup, and comes back from each.
+fn carry_a_long_set(store: &Store) {
+    let (writer, backup) = (store.serve(""), format!("{}-backup", store.url));
+    writer.run("create c").ok();
+    let bodies = [1, 2, 3].map(|seed| noise(seed, 12 << 20));
+    for (key, body) in bodies.iter().enumerate() {
+        writer.collection("c").put(key.to_string(), body.clone()).unwrap();
+    }
+    let sets = writer.collection("c").flush().unwrap().sets;
+    assert!(sets.iter().any(|set| set.bytes > 32 << 20), "{sets:?}");
+    writer.run(&format!("backup c --to {backup}")).ok();
+    writer.run(&format!("restore d --original c --from {backup}")).ok();
+    for name in ["c", "d"] {
+        assert!(store.run(&format!("get {name} 2 --raw")).ok().0.stdout == bodies[2]);
+    }
+    assert_eq!(store.run("verify").json()["problems"], json!([]));
+}
+
+#[test]
+fn a_directory_takes_a_set_in_parts() {
+    carry_a_long_set(&Store::directory());
+}
+
+#[test]
+#[ignore = "needs .ci/with-stores"]
+fn s3_and_azure_take_a_set_in_parts() {
+    for variable in ["ESKER_TEST_S3", "ESKER_TEST_AZURE"] {
+        carry_a_long_set(&Store::real(variable, &format!("{:x}", fastrand::u64(..))));
+    }
+}
+
 #[test]
 #[ignore = "needs .ci/with-stores"]
 fn s3_serves_as_a_store() {

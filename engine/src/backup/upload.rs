@@ -52,7 +52,9 @@ impl<E: Env> Upload<'_, E> {
         for (entry, set) in catalog.sets.iter_mut().zip(sets) {
             interrupt::check()?;
             let mut found = self.look(&place, &listed, known, entry, &set).await?;
-            if let Found::Another = found {
+            // An upload in parts could replace what another daemon gives the same name meanwhile.
+            let is_long = entry.bytes > self.repository.remote.part_bytes() as u64;
+            if matches!((&found, is_long), (Found::Another, _) | (Found::Absent, true)) {
                 entry.name = entry.name.replace(".set", &format!("-{:016x}.set", entry.salt));
                 found = self.look(&place, &listed, known, entry, &set).await?;
             }

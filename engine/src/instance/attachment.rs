@@ -20,10 +20,7 @@ use crate::{
     catalog::{Catalog, Phase, Retired, not_found},
     host::Claim,
     lock::lock,
-    store::{
-        Announcer, Handoff, Holdings, Place, Sharing, Versions, clear_copies, retire, too_large,
-        upload,
-    },
+    store::{Announcer, Handoff, Holdings, Place, Sharing, Versions, clear_copies, retire, upload},
 };
 
 /// A swap in doubt is given up after this many attempts, once its collection has ended.
@@ -106,14 +103,6 @@ impl<E: Env> Attachment<E> {
 
     pub async fn upload(&self, name: &str, set: &Arc<esker_index::ExtentSet>) -> Result<()> {
         upload(&self.context.env, &self.place.sets, name, set).await
-    }
-
-    /// For a merge, before it starts.
-    pub fn check_size(&self, bytes: u64) -> Result<()> {
-        match bytes > self.sharing.remote.max_object_bytes() {
-            true => Err(too_large(bytes, &self.sharing.remote).context("a merge is refused")),
-            false => Ok(()),
-        }
     }
 
     /// Spares a change the wait behind a swap that only the store's return can settle.

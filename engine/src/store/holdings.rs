@@ -195,20 +195,17 @@ pub async fn clear_strays(env: &impl Env, cache: &Cache, root: &Root) {
     }
 }
 
-/// Creates the object in one request, having checked every block.
+/// Creates the object, having checked every block.
 pub async fn upload<E: Env>(
     env: &E,
     sets: &Bucket<E>,
     name: &str,
     set: &Arc<ExtentSet>,
 ) -> Result<()> {
-    if set.file_bytes() > sets.remote().max_object_bytes() {
-        return Err(too_large(set.file_bytes(), sets.remote()).context(sets.locate(name)));
-    }
     let whole = Arc::clone(set);
     let bytes = env.offload(Lane::Upload, move || whole.verified_bytes()).await?;
     // What stands in the way is most likely the request's own first attempt.
-    if sets.put(name, None, bytes).await?.is_some() || is_stored(env, sets, name, set).await? {
+    if sets.create(name, bytes).await? || is_stored(env, sets, name, set).await? {
         return Ok(());
     }
     Err(ErrorCode::StoreUnavailable
@@ -243,14 +240,6 @@ pub async fn download<E: Env>(
     };
     let file = env.offload(Lane::Bulk, move || MappedFile::in_memory(&bytes)).await;
     entry.open_verified(env, place.sets.locate(&entry.name), file).await
-}
-
-pub fn too_large(bytes: u64, store: &Remote) -> Error {
-    let limit = store.max_object_bytes();
-    ErrorCode::LimitExceeded.with(format!(
-        "{bytes} bytes are more than the {limit} that one upload to the store can carry; lower \
-         merge.max_set_bytes"
-    ))
 }
 
 fn copy_name(id: CollectionId, set: &str) -> String {

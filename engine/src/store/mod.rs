@@ -27,7 +27,7 @@ mod survey;
 
 pub use self::{
     chunk::{Chunk, Draft, Log, Tip},
-    holdings::{Holdings, clear_copies, download, is_stored, too_large, upload},
+    holdings::{Holdings, clear_copies, download, is_stored, upload},
     identity::Identity,
     layout::Layout,
     lease::check_release,

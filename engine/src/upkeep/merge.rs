@@ -187,11 +187,8 @@ impl<E: Env> Merger<E> {
         while let Some(inputs) = self.next_merge(first) {
             let bytes: u64 = self.layers.state().published_sizes()[inputs.clone()].iter().sum();
             let space = disk.measure().await?;
-            let no_room = || space.refusal().context(format!("a merge needs {bytes} bytes"));
-            let too_large = self.catalog.attachment().and_then(|it| it.check_size(bytes).err());
-            if let Some(obstacle) = too_large.or_else(|| (space.merge_bytes < bytes).then(no_room))
-            {
-                refusal = Some(obstacle);
+            if space.merge_bytes < bytes {
+                refusal = Some(space.refusal().context(format!("a merge needs {bytes} bytes")));
                 first = inputs.start + 1;
                 continue;
             }

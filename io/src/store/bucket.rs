@@ -49,8 +49,9 @@ impl Remote {
         self.connection.requests.load(Relaxed)
     }
 
-    pub fn max_object_bytes(&self) -> u64 {
-        self.connection.service.max_object_bytes()
+    /// An object that is longer is [created](Bucket::create) in parts.
+    pub fn part_bytes(&self) -> usize {
+        self.connection.service.part_bytes()
     }
 
     pub fn child(&self, name: &str) -> Self {
@@ -179,7 +180,7 @@ impl<E: Env> Bucket<E> {
         deleted
     }
 
-    async fn ask<T: Send + 'static>(
+    pub(super) async fn ask<T: Send + 'static>(
         &self,
         lane: Lane,
         verb: Verb,

@@ -4,8 +4,8 @@
 //! watches their sockets and timers.
 
 use std::{
-    error::Error as _, future::pending, io, iter, ops::Range, sync::OnceLock, thread,
-    time::Duration,
+    error::Error as _, future::pending, hint::black_box, io, iter, ops::Range, sync::OnceLock,
+    thread, time::Duration,
 };
 
 use bytes::Bytes;
@@ -17,20 +17,23 @@ use object_store::{
     aws::{AmazonS3Builder, AmazonS3ConfigKey},
     azure::{AzureConfigKey, MicrosoftAzureBuilder},
     gcp::{GoogleCloudStorageBuilder, GoogleConfigKey},
+    multipart::{MultipartStore, PartId},
     path::Path,
 };
 use tokio::runtime::{self, Handle};
 
-use crate::{Listed, Service, Tag};
+use crate::{BLOCK_BYTES, Listed, Part, Service, Tag};
 
-/// Azure's limit for one upload. The others allow more.
-const MAX_OBJECT_BYTES: u64 = 5000 << 20;
 /// The slowest transfer that is waited for.
 const BYTES_A_SECOND: u64 = 1 << 20;
 const MAX_RETRIES: usize = 3;
 
+trait Client: ObjectStore + MultipartStore {}
+
+impl<T: ObjectStore + MultipartStore> Client for T {}
+
 pub struct Cloud {
-    client: Box<dyn ObjectStore>,
+    client: Box<dyn Client>,
     runtime: Handle,
     url: StoreUrl,
     timeout: Duration,
@@ -63,7 +66,7 @@ impl Cloud {
                     builder = builder.with_config($key::$endpoint, endpoint);
                 }
                 let built = builder.with_config($key::$bucket, &url.bucket).build();
-                built.map(|client| Box::new(client) as Box<dyn ObjectStore>)
+                built.map(|client| Box::new(client) as Box<dyn Client>)
             }};
         }
         let client = match url.provider {
@@ -175,8 +178,39 @@ impl Service for Cloud {
         Ok(())
     }
 
-    fn max_object_bytes(&self) -> u64 {
-        MAX_OBJECT_BYTES
+    fn begin_parts(&self, name: &str) -> Result<String> {
+        let begun = self.within(0, self.client.create_multipart(&self.path(name)?))?;
+        begun.map_err(|cause| self.explain("write", name, &cause))
+    }
+
+    fn put_part(
+        &self,
+        name: &str,
+        upload: &str,
+        Part { index, bytes, .. }: Part,
+    ) -> Result<String> {
+        // A cold page would otherwise stall the thread that serves every request's socket.
+        black_box(bytes.iter().step_by(BLOCK_BYTES).max());
+        let (path, upload, length) = (self.path(name)?, upload.to_owned(), bytes.len() as u64);
+        let sent =
+            self.within(length, self.client.put_part(&path, &upload, index, bytes.into()))?;
+        sent.map(|part| part.content_id).map_err(|cause| self.explain("write", name, &cause))
+    }
+
+    fn finish_parts(&self, name: &str, upload: &str, receipts: Vec<String>) -> Result<()> {
+        // Joining them takes a while, so each is given another second.
+        let (path, upload) = (self.path(name)?, upload.to_owned());
+        let allowance = receipts.len() as u64 * BYTES_A_SECOND;
+        let parts = receipts.into_iter().map(|content_id| PartId { content_id }).collect();
+        let joined =
+            self.within(allowance, self.client.complete_multipart(&path, &upload, parts))?;
+        joined.map(drop).map_err(|cause| self.explain("write", name, &cause))
+    }
+
+    fn abort_parts(&self, name: &str, upload: &str) -> Result<()> {
+        let (path, upload) = (self.path(name)?, upload.to_owned());
+        let aborted = self.within(0, self.client.abort_multipart(&path, &upload))?;
+        self.found("abort the upload of", name, aborted).map(drop)
     }
 }
 

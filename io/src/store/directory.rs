@@ -1,7 +1,7 @@
 //! A shared store in a directory, which may be on a network file system that has locks and links.
 //!
 //! An object is written under a temporary name. A hard link then creates it, or a rename replaces
-//! it while the file that it replaces is locked.
+//! it while the file that it replaces is locked. An upload in parts ends with a plain rename.
 
 use std::{
     fs::{self, File, Permissions, TryLockError},
@@ -19,7 +19,7 @@ use esker_model::{ErrorCode, Result};
 use tempfile::NamedTempFile;
 
 use crate::{
-    Listed, Service, Tag,
+    Listed, Part, Service, Tag,
     files::{remove_file, sync_dir},
 };
 
@@ -70,6 +70,14 @@ impl Directory {
         Ok(())
     }
 
+    fn temporary_for(&self, name: &str) -> io::Result<NamedTempFile> {
+        self.make_way(name)?;
+        tempfile::Builder::new()
+            .prefix(TEMPORARY)
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(parent(&self.root.join(name)))
+    }
+
     fn at<T>(
         &self,
         verb: &str,
@@ -112,11 +120,7 @@ impl Service for Directory {
 
     fn put(&self, name: &str, expected: Option<&Tag>, bytes: Bytes) -> Result<Option<Tag>> {
         self.at("write", name, |path| {
-            self.make_way(name)?;
-            let mut new = tempfile::Builder::new()
-                .prefix(TEMPORARY)
-                .permissions(Permissions::from_mode(0o666))
-                .tempfile_in(parent(path))?;
+            let mut new = self.temporary_for(name)?;
             new.write_all(&bytes)?;
             new.as_file().sync_all()?;
             let is_written = match expected {
@@ -142,8 +146,31 @@ impl Service for Directory {
         names.iter().try_for_each(|name| self.at("delete", name, remove_file))
     }
 
-    fn max_object_bytes(&self) -> u64 {
-        u64::MAX
+    /// An upload is a temporary file beside the object, and its id is that file's name.
+    fn begin_parts(&self, name: &str) -> Result<String> {
+        self.at("write", name, |_| {
+            let (_, path) = self.temporary_for(name)?.keep()?;
+            Ok(path.file_name().expect("it was given one").to_string_lossy().into_owned())
+        })
+    }
+
+    fn put_part(&self, name: &str, upload: &str, part: Part) -> Result<String> {
+        self.at("write", name, |path| {
+            let file = File::options().write(true).open(path.with_file_name(upload))?;
+            file.write_all_at(&part.bytes, part.offset)?;
+            file.sync_all().map(|()| String::new())
+        })
+    }
+
+    fn finish_parts(&self, name: &str, upload: &str, _: Vec<String>) -> Result<()> {
+        self.at("write", name, |path| {
+            fs::rename(path.with_file_name(upload), path)?;
+            sync_dir(parent(path))
+        })
+    }
+
+    fn abort_parts(&self, name: &str, upload: &str) -> Result<()> {
+        self.at("abort the upload of", name, |path| remove_file(&path.with_file_name(upload)))
     }
 }
 

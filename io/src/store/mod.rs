@@ -9,6 +9,7 @@ mod cloud;
 mod connect;
 mod directory;
 mod local;
+mod parts;
 
 use esker_model::Result;
 

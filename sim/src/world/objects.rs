@@ -10,19 +10,31 @@ use std::{
 };
 
 use bytes::Bytes;
-use esker_io::{Listed, Service, Tag, Verb};
-use esker_model::{ErrorCode, Result};
+use esker_io::{Listed, Part, Service, Tag, Verb};
+use esker_model::{Error, ErrorCode, Result};
+
+/// So small that many sets of a test are uploaded in parts.
+const PART_BYTES: usize = 64 << 10;
 
 /// Every object of every store, by its URL.
 pub struct Objects {
     pub by_url: BTreeMap<String, Bytes>,
-    pub max_object_bytes: u64,
+    /// Those that are neither finished nor aborted, by id, each with its parts by index.
+    pub uploads: BTreeMap<String, BTreeMap<usize, Bytes>>,
+    uploads_begun: u64,
+    pub part_bytes: usize,
     pub ignores_conditions: bool,
 }
 
 impl Default for Objects {
     fn default() -> Self {
-        Self { by_url: BTreeMap::new(), max_object_bytes: u64::MAX, ignores_conditions: false }
+        Self {
+            by_url: BTreeMap::new(),
+            uploads: BTreeMap::new(),
+            uploads_begun: 0,
+            part_bytes: PART_BYTES,
+            ignores_conditions: false,
+        }
     }
 }
 
@@ -70,10 +82,6 @@ impl Service for Client {
 
     fn put(&self, name: &str, expected: Option<&Tag>, bytes: Bytes) -> Result<Option<Tag>> {
         let mut objects = self.reach(Verb::Put)?;
-        assert!(
-            bytes.len() as u64 <= objects.max_object_bytes,
-            "{name} is too long for one upload"
-        );
         let present = objects.by_url.get(&self.url(name)).map(|it| Tag::of(it));
         if present.as_ref() != expected && !objects.ignores_conditions {
             return Ok(None);
@@ -96,7 +104,41 @@ impl Service for Client {
         Ok(())
     }
 
-    fn max_object_bytes(&self) -> u64 {
-        self.objects.lock().unwrap().max_object_bytes
+    fn begin_parts(&self, name: &str) -> Result<String> {
+        let mut objects = self.reach(Verb::Put)?;
+        objects.uploads_begun += 1;
+        let upload = format!("{}#{}", self.url(name), objects.uploads_begun);
+        objects.uploads.insert(upload.clone(), BTreeMap::new());
+        Ok(upload)
     }
+
+    fn put_part(&self, _: &str, upload: &str, part: Part) -> Result<String> {
+        let mut objects = self.reach(Verb::Put)?;
+        let parts = objects.uploads.get_mut(upload).ok_or_else(no_such_upload)?;
+        parts.insert(part.index, Bytes::copy_from_slice(&part.bytes));
+        Ok(part.index.to_string())
+    }
+
+    /// As in S3, it replaces whatever has the name.
+    fn finish_parts(&self, name: &str, upload: &str, receipts: Vec<String>) -> Result<()> {
+        let mut objects = self.reach(Verb::Put)?;
+        let parts = objects.uploads.remove(upload).ok_or_else(no_such_upload)?;
+        let part = |receipt: &String| &parts[&receipt.parse().expect("it is an index")][..];
+        let whole = receipts.iter().map(part).collect::<Vec<_>>().concat();
+        objects.by_url.insert(self.url(name), whole.into());
+        Ok(())
+    }
+
+    fn abort_parts(&self, _: &str, upload: &str) -> Result<()> {
+        self.reach(Verb::Delete)?.uploads.remove(upload);
+        Ok(())
+    }
+
+    fn part_bytes(&self) -> usize {
+        self.objects.lock().unwrap().part_bytes
+    }
+}
+
+fn no_such_upload() -> Error {
+    ErrorCode::StoreUnavailable.with("there is no such upload")
 }

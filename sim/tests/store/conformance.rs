@@ -3,10 +3,10 @@
 use bytes::Bytes;
 use esker_config::Config;
 use esker_io::{
-    Bucket, Env, Lane, Listed, Remote, Tag,
+    Bucket, Env, Lane, Listed, Part, Remote, Tag,
     system::{Backend, CoreOptions, run_core},
 };
-use esker_model::ErrorCode;
+use esker_model::{ErrorCode, StoreAddress};
 use esker_sim::World;
 use futures_util::future::join_all;
 
@@ -74,15 +74,20 @@ fn for_real(url: String) {
 
 async fn conforms(env: &impl Env, url: &str) {
     let address = Config::default().store.address(&url.parse().unwrap()).unwrap();
-    let store =
-        Remote::connect(env, address).await.unwrap().child(&format!("{:x}", env.random())).on(env);
+    let store = Remote::connect(env, address.clone())
+        .await
+        .unwrap()
+        .child(&format!("{:x}", env.random()))
+        .on(env);
     store.probe().await.unwrap();
     assert_eq!(store.list().await.unwrap(), []);
     writes_obey_their_conditions(&store).await;
     let created = one_racer_wins(&store, None, "created").await;
     one_racer_wins(&store, Some(&created), "replaced").await;
     ranges_are_exact(env, &store).await;
+    long_objects_arrive_whole(&store.child("parts")).await;
     lists_are_whole_and_sorted(&store.child("listed")).await;
+    an_aborted_upload_leaves_nothing(env, address).await;
 }
 
 async fn writes_obey_their_conditions(store: &Bucket<impl Env>) {
@@ -139,6 +144,37 @@ async fn ranges_are_exact(env: &impl Env, store: &Bucket<impl Env>) {
     };
     env.offload(Lane::Store, read).await;
     store.delete(["long"]).await.unwrap();
+}
+
+async fn long_objects_arrive_whole(store: &Bucket<impl Env>) {
+    let mut bytes = vec![0; 5 * store.remote().part_bytes() + 7];
+    let mut rng = fastrand::Rng::with_seed(1);
+    bytes.iter_mut().step_by(4093).for_each(|byte| *byte = rng.u8(..));
+    let (bytes, requests) = (Bytes::from(bytes), store.remote().requests());
+    assert_eq!(store.create("long", bytes.clone()).await, Ok(true));
+    assert_eq!(store.remote().requests() - requests, 9, "a look, a beginning, 6 parts and an end");
+    assert_eq!(store.create("long", bytes.slice(1..)).await, Ok(false));
+    assert_eq!(store.create("long", "short".into()).await, Ok(false));
+    assert!(store.get("long").await.unwrap().unwrap().0 == bytes);
+    let listed = Listed { name: "long".into(), bytes: bytes.len() as u64 };
+    assert_eq!(store.list().await.unwrap(), [listed]);
+    store.delete(["long"]).await.unwrap();
+}
+
+async fn an_aborted_upload_leaves_nothing(env: &impl Env, address: StoreAddress) {
+    let (service, folder) = (env.connect(address).await.unwrap(), format!("{:x}/", env.random()));
+    let abandon = move || {
+        let name = &format!("{folder}long");
+        let upload = service.begin_parts(name).unwrap();
+        let part = Part { index: 0, offset: 0, bytes: "first".into() };
+        service.put_part(name, &upload, part).unwrap();
+        for _ in ["open", "aborted"] {
+            assert_eq!(service.get_range(name, 0..1).unwrap(), None);
+            assert_eq!(service.list(&folder).unwrap(), []);
+            service.abort_parts(name, &upload).unwrap();
+        }
+    };
+    env.offload(Lane::Store, abandon).await;
 }
 
 async fn lists_are_whole_and_sorted(store: &Bucket<impl Env>) {

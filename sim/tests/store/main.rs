@@ -5,6 +5,7 @@ mod cluster;
 mod conformance;
 mod followers;
 mod names;
+mod parts;
 mod readers;
 mod schedules;
 mod shipping;

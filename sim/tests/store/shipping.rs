@@ -157,18 +157,6 @@ fn a_damaged_copy_is_mended_and_a_damaged_object_is_named() {
 }
 
 #[test]
-fn a_merge_that_one_upload_might_not_carry_is_refused_before_it_starts() {
-    let (cluster, writer) = Cluster::new(Local, &["merge.fan_out=2"]);
-    cluster.world.objects().max_object_bytes = 150 << 10;
-    let written = ["a", "b"].into_iter().flat_map(|prefix| writer.add_set(prefix, 100)).collect();
-    cluster.sleep(100);
-    let status = writer.status();
-    assert!(status.maintenance_error.unwrap().contains("merge.max_set_bytes"));
-    assert_eq!((status.sets.len(), status.written.merge_bytes), (2, 0));
-    assert!(writer.rows() == written);
-}
-
-#[test]
 fn a_store_that_ignores_conditions_is_refused() {
     let cluster = Cluster::empty(0, &[]);
     cluster.world.objects().ignores_conditions = true;
