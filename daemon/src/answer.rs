@@ -1,7 +1,9 @@
 //! Answers to reads, encoded straight from storage into the output.
 
 use esker_engine::{Access, PageEnd, Read, Snapshot, Work};
-use esker_model::{Annotation, Filter, KeyRange, Note, ReadOptions, Result, Scan, Version, select};
+use esker_model::{
+    Annotation, Filter, Indexes, KeyRange, Note, ReadOptions, Result, Scan, Version, select,
+};
 use esker_proto::{Command, Reply, Row, RowsWriter};
 
 /// A read of documents at one snapshot.
@@ -29,6 +31,15 @@ impl<'a> Query<'a> {
     pub fn options(self) -> &'a ReadOptions {
         let (Self::Get { read, .. } | Self::Scan { read, .. } | Self::Count { read, .. }) = self;
         read
+    }
+
+    #[inline]
+    pub fn indexes(self) -> Indexes {
+        match self {
+            Self::Get { .. } => Indexes::NONE,
+            Self::Scan { scan, .. } => scan.indexes(),
+            Self::Count { filter, .. } => Indexes::of_filter(filter),
+        }
     }
 
     #[inline]

@@ -100,7 +100,7 @@ pub use provenance::{
     Ack, Author, Follows, Provenance, Retry, Source, SourcePosition, Write, WriteId,
 };
 pub use range::KeyRange;
-pub use read::{Consistency, Moment, ReadOptions, Scan};
+pub use read::{Consistency, Indexes, Moment, ReadOptions, Scan, SnapshotRequest};
 pub use report::{Activity, CollectionGauges, Latencies, Report};
 pub use schema::{Field, FieldKind, Language, Metric, Modality, Precision, Schema, VectorSpace};
 pub use search::{FacetCount, Facets, Sort, TextQuery, VectorQuery};

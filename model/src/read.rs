@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Filter, KeyRange, Sort, TextQuery, Timestamp, VectorQuery};
+use crate::{Filter, KeyRange, Modality, Sort, TextQuery, Timestamp, VectorQuery};
 
 /// A way to name a snapshot.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -50,6 +50,48 @@ impl ReadOptions {
     pub fn as_of(moment: impl Into<Moment>) -> Self {
         Self { as_of: Some(moment.into()), ..Self::default() }
     }
+
+    /// For a read that uses no other indexes than these.
+    #[inline]
+    pub fn using(&self, indexes: Indexes) -> SnapshotRequest<'_> {
+        SnapshotRequest { options: self, indexes }
+    }
+}
+
+/// The search indexes that a read uses. It waits for those alone.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Indexes {
+    pub metadata: bool,
+    pub semantic: bool,
+}
+
+impl Indexes {
+    /// Gets, scans and counts by key, and all reads of the log.
+    pub const NONE: Self = Self { metadata: false, semantic: false };
+    pub const ALL: Self = Self { metadata: true, semantic: true };
+
+    pub fn of_filter(filter: Option<&Filter>) -> Self {
+        Self { metadata: filter.is_some(), semantic: filter.is_some_and(Filter::may_test_vector) }
+    }
+
+    #[inline]
+    pub fn contains(self, modality: Modality) -> bool {
+        if modality == Modality::Semantic { self.semantic } else { self.metadata }
+    }
+}
+
+/// Asks for a snapshot that answers rightly from `indexes`, and perhaps not from the others.
+#[derive(Clone, Copy)]
+pub struct SnapshotRequest<'a> {
+    pub options: &'a ReadOptions,
+    pub indexes: Indexes,
+}
+
+impl<'a> From<&'a ReadOptions> for SnapshotRequest<'a> {
+    /// A snapshot that can answer any read.
+    fn from(options: &'a ReadOptions) -> Self {
+        options.using(Indexes::ALL)
+    }
 }
 
 /// One page of rows: in key order, sorted by a field, or ranked by text, a vector or both.
@@ -96,6 +138,12 @@ impl Scan {
     }
 
     pub fn needs_indexes(&self) -> bool {
-        self.is_ranked() || self.filter.is_some() || self.sort.is_some() || !self.facets.is_empty()
+        self.indexes() != Indexes::NONE
+    }
+
+    pub fn indexes(&self) -> Indexes {
+        let Indexes { metadata, semantic } = Indexes::of_filter(self.filter.as_ref());
+        let reads_fields = self.text.is_some() || self.sort.is_some() || !self.facets.is_empty();
+        Indexes { metadata: metadata || reads_fields, semantic: semantic || self.vector.is_some() }
     }
 }

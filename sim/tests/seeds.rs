@@ -58,6 +58,7 @@ const EVENTS: &[&str] = &[
     "hybrid search",
     "search run again",
     "read while a modality trails",
+    "read ahead of an index",
     "misfit",
     "next page",
     "next page from elsewhere",

@@ -93,8 +93,8 @@ impl<'a, N: Net> Dispatcher<'a, N> {
         let Router { core, outbox, .. } = &self.router;
         // Gives where a task must begin the read, unless it has been answered.
         let at_once = || {
-            let (options, token) = (query.options(), query.continuation());
-            let snapshot = match core.shard.try_snapshot(collection, options, token) {
+            let (request, token) = (query.options().using(query.indexes()), query.continuation());
+            let snapshot = match core.shard.try_snapshot(collection, request, token) {
                 Err(refusal) if may_be_elsewhere(&refusal) => None,
                 snapshot => snapshot?,
             };

@@ -6,7 +6,7 @@ use esker_engine::{Access, Collection, Past, Placement, Snapshot};
 use esker_io::Net;
 use esker_model::{
     BackupOptions, ChangeQuery, CollectionId, CollectionName, Consistency, DiffQuery, Error,
-    ErrorCode, HistoryQuery, Moment, Provenance, ReadOptions, Result, StoreUrl, Timestamp,
+    ErrorCode, HistoryQuery, Indexes, Moment, Provenance, ReadOptions, Result, StoreUrl, Timestamp,
 };
 use esker_proto::{Command, Frame, Reply, Request};
 
@@ -185,7 +185,7 @@ impl<N: Net> Task<N> {
         outbox.for_at_most(&self.core.env, self.timeout, work).await
     }
 
-    /// A follower that has `caught_up` for this read does not ask the store again.
+    /// A read that has `caught_up` does not wait again, for the store or for later commits.
     async fn snapshot(
         &self,
         query: Query<'_>,
@@ -195,7 +195,7 @@ impl<N: Net> Task<N> {
         let options = match caught_up {
             Some((id, at))
                 if id == self.placement.info.id
-                    && self.name.is_some()
+                    && (self.name.is_some() || query.indexes() != Indexes::NONE)
                     && options.as_of.is_none() =>
             {
                 &ReadOptions {
@@ -206,9 +206,10 @@ impl<N: Net> Task<N> {
             }
             _ => options,
         };
+        let request = options.using(query.indexes());
         self.core
             .shard
-            .snapshot(&self.placement, options, query.continuation(), self.deadline)
+            .snapshot(&self.placement, request, query.continuation(), self.deadline)
             .await
     }
 

@@ -16,7 +16,8 @@ use esker_index::{Access, Read};
 use esker_io::Env;
 use esker_model::{
     Clock, CollectionGauges, CollectionInfo, CollectionOptions, CollectionStatus, Consistency,
-    Error, ErrorCode, FieldReader, Moment, Pin, ReadOptions, Result, Timestamp, Write,
+    Error, ErrorCode, FieldReader, Indexes, Moment, Pin, ReadOptions, Result, SnapshotRequest,
+    Timestamp, Write,
 };
 use futures_util::FutureExt;
 
@@ -116,43 +117,49 @@ impl<E: Env> Collection<E> {
     /// The snapshot that a read asks for, unless it would have to wait. A `continuation` token
     /// overrides the options.
     #[inline]
-    pub fn try_snapshot(
+    pub fn try_snapshot<'a>(
         &self,
-        options: &ReadOptions,
+        request: impl Into<SnapshotRequest<'a>>,
         continuation: Option<&[u8]>,
     ) -> Result<Option<Snapshot>> {
         // How fresh a view is depends on its source, which only the shard can ask.
-        if self.is_view { Ok(None) } else { self.try_own_snapshot(options, continuation) }
+        if self.is_view { Ok(None) } else { self.try_own_snapshot(request.into(), continuation) }
     }
 
     /// Of a view, it may lack what the source has.
     #[inline]
     pub(crate) fn try_own_snapshot(
         &self,
-        options: &ReadOptions,
+        request: SnapshotRequest<'_>,
         continuation: Option<&[u8]>,
     ) -> Result<Option<Snapshot>> {
         self.touch();
-        if self.must_ask_store(options, continuation.is_some()) {
+        if self.must_ask_store(request.options, continuation.is_some()) {
             return Ok(None);
         }
-        self.parts.reader.try_snapshot(options, continuation)
+        self.parts.reader.try_snapshot(request, continuation)
     }
 
-    pub async fn snapshot(
+    pub async fn snapshot<'a>(
         &self,
-        options: &ReadOptions,
+        request: impl Into<SnapshotRequest<'a>>,
         continuation: Option<&[u8]>,
         deadline: Duration,
     ) -> Result<Snapshot> {
+        let request = request.into();
         self.touch();
-        if self.must_ask_store(options, continuation.is_some()) {
+        if self.must_ask_store(request.options, continuation.is_some()) {
             match &self.parts.follower {
                 Some(follower) => follower.catch_up(deadline).await?,
                 None => self.context().host.confirm_lease(&self.context().env, deadline).await?,
             }
         }
-        self.parts.reader.snapshot(options, continuation, deadline).await
+        self.parts.reader.snapshot(request, continuation, deadline).await
+    }
+
+    /// A snapshot for reading by key and from the log, which waits for no index.
+    pub(crate) async fn rows(&self, options: &ReadOptions, deadline: Duration) -> Result<Snapshot> {
+        self.snapshot(options.using(Indexes::NONE), None, deadline).await
     }
 
     /// Whether another daemon may have committed something that the read has to see.
@@ -267,7 +274,7 @@ impl<E: Env> Collection<E> {
             return Err(ErrorCode::NotReady.with("the view has not been filled yet"));
         }
         let options = ReadOptions { as_of: at, ..ReadOptions::default() };
-        let at = self.snapshot(&options, None, deadline).await?.at();
+        let at = self.rows(&options, deadline).await?.at();
         self.parts.retainer.add_pin(name, at, options.as_of.is_none()).await
     }
 

@@ -1,9 +1,11 @@
-//! Chooses a read's snapshot, and waits until the collection has reached it.
+//! Chooses a read's snapshot, and waits until the rows and the indexes that it uses have reached it.
 
 use std::{rc::Rc, time::Duration};
 
 use esker_io::Env;
-use esker_model::{Clock, Consistency, ErrorCode, Moment, ReadOptions, Result, Timestamp};
+use esker_model::{
+    Clock, Consistency, ErrorCode, Indexes, Moment, ReadOptions, Result, SnapshotRequest, Timestamp,
+};
 
 use crate::{
     instance::{CatalogKeeper, Context},
@@ -53,22 +55,22 @@ impl<E: Env> Reader<E> {
     #[inline]
     pub fn try_snapshot(
         &self,
-        options: &ReadOptions,
+        SnapshotRequest { options, indexes }: SnapshotRequest<'_>,
         token: Option<&[u8]>,
     ) -> Result<Option<Snapshot>> {
         let Some(wanted) = self.wanted(options, token)? else { return Ok(None) };
         let read_ts = self.committer.frontier();
-        if self.needs(&wanted, read_ts, options) > self.modalities.safe_ts()
+        if self.needs(&wanted, read_ts, options.using(indexes)) > self.modalities.readable(indexes)
             || self.awaits_expiry(&wanted, options)
         {
             return Ok(None);
         }
-        self.take(&wanted, read_ts).map(Some)
+        self.take(&wanted, read_ts, indexes).map(Some)
     }
 
     pub async fn snapshot(
         &self,
-        options: &ReadOptions,
+        SnapshotRequest { options, indexes }: SnapshotRequest<'_>,
         token: Option<&[u8]>,
         deadline: Duration,
     ) -> Result<Snapshot> {
@@ -87,8 +89,9 @@ impl<E: Env> Reader<E> {
         self.check_not_lost(&wanted)?;
         self.reach(wanted.at_least, deadline).await?;
         let read_ts = self.committer.frontier();
-        self.modalities.reach(self.needs(&wanted, read_ts, options), deadline).await?;
-        self.take(&wanted, read_ts)
+        let needed = self.needs(&wanted, read_ts, options.using(indexes));
+        self.modalities.reach(needed, indexes, deadline).await?;
+        self.take(&wanted, read_ts, indexes)
     }
 
     pub async fn resolve(&self, moment: &Moment) -> Result<Timestamp> {
@@ -144,15 +147,23 @@ impl<E: Env> Reader<E> {
         }
     }
 
-    /// What `safe_ts` must reach, for a read that found the frontier at `read_ts`.
+    /// What must be readable, for a read that found the frontier at `read_ts`.
     #[inline]
-    fn needs(&self, wanted: &Wanted, read_ts: Timestamp, options: &ReadOptions) -> Timestamp {
+    fn needs(
+        &self,
+        wanted: &Wanted,
+        read_ts: Timestamp,
+        request: SnapshotRequest<'_>,
+    ) -> Timestamp {
+        let SnapshotRequest { options, indexes } = request;
         wanted.at_least.max(match options.consistency {
             _ if wanted.exactly.is_some() => Timestamp::ZERO,
             Consistency::Bounded(lag) if self.layers.clock() == Clock::Server => {
                 read_ts.saturating_sub(lag)
             }
-            Consistency::Bounded(lag) if self.modalities.is_fresh_within(lag) => Timestamp::ZERO,
+            Consistency::Bounded(lag) if self.modalities.is_fresh_within(lag, indexes) => {
+                Timestamp::ZERO
+            }
             Consistency::Strict | Consistency::Bounded(_) => read_ts,
             Consistency::BestEffort => Timestamp::ZERO,
         })
@@ -201,12 +212,12 @@ impl<E: Env> Reader<E> {
     }
 
     #[inline]
-    fn take(&self, wanted: &Wanted, read_ts: Timestamp) -> Result<Snapshot> {
+    fn take(&self, wanted: &Wanted, read_ts: Timestamp, indexes: Indexes) -> Result<Snapshot> {
         self.context.check_open()?;
         self.check_not_lost(wanted)?;
         let state = self.layers.state();
         // While a read of the present waited, the horizon may have overtaken it.
-        let present = || read_ts.max(state.horizon).min(self.modalities.safe_ts());
+        let present = || read_ts.max(state.horizon).min(self.modalities.readable(indexes));
         let at = wanted.exactly.unwrap_or_else(present);
         let passed = (at < state.horizon).then(|| self.layers.holds.passed_at(at)).flatten();
         Snapshot::new(passed.map_or(state, |passed| passed.state), at)

@@ -40,7 +40,7 @@ pub struct Context<E> {
     pub memory: Arc<Account>,
     /// Tells the background tasks that the layers have changed, or that the end has come.
     pub changed: Signal,
-    /// Tells waiting reads that `safe_ts` may have moved.
+    /// Tells waiting reads that a later snapshot may be readable.
     pub applied: Signal,
     /// `ended`, for helper threads.
     pub cancelled: Arc<AtomicBool>,

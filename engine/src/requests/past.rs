@@ -5,8 +5,8 @@ use std::{rc::Rc, time::Duration};
 use esker_io::Env;
 use esker_model::{
     ChangePage, ChangeQuery, Consistency, DiffPage, DiffQuery, ErrorCode, HistoryPage,
-    HistoryQuery, HistorySource, KeyRange, Moment, ReadOptions, Result, Timestamp, VersionId,
-    limits,
+    HistoryQuery, HistorySource, Indexes, KeyRange, Moment, ReadOptions, Result, Timestamp,
+    VersionId, limits,
 };
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -44,7 +44,8 @@ impl<E: Env> Past<'_, E> {
         };
         // A view has snapshots that its source has given up.
         let read = exactly.map_or_else(|| read.clone(), reaching);
-        let (source, present) = self.shard.snapshot(&placement, &read, None, deadline).await?;
+        let (source, present) =
+            self.shard.snapshot(&placement, read.using(Indexes::NONE), None, deadline).await?;
         let (origin, mut at) = (present.origin(), exactly.unwrap_or(present.at()));
         // It keeps flushed rows in memory, where a view may need the room to catch up.
         drop(present);
@@ -76,7 +77,7 @@ impl<E: Env> Past<'_, E> {
             page.earliest_available = history.coverage.complete_after(&source, archive.now).await?;
             source.read(move |access| archive.list(&query, &cursor, at, access)).await?
         } else {
-            let present = source.snapshot(&reaching(at), None, deadline).await?;
+            let present = source.rows(&reaching(at), deadline).await?;
             let horizon = present.horizon();
             at = exactly.unwrap_or(at.max(horizon));
             if at < horizon {
@@ -228,7 +229,7 @@ impl<E: Env> Past<'_, E> {
     }
 
     async fn snapshot(&self, read: &ReadOptions) -> Result<(Rc<Collection<E>>, Snapshot)> {
-        self.shard.snapshot(self.placement, read, None, self.deadline).await
+        self.shard.snapshot(self.placement, read.using(Indexes::NONE), None, self.deadline).await
     }
 }
 

@@ -38,7 +38,7 @@ impl<E: Env> Shard<E> {
         if new.catalog().check_writable().is_err() {
             return Ok(());
         }
-        let snapshot = new.snapshot(&ReadOptions::default(), None, deadline).await?;
+        let snapshot = new.rows(&ReadOptions::default(), deadline).await?;
         if new.read(move |access| snapshot.count(&KeyRange::all(), None, access)).await? > 0 {
             return Ok(());
         }

@@ -104,7 +104,7 @@ impl Archive {
         // It has no modality to wait for, and a follower need not ask the store again.
         let at_once =
             ReadOptions { consistency: Consistency::BestEffort, ..ReadOptions::default() };
-        let rows = view.snapshot(&at_once, None, Default::default()).await?;
+        let rows = view.rows(&at_once, Default::default()).await?;
         Ok(Self { rows, now: view.context().env.wall_clock(), preview_bytes })
     }
 

@@ -107,7 +107,7 @@ impl<'a, E: Env> Drain<'a, E> {
         let Projection::History(recording) = self.projection().await? else {
             unreachable!("only a history compares");
         };
-        let snapshot = self.source.snapshot(&ReadOptions::as_of(at), None, Duration::ZERO).await?;
+        let snapshot = self.source.rows(&ReadOptions::as_of(at), Duration::ZERO).await?;
         let job = move || on_helper(|_| read(&snapshot, recording, LARGE_PIECE));
         self.env.offload(Lane::Query, job).await
     }
@@ -122,7 +122,7 @@ impl<'a, E: Env> Drain<'a, E> {
         }
         self.pieces += 1;
         let projection = self.projection().await?;
-        let snapshot = self.source.snapshot(&ReadOptions::as_of(at), None, Duration::ZERO).await?;
+        let snapshot = self.source.rows(&ReadOptions::as_of(at), Duration::ZERO).await?;
         if self.pieces <= SMALL_PIECES {
             return self.source.read(move |it| read(&snapshot, &projection, SMALL_PIECE, it)).await;
         }

@@ -55,7 +55,7 @@ pub async fn reach<E: Env>(
         if !is_present {
             shard.host().refresh(env).await?;
         }
-        match view.snapshot(&ReadOptions::default(), None, deadline).await {
+        match view.rows(&ReadOptions::default(), deadline).await {
             // A rebuild has replaced it.
             Err(error) if error.code() == ErrorCode::CollectionNotFound => {
                 shard.host().refresh(env).await?

@@ -162,7 +162,7 @@ impl<E: Env> Maintainer<E> {
             }
             pin => pin?,
         };
-        let through = source.snapshot(&ReadOptions::default(), None, deadline).await?.at();
+        let through = source.rows(&ReadOptions::default(), deadline).await?.at();
         // So a takeover never leaves a view with a commit that its source has lost.
         source.ship().await?;
         // A bulk load that fails may have closed its timestamp, and a takeover may lose commits.

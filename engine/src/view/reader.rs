@@ -4,8 +4,8 @@ use std::{rc::Rc, time::Duration};
 
 use esker_io::Env;
 use esker_model::{
-    Clock, CollectionId, CollectionName, Consistency, ErrorCode, Moment, ReadOptions, Result,
-    Timestamp,
+    Clock, CollectionId, CollectionName, Consistency, ErrorCode, Indexes, Moment, ReadOptions,
+    Result, SnapshotRequest, Timestamp,
 };
 
 use super::{
@@ -27,14 +27,14 @@ const MAX_RENAMES: usize = 100;
 pub struct ViewReader<'a, E: Env>(pub &'a Rc<Shard<E>>);
 
 impl<E: Env> ViewReader<'_, E> {
-    /// The present of a view, if that is already as fresh as `read` asks.
+    /// The present of a view, if that is already as fresh as `request` asks.
     pub fn try_snapshot(
         &self,
         view: &Collection<E>,
-        read: &ReadOptions,
+        request: SnapshotRequest<'_>,
         token: Option<&[u8]>,
     ) -> Result<Option<Snapshot>> {
-        let name = view.info().name.alias();
+        let (name, read) = (view.info().name.alias(), request.options);
         let is_named = self.0.host().locate(&name).is_ok_and(|it| it.info.id == view.info().id);
         let is_fresh = || {
             read.as_of.is_none()
@@ -45,7 +45,7 @@ impl<E: Env> ViewReader<'_, E> {
         if !(is_named && view.is_open() && (token.is_some() || is_fresh())) {
             return Ok(None);
         }
-        let snapshot = view.try_own_snapshot(read, token)?;
+        let snapshot = view.try_own_snapshot(request, token)?;
         snapshot.map(|it| it.at_most(view.checkpoint().readable)).transpose()
     }
 
@@ -53,7 +53,7 @@ impl<E: Env> ViewReader<'_, E> {
     pub async fn snapshot(
         &self,
         name: &CollectionName,
-        read: &ReadOptions,
+        read: SnapshotRequest<'_>,
         token: Option<&[u8]>,
         deadline: Duration,
     ) -> Result<(Rc<Collection<E>>, Snapshot)> {
@@ -79,12 +79,12 @@ impl<E: Env> ViewReader<'_, E> {
     async fn snapshot_of_current(
         &self,
         name: &CollectionName,
-        read: &ReadOptions,
+        SnapshotRequest { options, indexes }: SnapshotRequest<'_>,
         token: Option<&[u8]>,
         deadline: Duration,
     ) -> Result<(Rc<Collection<E>>, Snapshot)> {
-        let (mut view, mut read) = (self.0.open_named(name, deadline).await?, read.clone());
-        if let Some(snapshot) = self.try_snapshot(&view, &read, token)? {
+        let (mut view, mut read) = (self.0.open_named(name, deadline).await?, options.clone());
+        if let Some(snapshot) = self.try_snapshot(&view, read.using(indexes), token)? {
             return Ok((view, snapshot));
         }
         if token.is_none() {
@@ -106,12 +106,12 @@ impl<E: Env> ViewReader<'_, E> {
                     at_least: floor.map(Into::into),
                     ..ReadOptions::default()
                 };
-                let present = source.snapshot(&wanted, None, deadline).await?.at();
+                let present = source.rows(&wanted, deadline).await?.at();
                 let needed = if is_strict { present } else { floor.unwrap_or_default() };
                 view = self.reach(name, source.info().id, needed, deadline).await?.view;
             }
         }
-        let snapshot = view.snapshot(&read, token, deadline).await?;
+        let snapshot = view.snapshot(read.using(indexes), token, deadline).await?;
         let readable = view.checkpoint().readable;
         Ok((view, snapshot.at_most(readable)?))
     }
@@ -226,7 +226,9 @@ impl<E: Env> ViewReader<'_, E> {
             let (host, reached) = (self.0.host(), self.0.maintainers.find(name)?.reached.get()?);
             let registration = host.names.view(name).filter(|it| reached.is_of(it))?;
             let source = host.locate(&registration.definition.source).ok()?.info.id;
-            let present = self.0.slots.find(source)?.try_snapshot(&ReadOptions::default(), None);
+            let strict = ReadOptions::default();
+            let present =
+                self.0.slots.find(source)?.try_snapshot(strict.using(Indexes::NONE), None);
             let present = present.ok()??.at();
             let is_of_both = (reached.generation, reached.source) == (view.info().id, source);
             Some(is_of_both && reached.through >= present)

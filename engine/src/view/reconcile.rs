@@ -53,17 +53,17 @@ async fn attempt<E: Env>(
         (shard.open_named(&definition.source, deadline).await?, ReadOptions::default());
     // A snapshot keeps flushed rows in memory, where the view may need the room to catch up. So
     // the source's is taken last.
-    let at = source.snapshot(&strict, None, deadline).await?.at();
+    let at = source.rows(&strict, deadline).await?.at();
     let caught_up = shard.view_reader().reach(name, source.info().id, at, deadline).await?;
     let (id, as_of) = (caught_up.view.info().id, ReadOptions::as_of(at));
     let report = if definition.history {
         let (view, shape) = (caught_up.history(&source, 0).await?, source.history_shape(0).await?);
-        let truth = source.snapshot(&as_of, None, deadline).await?;
+        let truth = source.rows(&as_of, deadline).await?;
         let compare = move |_| history(&truth, &view, shape);
         env.offload(Lane::Query, move || on_helper(compare)).await?
     } else {
-        let rows = caught_up.view.snapshot(&as_of, None, deadline).await?;
-        let truth = source.snapshot(&as_of, None, deadline).await?;
+        let rows = caught_up.view.rows(&as_of, deadline).await?;
+        let truth = source.rows(&as_of, deadline).await?;
         let by = Projection::Ordinary(Arc::new(Selection::new(&definition, source.fields())?));
         let compare = move |_| ordinary(&truth, &rows, &by);
         env.offload(Lane::Query, move || on_helper(compare)).await?

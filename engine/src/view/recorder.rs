@@ -84,7 +84,7 @@ impl<E: Env> Recorder<'_, E> {
         if !is_present {
             env.until(env.uptime() + LAST_WRITES, source.watch().settles()).await;
         }
-        let frontier = source.snapshot(&ReadOptions::default(), None, self.deadline).await?.at();
+        let frontier = source.rows(&ReadOptions::default(), self.deadline).await?.at();
         // So a takeover never leaves a view with a commit that its source has lost.
         source.ship().await?;
 
@@ -255,7 +255,7 @@ async fn overdue<E: Env>(
     let Retention::For(span) = source.catalog().retention else { return Ok(None) };
     let then = source.context().env.wall_clock().saturating_sub(span);
     let limit = source.resolve(&Moment::ServerTime(then.0)).await?.min(frontier);
-    let snapshot = source.snapshot(&ReadOptions::as_of(frontier), None, Duration::ZERO).await?;
+    let snapshot = source.rows(&ReadOptions::as_of(frontier), Duration::ZERO).await?;
     let find = move |access| {
         let mut next = None;
         snapshot.log(access).walk(VersionId::after(reached), |version| {

@@ -153,9 +153,7 @@ impl<E: Env> Views<'_, E> {
         }
         let (at, may_rise) = match (checkpoint.whole, checkpoint.piece) {
             (None, None) if generation.starts_at_horizon => (Timestamp::ZERO, true),
-            (None, None) => {
-                (source.snapshot(&ReadOptions::default(), None, deadline).await?.at(), true)
-            }
+            (None, None) => (source.rows(&ReadOptions::default(), deadline).await?.at(), true),
             (whole, _) => (whole.unwrap_or_default(), false),
         };
         source.retainer().pin_view(generation.id, at, may_rise).await

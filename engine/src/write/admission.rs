@@ -66,7 +66,8 @@ impl<E: Env> Admission<E> {
         modalities: &Rc<Modalities<E>>,
     ) -> Rc<Self> {
         let Storage { context, catalog, layers, segments } = storage.clone();
-        let (room, reader) = (Room::new(&context, &layers, &segments, committer), layers.reader());
+        let room = Room::new(&context, &layers, &segments, committer, modalities);
+        let reader = layers.reader();
         let (committer, modalities) = (Rc::clone(committer), Rc::clone(modalities));
         let (tries, created_at) = (RefCell::default(), catalog.current().created_at);
         Rc::new(Self {
@@ -195,9 +196,9 @@ impl<E: Env> Admission<E> {
                 Halt::BehindBarrier => {
                     Err(self.room.backpressure("a bulk load is being published"))
                 }
-                Halt::Short(busy @ (Shortage::Busy(_) | Shortage::FullGroup)) => {
-                    self.room.relieve(busy).await
-                }
+                Halt::Short(
+                    busy @ (Shortage::Busy(_) | Shortage::FullGroup | Shortage::IndexLag),
+                ) => self.room.relieve(busy).await,
                 _ if late_efforts > LATE_EFFORTS => {
                     Err(self.room.backpressure("others write first"))
                 }

@@ -171,6 +171,12 @@ impl<E: Env> Committer<E> {
         self.progress.issued()
     }
 
+    /// How much this instance has logged to get there.
+    #[inline]
+    pub(super) fn issued_bytes(&self) -> u64 {
+        self.progress.issued_bytes()
+    }
+
     pub async fn issued_past(&self, moment: Timestamp) {
         self.progress.issue_moved.wait_until(|| self.issued() > moment).await;
     }
@@ -373,7 +379,7 @@ impl<E: Env> Committer<E> {
             self.end_window();
         }
 
-        self.progress.issue(record.frontier);
+        self.progress.issue(record.frontier, payload.len());
         let issued = env.uptime();
         let wal_bytes = wal.append(payload, record).await?;
         disk.activity.borrow_mut().syncs.record(env.uptime() - issued);

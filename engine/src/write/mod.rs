@@ -1,6 +1,7 @@
 //! Writes: admission, the order of commits, and the wait for durability.
 
 mod admission;
+mod backlog;
 mod committer;
 mod flush_policy;
 mod modalities;

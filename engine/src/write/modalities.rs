@@ -1,7 +1,7 @@
 //! The stream writers of the search modalities, and the timestamps that they have reached.
 //!
 //! Each follows the frontier at its own pace, indexing what the deltas have gained. No read runs
-//! above the lowest of them, so none can see a batch in one modality and not in the other.
+//! above the lowest of those that it uses, so none can see a batch in one and not in another.
 //!
 //! A group is indexed while the disk writes it, and counts as applied only once it is durable.
 
@@ -9,11 +9,11 @@ use std::{cell::Cell, rc::Rc, sync::Arc, time::Duration};
 
 use esker_index::Work;
 use esker_io::{Env, Lane};
-use esker_model::{ErrorCode, Modality, Result, Timestamp};
+use esker_model::{ErrorCode, Indexes, Modality, Result, Timestamp};
 use esker_nrt::{Delta, IndexJob};
 use futures_lite::future::{or, yield_now};
 
-use super::{committer::Committer, ticket::Ticket};
+use super::{backlog::Backlog, committer::Committer, ticket::Ticket};
 use crate::{instance::Context, storage::Layers};
 
 pub struct Modalities<E: Env> {
@@ -21,9 +21,15 @@ pub struct Modalities<E: Env> {
     layers: Rc<Layers<E>>,
     committer: Rc<Committer<E>>,
     /// Of those that are enabled.
-    applied: Vec<(Modality, Cell<Timestamp>)>,
-    /// For each of them that is catching up, a time at which it had not yet fallen behind.
-    behind_since: Vec<Cell<Option<Duration>>>,
+    indexers: Vec<Indexer>,
+}
+
+struct Indexer {
+    modality: Modality,
+    applied: Cell<Timestamp>,
+    /// While it is catching up, a time at which it had not yet fallen behind.
+    behind_since: Cell<Option<Duration>>,
+    backlog: Backlog,
 }
 
 impl<E: Env> Modalities<E> {
@@ -33,18 +39,22 @@ impl<E: Env> Modalities<E> {
         layers: &Rc<Layers<E>>,
         committer: &Rc<Committer<E>>,
     ) -> Rc<Self> {
-        let enabled = layers.reader().schema().modalities();
+        let indexer = |modality| Indexer {
+            modality,
+            applied: Cell::default(),
+            behind_since: Cell::default(),
+            backlog: Backlog::default(),
+        };
         let modalities = Rc::new(Self {
             context: Rc::clone(context),
             layers: Rc::clone(layers),
             committer: Rc::clone(committer),
-            behind_since: layers.reader().schema().modalities().map(|_| Cell::default()).collect(),
-            applied: enabled.map(|modality| (modality, Cell::default())).collect(),
+            indexers: layers.reader().schema().modalities().map(indexer).collect(),
         });
-        for index in 0..modalities.applied.len() {
-            modalities.catch_up(index).await;
+        for (index, indexer) in modalities.indexers.iter().enumerate() {
+            modalities.catch_up(indexer).await;
             context.spawn(Rc::clone(&modalities).follow(index));
-            context.spawn(Rc::clone(&modalities).consolidate(modalities.applied[index].0));
+            context.spawn(Rc::clone(&modalities).consolidate(indexer.modality));
         }
         modalities
     }
@@ -53,25 +63,44 @@ impl<E: Env> Modalities<E> {
     pub fn applied(&self) -> impl Iterator<Item = (Modality, Timestamp)> {
         let open = self.committer.frontier().min(self.layers.barriers.open_through());
         let reached = move |at: Timestamp| at.max(self.layers.horizon()).min(open);
-        self.applied.iter().map(move |(modality, at)| (*modality, reached(at.get())))
+        self.indexers.iter().map(move |it| (it.modality, reached(it.applied.get())))
     }
 
-    #[inline]
+    /// The newest snapshot that any read can have.
     pub fn safe_ts(&self) -> Timestamp {
+        self.readable(Indexes::ALL)
+    }
+
+    /// The newest snapshot for a read that uses `indexes`.
+    #[inline]
+    pub fn readable(&self, indexes: Indexes) -> Timestamp {
         let open = self.committer.frontier().min(self.layers.barriers.open_through());
-        self.applied().fold(open, |safe, (_, applied)| safe.min(applied))
+        let used = self.applied().filter(|&(modality, _)| indexes.contains(modality));
+        used.fold(open, |readable, (_, applied)| readable.min(applied))
     }
 
-    /// Whether every modality has applied all that was durable `lag` ago.
-    pub fn is_fresh_within(&self, lag: Duration) -> bool {
+    /// Whether each of `indexes` has applied all that was durable `lag` ago.
+    pub fn is_fresh_within(&self, lag: Duration, indexes: Indexes) -> bool {
         let now = self.context.env.uptime();
+        let mut used = self.indexers.iter().filter(|it| indexes.contains(it.modality));
         self.layers.barriers.open_through() == Timestamp::MAX
-            && self.behind_since.iter().all(|since| since.get().is_none_or(|it| now - it <= lag))
+            && used.all(|it| it.behind_since.get().is_none_or(|since| now - since <= lag))
     }
 
-    /// Waits until `safe_ts` reaches `moment`.
-    pub async fn reach(&self, moment: Timestamp, deadline: Duration) -> Result<()> {
-        let has_come = || self.safe_ts() >= moment || self.context.has_ended();
+    /// Whether more documents would make a search wait too long.
+    #[inline]
+    pub fn is_overloaded(&self) -> bool {
+        self.indexers.iter().any(|it| it.backlog.is_full(self.committer.issued_bytes()))
+    }
+
+    /// Waits until `moment` is readable with `indexes`.
+    pub async fn reach(
+        &self,
+        moment: Timestamp,
+        indexes: Indexes,
+        deadline: Duration,
+    ) -> Result<()> {
+        let has_come = || self.readable(indexes) >= moment || self.context.has_ended();
         let reached = async {
             or(self.committer.reached(moment), async {
                 _ = self.context.wait_until(|| false).await
@@ -80,23 +109,27 @@ impl<E: Env> Modalities<E> {
             self.context.applied.wait_until(has_come).await;
         };
         self.context.env.until(deadline, reached).await;
-        if self.safe_ts() >= moment {
+        if self.readable(indexes) >= moment {
             return Ok(());
         }
         self.context.check_open()?;
-        let lagging = self.applied().find(|&(_, applied)| applied < moment);
+        let lagging =
+            self.applied().find(|&(it, applied)| indexes.contains(it) && applied < moment);
         Err(ErrorCode::NotReady.with(match lagging {
             Some((modality, applied)) if moment <= self.layers.barriers.open_through() => {
                 format!("{modality} has reached {applied}, and not yet {moment}")
             }
-            _ => format!("the collection has reached {}, and not yet {moment}", self.safe_ts()),
+            _ => {
+                let reached = self.readable(indexes);
+                format!("the collection has reached {reached}, and not yet {moment}")
+            }
         }))
     }
 
     /// The batch's timestamp, once every read can see it.
     pub async fn visible(self: Rc<Self>, ticket: Ticket, deadline: Duration) -> Result<Timestamp> {
         let commit_ts = ticket.wait().await?;
-        let reached = self.reach(commit_ts, deadline).await;
+        let reached = self.reach(commit_ts, Indexes::ALL, deadline).await;
         // The next instance indexes all that is durable before it serves a read.
         if self.context.has_ended() && commit_ts <= self.committer.frontier() {
             return Ok(commit_ts);
@@ -109,20 +142,21 @@ impl<E: Env> Modalities<E> {
     }
 
     async fn follow(self: Rc<Self>, index: usize) {
+        let indexer = &self.indexers[index];
         while !self.context.has_ended() {
-            let issued = self.committer.issued_past(self.applied[index].1.get());
+            let issued = self.committer.issued_past(indexer.applied.get());
             or(issued, async { _ = self.context.wait_until(|| false).await }).await;
             // The write reaches the disk when the core next turns.
             yield_now().await;
-            self.catch_up(index).await;
+            self.catch_up(indexer).await;
         }
     }
 
     /// A delta that is flushed or spilled meanwhile needs no more: its set is indexed.
-    async fn catch_up(&self, index: usize) {
-        let ((modality, applied), through) = (&self.applied[index], self.committer.issued());
+    async fn catch_up(&self, Indexer { modality, applied, behind_since, backlog }: &Indexer) {
+        let (through, issued_bytes) = (self.committer.issued(), self.committer.issued_bytes());
         let began = self.context.env.uptime();
-        self.behind_since[index].update(|since| since.or(Some(began)));
+        behind_since.update(|since| since.or(Some(began)));
         let next = || {
             let state = self.layers.state();
             state
@@ -136,7 +170,8 @@ impl<E: Env> Modalities<E> {
             }
         }
         applied.set(through);
-        self.behind_since[index].set((through < self.committer.frontier()).then_some(began));
+        backlog.finish_round(issued_bytes, self.context.env.uptime() - began);
+        behind_since.set((through < self.committer.frontier()).then_some(began));
         self.context.applied.notify();
     }
 

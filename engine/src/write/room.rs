@@ -6,6 +6,7 @@
 //! | a store that answers  | puts and deletes   | it answers again             | `backpressure` |
 //! | memory                | puts and deletes   | a flush or a spill           | `backpressure` |
 //! | a short replay        | puts and deletes   | a flush                      | `backpressure` |
+//! | indexes that keep up  | puts               | they have caught up          | `backpressure` |
 //! | a short chain of sets | puts               | a merge                      | `backpressure` |
 //! | spare disk            | puts               | a flush or a merge, if any   | `disk-full`    |
 //! | room in the WAL       | all                | a segment is made or freed   | `disk-full`    |
@@ -19,7 +20,10 @@ use esker_io::{Env, wal::Segments};
 use esker_model::{Clock, Error, ErrorCode, Result};
 use esker_nrt::Pressure;
 
-use super::committer::{Committer, MAX_GROUP_BYTES};
+use super::{
+    committer::{Committer, MAX_GROUP_BYTES},
+    modalities::Modalities,
+};
 use crate::{
     budgets::WAITING_SHARE,
     instance::{Chore, Context},
@@ -36,6 +40,8 @@ const RESERVE: u64 = 2;
 pub enum Shortage {
     /// It passes with the write in flight.
     FullGroup,
+    /// It passes without any other batch, too.
+    IndexLag,
     Busy(&'static str),
     SpareDisk {
         bytes: u64,
@@ -51,6 +57,7 @@ pub struct Room<E: Env> {
     layers: Rc<Layers<E>>,
     segments: Rc<Segments<E>>,
     committer: Rc<Committer<E>>,
+    modalities: Rc<Modalities<E>>,
 }
 
 impl<E: Env> Room<E> {
@@ -59,12 +66,14 @@ impl<E: Env> Room<E> {
         layers: &Rc<Layers<E>>,
         segments: &Rc<Segments<E>>,
         committer: &Rc<Committer<E>>,
+        modalities: &Rc<Modalities<E>>,
     ) -> Self {
         Self {
             context: Rc::clone(context),
             layers: Rc::clone(layers),
             segments: Rc::clone(segments),
             committer: Rc::clone(committer),
+            modalities: Rc::clone(modalities),
         }
     }
 
@@ -79,6 +88,8 @@ impl<E: Env> Room<E> {
             Some(Shortage::FullGroup)
         } else if let Some(why) = self.overload(batch) {
             Some(Shortage::Busy(why))
+        } else if batch.has_puts && self.modalities.is_overloaded() {
+            Some(Shortage::IndexLag)
         } else if !self.segments.has_room(group_bytes + row_bytes) {
             Some(Shortage::WalRoom { bytes: row_bytes, disk_bytes })
         } else {
@@ -96,6 +107,7 @@ impl<E: Env> Room<E> {
     pub async fn relieve(&self, shortage: Shortage) -> Result<()> {
         match shortage {
             Shortage::FullGroup => Err(self.backpressure("the WAL cannot keep up")),
+            Shortage::IndexLag => Err(self.backpressure("the search indexes cannot keep up")),
             Shortage::Busy(why) => Err(self.backpressure(why)),
             Shortage::SpareDisk { bytes } => self.find_spare_disk(bytes).await,
             Shortage::WalRoom { bytes, disk_bytes } => {

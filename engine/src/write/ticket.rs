@@ -16,6 +16,9 @@ pub struct Progress {
     frontier: Cell<Timestamp>,
     /// What the frontier will be after the write in flight.
     issued: Cell<Timestamp>,
+    /// The bytes of all groups up to the last that moved `issued`, and of all groups.
+    issued_bytes: Cell<u64>,
+    written_bytes: Cell<u64>,
     durable: Cell<u64>,
     /// The last batch of the write that failed, and why it did.
     failure: OnceCell<(u64, Error)>,
@@ -40,14 +43,21 @@ impl Progress {
         self.issued.get()
     }
 
-    pub fn issue(&self, frontier: Timestamp) {
+    #[inline]
+    pub fn issued_bytes(&self) -> u64 {
+        self.issued_bytes.get()
+    }
+
+    pub fn issue(&self, frontier: Timestamp, group_bytes: usize) {
+        self.written_bytes.update(|written| written + group_bytes as u64);
         if self.issued.replace(frontier) != frontier {
+            self.issued_bytes.set(self.written_bytes.get());
             self.issue_moved.notify();
         }
     }
 
     pub fn advance(&self, durable: u64, frontier: Timestamp) {
-        self.issue(frontier);
+        self.issue(frontier, 0);
         self.durable.set(durable);
         self.frontier.set(frontier);
         self.moved.notify();

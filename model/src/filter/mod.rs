@@ -13,7 +13,10 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 pub use self::condition::{Condition, ValueRange};
-use crate::{Result, limits, schema::invalid};
+use crate::{
+    Result, limits,
+    schema::{VECTOR_NAME, invalid},
+};
 
 /// A condition on declared fields, such as `section = :s AND (size < 1000 OR tags IS NULL)`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -42,6 +45,14 @@ impl Filter {
                 .map_err(|cause| invalid(format!("the filter's parameters: {cause}")))?;
         }
         Ok(self)
+    }
+
+    /// Whether it may ask `vector IS NULL`. It is not parsed, so a string can pass for that too.
+    pub(crate) fn may_test_vector(&self) -> bool {
+        self.text.split(VECTOR_NAME).skip(1).any(|rest| {
+            let next = rest.trim_start_matches('"').trim_start().get(..2);
+            next.is_some_and(|word| word.eq_ignore_ascii_case("IS"))
+        })
     }
 
     /// What [`bind_all`](Self::bind_all) reads.
@@ -122,6 +133,13 @@ mod tests {
             let error = compile(text).unwrap_err();
             assert!(error.message().contains(message), "{text}: {error}");
         }
+    }
+
+    #[test]
+    fn a_test_of_the_vector_is_found_without_parsing() {
+        let tests = ["vector IS NULL", "n = 1 OR \"vector\"is not null", "NOT(vector\nIs NULL)"];
+        assert!(tests.iter().all(|&text| Filter::new(text).may_test_vector()));
+        assert!(!Filter::new("s = 'vector' AND vectors IS NULL").may_test_vector());
     }
 
     #[test]

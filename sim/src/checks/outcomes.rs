@@ -5,14 +5,14 @@
 //! the model when it is published.
 
 use std::{
-    collections::{BTreeSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     mem,
     ops::Range,
     rc::Rc,
 };
 
 use esker_engine::{Attempt, Ticket};
-use esker_model::{CollectionStatus, ErrorCode, LostInterval, Provenance, Timestamp};
+use esker_model::{CollectionStatus, ErrorCode, Indexes, LostInterval, Provenance, Timestamp};
 
 use super::{
     doubt::{Doubts, Entry, Inquiry},
@@ -31,8 +31,8 @@ pub struct Outcomes {
     pub commits: Vec<Timestamp>,
     /// The highest frontier that any client has heard of.
     pub promised: Timestamp,
-    /// The highest snapshot that any client was shown. It trails while a modality does.
-    pub shown: Timestamp,
+    /// The highest snapshot that any client was shown, by the indexes that its read used.
+    shown: BTreeMap<Indexes, Timestamp>,
     /// What was in doubt, and changed no snapshot. The log may have it all the same.
     pub unsure: BTreeSet<Timestamp>,
     unsure_commits: Vec<Commit>,
@@ -81,7 +81,7 @@ impl Outcomes {
             streams: Streams::new(partitions),
             commits: Vec::new(),
             promised: Timestamp::ZERO,
-            shown: Timestamp::ZERO,
+            shown: BTreeMap::new(),
             unsure: BTreeSet::new(),
             unsure_commits: Vec::new(),
             blurred: Vec::new(),
@@ -292,7 +292,8 @@ impl Outcomes {
         let is_lost = |entry: &Entry| self.shipment.is_lost(entry.commit_ts(), None);
         if self.streams.frontier().is_some() {
             tally.add("acknowledged batch in doubt again", unshipped.len() as u64);
-            (self.promised, self.shown) = (kept, self.shown.min(kept));
+            self.promised = kept;
+            self.shown.values_mut().for_each(|shown| *shown = kept.min(*shown));
             unshipped.append(&mut self.doubts.batches);
             self.doubts.batches = unshipped;
         } else {
@@ -303,8 +304,15 @@ impl Outcomes {
         }
     }
 
-    /// Notes that a client was shown `snapshot`.
-    pub fn reveal(&mut self, snapshot: Timestamp) {
+    /// No read with `indexes` may go back behind one that used all of those, too.
+    pub fn shown(&self, indexes: Indexes) -> Timestamp {
+        let covers =
+            |it: &Indexes| it.metadata >= indexes.metadata && it.semantic >= indexes.semantic;
+        self.shown.iter().filter(|it| covers(it.0)).map(|it| *it.1).max().unwrap_or_default()
+    }
+
+    /// Notes that a client was shown `snapshot`, by a read that used `indexes`.
+    pub fn reveal(&mut self, snapshot: Timestamp, indexes: Indexes) {
         self.collect_outcomes();
         if let Some(at) = self.committing().map(Entry::commit_ts).min() {
             assert!(snapshot < at, "{at} was readable before it was durable");
@@ -313,7 +321,8 @@ impl Outcomes {
             assert!(snapshot <= frontier, "{snapshot} was readable before it was closed");
         }
         self.promised = self.promised.max(snapshot);
-        self.shown = self.shown.max(snapshot);
+        let shown = self.shown.entry(indexes).or_default();
+        *shown = snapshot.max(*shown);
     }
 
     pub fn check_streams(&self, status: &CollectionStatus) {

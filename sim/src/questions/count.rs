@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use esker_engine::{Access, Read, Snapshot};
-use esker_model::KeyRange;
+use esker_model::{Indexes, KeyRange};
 use fastrand::Rng;
 
 use super::question::{Answer, Question, within};
@@ -26,6 +26,10 @@ impl Count {
 impl Question for Count {
     fn kind(&self) -> &'static str {
         if self.1.is_some() { "filtered count" } else { "count" }
+    }
+
+    fn indexes(&self) -> Indexes {
+        Indexes::of_filter(self.1.as_ref().map(|it| &it.filter))
     }
 
     fn ask(&self, snapshot: &Snapshot, access: Access) -> Read<Answer> {

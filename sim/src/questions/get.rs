@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use esker_engine::{Access, Read, Snapshot};
+use esker_model::Indexes;
 use fastrand::Rng;
 
 use super::{Answer, Question};
@@ -32,6 +33,10 @@ impl Get {
 impl Question for Get {
     fn kind(&self) -> &'static str {
         "get"
+    }
+
+    fn indexes(&self) -> Indexes {
+        Indexes::NONE
     }
 
     fn ask(&self, snapshot: &Snapshot, access: Access) -> Read<Answer> {

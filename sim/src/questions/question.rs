@@ -3,7 +3,7 @@
 use std::{fmt::Debug, sync::Arc};
 
 use esker_engine::{Access, Read, Snapshot};
-use esker_model::{Facets, KeyRange, Scan};
+use esker_model::{Facets, Indexes, KeyRange, Scan};
 
 use crate::{
     Tally,
@@ -48,6 +48,9 @@ pub trait Question: Debug + Send + Sync {
     fn token(&self) -> Option<&[u8]> {
         None
     }
+
+    /// Those that the daemon would wait for.
+    fn indexes(&self) -> Indexes;
 
     fn ask(&self, snapshot: &Snapshot, access: Access) -> Read<Answer>;
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use esker_engine::{Access, Read, Snapshot};
-use esker_model::{Scan, limits};
+use esker_model::{Indexes, Scan, limits};
 use fastrand::Rng;
 
 use super::question::{Answer, Question, within};
@@ -39,6 +39,10 @@ impl Question for Page {
 
     fn token(&self) -> Option<&[u8]> {
         self.scan.continuation.as_deref()
+    }
+
+    fn indexes(&self) -> Indexes {
+        self.scan.indexes()
     }
 
     fn ask(&self, snapshot: &Snapshot, access: Access) -> Read<Answer> {

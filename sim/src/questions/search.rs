@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use esker_engine::{Access, Read, Snapshot};
-use esker_model::{Field, FieldKind, Scan, Schema, Sort, TextQuery, VectorQuery, limits};
+use esker_model::{Field, FieldKind, Indexes, Scan, Schema, Sort, TextQuery, VectorQuery, limits};
 use fastrand::Rng;
 
 use super::{
@@ -135,6 +135,10 @@ impl Question for Search {
 
     fn token(&self) -> Option<&[u8]> {
         self.scan.continuation.as_deref()
+    }
+
+    fn indexes(&self) -> Indexes {
+        self.scan.indexes()
     }
 
     fn ask(&self, snapshot: &Snapshot, access: Access) -> Read<Answer> {

@@ -135,22 +135,23 @@ async fn read(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> {
     if exactly.or(at_least).is_some_and(|at| at > subject.outcomes.borrow().promised) {
         return Ok(());
     }
-    let snapshot =
-        match collection.snapshot(&options, question.token(), stage.node.deadline()).await {
-            Ok(snapshot) => snapshot,
-            // The operator may have dropped it meanwhile.
-            Err(error) if error.code() == ErrorCode::NotFound && is_at_pin => return Ok(()),
-            Err(error) if error.code() == ErrorCode::SnapshotTooOld => {
-                assert!(exactly.is_some_and(|at| at < collection.status().horizon), "{error}");
-                return Ok(());
-            }
-            Err(error) if error.code() == ErrorCode::SnapshotLost => {
-                let at = exactly.or(at_least).expect("the present is never lost");
-                subject.reports.borrow_mut().push(Report { at, epoch, claim: Claim::Lost });
-                return Ok(());
-            }
-            Err(error) => return Err(error),
-        };
+    let request = options.using(question.indexes());
+    let snapshot = match collection.snapshot(request, question.token(), stage.node.deadline()).await
+    {
+        Ok(snapshot) => snapshot,
+        // The operator may have dropped it meanwhile.
+        Err(error) if error.code() == ErrorCode::NotFound && is_at_pin => return Ok(()),
+        Err(error) if error.code() == ErrorCode::SnapshotTooOld => {
+            assert!(exactly.is_some_and(|at| at < collection.status().horizon), "{error}");
+            return Ok(());
+        }
+        Err(error) if error.code() == ErrorCode::SnapshotLost => {
+            let at = exactly.or(at_least).expect("the present is never lost");
+            subject.reports.borrow_mut().push(Report { at, epoch, claim: Claim::Lost });
+            return Ok(());
+        }
+        Err(error) => return Err(error),
+    };
     let at = snapshot.at();
     assert!(exactly.is_none_or(|wanted| wanted == at) || is_at_pin, "{at} is not {exactly:?}");
     assert!(Some(at) >= at_least, "a follower's read at {at} does not see {at_least:?}");

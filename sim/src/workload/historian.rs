@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use esker_engine::{Past, Placement};
 use esker_model::{
     Change, ChangeQuery, Commit, DiffQuery, Difference, ErrorCode, HistoryMode, HistoryPage,
-    HistoryQuery, HistorySource, ReadOptions, Result, RevisionKind, Timestamp,
+    HistoryQuery, HistorySource, Indexes, ReadOptions, Result, RevisionKind, Timestamp,
 };
 use fastrand::Rng;
 use xxhash_rust::xxh3::xxh3_64;
@@ -108,7 +108,7 @@ impl Historian<'_> {
         let Some(mut page) = page else { return Ok(()) };
 
         let mut outcomes = self.subject.outcomes.borrow_mut();
-        outcomes.reveal(page.snapshot);
+        outcomes.reveal(page.snapshot, Indexes::NONE);
         assert!(page.through > after || page.through >= page.snapshot, "the feed is stuck");
         let mut expected = outcomes.model.commits(Timestamp(after.0 + 1)..=page.through);
         expected.retain(|at, _| !outcomes.unsure.contains(at));
@@ -169,7 +169,7 @@ impl Historian<'_> {
         whole_after = whole_after.max(cutover.unzip().1.unwrap_or_default());
         assert_eq!(page.truncated, page.earliest_available > Timestamp::ZERO);
         let mut outcomes = subject.outcomes.borrow_mut();
-        outcomes.reveal(page.snapshot);
+        outcomes.reveal(page.snapshot, Indexes::NONE);
         let mut all = outcomes.model.revisions(&key);
         all.retain(|(at, _)| *at <= page.snapshot && !outcomes.unsure.contains(at));
         let losers = page.revisions.extract_if(.., |revision| revision.is_loser).count();

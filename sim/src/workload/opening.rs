@@ -2,7 +2,7 @@
 
 use std::{rc::Rc, sync::Arc};
 
-use esker_model::{CollectionStatus, ReadOptions, Result, Timestamp};
+use esker_model::{CollectionStatus, Indexes, ReadOptions, Result, Timestamp};
 
 use super::{
     reports,
@@ -57,13 +57,14 @@ impl Stage {
     /// `collection` must be open.
     pub fn check_status(&self, subject: &Subject, collection: &Opened) -> CollectionStatus {
         let (status, mut outcomes) = (collection.status(), subject.outcomes.borrow_mut());
-        outcomes.reveal(status.safe_ts);
+        outcomes.reveal(status.safe_ts, Indexes::ALL);
         assert!(status.safe_ts <= outcomes.open_through(), "reads pass a load that may yet appear");
         let slowest = status.applied_ts.values().min();
         assert_eq!(status.applied_ts.len(), subject.documents.schema.modalities().count());
         assert!(slowest.is_none_or(|&at| at == status.safe_ts), "wrong safe_ts in {status:?}");
         let unbarred = outcomes.promised.min(outcomes.open_through());
-        assert_reaches(&status, if slowest.is_some() { outcomes.shown } else { unbarred });
+        let shown = outcomes.shown(Indexes::ALL);
+        assert_reaches(&status, if slowest.is_some() { shown } else { unbarred });
         outcomes.check_streams(&status);
         outcomes.shipment.reach(status.flushed_ts);
         if subject.is_remote() || status.replication.iter().all(|it| it.unshipped_bytes == 0) {

@@ -39,7 +39,7 @@ pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> 
         let taken = collection.snapshot(&options, question.token(), stage.node.deadline()).await;
         return expect_loss(stage, taken);
     }
-    let taken = take_snapshot(stage, subject, &collection, &options, question.token(), exactly);
+    let taken = take_snapshot(stage, subject, &collection, &options, &*question, exactly);
     let Some(snapshot) = taken.await? else { return Ok(()) };
     if rng.u8(..10) == 0 {
         // It holds memory back meanwhile, so it must not outlast a writer's patience.
@@ -128,9 +128,10 @@ async fn take_snapshot(
     subject: &Subject,
     collection: &Opened,
     options: &ReadOptions,
-    token: Option<&[u8]>,
+    question: &dyn Question,
     exactly: Option<Timestamp>,
 ) -> Result<Option<Snapshot>> {
+    let (token, indexes) = (question.token(), question.indexes());
     let (arrived, least) = {
         let outcomes = subject.outcomes.borrow();
         let owed = match options.consistency {
@@ -140,11 +141,11 @@ async fn take_snapshot(
             }
             _ => Timestamp::ZERO,
         };
-        (stage.now(), owed.max(outcomes.shown))
+        (stage.now(), owed.max(outcomes.shown(indexes)))
     };
-    let taken = match collection.try_snapshot(options, token).transpose() {
+    let taken = match collection.try_snapshot(options.using(indexes), token).transpose() {
         Some(taken) => taken,
-        None => collection.snapshot(options, token, stage.node.deadline()).await,
+        None => collection.snapshot(options.using(indexes), token, stage.node.deadline()).await,
     };
     let snapshot = match taken {
         Err(error) if error.code() == ErrorCode::SnapshotTooOld => {
@@ -156,7 +157,11 @@ async fn take_snapshot(
         taken => taken?,
     };
     let (at, status) = (snapshot.at(), stage.check_status(subject, collection));
-    assert!((status.horizon..=status.safe_ts).contains(&at), "read at {at} of {status:?}");
+    subject.outcomes.borrow_mut().reveal(at, indexes);
+    let used = subject.documents.schema.modalities().filter(|&it| indexes.contains(it));
+    let applied = used.map(|it| status.applied_ts[&it.to_string()]);
+    let readable = applied.fold(subject.outcomes.borrow().open_through(), Timestamp::min);
+    assert!((status.horizon..=readable).contains(&at), "read at {at} of {status:?}");
     assert!(!subject.is_lost(at), "{at} was read, and is lost");
     match exactly {
         Some(wanted) => assert_eq!(at, wanted, "the wrong snapshot was chosen"),
@@ -180,6 +185,7 @@ async fn take_snapshot(
         ("read of the past", in_past),
         ("read of the past in a set", in_past && at < status.flushed_ts),
         ("read while a modality trails", status.safe_ts < subject.outcomes.borrow().promised),
+        ("read ahead of an index", at > status.safe_ts),
         ("read with data spilled", status.spill_bytes > 0),
         ("read after a merge", status.written.merge_bytes > 0),
         (

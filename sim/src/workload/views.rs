@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use esker_model::{Consistency, ErrorCode, ReadOptions, Result};
+use esker_model::{Consistency, ErrorCode, Indexes, ReadOptions, Result};
 use fastrand::Rng;
 
 use super::{
@@ -93,7 +93,8 @@ impl View {
 
         stage.open(subject).await?;
         let mut outcomes = subject.outcomes.borrow_mut();
-        outcomes.reveal(at);
+        // A view follows the log of its source, and has indexes of its own.
+        outcomes.reveal(at, Indexes::NONE);
         // A view takes only what the store has of its source.
         outcomes.shipment.reach(at);
         if !outcomes.is_blurred(at) {

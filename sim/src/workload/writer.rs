@@ -1,7 +1,7 @@
 //! Sends batches, one at a time or pipelined.
 
 use esker_engine::Ticket;
-use esker_model::{ErrorCode, Provenance, Result, Timestamp, Write, WriteId};
+use esker_model::{ErrorCode, Indexes, Provenance, Result, Timestamp, Write, WriteId};
 use fastrand::Rng;
 
 use super::{
@@ -46,7 +46,9 @@ pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> 
     drop(collection);
     for (ticket, visible, provenance) in sent {
         let outcome = match visible {
-            Some(visible) => visible.await.inspect(|&at| subject.outcomes.borrow_mut().reveal(at)),
+            Some(visible) => {
+                visible.await.inspect(|&at| subject.outcomes.borrow_mut().reveal(at, Indexes::ALL))
+            }
             None => ticket.wait().await,
         };
         let mut outcomes = subject.outcomes.borrow_mut();

@@ -238,8 +238,9 @@ fn a_read_that_waits_for_a_load_sees_nothing_that_expired_before_it_came() {
     collection.loads().attempt(load, Provenance::default()).unwrap();
     rig.sleep(1000);
     let deadline = rig.node().deadline();
-    let read =
-        rig.begin(async move { collection.snapshot(&Default::default(), None, deadline).await });
+    let read = rig.begin(async move {
+        collection.snapshot(&esker_model::ReadOptions::default(), None, deadline).await
+    });
     rig.sleep(1);
     rig.world.release();
     rig.sleep(100);

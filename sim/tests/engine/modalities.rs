@@ -1,12 +1,12 @@
-//! While one modality is held back, reads wait or show the older snapshot in both.
+//! While one modality is held back, reads that use it wait or show the older snapshot. Others go on.
 
 use std::time::Duration;
 
 use esker_io::Lane;
-use esker_model::{Consistency, ErrorCode, ReadOptions, Timestamp};
+use esker_model::{Consistency, ErrorCode, Indexes, Op, ReadOptions, Scan, Timestamp};
 
 use crate::{
-    documents::{NOTES, Note, plain_notes},
+    documents::{NOTES, Note, by_text, filtered, near, plain_notes},
     rig::{Case, Client, Rig, code},
 };
 
@@ -76,6 +76,59 @@ fn a_read_that_must_see_the_batch_is_never_served_from_before_it() {
             assert_eq!(error.code(), ErrorCode::NotReady);
             assert!(error.message().contains(modality), "{error}");
         }
+    });
+}
+
+#[test]
+fn a_strict_read_waits_only_for_the_indexes_that_it_uses() {
+    with_each_held_back(|notes, Held { modality, .. }| {
+        let (written, keys) = write_large_batch(notes);
+        let (collection, strict) = (notes.open().unwrap(), ReadOptions::default());
+        let (metadata, semantic) = ("metadata_search", "semantic_search");
+        for (scan, used) in [
+            (Scan::default(), &[][..]),
+            (filtered("n = 1"), &[metadata]),
+            (by_text("word"), &[metadata]),
+            (near([1.0, 0.0], true), &[semantic]),
+            (filtered("vector IS NOT NULL"), &[metadata, semantic]),
+            (
+                Scan { filter: Some("n = 1".into()), ..near([1.0, 0.0], true) },
+                &[metadata, semantic],
+            ),
+        ] {
+            let (_case, scan) = (Case(scan.clone()), Scan { limit: 1000, ..scan });
+            let snapshot = collection.try_snapshot(strict.using(scan.indexes()), None).unwrap();
+            assert_eq!(snapshot.is_none(), used.contains(&modality));
+            let Some(snapshot) = snapshot else { continue };
+            assert_eq!(snapshot.at(), written);
+            let count = move |access| {
+                let mut count = 0;
+                let counted = snapshot.scan(&scan, access, |_, _| {
+                    count += 1;
+                    Ok(())
+                });
+                counted.map(|_| count)
+            };
+            assert_eq!(notes.rig.run(collection.read(count)), Ok(keys.len()));
+        }
+    });
+}
+
+#[test]
+fn puts_are_held_back_until_an_index_has_caught_up_and_deletes_are_not() {
+    with_each_held_back(|notes, _| {
+        let body = format!(r#"{{"text":"{}"}}"#, "word ".repeat(20_000));
+        let put = |number: usize| notes.write(&[Op::put(&number.to_be_bytes(), body.as_bytes())]);
+        let refusal = (0..20).find_map(|number| put(number).err()).expect("none was held back");
+        assert_eq!(refusal.code(), ErrorCode::Backpressure);
+        assert!(refusal.message().contains("indexes"), "{refusal}");
+
+        let deleted = notes.write(&[Op::delete(b"a")]).unwrap();
+        let strict = ReadOptions::default();
+        let rows = notes.open().unwrap().try_snapshot(strict.using(Indexes::NONE), None);
+        assert_eq!(rows.unwrap().unwrap().at(), deleted);
+        notes.rig.world.release();
+        put(20).unwrap();
     });
 }
 
