@@ -18,6 +18,7 @@
 //! - `history`: benchmarks of the history of keys.
 //! - `ingest`: benchmarks of bulk loads and range deletes.
 //! - `search`: benchmarks of searches.
+//! - `stalls`: benchmarks of work that could stall a core or escape the budget.
 //! - `store`: benchmarks of a writer and its followers.
 //! - `compare`: benchmarks beside other systems.
 
@@ -38,4 +39,5 @@ pub mod report;
 pub mod rig;
 pub mod search;
 mod settings;
+pub mod stalls;
 pub mod store;

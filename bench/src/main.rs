@@ -23,6 +23,7 @@ use esker_bench::{
     report::{Figure, Report},
     rig::{Rig, RigOptions},
     search::{Case, CorpusOptions},
+    stalls::Stall,
 };
 use esker_client::{Address, StoreUrl, Timestamp};
 
@@ -86,6 +87,13 @@ enum Command {
     History {
         /// Which to run [default: all]
         names: Vec<Cost>,
+        #[command(flatten)]
+        rig: RigOptions,
+    },
+    /// Checks that heavy work neither stalls its core nor escapes the memory budget
+    Stalls {
+        /// Which to run [default: all]
+        names: Vec<Stall>,
         #[command(flatten)]
         rig: RigOptions,
     },
@@ -178,6 +186,10 @@ fn run(command: Command, report: &mut Report) -> Result<()> {
         Command::History { names, rig } => {
             let rig = Rig::new(rig)?;
             each(&names, |cost| cost.run(&rig, report))
+        }
+        Command::Stalls { names, rig } => {
+            let rig = Rig::new(rig)?;
+            each(&names, |stall| stall.run(&rig, report))
         }
         Command::Store { url, rig } => esker_bench::store::run(&Rig::new(rig)?, &url, report),
         Command::Bounds { names, rig } => {

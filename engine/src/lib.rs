@@ -10,6 +10,7 @@
 //! - `lock`: locks without poisoning.
 //! - `backoff`: the pause between attempts.
 //! - `panics`: turns a panic into an error.
+//! - `turns`: long work on a core, in short turns.
 //! - `budgets`: the memory accounts.
 //! - `cas`: an object that changes only by compare-and-swap.
 //! - `read`: the immutable state that a read sees, its pages, tokens and searches.
@@ -53,6 +54,7 @@ mod shard;
 mod snapshot;
 mod storage;
 mod store;
+mod turns;
 mod upkeep;
 mod view;
 mod write;

@@ -32,6 +32,13 @@ pub enum Work {
     /// Bytes of a text query that is split into terms.
     QueryBytes(usize),
 
+    /// Bytes of documents that are checked against a schema.
+    CheckedBytes(usize),
+    /// Versions that a batch adds to a delta and to the WAL. Most batches should fit.
+    WrittenRows { count: usize, bytes: usize },
+    /// Operations that read, and the versions that they read.
+    ResolvedRows { count: usize, bytes: usize },
+
     /// Versions that are read in commit order.
     LoggedVersions(usize),
     /// Keys that are read in key order, or the versions of one key.
@@ -91,6 +98,10 @@ impl Work {
             Self::IndexedBytes(count) => 42 * count,
             Self::FilterBytes(count) => 64 * count,
             Self::QueryBytes(count) => 50 * count,
+
+            Self::CheckedBytes(count) => 6 * count,
+            Self::WrittenRows { count, bytes } => 128 * count + bytes / 2,
+            Self::ResolvedRows { count, bytes } => 512 * count + 4 * bytes,
 
             Self::LoggedVersions(count) => 512 * count,
             Self::ScannedKeys(count) => 1024 * count,

@@ -25,7 +25,8 @@ impl Document {
     #[inline]
     pub fn check(&self, fields: &FieldReader) -> Result<()> {
         Op::put(&self.key, &self.body).check_limits()?;
-        fields.check(&self.body, self.vector.as_deref().map(vector::to_bytes).as_deref())
+        fields.check(&self.body, self.vector.as_deref().map(vector::to_bytes).as_deref())?;
+        fields.check_terms(&self.body)
     }
 
     #[inline]

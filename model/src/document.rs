@@ -3,7 +3,11 @@
 //! A path leads through objects, and through lists of them. A member whose own name has dots is
 //! the same as the nested ones, so `{"a.b":1}` and `{"a":{"b":1}}` both give `a.b`.
 
-use std::{borrow::Cow, collections::BTreeMap, fmt};
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, HashSet},
+    fmt,
+};
 
 use serde::{
     Deserialize, Deserializer,
@@ -12,7 +16,7 @@ use serde::{
 use serde_json::Number;
 use smallvec::SmallVec;
 
-use crate::{Error, Result, Schema, limits, schema::invalid, value::Scalar};
+use crate::{Error, ErrorCode, FieldKind, Result, Schema, limits, schema::invalid, value::Scalar};
 
 /// A checked schema, arranged for reading bodies.
 #[derive(Debug)]
@@ -59,6 +63,43 @@ impl FieldReader {
         }
         check_depth(body)?;
         self.read(body, &mut |_, _| {})
+    }
+
+    /// Refuses a body that would give the indexes too many terms. It must fit the schema.
+    #[inline]
+    pub fn check_terms(&self, body: &[u8]) -> Result<()> {
+        // A word or a value takes a byte, and another parts it from the next.
+        if body.len() <= 2 * limits::MAX_DOCUMENT_TERMS || self.schema.fields.is_empty() {
+            return Ok(());
+        }
+        let Some(field) = self.field_past_limit(body)? else { return Ok(()) };
+        Err(ErrorCode::LimitExceeded.with(format!(
+            "field {:?} takes the document past the limit of {} distinct words and values",
+            self.schema.fields[field].name,
+            limits::MAX_DOCUMENT_TERMS
+        )))
+    }
+
+    /// Words count as they are written, which is never fewer than the terms that they become.
+    fn field_past_limit(&self, body: &[u8]) -> Result<Option<usize>> {
+        let mut seen = vec![HashSet::<Box<[u8]>>::new(); self.schema.fields.len()];
+        let (mut count, mut culprit) = (0, None);
+        self.read(body, &mut |field, value| {
+            let mut is_excess = |term: &[u8]| {
+                count +=
+                    usize::from(!seen[field].contains(term) && seen[field].insert(term.into()));
+                count > limits::MAX_DOCUMENT_TERMS
+            };
+            let has_excess = match self.schema.fields[field].kind {
+                _ if culprit.is_some() => return,
+                FieldKind::Text => (str::from_utf8(value).expect("a text field holds strings"))
+                    .split(|it: char| !it.is_alphanumeric())
+                    .any(|word| !word.is_empty() && is_excess(word.as_bytes())),
+                _ => is_excess(value),
+            };
+            culprit = has_excess.then_some(field);
+        })?;
+        Ok(culprit)
     }
 
     /// Calls `visit` with the place of a field and the sortable form of each of its values.
@@ -210,7 +251,6 @@ pub(crate) fn check_depth(json: &[u8]) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::ErrorCode;
 
     fn values(body: &str) -> Result<String> {
         let reader = FieldReader::new(Schema::of("n:int a.b:keyword a.c.d:bool"));
@@ -253,6 +293,19 @@ mod tests {
             let error = values(body).unwrap_err();
             assert!(error.message().contains(cause), "{error}");
         }
+    }
+
+    #[test]
+    fn distinct_words_and_values_are_limited_over_all_fields() {
+        let reader = FieldReader::new(Schema::of("t:text n:int"));
+        let check = |words: usize, numbers: usize| {
+            let text: String = (0..words).map(|it| format!("w{it}, w{it} ")).collect();
+            let numbers = Vec::from_iter(0..numbers);
+            reader.check_terms(format!(r#"{{"t":"{text}","x":"a b","n":{numbers:?}}}"#).as_bytes())
+        };
+        assert_eq!(check(60_000, 40_000), Ok(()));
+        assert!(check(60_000, 40_001).unwrap_err().message().starts_with(r#"field "n""#));
+        assert!(check(100_001, 1).unwrap_err().message().starts_with(r#"field "t""#));
     }
 
     #[test]

@@ -22,6 +22,9 @@ pub const MAX_JSON_DEPTH: usize = 64;
 /// Declared in a collection, or selected or faceted by one read.
 pub const MAX_FIELDS: usize = 256;
 pub const MAX_KEYWORD_BYTES: usize = 8 << 10;
+/// The distinct words and values in the declared fields of one document. Indexing takes a few
+/// hundred bytes for each. It holds for new documents only: format 1 had no such limit.
+pub const MAX_DOCUMENT_TERMS: usize = 100_000;
 pub const MAX_DIMENSIONS: usize = 4096;
 /// Each of a filter's text, its parameters, and the text of a search.
 pub const MAX_FILTER_BYTES: usize = 1 << 20;
@@ -32,8 +35,6 @@ pub const MAX_QUERY_TERMS: usize = 1024;
 /// Hits of a search, over all of its pages.
 pub const MAX_SEARCH_DEPTH: usize = 10_000;
 pub const MAX_RANGE_DELETES: usize = 1024;
-/// The keys that the deletes by filter of one batch match.
-pub const MAX_MATCHED_KEYS: usize = 1_000_000;
 /// Of a source clock.
 pub const MAX_PARTITIONS: usize = 1024;
 /// Of a collection: the partitions of all its streams, and the origins that it has copied from.

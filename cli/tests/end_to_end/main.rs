@@ -31,6 +31,7 @@ mod import_schemas;
 mod import_tables;
 mod key_history;
 mod killed_under_load;
+mod large_writes;
 mod library;
 mod limits;
 mod linearizability;

@@ -8,11 +8,14 @@
 //! nothing, they are published as they are, and each row is written once.
 //!
 //! A load that is published with an author is a copied commit. Its sets hold only what it changes.
+//! A batch whose filters match very many keys is committed at a barrier, too.
 //!
 //! No catalog names the runs of an ordinary load, so a crash deletes them. Those of a snapshot
 //! import are named, so that it can go on after one.
 
 mod attempt;
+mod barrier;
+mod delete;
 mod loads;
 mod publish;
 mod stage;

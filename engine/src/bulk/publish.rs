@@ -11,12 +11,12 @@ use esker_nrt::Delta;
 
 use super::{
     attempt::Attempt,
+    barrier::of_another_swap,
     loads::{Load, Loads},
     stage::Stage,
 };
 use crate::{
     catalog::{IMPORT_LOAD, Recall, SetEntry},
-    instance::Chore,
     resolve::CopiedLoad,
     storage::{Bulk, Storage},
 };
@@ -64,9 +64,8 @@ impl<E: Env> Publication<'_, E> {
         let (mut runs, mut written) = (None, Vec::new());
         let outcome = if let Some(author) = &self.provenance.author {
             self.copy(stage, author, &mut written).await
-        } else if stage.needs_author() {
-            let why = "only a copied commit may load range deletes, deltas and whole states";
-            Err(ErrorCode::InvalidArgument.with(why))
+        } else if let Some(refusal) = stage.needs_author() {
+            Err(refusal)
         } else {
             let older: Arc<[_]> = layers.state().published_sets().into();
             let compared_through = end_of(&older);
@@ -189,7 +188,7 @@ impl<E: Env> Publication<'_, E> {
         compared_through: Timestamp,
         copy: Option<Arc<CopiedLoad>>,
     ) -> Result<Ack> {
-        let Storage { context, layers, .. } = &self.loads.storage;
+        let Storage { context, .. } = &self.loads.storage;
         let Loads { committer, admission, flusher, .. } = self.loads;
         // Reads will wait for one flush, so it should have little to do.
         flusher.flush_through(committer).await.map_err(of_another_swap)?;
@@ -200,6 +199,7 @@ impl<E: Env> Publication<'_, E> {
             provenance: self.provenance.clone(),
             copy,
             ends_import: self.load.status.get().load == IMPORT_LOAD,
+            deleted: None,
             is_claimed: false.into(),
             outcome: Default::default(),
         });
@@ -208,24 +208,8 @@ impl<E: Env> Publication<'_, E> {
             return ticket.wait().await.map(Ack::duplicate);
         };
         self.attempt.barrier.get_or_init(|| ticket);
-        context.changed.notify();
-
-        let obstacle = || {
-            let stuck =
-                context.trouble_with(Chore::Flush).filter(|_| commit_ts <= committer.clock());
-            self.check_wanted()
-                .err()
-                .or(stuck.map(of_another_swap))
-                .filter(|_| !bulk.is_claimed.get())
-        };
-        context.changed.wait_until(|| bulk.outcome.get().is_some() || obstacle().is_some()).await;
-        let outcome = bulk.outcome.get().cloned().or(obstacle().map(Err)).expect("one has come");
-        // In one step, so that nobody sees the rows without their source's position.
-        if outcome.is_ok() {
-            committer.record_bulk(commit_ts, &self.provenance);
-        }
+        let outcome = self.loads.await_fate(&bulk, commit_ts, || self.check_wanted()).await;
         self.attempt.fate.get_or_init(|| outcome.clone());
-        layers.lower_barrier(commit_ts);
         outcome.map(|()| Ack::new(commit_ts))
     }
 
@@ -238,15 +222,6 @@ impl<E: Env> Publication<'_, E> {
 
 fn end_of(sets: &[Arc<ExtentSet>]) -> Timestamp {
     sets.last().map_or(Timestamp::ZERO, |set| set.window().last)
-}
-
-/// Whatever became of a flush that had not taken the load on, the load is not in it.
-fn of_another_swap(error: Error) -> Error {
-    if error.code() == ErrorCode::OutcomeUnknown {
-        ErrorCode::Io.with(error.message())
-    } else {
-        error
-    }
 }
 
 impl<E: Env> Loads<E> {

@@ -5,8 +5,8 @@ use std::{io::Write, mem, sync::Arc};
 use esker_index::{Chain, ExtentSet, HashedKey, Run};
 use esker_io::{Env, Lane};
 use esker_model::{
-    Clock, ErrorCode, KeyRange, LoadStatus, Op, Result, Timestamp, VersionId, chunk_checksum,
-    limits,
+    Clock, Error, ErrorCode, KeyRange, LoadStatus, Op, Result, Timestamp, VersionId,
+    chunk_checksum, limits,
 };
 use esker_nrt::{Delta, DeltaWriter};
 
@@ -15,6 +15,7 @@ use crate::{
     instance::{CatalogKeeper, Context},
     resolve::{Batch, Edits, RoundedVectors, Staged, draft_with_states},
     storage::Storage,
+    turns::Turns,
 };
 
 /// A run that may be published is cut at this percentage of the cap, which makes it a full set.
@@ -36,8 +37,8 @@ pub struct Stage {
     checksums: Vec<u64>,
     /// The range deletes of a copied commit, each with the number of runs that came before it.
     ranges: Vec<(KeyRange, usize)>,
-    /// Whether it holds what only a copied commit may.
-    needs_author: bool,
+    /// Why only a copied commit may hold what it does.
+    needs_author: Option<Error>,
 }
 
 impl Stage {
@@ -50,7 +51,7 @@ impl Stage {
             are_runs_final: true,
             checksums: Vec::new(),
             ranges: Vec::new(),
-            needs_author: false,
+            needs_author: None,
         }
     }
 
@@ -74,8 +75,8 @@ impl Stage {
         (self.runs.iter().map(|run| Arc::clone(&run.1)).collect(), Arc::clone(self.buffer.delta()))
     }
 
-    pub fn needs_author(&self) -> bool {
-        self.needs_author
+    pub fn needs_author(&self) -> Option<Error> {
+        self.needs_author.clone()
     }
 
     pub fn as_copy(&self) -> Staged {
@@ -110,12 +111,21 @@ impl Stage {
             None => limits::check("chunks in a load", next + 1, limits::MAX_CHUNKS)?,
         }
         let Context { env, host, .. } = &*storage.context;
-        let rounded = RoundedVectors::of(ops, storage.layers.reader().schema());
+        let rounded = RoundedVectors::of(ops, storage.layers.reader().schema()).await;
         let ops = &*rounded.put_into(ops);
         let batch = match storage.catalog.current().is_view {
             true => Batch::projected(ops.into()),
-            false => Batch::new(ops.into(), &storage.layers.reader())?,
+            false => Batch::new(ops.into())?,
         };
+        // Whether the load is a copy is known only when it is published.
+        let mut excess = None;
+        let on_excess = |refusal| match id {
+            IMPORT_LOAD => Err(refusal),
+            _ => Ok(_ = excess.get_or_insert(refusal)),
+        };
+        if !batch.is_projected {
+            batch.check(env, &storage.layers.reader(), on_excess).await?;
+        }
         // The commit has no time yet, so a TTL counts from now.
         let edits =
             (!batch.is_plain && id != IMPORT_LOAD).then(|| Edits::of(ops, None, env.wall_clock()));
@@ -160,13 +170,19 @@ impl Stage {
                 buffer.append(&row.version(VersionId { commit_ts: at, position }, key));
             }
             self.ranges.extend(ranges.into_iter().map(|range| (range, self.runs.len())));
-            self.needs_author = true;
+            let why = "only a copied commit may load range deletes, deltas and whole states";
+            self.needs_author = Some(ErrorCode::InvalidArgument.with(why));
         } else if batch.is_plain {
-            batch.for_each_version_at(at, now, |it| _ = buffer.append(it));
+            let mut turns = Turns::of_copying();
+            for version in batch.versions(at, now) {
+                turns.before_row(version.key.len() + version.content_bytes()).await;
+                buffer.append(&version);
+            }
         } else {
             let draft = draft_with_states(ops, &storage.layers.reader(), now)?;
-            draft.for_each_version(at, |it| _ = buffer.append(it));
+            draft.versions(at).for_each(|it| _ = buffer.append(&it));
         }
+        self.needs_author = self.needs_author.take().or(excess);
         self.buffered_bytes += (batch.row_bytes + INDEX_BYTES * ops.len()) as u64;
         self.checksums.push(checksum);
         storage.context.tally(|written| written.user_bytes += batch.user_bytes as u64);

@@ -90,6 +90,16 @@ impl<'a> Receipt<'a> {
         }
     }
 
+    /// Of a batch that a client has sent, whose skipped seqs are remembered.
+    pub fn of_batch(commit_ts: Timestamp, provenance: &'a Provenance) -> Self {
+        let skips = match &provenance.source {
+            None => Skips::Nothing,
+            Some(source) if source.follows == Follows::Anything => Skips::Blindly,
+            Some(_) => Skips::Knowingly,
+        };
+        Self { skips, ..Self::new(commit_ts, provenance) }
+    }
+
     pub fn encode(&self, out: &mut Vec<u8>) {
         out.push(RECEIPT_MARK + self.skips as u8);
         postcard::to_io(self, out).expect("a vector grows");
@@ -180,13 +190,19 @@ impl Ledger {
         }
     }
 
-    /// A bulk load has been published.
-    pub fn apply_load(&mut self, commit_ts: Timestamp, provenance: &Provenance) {
-        self.apply(&Receipt::new(commit_ts, provenance));
+    /// A bulk load has been published, or a batch whose filters have `deleted` so many documents.
+    pub fn apply_load(
+        &mut self,
+        commit_ts: Timestamp,
+        provenance: &Provenance,
+        deleted: Option<u64>,
+    ) {
+        let receipt = if deleted.is_some() { Receipt::of_batch } else { Receipt::new };
+        self.apply(&receipt(commit_ts, provenance));
         // On a source clock, the timestamp says nothing of the time.
         let now = if self.clock() == Clock::Server { commit_ts } else { Timestamp::MAX };
         if let Some(id) = &provenance.id {
-            self.answers.record(&Answer::new(id, commit_ts, None, now));
+            self.answers.record(&Answer::new(id, commit_ts, deleted, now));
         }
     }
 

@@ -24,7 +24,6 @@ pub use self::{
     checkpoint::{Checkpoint, ViewPin},
     collection::{Catalog, IMPORT_LOAD, Import, SetEntry},
     coverage::{Coverage, Window},
-    gaps::Skips,
     ledger::{Closes, Ledger, Receipt},
     lineage::{Cutover, Era, Lineage, Start},
     registration::{Generation, Registration, stamp},

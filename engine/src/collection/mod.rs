@@ -31,7 +31,7 @@ use crate::{
     snapshot::Snapshot,
     storage::Holds,
     upkeep::{Expirer, Retainer},
-    write::Ticket,
+    write::{Admitted, Ticket},
 };
 
 /// Deadlines are in the uptime of the core's [`Env`], and bound only the wait for admission.
@@ -85,7 +85,15 @@ impl<E: Env> Collection<E> {
         self.touch();
         self.parts.storage.catalog.check_writable()?;
         self.context().host.confirm_lease(&self.context().env, deadline).await?;
-        self.contain(self.parts.writes.admission.admit(batch.into(), deadline)).await
+        let (Parts { writes, loads, .. }, batch) = (&self.parts, batch.into());
+        match self.contain(writes.admission.admit(batch, deadline)).await? {
+            Admitted::Enqueued(ticket) => Ok(ticket),
+            Admitted::Oversized(oversized) => {
+                let provenance = batch.provenance.cloned().unwrap_or_default();
+                let commit = Box::pin(loads.commit_oversized(oversized, provenance));
+                self.context().contain_change(commit).await
+            }
+        }
     }
 
     pub fn loads(&self) -> &Rc<Loads<E>> {

@@ -1,12 +1,17 @@
-//! A batch that is within the limits and fits the schema.
+//! A batch that is within the limits, and the check of its documents.
 
-use esker_index::row;
+use std::sync::Arc;
+
+use esker_index::{Work, row};
+use esker_io::{Env, Lane};
 use esker_model::{
     Action, Error, ErrorCode, Expiry, FieldReader, Op, Provenance, Result, Timestamp, Version,
-    VersionId, Write, WriteId, limits,
+    VersionId, Write, WriteId, interrupt, limits,
 };
 use esker_nrt::Delta;
 use foldhash::HashMap;
+
+use crate::turns::Turns;
 
 /// About what a version takes in a set's indexes.
 const INDEX_BYTES: usize = 64;
@@ -32,8 +37,9 @@ pub struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
+    /// Its documents have yet to be checked.
     #[inline]
-    pub fn new(Write { ops, provenance }: Write<'a>, reader: &FieldReader) -> Result<Self> {
+    pub fn new(Write { ops, provenance }: Write<'a>) -> Result<Self> {
         limits::check("operations in a batch", ops.len(), limits::MAX_BATCH_OPS)?;
         let mut batch = Self::empty(ops, provenance);
         for (index, op) in ops.iter().enumerate() {
@@ -41,9 +47,6 @@ impl<'a> Batch<'a> {
                 1 => error,
                 _ => error.context(format_args!("operation {}", index + 1)),
             })?;
-            if let Action::Put { body, vector, .. } = op.action {
-                reader.check(body, vector).map_err(|error| in_key(op.key, error))?;
-            }
             batch.count(op);
         }
         if !batch.is_plain {
@@ -87,6 +90,57 @@ impl<'a> Batch<'a> {
         self.is_plain &= op.is_plain();
     }
 
+    /// Checks its documents against the schema, unless that would take long. Those that are so
+    /// short cannot have too many terms.
+    #[inline]
+    pub fn try_check(&self, reader: &FieldReader) -> Result<bool> {
+        if !reader.schema().is_empty() && !Work::CheckedBytes(self.user_bytes).fits_core() {
+            return Ok(false);
+        }
+        for (key, body, vector) in self.documents() {
+            reader.check(body, vector).map_err(|error| in_key(key, error))?;
+        }
+        Ok(true)
+    }
+
+    /// Checks its documents in turns, and long ones on a helper. `on_excess` decides about one that
+    /// has too many terms, since a copy must take whatever its source holds.
+    pub async fn check(
+        &self,
+        env: &impl Env,
+        reader: &Arc<FieldReader>,
+        mut on_excess: impl FnMut(Error) -> Result<()>,
+    ) -> Result<()> {
+        if self.try_check(reader)? {
+            return Ok(());
+        }
+        let mut turns = Turns::of_checking();
+        for (key, body, vector) in self.documents() {
+            let in_key = |error| in_key(key, error);
+            turns.before_row(body.len() + vector.map_or(0, <[u8]>::len)).await;
+            if reader.schema().fields.is_empty() || Work::CheckedBytes(body.len()).fits_core() {
+                reader.check(body, vector).map_err(in_key)?;
+                continue;
+            }
+            let (reader, body, vector) = (Arc::clone(reader), body.to_vec(), vector.map(Vec::from));
+            let check =
+                move || reader.check(&body, vector.as_deref()).map(|()| reader.check_terms(&body));
+            let terms =
+                env.offload(Lane::Query, interrupt::inherit(check)).await.map_err(in_key)?;
+            terms.map_err(in_key).or_else(&mut on_excess)?;
+        }
+        Ok(())
+    }
+
+    /// The key, the body and the vector of each put.
+    #[inline]
+    fn documents(&self) -> impl Iterator<Item = (&'a [u8], &'a [u8], Option<&'a [u8]>)> + use<'a> {
+        self.ops.iter().filter_map(|op| match op.action {
+            Action::Put { body, vector, .. } => Some((op.key, body, vector)),
+            _ => None,
+        })
+    }
+
     /// Whether it is a copy of a commit that was made elsewhere.
     #[inline]
     pub fn is_copy(&self) -> bool {
@@ -124,28 +178,25 @@ impl<'a> Batch<'a> {
     /// Of a plain batch: one version a key, from the last operation on it, in the batch's order.
     /// A TTL counts from `now`.
     #[inline]
-    pub fn for_each_version_at(
+    pub fn versions(
         &self,
         commit_ts: Timestamp,
         now: Timestamp,
-        mut visit: impl FnMut(&Version<'a>),
-    ) {
+    ) -> impl Iterator<Item = Version<'a>> + use<'a> {
         let last_ops: Option<HashMap<&[u8], usize>> = (self.ops.len() > 1)
             .then(|| self.ops.iter().enumerate().map(|(index, op)| (op.key, index)).collect());
         let repeats = last_ops.filter(|last_ops| last_ops.len() < self.ops.len());
         let is_last =
-            |index, op: &Op<'_>| repeats.as_ref().is_none_or(|last| last[op.key] == index);
-        let survivors = self.ops.iter().enumerate().filter(|&(index, op)| is_last(index, op));
-        for (position, (_, op)) in (0..).zip(survivors) {
-            visit(&Version {
-                id: VersionId { commit_ts, position },
-                key: op.key,
-                body: op.body().map(Into::into),
-                vector: op.vector().map(Into::into),
-                note: None,
-                expires_at: op.expires_at(now),
-            });
-        }
+            move |index, op: &Op<'_>| repeats.as_ref().is_none_or(|last| last[op.key] == index);
+        let survivors = self.ops.iter().enumerate().filter(move |&(index, op)| is_last(index, op));
+        (0..).zip(survivors).map(move |(position, (_, op))| Version {
+            id: VersionId { commit_ts, position },
+            key: op.key,
+            body: op.body().map(Into::into),
+            vector: op.vector().map(Into::into),
+            note: None,
+            expires_at: op.expires_at(now),
+        })
     }
 }
 

@@ -57,7 +57,7 @@ impl Change {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Draft {
     changes: BTreeMap<Vec<u8>, Change>,
     pub commit_note: CommitNote,
@@ -70,8 +70,13 @@ impl Draft {
         self.changes.is_empty() && self.commit_note == CommitNote::default()
     }
 
-    pub fn keys(&self) -> impl Iterator<Item = &[u8]> {
+    pub fn keys(&self) -> impl ExactSizeIterator<Item = &[u8]> {
         self.changes.keys().map(Vec::as_slice)
+    }
+
+    /// For freeing a large draft bit by bit.
+    pub fn into_changes(self) -> impl Iterator<Item = Change> {
+        self.changes.into_values()
     }
 
     /// What the draft makes of the key, if it touches it.
@@ -137,24 +142,18 @@ impl Draft {
 
     /// The most that its rows take.
     pub fn row_bytes(&self) -> usize {
-        let mut total = 0;
-        self.for_each_version(Timestamp::ZERO, |version| {
-            total += row::max_bytes(version.key, version.content_bytes());
-        });
-        total
+        self.versions(Timestamp::ZERO).map(|it| row::max_bytes(it.key, it.content_bytes())).sum()
     }
 
     /// The commit note comes first, and then the keys in order.
-    pub fn for_each_version(&self, commit_ts: Timestamp, mut visit: impl FnMut(&Version<'_>)) {
-        let id = |position| VersionId { commit_ts, position };
-        if let Some(commit_note) = self.commit_note.encode() {
-            visit(&Version {
-                note: Some(commit_note.into()),
-                ..Version::tombstone(id(0), COMMIT_NOTE_KEY)
-            });
-        }
-        for (position, (key, change)) in (1..).zip(&self.changes) {
-            visit(&change.version(id(position), key));
-        }
+    pub fn versions(&self, commit_ts: Timestamp) -> impl Iterator<Item = Version<'_>> {
+        let id = move |position| VersionId { commit_ts, position };
+        let commit_note = self.commit_note.encode().map(|note| Version {
+            note: Some(note.into()),
+            ..Version::tombstone(id(0), COMMIT_NOTE_KEY)
+        });
+        let changes = (1..).zip(&self.changes);
+        let versions = changes.map(move |(position, (key, it))| it.version(id(position), key));
+        commit_note.into_iter().chain(versions)
     }
 }

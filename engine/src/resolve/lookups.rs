@@ -33,8 +33,8 @@ pub struct Lookups {
     pub in_sets: HashMap<Vec<u8>, Option<Prior>>,
     /// The snapshot at which the filters ran.
     pub matched_at: Timestamp,
-    /// In order, for each delete by filter.
-    pub matched: Vec<Matched>,
+    /// In order, for each delete by filter. `None` if they match more than may be listed.
+    pub matched: Option<Vec<Matched>>,
     /// Of a copy that deletes ranges, with the keys under them that needed a version at that snapshot.
     pub under_ranges: Option<(RangeDeletes, Vec<Vec<u8>>)>,
     /// Of a copy whose origin has been heard up to it.
@@ -55,7 +55,7 @@ impl LookupPlan {
                 }
                 _ => {
                     let needs_body: &mut bool = keys.entry(op.key.to_vec()).or_default();
-                    *needs_body |= matches!(op.action, Action::Patch { .. });
+                    *needs_body |= matches!(op.action, Action::Patch { .. } | Action::Crdt { .. });
                 }
             }
         }
@@ -68,6 +68,7 @@ impl LookupPlan {
         state: &Arc<ReadState>,
         indexed: Timestamp,
         admitted: Timestamp,
+        max_matches: usize,
     ) -> Read<Lookups> {
         let Self { mut keys, filters, arrival, ranges } = self;
         let (matched_at, mut traces, mut under_ranges) =
@@ -89,22 +90,28 @@ impl LookupPlan {
             limits::check("bytes in the documents of a batch", bytes, limits::MAX_FRAME_BYTES)?;
             in_sets.insert(key, prior);
         }
-        let (mut matched, mut total) = (Vec::new(), 0);
-        for filter in &filters {
-            total += matched.push_mut(matching(filter, state, matched_at, total)?).len();
-        }
+        let mut room = max_matches;
+        let matched = filters.iter().map(|filter| matching(filter, state, matched_at, &mut room));
+        let matched = matched.collect::<Read<_>>()?;
         Ok(Lookups { settled: settled(state), in_sets, matched_at, matched, under_ranges, traces })
     }
 }
 
-/// `earlier` keys have matched other filters of the batch.
-fn matching(filter: &Filter, state: &ReadState, at: Timestamp, earlier: usize) -> Read<Matched> {
+/// `None` if there is no `room` for so many keys.
+fn matching(
+    filter: &Filter,
+    state: &ReadState,
+    at: Timestamp,
+    room: &mut usize,
+) -> Read<Option<Matched>> {
     with_matches(state, at, (&KeyRange::all(), Some(filter), false), Access::Helper, |matches| {
         let count = matches.count() as usize;
-        limits::check("keys match", earlier + count, limits::MAX_MATCHED_KEYS)?;
+        let Some(rest) = room.checked_sub(count) else { return Ok(None) };
+        *room = rest;
         let rows = matches.first_by_key(false, count.max(1))?;
         let expiry = |document| matches.version(document).map(|it| it.expires_at);
-        rows.iter().map(|row| Ok((row.key.to_vec(), expiry(row.document)?))).collect()
+        let listed = rows.iter().map(|row| Ok((row.key.to_vec(), expiry(row.document)?)));
+        listed.collect::<Read<_>>().map(Some)
     })
 }
 

@@ -1,6 +1,6 @@
 //! A key's newest version, as a write meets it.
 
-use esker_index::{Access, HashedKey, Read};
+use esker_index::{Access, HashedKey, Read, Work};
 use esker_model::{Author, Timestamp, Version};
 
 use super::draft::Change;
@@ -12,11 +12,21 @@ pub struct Prior {
     pub change: Change,
     /// The latest author of a range tombstone over it, which compaction may drop at any time.
     pub eraser: Option<Author>,
+    /// About how much is read to make or to copy it.
+    pub bytes: usize,
 }
 
 impl Prior {
     pub fn new(commit_ts: Timestamp, change: Change) -> Self {
-        Self { commit_ts, change, eraser: None }
+        Self { commit_ts, bytes: change.content_bytes(), change, eraser: None }
+    }
+
+    /// Stops on a core if the version is long.
+    pub fn read(version: &Version<'_>, with_body: bool, access: Access) -> Read<Self> {
+        let note_bytes = version.note.as_ref().map_or(0, |note| note.len());
+        let bytes = if with_body { version.content_bytes() } else { note_bytes };
+        access.allow(Work::ResolvedRows { count: 1, bytes })?;
+        Ok(Self { bytes, ..Self::new(version.id.commit_ts, Change::of(version, with_body)?) })
     }
 
     /// As a delete if a range tombstone lies over it.
@@ -49,10 +59,10 @@ impl Prior {
         with_body: bool,
         access: Access,
     ) -> Read<Self> {
-        let mut change = Change::of(version, with_body)?;
-        if change.note.author.is_none() {
-            change.note.author = state.chain().author_of_load(version.id, access)?;
+        let mut prior = Self::read(version, with_body, access)?;
+        if prior.change.note.author.is_none() {
+            prior.change.note.author = state.chain().author_of_load(version.id, access)?;
         }
-        Ok(Self::new(version.id.commit_ts, change).under_erasures(state, version.key))
+        Ok(prior.under_erasures(state, version.key))
     }
 }

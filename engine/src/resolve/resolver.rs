@@ -1,5 +1,7 @@
 //! Turns operations that read into plain versions. They see every earlier admitted batch, durable
 //! yet or not, and the operations before them in their own.
+//!
+//! On a core it stops at a cold page or after much work, as a read does.
 
 use std::collections::BTreeSet;
 
@@ -28,13 +30,34 @@ pub struct Resolver<'a> {
     pub author: &'a Author,
     /// Deletes with clocks up to here may have been forgotten.
     pub reaped: Timestamp,
+    pub access: Access,
     pub draft: Draft,
-    pub lookups: usize,
+    pub spent: Spent,
+}
+
+#[derive(Default)]
+pub struct Spent {
+    lookups: usize,
+    rows: usize,
+    bytes: usize,
 }
 
 impl<'a> Resolver<'a> {
+    /// `arrival` is that of a copy.
+    ///
+    /// If the filters match more than was listed, the draft has only the keys that `ops` name.
+    pub fn resolve(self, ops: &[Op<'_>], arrival: Option<&Arrival>) -> Read<Draft> {
+        match arrival {
+            None => self.write(ops),
+            Some(it) if it.author.origin == self.state.origin.id.to_string() => {
+                Ok(Draft::default())
+            }
+            Some(arrival) => self.copy(ops, arrival),
+        }
+    }
+
     /// Of a batch that is first written here.
-    pub fn resolve(mut self, ops: &[Op<'_>]) -> Read<Draft> {
+    fn write(mut self, ops: &[Op<'_>]) -> Read<Draft> {
         for (op, expected) in ops.iter().filter_map(|op| Some((op, op.if_version?))) {
             self.check_version(op.key, expected)?;
         }
@@ -45,7 +68,8 @@ impl<'a> Resolver<'a> {
                     self.draft.erase(KeyRange { start: op.key.to_vec(), end: end.map(Into::into) });
                 }
                 Action::DeleteWhere { filter, parameters } => {
-                    self.delete_where(&Filter::new(filter).bind_all(parameters)?, filters)?;
+                    self.spend(1, filter.len() + parameters.len())?;
+                    self.delete_where(&Filter::new(filter).bind_all(parameters)?, filters, ops)?;
                     filters += 1;
                 }
                 _ => {
@@ -67,14 +91,14 @@ impl<'a> Resolver<'a> {
     }
 
     /// Of a batch that is a copy.
-    pub fn copy(mut self, ops: &[Op<'_>], arrival: &Arrival) -> Read<Draft> {
+    fn copy(mut self, ops: &[Op<'_>], arrival: &Arrival) -> Read<Draft> {
         let (state, looked_up) = (self.state, self.looked_up);
         let edits = Edits::of(ops, Some(&arrival.author.origin), self.commit_ts)?;
         let mut deletes = None;
         if !edits.ranges.is_empty() {
             let Lookups { under_ranges, matched_at, .. } = looked_up.ok_or(Stop::NeedsHelper)?;
             let (ranges, under) = under_ranges.clone().expect("the helper was asked");
-            let changed = self.logged_after(*matched_at).map(Into::into);
+            let changed = self.logged_after(*matched_at)?.into_iter().map(Into::into);
             deletes = Some((ranges, under.into_iter().chain(changed).collect()));
         }
         let traces = looked_up.and_then(|it| it.traces.as_ref());
@@ -101,11 +125,22 @@ impl<'a> Resolver<'a> {
     }
 
     fn change_key(&mut self, op: &Op<'_>) -> Read<Change> {
-        match op.action {
-            Action::Patch { patch, must_exist, .. } => self.patch(op, patch, must_exist),
-            Action::Crdt { op: json, .. } => self.change_crdt(op, CrdtOp::parse(json)?),
-            _ => Ok(Change::plain(op, self.commit_ts)),
+        let change = match op.action {
+            Action::Patch { patch, must_exist, .. } => self.patch(op, patch, must_exist)?,
+            Action::Crdt { op: json, .. } => self.change_crdt(op, CrdtOp::parse(json)?)?,
+            _ => return Ok(Change::plain(op, self.commit_ts)),
+        };
+        // A document that is past the limit already can still be changed.
+        let reader = &self.state.reader;
+        let excess = |it: &Change| reader.check_terms(it.body.as_deref()?).err();
+        if let Some(refusal) = excess(&change)
+            && self
+                .prior(op.key, true)?
+                .is_none_or(|it| !self.shows(&it.change) || excess(&it.change).is_none())
+        {
+            return Err(refusal.into());
         }
+        Ok(change)
     }
 
     fn patch(&mut self, op: &Op<'_>, patch: &[u8], must_exist: bool) -> Read<Change> {
@@ -150,19 +185,25 @@ impl<'a> Resolver<'a> {
     }
 
     /// The helper looked at an earlier snapshot. What has changed since is judged row by row.
-    fn delete_where(&mut self, filter: &Filter, index: usize) -> Read<()> {
+    fn delete_where(&mut self, filter: &Filter, index: usize, ops: &[Op<'_>]) -> Read<()> {
         let Lookups { matched, matched_at, .. } = self.looked_up.ok_or(Stop::NeedsHelper)?;
         let (state, reader) = (self.state, &self.state.reader);
         let condition = Condition::new(filter, reader.schema())?;
+        let (matched, mut changed) = match matched {
+            Some(matched) => (&matched[index][..], self.logged_after(*matched_at)?),
+            None if self.access == Access::Core => return Err(Stop::NeedsHelper),
+            None => (&[][..], ops.iter().filter(|op| op.has_key()).map(|op| op.key).collect()),
+        };
+        self.spend(matched.len() + self.waiting.map_or(0, |it| it.1.keys().len()), 0)?;
         let drafts = || self.waiting.map(|it| it.1).into_iter().chain([&self.draft]);
-        let changed = self.logged_after(*matched_at).chain(drafts().flat_map(Draft::keys));
-        let changed: BTreeSet<Vec<u8>> = changed.map(Into::into).collect();
+        changed.extend(drafts().flat_map(Draft::keys));
+        let changed: BTreeSet<Vec<u8>> = changed.into_iter().map(Into::into).collect();
         let stands = |key: &&Vec<u8>| {
             !changed.contains(*key)
                 && !state.erases(key, *matched_at, Timestamp::MAX)
                 && !drafts().any(|draft| draft.erases(key))
         };
-        let unexpired = matched[index].iter().filter(|it| self.commit_ts < it.1).map(|it| &it.0);
+        let unexpired = matched.iter().filter(|it| self.commit_ts < it.1).map(|it| &it.0);
         let mut doomed: Vec<_> = unexpired.filter(stands).collect();
         for key in &changed {
             if let Some(Prior { change, .. }) = self.prior(key, true)?
@@ -178,31 +219,49 @@ impl<'a> Resolver<'a> {
     }
 
     /// The keys of the later versions, which must all be in the deltas.
-    fn logged_after(&self, at: Timestamp) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+    fn logged_after(&mut self, at: Timestamp) -> Read<Vec<&'a [u8]>> {
         let logged = self.state.deltas.iter().flat_map(move |it| it.log_from(VersionId::after(at)));
-        logged.map(|version| version.key).filter(|&key| key != COMMIT_NOTE_KEY)
+        let keys = logged.map(|version| version.key).filter(|&key| key != COMMIT_NOTE_KEY);
+        keys.map(|key| self.spend(1, 0).map(|()| key)).collect()
     }
 
     /// The key's newest version, as a delete if a range tombstone lies over it.
     fn prior(&mut self, key: &[u8], with_body: bool) -> Read<Option<Prior>> {
+        let prior = self.find_prior(key, with_body)?;
+        self.spend(1, prior.as_ref().map_or(0, |prior| prior.bytes))?;
+        Ok(prior)
+    }
+
+    fn find_prior(&mut self, key: &[u8], with_body: bool) -> Read<Option<Prior>> {
+        let access = self.access;
+        let allow = |bytes| access.allow(Work::ResolvedRows { count: 1, bytes });
         for (commit_ts, draft) in [(self.commit_ts, &self.draft)].into_iter().chain(self.waiting) {
             if let Some(change) = draft.get(key) {
+                allow(change.content_bytes())?;
                 return Ok(Some(Prior::new(commit_ts, change.into_owned())));
             }
         }
         let mut deltas = self.state.deltas.iter().rev();
         let prior = match deltas.find_map(|it| it.winner(HashedKey::new(key), Timestamp::MAX)) {
-            Some(found) => Some(Prior::new(found.id.commit_ts, Change::of(&found, with_body)?)),
+            Some(found) => Some(Prior::read(&found, with_body, access)?),
             None => match self.looked_up.and_then(|looked_up| looked_up.in_sets.get(key)) {
-                Some(found) => found.clone(),
+                Some(found) => {
+                    found.as_ref().map(|it| allow(it.bytes).map(|()| it.clone())).transpose()?
+                }
                 None => {
-                    self.lookups += 1;
-                    Access::Core.allow(Work::KeysBeforeWrite(self.lookups))?;
-                    Prior::in_sets(self.state, key, with_body, Access::Core)?
+                    self.spent.lookups += 1;
+                    access.allow(Work::KeysBeforeWrite(self.spent.lookups))?;
+                    Prior::in_sets(self.state, key, with_body, access)?
                 }
             },
         };
         Ok(prior.map(|prior| prior.under_erasures(self.state, key)))
+    }
+
+    fn spend(&mut self, rows: usize, bytes: usize) -> Read<()> {
+        self.spent.rows += rows;
+        self.spent.bytes += bytes;
+        self.access.allow(Work::ResolvedRows { count: self.spent.rows, bytes: self.spent.bytes })
     }
 
     fn shows(&self, change: &Change) -> bool {

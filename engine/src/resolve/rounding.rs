@@ -2,23 +2,34 @@
 
 use std::borrow::Cow;
 
-use esker_model::{Action, Op, Schema};
+use esker_index::Work;
+use esker_model::{Action, Op, Schema, VectorSpace};
+
+use crate::turns::Turns;
 
 /// Each with the place of its operation.
 pub struct RoundedVectors(Vec<(usize, Vec<u8>)>);
 
 impl RoundedVectors {
-    /// A vector that does not fit is left as it is, for the check of its document to refuse.
+    /// `None` if that would take long.
     #[inline]
-    pub fn of(ops: &[Op<'_>], schema: &Schema) -> Self {
-        let Some(space) = schema.vector.filter(|space| !space.precision.is_exact()) else {
-            return Self(Vec::new());
-        };
-        let round = |(index, op): (usize, &Op<'_>)| {
-            let vector = op.vector().filter(|vector| space.check_vector(vector).is_ok())?;
-            Some((index, space.precision.round(vector)))
-        };
-        Self(ops.iter().enumerate().filter_map(round).collect())
+    pub fn try_of(ops: &[Op<'_>], schema: &Schema) -> Option<Self> {
+        let Some(space) = inexact(schema) else { return Some(Self(Vec::new())) };
+        let bytes = ops.iter().filter_map(Op::vector).map(<[u8]>::len).sum();
+        let rounded =
+            ops.iter().enumerate().filter_map(|(index, op)| Some((index, round(op, space)?)));
+        Work::CheckedBytes(bytes).fits_core().then(|| Self(rounded.collect()))
+    }
+
+    pub async fn of(ops: &[Op<'_>], schema: &Schema) -> Self {
+        let (mut rounded, mut turns) = (Vec::new(), Turns::of_checking());
+        if let Some(space) = inexact(schema) {
+            for (index, op) in ops.iter().enumerate() {
+                turns.before_row(op.vector().map_or(0, <[u8]>::len)).await;
+                rounded.extend(round(op, space).map(|vector| (index, vector)));
+            }
+        }
+        Self(rounded)
     }
 
     /// `ops` are those that it was made of.
@@ -34,4 +45,15 @@ impl RoundedVectors {
         }
         ops
     }
+}
+
+#[inline]
+fn inexact(schema: &Schema) -> Option<VectorSpace> {
+    schema.vector.filter(|space| !space.precision.is_exact())
+}
+
+/// A vector that does not fit is left as it is, for the check of its document to refuse.
+fn round(op: &Op<'_>, space: VectorSpace) -> Option<Vec<u8>> {
+    let vector = op.vector().filter(|vector| space.check_vector(vector).is_ok())?;
+    Some(space.precision.round(vector))
 }

@@ -37,6 +37,7 @@ fn whole_state(op: &Op<'_>, reader: &FieldReader, now: Timestamp) -> Result<Chan
     let body = state.body();
     limits::check("bytes in a body", body.len(), limits::MAX_BODY_BYTES)?;
     reader.check(&body, None)?;
+    reader.check_terms(&body)?;
     let crdt = Some(CrdtNote { state, delta: None, restarts: false, since: None });
     Ok(Change {
         body: Some(body),

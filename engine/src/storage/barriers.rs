@@ -24,6 +24,8 @@ pub struct Bulk {
     /// If it is a copied commit, which those later commits may overrule.
     pub copy: Option<Arc<CopiedLoad>>,
     pub ends_import: bool,
+    /// If it is a batch, how many documents its filters delete.
+    pub deleted: Option<u64>,
     /// Set by the flush that has taken it on. From then on it cannot be withdrawn.
     pub is_claimed: Cell<bool>,
     /// Of that flush.

@@ -279,6 +279,12 @@ impl<E: Env> Layers<E> {
         }
     }
 
+    /// The same for a caller that must not wait.
+    pub fn free_later(self: &Rc<Self>, delta: Arc<Delta>) {
+        let layers = Rc::clone(self);
+        self.context.spawn(async move { layers.free(delta, Lane::Spill).await });
+    }
+
     fn change<T>(&self, edit: impl FnOnce(&mut ReadState) -> T) -> T {
         let mut state = ReadState::clone(&self.state.borrow());
         let made = edit(&mut state);

@@ -264,7 +264,7 @@ fn record(
     catalog.anchor = std::cmp::max_by_key(*anchor, catalog.anchor, |it| it.sequence);
     catalog.ledger.absorb(ledger);
     if let Some(bulk) = bulk {
-        catalog.ledger.apply_load(*through, &bulk.provenance);
+        catalog.ledger.apply_load(*through, &bulk.provenance, bulk.deleted);
         if bulk.ends_import {
             catalog.import = Some(Import { sealed_at: Some(*through), ..Import::default() });
             // Its name had other rows before, so to show none there would be a wrong answer.

@@ -1,25 +1,27 @@
 //! Gives a batch its place in the order, once nothing stands in its way.
 //!
 //! An attempt never waits, so nothing comes between its checks and that place. Whatever takes time
-//! happens between attempts.
+//! happens between attempts. A batch that is too much work for that is admitted by `exclusive`.
 
-use std::{cell::RefCell, rc::Rc, sync::Arc, time::Duration};
+use std::{rc::Rc, sync::Arc, time::Duration};
 
-use esker_index::{Stop, on_helper};
+use esker_index::{Access, Stop, Work, on_helper};
 use esker_io::{Env, Lane};
 use esker_model::{
-    Action, Author, Clock, Error, ErrorCode, FieldReader, Follows, Op, Provenance, Result,
-    Timestamp, Write, WriteId, interrupt,
+    Action, Author, Clock, ErrorCode, FieldReader, Op, Provenance, Result, Timestamp, Write,
+    WriteId, interrupt,
 };
 
 use super::{
-    committer::{Committer, Rows},
+    committer::Committer,
+    exclusive::{Admitted, Exclusive},
+    judge::{Candidate, Effect, Halt, Judge},
     modalities::Modalities,
     room::{Room, Shortage},
-    ticket::{Ticket, Verdict},
+    ticket::Ticket,
 };
 use crate::{
-    catalog::{ANSWER_BYTES, Answer, Closes, Recall, Receipt, Skips, Tries},
+    catalog::Recall,
     instance::{CatalogKeeper, Context},
     resolve::{
         Arrival, Batch, Draft, LookupPlan, Lookups, RECEIPT_BYTES, Resolver, RoundedVectors,
@@ -31,21 +33,8 @@ use crate::{
 const RETRY_AFTER: Duration = Duration::from_millis(5);
 /// How often a writer past its deadline may still clear an obstacle by its own effort.
 const LATE_EFFORTS: usize = 4;
-
-/// How an attempt ends, if it does not commit.
-enum Halt {
-    Short(Shortage),
-    NeedsLookups,
-    BehindBarrier,
-    /// It follows from what has been admitted, which may not be durable yet.
-    Settled(Verdict),
-}
-
-impl From<Error> for Halt {
-    fn from(error: Error) -> Self {
-        Self::Settled(Verdict::Refused(error))
-    }
-}
+/// Filters that match more keys are too much work for a core.
+const MAX_MATCHES: usize = 2048;
 
 pub struct Admission<E: Env> {
     context: Rc<Context<E>>,
@@ -53,10 +42,10 @@ pub struct Admission<E: Env> {
     layers: Rc<Layers<E>>,
     committer: Rc<Committer<E>>,
     modalities: Rc<Modalities<E>>,
-    room: Room<E>,
+    judge: Rc<Judge<E>>,
+    room: Rc<Room<E>>,
+    exclusive: Exclusive<E>,
     reader: Arc<FieldReader>,
-    tries: RefCell<Tries>,
-    created_at: Timestamp,
 }
 
 impl<E: Env> Admission<E> {
@@ -66,28 +55,31 @@ impl<E: Env> Admission<E> {
         modalities: &Rc<Modalities<E>>,
     ) -> Rc<Self> {
         let Storage { context, catalog, layers, segments } = storage.clone();
-        let room = Room::new(&context, &layers, &segments, committer, modalities);
-        let reader = layers.reader();
-        let (committer, modalities) = (Rc::clone(committer), Rc::clone(modalities));
-        let (tries, created_at) = (RefCell::default(), catalog.current().created_at);
+        let room = Rc::new(Room::new(&context, &layers, &segments, committer, modalities));
+        let judge = Rc::new(Judge::new(storage, committer));
         Rc::new(Self {
+            exclusive: Exclusive::new(storage, (committer, modalities), &judge, &room),
+            reader: layers.reader(),
+            committer: Rc::clone(committer),
+            modalities: Rc::clone(modalities),
             context,
             catalog,
             layers,
-            committer,
-            modalities,
+            judge,
             room,
-            reader,
-            tries,
-            created_at,
         })
     }
 
     #[inline]
     pub fn try_admit(&self, write: Write<'_>) -> Result<Option<Ticket>> {
-        let rounded = RoundedVectors::of(write.ops, self.reader.schema());
+        let Some(rounded) = RoundedVectors::try_of(write.ops, self.reader.schema()) else {
+            return Ok(None);
+        };
         let ops = &rounded.put_into(write.ops);
-        let batch = self.checked(Write { ops, ..write })?;
+        let batch = self.well_formed(Write { ops, ..write })?;
+        if !batch.try_check(&self.reader)? {
+            return Ok(None);
+        }
         self.context.check_open()?;
         Ok(match self.attempt(&batch, None, None) {
             Ok(ticket) => Some(ticket),
@@ -96,39 +88,35 @@ impl<E: Env> Admission<E> {
         })
     }
 
-    pub async fn admit(&self, write: Write<'_>, deadline: Duration) -> Result<Ticket> {
-        let rounded = RoundedVectors::of(write.ops, self.reader.schema());
+    pub async fn admit(&self, write: Write<'_>, deadline: Duration) -> Result<Admitted<'_, E>> {
+        let rounded = RoundedVectors::of(write.ops, self.reader.schema()).await;
         let ops = &rounded.put_into(write.ops);
-        self.persist(&self.checked(Write { ops, ..write })?, None, deadline).await
+        let batch = self.well_formed(Write { ops, ..write })?;
+        let on_excess = |refusal| if batch.is_copy() { Ok(()) } else { Err(refusal) };
+        batch.check(&self.context.env, &self.reader, on_excess).await?;
+        self.persist(&batch, None, deadline).await
     }
 
     pub async fn admit_projected(&self, write: Write<'_>, deadline: Duration) -> Result<Ticket> {
-        self.persist(&Batch::projected(write), None, deadline).await
+        self.persist_unfiltered(&Batch::projected(write), None, deadline).await
     }
 
     /// Admits the empty commit at which `bulk` is to appear, and raises its barrier.
     pub async fn admit_barrier(&self, bulk: &Rc<Bulk>, deadline: Duration) -> Result<Ticket> {
         let write = Write { ops: &[], provenance: Some(&bulk.provenance) };
         // Its id counts only once the load is in the catalog.
-        let batch = Batch { id: None, ..Batch::new(write, &self.reader)? };
-        self.persist(&batch, Some(bulk), deadline).await
+        let batch = Batch { id: None, ..Batch::new(write)? };
+        self.persist_unfiltered(&batch, Some(bulk), deadline).await
     }
 
     /// What has become of earlier tries of a write, among all that has been admitted.
-    #[inline]
     pub fn recall(&self, id: &WriteId, now: Timestamp) -> Result<Recall> {
-        self.committer.ledger().answers.recall(id, self.context.info.id, now)
+        self.judge.recall(id, now)
     }
 
     /// What is known here of the commits of `author`.
     pub fn arrival(&self, author: &Author) -> Arrival {
-        let ledger = self.committer.ledger();
-        Arrival {
-            author: author.clone(),
-            was_heard: ledger.has_heard(author),
-            earliest: ledger.earliest_commit_of(author),
-            reaped: self.catalog.current().reaped,
-        }
+        self.judge.arrival(author)
     }
 
     /// Moves the frontier up to the wall clock with an empty commit. False if it could not.
@@ -136,20 +124,22 @@ impl<E: Env> Admission<E> {
         if self.context.host.follows() {
             return false;
         }
-        let Ok(ticket) = self.admit((&[]).into(), deadline).await else { return false };
+        let Ok(Admitted::Enqueued(ticket)) = self.admit((&[]).into(), deadline).await else {
+            return false;
+        };
         matches!(self.context.env.until(deadline, ticket.wait()).await, Some(Ok(_)))
     }
 
-    /// Refuses what would be refused whatever is stored.
+    /// Refuses what would be refused whatever is stored. The documents are checked apart.
     #[inline]
-    fn checked<'a>(&self, write: Write<'a>) -> Result<Batch<'a>> {
+    fn well_formed<'a>(&self, write: Write<'a>) -> Result<Batch<'a>> {
         // The collection that an earlier try went to may have had another schema.
         if let Some(id) = write.provenance.and_then(|it| it.id.as_ref())
             && id.retry.is_some()
         {
             self.recall(id, self.context.env.wall_clock())?;
         }
-        let batch = Batch::new(write, &self.reader)?;
+        let batch = Batch::new(write)?;
         let is_source_clock = self.layers.clock() == Clock::Source;
         if batch.provenance.is_none() && !is_source_clock {
             return Ok(batch);
@@ -170,24 +160,46 @@ impl<E: Env> Admission<E> {
         Err(ErrorCode::InvalidArgument.with(problem))
     }
 
-    async fn persist(
+    /// For a batch that has no delete by filter.
+    async fn persist_unfiltered(
         &self,
         batch: &Batch<'_>,
         bulk: Option<&Rc<Bulk>>,
         deadline: Duration,
     ) -> Result<Ticket> {
+        match self.persist(batch, bulk, deadline).await? {
+            Admitted::Enqueued(ticket) => Ok(ticket),
+            Admitted::Oversized(_) => unreachable!("only filters make a batch oversized"),
+        }
+    }
+
+    async fn persist(
+        &self,
+        batch: &Batch<'_>,
+        bulk: Option<&Rc<Bulk>>,
+        deadline: Duration,
+    ) -> Result<Admitted<'_, E>> {
         let (env, _running) = (&self.context.env, self.context.enter()?);
         let (mut looked_up, mut late_efforts) = (None, 0);
         loop {
             self.context.check_open()?;
-            let halt = match self.attempt(batch, looked_up.as_ref(), bulk) {
-                Ok(ticket) => return Ok(ticket),
+            let outcome = match self.attempt(batch, looked_up.as_ref(), bulk) {
+                Err(Halt::TooLong) => Box::pin(self.exclusive.attempt(batch)).await,
+                outcome => outcome.map(Admitted::Enqueued),
+            };
+            let halt = match outcome {
+                Ok(admitted) => return Ok(admitted),
                 Err(halt) => halt,
             };
             let is_late = env.uptime() >= deadline;
             late_efforts += usize::from(is_late);
             let cleared = match halt {
-                Halt::Settled(verdict) => return Ok(self.committer.settle(verdict)),
+                Halt::Settled(verdict) => {
+                    return Ok(Admitted::Enqueued(self.committer.settle(verdict)));
+                }
+                Halt::Failed(error) => return Err(error),
+                Halt::TooLong => unreachable!("an exclusive attempt takes as long as it needs"),
+                Halt::Excluded => self.exclusive.wait(batch, deadline).await,
                 // The batch that would bring relief may be behind this one on its connection.
                 Halt::Short(Shortage::Busy(why)) if self.layers.clock() == Clock::Source => {
                     self.committer.tick();
@@ -230,111 +242,48 @@ impl<E: Env> Admission<E> {
         looked_up: Option<&Lookups>,
         bulk: Option<&Rc<Bulk>>,
     ) -> Result<Ticket, Halt> {
-        let (now, mut is_overtaken) = (self.context.env.wall_clock(), false);
-        if let Some(id) = batch.id {
-            self.tries.borrow_mut().check_latest(id)?;
-            match self.recall(id, now)? {
-                Recall::Stored(ack) => {
-                    let ticket = self.committer.settle(Verdict::Retries(ack.commit_ts));
-                    return Ok(ticket.having_deleted(ack.deleted));
-                }
-                recall => is_overtaken = recall == Recall::Overtaken,
-            }
+        let place = self.judge.place(batch)?;
+        let commit_ts = place.commit_ts;
+        if self.exclusive.is_taken() {
+            return Err(Halt::Excluded);
         }
-        let given_ts = batch.provenance.and_then(|provenance| provenance.commit_ts);
-        let commit_ts =
-            given_ts.unwrap_or_else(|| self.committer.clock().next(now.max(self.created_at)));
-        let is_outrun = self.committer.ledger().author_clock() >= commit_ts;
-        if batch.is_plain
-            && batch.provenance.is_none()
-            && !is_outrun
-            && !is_overtaken
-            && bulk.is_none()
-        {
-            let answer = batch.id.map(|id| Answer::new(id, commit_ts, None, now));
-            self.take_room(batch, batch.row_bytes)?;
-            return Ok(self.committer.enqueue(commit_ts, None, answer, Rows::Plain(batch)));
+        if let Some(bulk) = bulk {
+            return self.exclusive.attempt_barrier(bulk, commit_ts);
         }
-        self.attempt_in_full(batch, commit_ts, looked_up, bulk, is_overtaken)
+        // On a source clock, it may close the timestamps of all that waits.
+        let bytes = batch.user_bytes + self.committer.waiting_bytes() as usize;
+        if !(Work::WrittenRows { count: batch.ops.len(), bytes }).fits_core() {
+            return Err(Halt::TooLong);
+        }
+        if let Some(entry) = self.judge.simple_entry(batch, place) {
+            self.room.take(batch, batch.row_bytes).map_err(Halt::Short)?;
+            return Ok(self.committer.enqueue(&entry, batch, batch.versions(commit_ts, commit_ts)));
+        }
+        self.attempt_in_full(batch, self.judge.candidate(batch, place)?, looked_up)
     }
 
     fn attempt_in_full(
         &self,
         batch: &Batch<'_>,
-        commit_ts: Timestamp,
+        candidate: Candidate<'_>,
         looked_up: Option<&Lookups>,
-        bulk: Option<&Rc<Bulk>>,
-        is_overtaken: bool,
     ) -> Result<Ticket, Halt> {
-        let local = Provenance::default();
-        let provenance = batch.provenance.unwrap_or(&local);
-        let mut receipt = Receipt::new(commit_ts, provenance);
-        if let Some(source) = provenance.source.as_ref().filter(|_| !batch.is_projected) {
-            let is_blind = source.follows == Follows::Anything;
-            receipt.skips = if is_blind { Skips::Blindly } else { Skips::Knowingly };
+        let commit_ts = candidate.place.commit_ts;
+        let resolve = |author| self.resolve(batch, commit_ts, author, looked_up);
+        let mut draft = candidate.author.as_ref().map(resolve).transpose()?;
+        if let (Some(draft), Some(author), true) =
+            (&mut draft, &candidate.author, candidate.is_signed)
+        {
+            draft.sign(author);
         }
-        if let Some(bulk) = bulk {
-            // Its position counts only once the load is in the catalog.
-            (receipt.source, receipt.is_barrier) = (None, true);
-            receipt.closes = if bulk.ends_import { Closes::Everywhere } else { Closes::Commit };
-        }
-        let author_clock = {
-            let ledger = self.committer.ledger();
-            if self.layers.barriers.any(|load| ledger.hinges_on(provenance, load)) {
-                let why = "a bulk load of its partition is being published";
-                return Err(Halt::Short(Shortage::Busy(why)));
-            }
-            if let Some(original) = ledger.judge(provenance)? {
-                return Err(Halt::Settled(Verdict::Repeats(original)));
-            }
-            ledger.check_open(&receipt)?;
-            ledger.author_clock().next(commit_ts)
-        };
-
-        let own = || Author { clock: author_clock, origin: self.context.info.id.to_string() };
-        let is_signed = !batch.ops.is_empty() && (batch.is_copy() || author_clock > commit_ts);
-        let mut draft = None;
-        if bulk.is_some() && batch.is_copy() {
-            receipt.author.clone_from(&provenance.author);
-        } else if bulk.is_some() && author_clock > commit_ts {
-            // The rows of a load were built before their author was known.
-            receipt.author = Some(own());
-            draft.insert(Draft::default()).commit_note.author = Some(own());
-        } else if is_signed || !batch.is_plain {
-            let author = provenance.author.clone().unwrap_or_else(own);
-            let draft = draft.insert(self.resolve(batch, commit_ts, &author, looked_up)?);
-            // An origin is heard even if its commit changes nothing, so that a repeat is known.
-            let is_news = !draft.is_empty()
-                || batch.is_copy()
-                    && author.origin != own().origin
-                    && !self.committer.ledger().has_heard(&author);
-            if batch.is_copy() && !is_news && provenance.source.is_none() {
-                return Err(Halt::Settled(Verdict::Repeats(self.committer.clock())));
-            }
-            if is_signed && is_news {
-                draft.sign(&author);
-                receipt.author = Some(author);
-            }
-        }
-        // Judged last, since whatever refused its first try most likely still does.
-        if is_overtaken {
-            let why = "this write is not stored, and a later one of its client is";
-            return Err(ErrorCode::OutOfOrder.with(why).into());
-        }
-        self.take_room(
-            batch,
-            RECEIPT_BYTES + draft.as_ref().map_or(batch.row_bytes, Draft::row_bytes),
-        )?;
-        if let Some(bulk) = bulk {
-            self.layers.barriers.raise(commit_ts, bulk)?;
-        }
-        let has_news = batch.provenance.is_some() || bulk.is_some() || receipt.author.is_some();
-        let rows = draft.as_ref().map_or(Rows::Plain(batch), |draft| Rows::Drafted(batch, draft));
-        let (deleted, now) =
-            (draft.as_ref().and_then(|it| it.matched), self.context.env.wall_clock());
-        let answer = batch.id.map(|id| Answer::new(id, commit_ts, deleted, now));
-        let ticket = self.committer.enqueue(commit_ts, has_news.then_some(&receipt), answer, rows);
-        Ok(ticket.having_deleted(deleted))
+        let effect = draft.as_ref().map(Effect::of).unwrap_or_default();
+        let entry = self.judge.entry(batch, candidate, effect)?;
+        let row_bytes = draft.as_ref().map_or(batch.row_bytes, Draft::row_bytes);
+        self.room.take(batch, RECEIPT_BYTES + row_bytes).map_err(Halt::Short)?;
+        Ok(match &draft {
+            Some(draft) => self.committer.enqueue(&entry, batch, draft.versions(commit_ts)),
+            None => self.committer.enqueue(&entry, batch, batch.versions(commit_ts, commit_ts)),
+        })
     }
 
     fn resolve(
@@ -344,50 +293,35 @@ impl<E: Env> Admission<E> {
         author: &Author,
         looked_up: Option<&Lookups>,
     ) -> Result<Draft, Halt> {
-        if batch.is_copy() && author.origin == self.context.info.id.to_string() {
-            return Ok(Draft::default());
-        }
-        if batch.reads() && self.layers.barriers.open_through() < commit_ts {
-            return Err(Halt::BehindBarrier);
+        if !(Work::ResolvedRows { count: batch.ops.len(), bytes: batch.user_bytes }).fits_core() {
+            return Err(Halt::TooLong);
         }
         let (state, sequencer) = (self.layers.state(), self.committer.sequencer());
         let looked_up = looked_up.filter(|looked_up| looked_up.hold_for(&state));
         let resolver = Resolver {
             state: &state,
-            waiting: sequencer.waiting.latest(),
+            waiting: sequencer.waiting.latest().map(|(at, draft)| (at, &**draft)),
             looked_up,
             commit_ts,
             author,
             reaped: self.catalog.current().reaped,
+            access: Access::Core,
             draft: Draft::default(),
-            lookups: 0,
+            spent: Default::default(),
         };
-        let draft = match batch.is_copy() {
-            true => resolver.copy(batch.ops, &self.arrival(author)),
-            false => resolver.resolve(batch.ops),
-        };
+        let draft = resolver.resolve(batch.ops, self.judge.arrival_of(batch).as_ref());
         draft.map_err(|stop| match stop {
+            Stop::NeedsHelper if looked_up.is_some() => Halt::TooLong,
             Stop::NeedsHelper => Halt::NeedsLookups,
             Stop::Failed(error) => error.into(),
         })
     }
 
-    #[inline]
-    fn take_room(&self, batch: &Batch<'_>, row_bytes: usize) -> Result<(), Halt> {
-        let row_bytes = row_bytes + batch.id.map_or(0, |_| ANSWER_BYTES);
-        self.room
-            .shortage(batch, row_bytes)
-            .map_or(Ok(()), |shortage| Err(Halt::Short(shortage)))?;
-        self.context.disk.spend(batch.disk_bytes(row_bytes));
-        Ok(())
-    }
-
     async fn inquire(&self, batch: &Batch<'_>) -> Result<Lookups> {
-        let author = batch.provenance.and_then(|it| it.author.as_ref());
-        let lookup_plan = LookupPlan::new(batch.ops, author.map(|author| self.arrival(author)))?;
+        let plan = LookupPlan::new(batch.ops, self.judge.arrival_of(batch))?;
         let (state, indexed) = (self.layers.state(), self.modalities.safe_ts());
         let admitted = self.committer.clock();
-        let answer = move || on_helper(|_| lookup_plan.answer(&state, indexed, admitted));
+        let answer = move || on_helper(|_| plan.answer(&state, indexed, admitted, MAX_MATCHES));
         self.context.env.offload(Lane::Query, interrupt::inherit(answer)).await
     }
 }

@@ -5,6 +5,7 @@
 //!   No reader sees it until the frontier passes it.
 //! - One task owns the WAL, and has one write in flight. Whatever is admitted meanwhile is the
 //!   next group, so groups grow with the load and no timer is involved.
+//! - While a large batch enters in turns, nothing is written or frozen, so it is never cut in two.
 //! - A frozen delta goes to the flusher once all of it is durable, with a position in the WAL that
 //!   is at or before every later version.
 
@@ -25,15 +26,18 @@ use esker_model::{Clock, Provenance, Result, Timestamp, Version};
 use esker_nrt::Pressure;
 
 use super::{
+    entry::Entry,
+    flag::Raised,
     flush_policy::FlushGauges,
+    headroom::Headroom,
     sequencer::Sequencer,
     ticket::{Progress, Ticket, Verdict},
 };
 use crate::{
-    catalog::{Answer, Closes, Ledger, Receipt},
+    catalog::{Closes, Ledger, Receipt},
     instance::Context,
     resolve::{Batch, Draft},
-    storage::{Checkpoint, Layers},
+    storage::{Bulk, Checkpoint, Layers},
 };
 
 /// A group takes no more batches once it is this long.
@@ -59,27 +63,11 @@ struct Frozen {
     awaits: u64,
 }
 
-/// The versions of a batch.
-#[derive(Clone, Copy)]
-pub(super) enum Rows<'a> {
-    Plain(&'a Batch<'a>),
-    Drafted(&'a Batch<'a>, &'a Draft),
-}
-
-impl Rows<'_> {
-    #[inline]
-    fn for_each(self, commit_ts: Timestamp, mut visit: impl FnMut(&Version<'_>)) {
-        match self {
-            Self::Plain(batch) => batch.for_each_version_at(commit_ts, commit_ts, |it| visit(it)),
-            Self::Drafted(_, draft) => draft.for_each_version(commit_ts, visit),
-        }
-    }
-}
-
 pub struct Committer<E: Env> {
     context: Rc<Context<E>>,
     layers: Rc<Layers<E>>,
     segments: Rc<Segments<E>>,
+    headroom: Rc<Headroom<E>>,
     progress: Rc<Progress>,
     sequencer: RefCell<Sequencer<E>>,
     /// How many batches have been admitted.
@@ -99,7 +87,8 @@ pub struct Committer<E: Env> {
     last_write: Cell<Duration>,
     is_sealed: Cell<bool>,
     is_checkpoint_requested: Cell<bool>,
-    is_making_room: Cell<bool>,
+    /// While a batch is partly in the group.
+    is_paused: Cell<bool>,
     work: Signal,
 }
 
@@ -115,6 +104,7 @@ impl<E: Env> Committer<E> {
             context: Rc::clone(context),
             layers: Rc::clone(layers),
             segments: Rc::clone(segments),
+            headroom: Headroom::new(context, segments),
             progress: Rc::default(),
             durable: sequencer.ledger.clone().into(),
             sequencer: sequencer.into(),
@@ -130,7 +120,7 @@ impl<E: Env> Committer<E> {
             last_write: now.into(),
             is_sealed: wal.as_ref().is_none_or(WalWriter::is_sealed).into(),
             is_checkpoint_requested: false.into(),
-            is_making_room: false.into(),
+            is_paused: false.into(),
             work: Signal::default(),
         });
         committer.progress.advance(0, frontier);
@@ -203,9 +193,9 @@ impl<E: Env> Committer<E> {
     }
 
     /// The catalog has taken a bulk commit, and its source's position with it.
-    pub fn record_bulk(&self, commit_ts: Timestamp, provenance: &Provenance) {
-        self.sequencer.borrow_mut().ledger.apply_load(commit_ts, provenance);
-        self.durable.borrow_mut().apply_load(commit_ts, provenance);
+    pub fn record_bulk(&self, commit_ts: Timestamp, Bulk { provenance, deleted, .. }: &Bulk) {
+        self.sequencer.borrow_mut().ledger.apply_load(commit_ts, provenance, *deleted);
+        self.durable.borrow_mut().apply_load(commit_ts, provenance, *deleted);
         // Any of its rows may be about to expire.
         self.soonest_expiry.set(commit_ts);
     }
@@ -257,16 +247,22 @@ impl<E: Env> Committer<E> {
 
     /// `commit_ts` must be open, and the WAL must have room for the group with this batch.
     #[inline]
-    pub(super) fn enqueue(
+    pub(super) fn enqueue<'v>(
         &self,
-        commit_ts: Timestamp,
-        receipt: Option<&Receipt<'_>>,
-        answer: Option<Answer>,
-        rows: Rows<'_>,
+        entry: &Entry<'_>,
+        batch: &Batch<'_>,
+        versions: impl Iterator<Item = Version<'v>>,
     ) -> Ticket {
-        let (sequencer, group) = (&mut *self.sequencer.borrow_mut(), &mut *self.group.borrow_mut());
-        let (Rows::Plain(batch) | Rows::Drafted(batch, _)) = rows;
         batch.prefetch_in(self.layers.active().delta());
+        self.begin(entry);
+        versions.for_each(|version| self.add(entry, &version));
+        self.finish(entry, batch)
+    }
+
+    /// The first step of [`enqueue`](Self::enqueue). Only a pause allows a wait between the steps.
+    #[inline]
+    pub(super) fn begin(&self, Entry { receipt, answer, .. }: &Entry<'_>) {
+        let (sequencer, group) = (&mut *self.sequencer.borrow_mut(), &mut *self.group.borrow_mut());
         self.admitted.update(|admitted| admitted + 1);
         if let Some(receipt) = receipt {
             let start = group.len();
@@ -276,16 +272,41 @@ impl<E: Env> Committer<E> {
         }
         if let Some(answer) = answer {
             answer.encode(group);
-            sequencer.ledger.answers.record(&answer);
+            sequencer.ledger.answers.record(answer);
         }
-        match receipt {
+    }
+
+    #[inline]
+    pub(super) fn add(&self, entry: &Entry<'_>, version: &Version<'_>) {
+        let group = &mut *self.group.borrow_mut();
+        match &entry.receipt {
             Some(receipt) if self.layers.clock() == Clock::Source => {
-                rows.for_each(commit_ts, |version| {
-                    row::encode(version, group);
-                    let parked =
-                        sequencer.waiting.park(version, receipt.partition, self.position.get());
-                    parked.expect("its note was encoded just now");
-                });
+                row::encode(version, group);
+                let waiting = &mut self.sequencer.borrow_mut().waiting;
+                let parked = waiting.park(version, receipt.partition, self.position.get());
+                parked.expect("its note was encoded just now");
+            }
+            _ => {
+                group.extend_from_slice(self.layers.active().append(version));
+                self.soonest_expiry.update(|soonest| soonest.min(version.expires_at));
+            }
+        }
+    }
+
+    /// On a source clock, the oldest commit that has closed, for the caller to put in the delta.
+    pub(super) fn take_closed(&self) -> Option<(Timestamp, Draft)> {
+        let sequencer = &mut *self.sequencer.borrow_mut();
+        let barrier = self.layers.barriers.first_above(sequencer.clock());
+        sequencer
+            .waiting
+            .release(sequencer.ledger.frontier().min(barrier.unwrap_or(Timestamp::MAX)))
+    }
+
+    #[inline]
+    pub(super) fn finish(&self, entry: &Entry<'_>, batch: &Batch<'_>) -> Ticket {
+        let (sequencer, commit_ts) = (&mut *self.sequencer.borrow_mut(), entry.commit_ts);
+        match &entry.receipt {
+            Some(receipt) if self.layers.clock() == Clock::Source => {
                 if receipt.is_barrier && commit_ts > sequencer.clock() {
                     let logged_from = self.position.get();
                     sequencer.waiting.park_barrier(commit_ts, receipt.partition, logged_from);
@@ -295,21 +316,23 @@ impl<E: Env> Committer<E> {
                 }
                 self.release(sequencer);
             }
-            _ => {
+            receipt => {
                 assert!(sequencer.clock() < commit_ts, "the clock never goes back");
-                rows.for_each(commit_ts, |version| {
-                    group.extend_from_slice(self.layers.active().append(version));
-                    self.soonest_expiry.update(|soonest| soonest.min(version.expires_at));
-                });
                 sequencer.advance(commit_ts);
-                if receipt.is_some_and(|receipt| receipt.is_barrier) {
+                if receipt.as_ref().is_some_and(|receipt| receipt.is_barrier) {
                     self.freeze_at_barrier(sequencer);
                 }
             }
         }
         self.context.tally(|written| written.user_bytes += batch.user_bytes as u64);
         self.work.notify();
-        self.settle(Verdict::Commits(commit_ts))
+        self.settle(Verdict::Commits(commit_ts)).having_deleted(entry.deleted)
+    }
+
+    /// Until the answer is dropped, the group may grow by `bytes`, and is not written.
+    pub(super) fn pause(&self, bytes: usize) -> Raised<'_> {
+        self.group.borrow_mut().reserve(bytes);
+        Raised::new(&self.is_paused, &self.work)
     }
 
     #[inline]
@@ -335,7 +358,7 @@ impl<E: Env> Committer<E> {
             let has_group = || self.admitted.get() > self.progress.durable();
             let has_chore =
                 || self.context.has_ended() || self.is_seal_due() || self.is_checkpoint_due();
-            self.work.wait_until(|| has_group() || has_chore()).await;
+            self.work.wait_until(|| !self.is_paused.get() && (has_group() || has_chore())).await;
 
             let through = self.admitted.get();
             let written = if !self.context.is_sound() {
@@ -363,11 +386,7 @@ impl<E: Env> Committer<E> {
         }
     }
 
-    async fn commit_group(
-        self: &Rc<Self>,
-        wal: &mut WalWriter<E>,
-        payload: &mut Vec<u8>,
-    ) -> Result<()> {
+    async fn commit_group(&self, wal: &mut WalWriter<E>, payload: &mut Vec<u8>) -> Result<()> {
         let Context { env, disk, .. } = &*self.context;
         payload.clear();
         mem::swap(payload, &mut self.group.borrow_mut());
@@ -403,7 +422,7 @@ impl<E: Env> Committer<E> {
         disk.spend(BLOCK_BYTES as u64);
         payload.clear();
         payload.shrink_to(MAX_GROUP_BYTES);
-        self.keep_headroom();
+        self.headroom.keep();
         Ok(())
     }
 
@@ -469,29 +488,6 @@ impl<E: Env> Committer<E> {
         !self.is_sealed.get()
             && self.context.env.uptime() - self.last_write.get() >= SEAL_AFTER
             && self.segments.has_room(0)
-    }
-
-    /// Makes the next segment ahead of need.
-    fn keep_headroom(self: &Rc<Self>) {
-        self.segments.set_frugal(self.context.disk.is_tight());
-        if self.segments.has_room(self.segments.headroom_bytes())
-            || self.is_making_room.replace(true)
-        {
-            return;
-        }
-        let committer = Rc::clone(self);
-        self.context.spawn(async move {
-            // A writer that runs out of room asks for itself, and hears of any error.
-            let _ = committer.make_headroom().await;
-            committer.is_making_room.set(false);
-        });
-    }
-
-    /// Measures first, so that puts stop within a segment of others filling the disk.
-    async fn make_headroom(&self) -> Result<()> {
-        self.context.disk.measure().await?;
-        self.segments.set_frugal(self.context.disk.is_tight());
-        self.segments.make_room(self.segments.headroom_bytes()).await
     }
 }
 

@@ -3,7 +3,12 @@
 mod admission;
 mod backlog;
 mod committer;
+mod entry;
+mod exclusive;
+mod flag;
 mod flush_policy;
+mod headroom;
+mod judge;
 mod modalities;
 mod path;
 mod room;
@@ -14,6 +19,7 @@ mod waiting;
 pub use self::{
     admission::Admission,
     committer::{Committer, Recovered},
+    exclusive::{Admitted, Oversized},
     flush_policy::flush_bytes,
     modalities::Modalities,
     path::WritePath,

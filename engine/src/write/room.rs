@@ -26,6 +26,7 @@ use super::{
 };
 use crate::{
     budgets::WAITING_SHARE,
+    catalog::ANSWER_BYTES,
     instance::{Chore, Context},
     resolve::Batch,
     storage::Layers,
@@ -77,9 +78,18 @@ impl<E: Env> Room<E> {
         }
     }
 
-    /// `row_bytes` is what the batch will add to the WAL.
+    /// For a batch that is enqueued in the same turn.
+    #[inline]
+    pub fn take(&self, batch: &Batch<'_>, row_bytes: usize) -> Result<(), Shortage> {
+        self.shortage(batch, row_bytes).map_or(Ok(()), Err)?;
+        self.context.disk.spend(batch.disk_bytes(with_answer(batch, row_bytes)));
+        Ok(())
+    }
+
+    /// `row_bytes` is what the batch will add to the WAL, beside its answer.
     #[inline]
     pub fn shortage(&self, batch: &Batch<'_>, row_bytes: usize) -> Option<Shortage> {
+        let row_bytes = with_answer(batch, row_bytes);
         let disk_bytes = batch.has_puts.then(|| batch.disk_bytes(row_bytes));
         let group_bytes = self.committer.group_bytes();
         if let Some(bytes) = disk_bytes.filter(|&bytes| !self.context.disk.allows(bytes)) {
@@ -180,4 +190,9 @@ impl<E: Env> Room<E> {
         self.segments.trim(true).await?;
         disk.request(bytes).await
     }
+}
+
+#[inline]
+fn with_answer(batch: &Batch<'_>, row_bytes: usize) -> usize {
+    row_bytes + batch.id.map_or(0, |_| ANSWER_BYTES)
 }

@@ -61,7 +61,9 @@ impl<E: Env> Sequencer<E> {
     pub fn advance(&mut self, through: Timestamp) {
         if self.ledger.clock() == Clock::Source {
             let mut active = self.layers.active();
-            self.waiting.release(through, |version| _ = active.append(version));
+            while let Some((commit_ts, draft)) = self.waiting.release(through) {
+                draft.versions(commit_ts).for_each(|version| _ = active.append(&version));
+            }
         }
         self.clock = through.max(self.clock);
     }

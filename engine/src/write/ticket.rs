@@ -80,8 +80,8 @@ pub(super) enum Verdict {
     Commits(Timestamp),
     /// It changes nothing, since its original had come by this commit.
     Repeats(Timestamp),
-    /// It changes nothing, since an earlier try of it was stored by this commit.
-    Retries(Timestamp),
+    /// It changes nothing, since an earlier try of it was stored, with this answer.
+    Retries(Ack),
     Refused(Error),
 }
 
@@ -98,7 +98,8 @@ pub struct Ticket {
 impl Ticket {
     #[inline]
     pub(super) fn new(progress: &Rc<Progress>, awaits: u64, verdict: Verdict) -> Self {
-        Self { progress: Rc::clone(progress), awaits, verdict, deleted: None }
+        let deleted = if let Verdict::Retries(ack) = &verdict { ack.deleted } else { None };
+        Self { progress: Rc::clone(progress), awaits, verdict, deleted }
     }
 
     /// With how many documents the batch's filters have deleted.
@@ -150,7 +151,8 @@ impl Ticket {
     pub fn outcome(&self) -> Option<Result<Timestamp>> {
         if self.awaits <= self.progress.durable() {
             return Some(match &self.verdict {
-                Verdict::Commits(at) | Verdict::Repeats(at) | Verdict::Retries(at) => Ok(*at),
+                Verdict::Commits(at) | Verdict::Repeats(at) => Ok(*at),
+                Verdict::Retries(ack) => Ok(ack.commit_ts),
                 Verdict::Refused(error) => Err(error.clone()),
             });
         }

@@ -21,7 +21,8 @@ pub struct Waiting {
 }
 
 struct Parked {
-    draft: Draft,
+    /// Shared only with the helper of a batch that keeps all others out.
+    draft: Arc<Draft>,
     bytes: u64,
     /// Replay from here finds all of it.
     logged_from: Position,
@@ -37,7 +38,7 @@ impl Waiting {
     }
 
     /// The open commit, where there is only one partition.
-    pub fn latest(&self) -> Option<(Timestamp, &Draft)> {
+    pub fn latest(&self) -> Option<(Timestamp, &Arc<Draft>)> {
         self.parked.last_key_value().map(|(&(commit_ts, _), parked)| (commit_ts, &parked.draft))
     }
 
@@ -55,7 +56,7 @@ impl Waiting {
         let parked = self.place(version.id.commit_ts, partition, logged_from);
         let bytes = (CHANGE_BYTES + version.key.len() + version.content_bytes()) as u64;
         parked.bytes += bytes;
-        let absorbed = parked.draft.absorb(version);
+        let absorbed = Arc::make_mut(&mut parked.draft).absorb(version);
         self.memory.grow_to(self.memory.bytes() + bytes);
         absorbed
     }
@@ -71,23 +72,23 @@ impl Waiting {
         partition: u32,
         logged_from: Position,
     ) -> &mut Parked {
-        let fresh = || Parked { draft: Draft::default(), bytes: 0, logged_from };
+        let fresh = || Parked { draft: Arc::default(), bytes: 0, logged_from };
         self.parked.entry((commit_ts, partition)).or_insert_with(fresh)
     }
 
-    /// Gives up every commit at or below `through`, oldest first.
-    pub fn release(&mut self, through: Timestamp, mut append: impl FnMut(&Version<'_>)) {
-        while let Some(&(commit_ts, _)) = self.parked.keys().next().filter(|it| it.0 <= through) {
-            let mut whole: Option<Draft> = None;
-            while let Some(entry) = self.parked.first_entry().filter(|it| it.key().0 == commit_ts) {
-                let Parked { draft, bytes, .. } = entry.remove();
-                self.memory.shrink_by(bytes);
-                match &mut whole {
-                    Some(whole) => whole.extend(draft),
-                    None => whole = Some(draft),
-                }
+    /// Gives up the oldest commit, if it is at or below `through`.
+    pub fn release(&mut self, through: Timestamp) -> Option<(Timestamp, Draft)> {
+        let &(commit_ts, _) = self.parked.keys().next().filter(|it| it.0 <= through)?;
+        let mut whole: Option<Draft> = None;
+        while let Some(entry) = self.parked.first_entry().filter(|it| it.key().0 == commit_ts) {
+            let Parked { draft, bytes, .. } = entry.remove();
+            self.memory.shrink_by(bytes);
+            let draft = Arc::unwrap_or_clone(draft);
+            match &mut whole {
+                Some(whole) => whole.extend(draft),
+                None => whole = Some(draft),
             }
-            whole.unwrap_or_default().for_each_version(commit_ts, &mut append);
         }
+        Some((commit_ts, whole?))
     }
 }

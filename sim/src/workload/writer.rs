@@ -82,6 +82,8 @@ pub async fn admit(
 ) -> Result<Option<Ticket>> {
     let ops: Vec<_> = batch.iter().map(Change::to_op).collect();
     let write = Write { ops: &ops, provenance: Some(provenance) };
+    // A batch that keeps others out has its timestamp from when it began to.
+    let arrived = stage.now();
     let admitted = match collection.try_write(write)? {
         Some(ticket) => Ok(ticket),
         None => collection.write(write, stage.node.deadline()).await,
@@ -113,7 +115,7 @@ pub async fn admit(
         batch,
         provenance,
         &ticket,
-        Readings { now, ceiling: subject.clock_ceiling(now) },
+        Readings { now: arrived.min(now), ceiling: subject.clock_ceiling(now) },
     );
     if ticket.tentative_ts().is_some() {
         batch.iter().for_each(|change| stage.note(change.kind()));

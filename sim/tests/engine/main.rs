@@ -18,6 +18,8 @@ mod failed_commits;
 mod fencing;
 mod full_disk;
 mod imports;
+mod large_batches;
+mod large_deletes;
 mod loads;
 mod merges;
 mod modalities;

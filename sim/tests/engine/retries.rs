@@ -14,12 +14,12 @@ use crate::{
 const INCREMENT: &[u8] = br#"{"increment":1}"#;
 
 impl Client<'_> {
-    fn first_try(self, client: u64, number: u64) -> Provenance {
+    pub fn first_try(self, client: u64, number: u64) -> Provenance {
         let id = WriteId { client, number, sent_at: self.rig.world.now(), ..WriteId::default() };
         Provenance { id: Some(id), ..Provenance::default() }
     }
 
-    fn second_try(self, first: &Provenance) -> Provenance {
+    pub fn second_try(self, first: &Provenance) -> Provenance {
         sent_before_to(self.status().id, first)
     }
 

@@ -4,17 +4,12 @@
 //! flush that publishes it makes a second, over only the keys that have been written since. Where
 //! that changes the outcome, one more set *amends* the commit with a later version of the key.
 
-use std::{io::Write, sync::Arc};
+use std::sync::Arc;
 
-use esker_index::{
-    Access, Build, Chain, Erasure, Erasures, ExtentSet, Garbage, HashedKey, Input, Read, Run,
-    Source, bulk_set, on_helper,
-};
+use esker_index::{Access, Chain, Erasure, Erasures, ExtentSet, HashedKey, Read, Run, Source};
 use esker_io::{Env, Lane};
-use esker_model::{
-    Annotation, COMMIT_NOTE_KEY, CommitNote, KeyRange, Result, Timestamp, Version, VersionId,
-};
-use esker_nrt::{Delta, DeltaWriter, VisibleCache};
+use esker_model::{Annotation, COMMIT_NOTE_KEY, CommitNote, KeyRange, Result, Timestamp, Version};
+use esker_nrt::{Delta, VisibleCache};
 
 use super::{
     Arrival,
@@ -25,12 +20,14 @@ use crate::{
     catalog::SetEntry,
     instance::{CatalogKeeper, Context},
     read::ReadState,
-    resolve::{batch::in_key, draft::Change, prior::Prior, register::Register},
+    resolve::{
+        batch::in_key,
+        draft::Change,
+        prior::Prior,
+        register::Register,
+        sets::{Rows, SetWriter},
+    },
 };
-
-/// The rows of a set take at most one part in this many of the memory budget, and of a set's cap.
-const MEMORY_PARTS: u64 = 8;
-const CAP_PARTS: u64 = 2;
 
 /// All that a load has been given.
 pub struct Staged {
@@ -128,29 +125,6 @@ fn of_sets(state: &ReadState, sets: Vec<Arc<ExtentSet>>) -> ReadState {
     }
 }
 
-/// The versions of one set, in the order of their keys.
-struct Rows {
-    buffer: DeltaWriter,
-    count: u32,
-    max_bytes: u64,
-}
-
-impl Rows {
-    fn next_id(&mut self) -> VersionId {
-        self.count += 1;
-        VersionId { commit_ts: Timestamp(1), position: self.count }
-    }
-
-    fn push(&mut self, key: &[u8], change: &Change) {
-        let id = self.next_id();
-        self.buffer.append(&change.version(id, key));
-    }
-
-    fn is_full(&self) -> bool {
-        self.count > 0 && self.buffer.delta().memory_bytes() >= self.max_bytes
-    }
-}
-
 impl Pass {
     /// Writes its sets, which have no timestamp yet, and adds each to `written`. `go_on` may stop it.
     pub async fn write<E: Env>(
@@ -160,42 +134,17 @@ impl Pass {
         written: &mut Vec<SetEntry>,
         go_on: impl Fn() -> Result<()>,
     ) -> Result<()> {
-        let (pass, config) = (Arc::new(self), context.config());
-        let max_bytes = (config.flush.bytes.min(config.memory.budget / MEMORY_PARTS))
-            .min(catalog.current().merge.policy(config).max_set_bytes / CAP_PARTS);
-        let made = pass.first.iter().flat_map(|(_, made)| made);
-        let older: Arc<[_]> = pass.stored.sets.iter().chain(made.clone()).cloned().collect();
-        let mut keys_before: usize = made.map(|set| set.key_count() as usize).sum();
-        let mut next = Some(COMMIT_NOTE_KEY.to_vec());
-        while let Some(start) = next {
-            go_on()?;
-            let (ours, buffer) = (Arc::clone(&pass), DeltaWriter::new(&context.host.budgets.loads));
-            let fill = move || -> Result<_> {
-                let mut rows = Rows { buffer, count: 0, max_bytes };
-                let next = on_helper(|_| ours.fill(&start, &mut rows))?;
-                Ok((next, rows.count, Arc::clone(rows.buffer.delta())))
-            };
-            let (count, rows);
-            (next, count, rows) = context.env.offload(lane, fill).await?;
-            if count == 0 {
-                break;
-            }
-            context.disk.request(rows.memory_bytes()).await?;
-            let (older, reader) = (Arc::clone(&older), Arc::clone(&pass.stored.reader));
-            let build = move |salt, out: &mut dyn Write| {
-                on_helper(|access| {
-                    let sorted = rows.sorted_runs(access)?.next().expect("it has rows");
-                    let source = &bulk_set(&sorted, keys_before)?;
-                    let supersessions = Chain(&older).superseded_by_bulk(source)?;
-                    let inputs = vec![Input { source, garbage: Garbage::default() }];
-                    Ok(Build { inputs, supersessions, reader: &reader, salt }.write(out)?)
-                })
-            };
-            let entry = written.push_mut(catalog.files.write(lane, build).await?.entry);
-            context.tally(|written| written.load_bytes += entry.bytes);
-            keys_before += count as usize;
-        }
-        Ok(())
+        let made = self.first.iter().flat_map(|(_, made)| made);
+        let writer = SetWriter {
+            context,
+            catalog,
+            lane,
+            reader: Arc::clone(&self.stored.reader),
+            older: self.stored.sets.iter().chain(made.clone()).cloned().collect(),
+            keys_before: made.map(|set| set.key_count() as usize).sum(),
+            has_puts: true,
+        };
+        writer.write(move |start, rows| self.fill(start, rows), written, go_on).await
     }
 
     /// Resolves the keys from `start` on, and gives the first that `rows` has no room for.
@@ -225,7 +174,7 @@ impl Pass {
                 CommitNote { erased, author, ..CommitNote::default() }.encode().map(Into::into);
             let commit_note =
                 Version { note, ..Version::tombstone(rows.next_id(), COMMIT_NOTE_KEY) };
-            rows.buffer.append(&commit_note);
+            rows.push_version(commit_note);
         }
         let runs = [staged, &deletes.sets_to_search(&self.stored)].concat();
         deletes.spans.walk((&runs, staged.len()), start, |key, holders| {
