@@ -12,7 +12,8 @@ pub const COMMIT_NOTE_KEY: &[u8] = b"";
 pub struct Note {
     /// `None` stands for the collection itself, with the commit's timestamp as its clock.
     pub author: Option<Author>,
-    /// The latest author of what it holds, if that is later than the author of its commit.
+    /// The latest author of what it holds, if that is later than the author of its commit, or if
+    /// the commit has only restated it.
     pub outranked_by: Option<Author>,
     pub crdt: Option<CrdtNote>,
     // The members below are stored after the others, and only if they are not the defaults.

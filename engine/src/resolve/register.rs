@@ -92,6 +92,10 @@ impl Register {
         self.has_version
     }
 
+    pub fn floor(&self) -> Option<&Author> {
+        self.floor.as_ref()
+    }
+
     pub fn has_lives(&self) -> bool {
         !self.lives.is_empty()
     }

@@ -244,7 +244,12 @@ impl Pass {
         if self.load.deletes.cover(key) != Cover::Outside {
             register.raise_floor(author);
         }
+        let floor = register.floor().cloned();
         let mut version = register.into_version(author, None, reader)?;
+        if version.note.crdt.is_none() {
+            // A write between the two passes may be earlier than this commit, and must rank so.
+            version.note.outranked_by = floor.filter(|floor| floor != author);
+        }
         version.note.is_restated = true;
         Ok(self.signed(version))
     }

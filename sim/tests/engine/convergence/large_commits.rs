@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use esker_io::Lane;
-use esker_model::{Author, KeyRange, Op};
+use esker_model::{Author, Birth, CrdtOp, KeyRange, Op};
 use fastrand::Rng;
 
 use super::site::{Site, authored};
@@ -87,4 +87,33 @@ fn what_is_written_while_its_sets_are_built_is_kept_however_soon_deletes_are_for
     client.compact(Some(site.rig.world.now())).unwrap();
     site.rig.restart();
     client.assert_shows(None, &expected);
+}
+
+#[test]
+fn a_put_between_its_two_passes_still_loses_to_a_later_one() {
+    let site = Site::new(&mut Rng::with_seed(0), &[]);
+    let born = site.client().write(&[Op::crdt(b"k", INCREMENT)]).unwrap();
+    let far = |minutes| {
+        let clock = born.saturating_add(Duration::from_mins(minutes));
+        Author { clock, origin: format!("far{minutes}") }
+    };
+    let life = Birth { by: Author { clock: born, origin: site.origin.clone() }, after: None };
+    let delta = CrdtOp::parse(DELTA).unwrap();
+    let (join, provenance) = (delta.with_life(Some(life)).to_json(), authored(&far(2)));
+
+    site.rig.world.stall(Lane::Bulk);
+    let (collection, deadline) = (site.client().open().unwrap(), site.rig.node().deadline());
+    let published = site.rig.begin(async move {
+        let (loads, id) = (collection.loads(), collection.loads().begin()?.load);
+        loads.add(id, 0, None, &[Op::crdt(b"k", &join)]).await?;
+        loads.publish(id, provenance, deadline).await
+    });
+    site.rig.sleep(100);
+    site.client().put("k", r#"{"n":1}"#);
+    site.rig.world.release();
+    site.rig.sleep(100);
+    published.take().unwrap().unwrap();
+
+    site.client().send(&authored(&far(1)), &[Op::put(b"k", br#"{"n":2}"#)]).unwrap();
+    assert_eq!(site.client().get("k").unwrap().as_deref(), Some(r#"{"n":2}"#));
 }
