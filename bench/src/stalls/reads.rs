@@ -96,5 +96,5 @@ fn scan_past(
 
 fn median_millis(mut read: impl FnMut() -> Result<()>) -> Result<f64> {
     let times = (0..ROUNDS).map(|_| Ok(millis(&mut read)?.1)).collect::<Result<Vec<_>>>()?;
-    Ok(median(times.into_iter()))
+    Ok(median(times))
 }
