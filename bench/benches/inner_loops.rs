@@ -4,7 +4,10 @@ use std::{hint::black_box, io, ops::Range, sync::Arc};
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use esker_bench::dataset::{self, Dataset};
-use esker_index::{Access, Build, Chain, ExtentSet, Garbage, HashedKey, Input, KeyMerge, Run};
+use esker_index::{
+    Access, Chain, Columns, ExtentSet, HashedKey, Heap, Input, KeyMerge, Recipe, RowPolicy, Run,
+    Supersessions,
+};
 use esker_model::{FieldReader, Op, Pages, Schema, Timestamp, Version, VersionId};
 use esker_nrt::{Account, DeltaWriter};
 use esker_proto::{Command, Frame, Request, Row, RowsWriter};
@@ -41,13 +44,28 @@ fn delta(data: &Dataset, layer: u32) -> DeltaWriter {
         writer.append(&Version {
             note: None,
             id: VersionId { commit_ts: Timestamp(position + 1), position: 0 },
-            key: &dataset::key(number),
+            key: dataset::key(number)[..].into(),
             body: Some(body.as_slice().into()),
             vector: None,
             expires_at: Timestamp::MAX,
         });
     }
     writer
+}
+
+/// A set in one file, whose rows a merge has to write again.
+fn recipe() -> Recipe {
+    let rows = RowPolicy { compresses: true, ..RowPolicy::TEMPORARY };
+    Recipe {
+        reader: FieldReader::new(Schema::default()).into(),
+        rows,
+        workspace: Heap::workspace(),
+    }
+}
+
+fn flush(writer: &DeltaWriter, older: &[Arc<ExtentSet>], out: &mut dyn io::Write) {
+    let planned = Arc::clone(writer.delta()).plan_set(Chain(older), recipe());
+    planned.unwrap().write_set(SALT, out).unwrap();
 }
 
 fn protocol(criterion: &mut Criterion) {
@@ -79,7 +97,7 @@ fn protocol(criterion: &mut Criterion) {
 
 fn deltas(criterion: &mut Criterion) {
     let (data, mut group) = (data(), criterion.benchmark_group("delta"));
-    let (writer, reader) = (delta(&data, 0), FieldReader::new(Schema::default()));
+    let writer = delta(&data, 0);
     group.bench_function("get", |bencher| {
         bencher.iter(|| {
             let key = dataset::key(data.scattered(fastrand::u32(..KEYS_A_LAYER).into()));
@@ -88,23 +106,16 @@ fn deltas(criterion: &mut Criterion) {
     });
     group.sample_size(20).throughput(Throughput::Elements(KEYS_A_LAYER.into()));
     group.bench_function("append", |bencher| bencher.iter(|| delta(&data, 0)));
-    group.bench_function("flush", |bencher| {
-        bencher
-            .iter(|| writer.delta().write_set(Chain(&[]), &reader, SALT, &mut io::sink()).unwrap())
-    });
+    group.bench_function("flush", |bencher| bencher.iter(|| flush(&writer, &[], &mut io::sink())));
 }
 
 fn sets(criterion: &mut Criterion) {
-    let (data, mut sets, reader) = (data(), Vec::new(), FieldReader::new(Schema::default()));
+    let (data, mut sets) = (data(), Vec::new());
     for layer in 0..LAYERS {
         let mut file = Vec::new();
-        delta(&data, layer).delta().write_set(Chain(&sets), &reader, SALT, &mut file).unwrap();
-        let set = ExtentSet::open(
-            layer.to_string(),
-            esker_model::FileBytes::fixed(file),
-            Arc::new(InMemory),
-            SALT,
-        );
+        flush(&delta(&data, layer), &sets, &mut file);
+        let mapped = (esker_model::FileBytes::fixed(file), Arc::new(InMemory) as _);
+        let set = ExtentSet::open(layer.to_string(), mapped, SALT, Vec::new());
         sets.push(Arc::new(set.unwrap()));
     }
     let (chain, any_number) = (Chain(&sets), || fastrand::u32(..data.keys()));
@@ -113,7 +124,11 @@ fn sets(criterion: &mut Criterion) {
     group.bench_function("get", |bencher| {
         bencher.iter(|| {
             let key = dataset::key(any_number());
-            chain.winner(HashedKey::new(&key), Timestamp::MAX, Access::Core).unwrap().unwrap().id
+            chain
+                .winner(HashedKey::new(&key), Timestamp::MAX, Columns::All, Access::Core)
+                .unwrap()
+                .unwrap()
+                .id
         })
     });
     group.bench_function("walk 100 keys", |bencher| {
@@ -132,15 +147,9 @@ fn sets(criterion: &mut Criterion) {
     group.sample_size(20).throughput(Throughput::Elements(data.keys().into()));
     group.bench_function("merge", |bencher| {
         bencher.iter(|| {
-            let inputs =
-                sets.iter().map(|set| Input { source: &**set, garbage: Garbage::default() });
-            let build = Build {
-                inputs: inputs.collect(),
-                supersessions: Vec::new(),
-                reader: &reader,
-                salt: SALT,
-            };
-            build.write(&mut io::sink()).unwrap()
+            let inputs = sets.iter().map(|set| Input::whole(set.clone())).collect();
+            let planned = recipe().plan(inputs, Supersessions::new(&Heap::workspace()));
+            planned.unwrap().write_set(SALT, &mut io::sink()).unwrap()
         })
     });
 }

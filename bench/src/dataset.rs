@@ -24,6 +24,8 @@ pub struct Dataset {
     keys: u32,
     body_bytes: usize,
     noise: Vec<u8>,
+    /// Whether bodies repeat each other's noise, or each disguises it in its own way.
+    compresses: bool,
 }
 
 /// `key:000000000042`, so that keys sort by their numbers.
@@ -48,7 +50,11 @@ impl Dataset {
         );
         let mut random = fastrand::Rng::with_seed(0);
         let noise = iter::repeat_with(|| random.u8(..)).take(NOISE_STARTS + body_bytes).collect();
-        Ok(Self { keys, body_bytes, noise })
+        Ok(Self { keys, body_bytes, noise, compresses: false })
+    }
+
+    pub fn compressible(self) -> Self {
+        Self { compresses: true, ..self }
     }
 
     pub fn keys(&self) -> u32 {
@@ -78,12 +84,13 @@ impl Dataset {
         (KeyRange::prefix(prefix), first..self.keys.min(first + width))
     }
 
-    /// Replaces the contents of `body`, with bytes that do not compress.
+    /// Replaces the contents of `body`.
     pub fn write_body(&self, number: u32, generation: Generation, body: &mut Vec<u8>) {
         body.clear();
         body.extend_from_slice(&number.to_le_bytes());
         body.extend_from_slice(&generation.to_le_bytes());
         body.extend_from_slice(self.noise_of(number, generation));
+        self.disguise(number, generation, &mut body[HEADER_BYTES..]);
     }
 
     /// Checks every byte of an answer. With no generation `expected`, any will do.
@@ -99,16 +106,33 @@ impl Dataset {
         let word =
             |at: usize| u32::from_le_bytes([body[at], body[at + 1], body[at + 2], body[at + 3]]);
         let generation = word(4);
-        let is_intact =
-            word(0) == number && body[HEADER_BYTES..] == *self.noise_of(number, generation);
+        let (mask, noise) = (self.mask(number, generation), self.noise_of(number, generation));
+        let ((words, rest), (noise_words, noise_rest)) =
+            (body[HEADER_BYTES..].as_chunks(), noise.as_chunks());
+        let differences = iter::zip(words, noise_words)
+            .fold(0, |all, (a, b)| all | (u64::from_ne_bytes(*a) ^ u64::from_ne_bytes(*b) ^ mask));
+        let is_intact = word(0) == number && differences == 0 && rest == noise_rest;
         ensure!(is_intact, "key {number} has a body that was never written to it");
         let expected = expected.unwrap_or(generation);
         ensure!(generation == expected, "key {number} has generation {generation}, not {expected}");
         Ok(())
     }
 
+    fn disguise(&self, number: u32, generation: Generation, noise: &mut [u8]) {
+        let mask = self.mask(number, generation);
+        for word in noise.as_chunks_mut().0 {
+            *word = (u64::from_ne_bytes(*word) ^ mask).to_ne_bytes();
+        }
+    }
+
+    fn mask(&self, number: u32, generation: Generation) -> u64 {
+        let seed = u64::from(number) << 32 | u64::from(generation);
+        if self.compresses { 0 } else { fastrand::Rng::with_seed(seed).u64(..) }
+    }
+
     fn noise_of(&self, number: u32, generation: Generation) -> &[u8] {
-        let start = (number as usize * 31 + generation as usize * 1021) % NOISE_STARTS;
+        let starts = if self.compresses { self.body_bytes.min(NOISE_STARTS) } else { NOISE_STARTS };
+        let start = (number as usize * 31 + generation as usize * 1021) % starts;
         &self.noise[start..][..self.body_bytes - HEADER_BYTES]
     }
 }

@@ -1,4 +1,5 @@
-//! What the disk itself takes for a synced write: the floor under any durable commit.
+//! What the disk itself takes for a synced write, which is the floor under any durable commit, and
+//! for a read.
 
 use std::{
     fs::File,
@@ -24,6 +25,22 @@ pub fn time_synced_writes(dir: &Path, span: Duration) -> Result<Latencies> {
 /// The MiB a second of such writes, 1 MiB at a time.
 pub fn bandwidth(dir: &Path, span: Duration) -> Result<f64> {
     Ok(1e6 / time_writes(dir, 1 << 20, span)?.micros(50.0))
+}
+
+/// Reads one block at a time from all over a file, with `O_DIRECT`.
+pub fn time_reads(path: &Path, span: Duration) -> Result<Latencies> {
+    let flags = OFlags::RDONLY | OFlags::DIRECT | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(path, flags, Mode::empty())?);
+    let (blocks, mut block) =
+        (file.metadata()?.len() / BLOCK_BYTES as u64, AlignedBuf::zeroed(BLOCK_BYTES));
+    let (mut latencies, end) = (Latencies::default(), Instant::now() + span);
+    while let started = Instant::now()
+        && started < end
+    {
+        file.read_exact_at(&mut block, fastrand::u64(..blocks) * BLOCK_BYTES as u64)?;
+        latencies.record(started.elapsed());
+    }
+    Ok(latencies)
 }
 
 fn time_writes(dir: &Path, bytes: usize, span: Duration) -> Result<Latencies> {

@@ -24,6 +24,10 @@ impl Latencies {
         self.0.add(&other.0).expect("all have the same bounds");
     }
 
+    pub fn mean_micros(&self) -> f64 {
+        self.0.mean() / 1e3
+    }
+
     pub fn count(&self) -> u64 {
         self.0.len()
     }

@@ -7,11 +7,12 @@
 //! - `corpus`: documents with vectors, and queries for them.
 //! - `settings`: settings that leave flushes and merges to the benchmark.
 //! - `process`: what another process uses.
-//! - `disk`: the time of a synced write on the bare disk.
+//! - `disk`: the times of the bare disk.
 //! - `fill`: loads the data that a benchmark starts from.
 //! - `load`: the load generator.
 //! - `report`: the results, as a table, JSON and a page.
 //! - `rig`: starts servers and confines them to a CPU.
+//! - `paging`: reads of data that is larger than memory.
 //! - `embedded`: the engine in this process.
 //! - `reads`: times gets, scans and counts in process.
 //! - `bounds`: benchmarks of how read cost and memory grow.
@@ -33,6 +34,7 @@ pub mod history;
 pub mod ingest;
 pub mod latency;
 pub mod load;
+mod paging;
 pub mod process;
 mod reads;
 pub mod report;

@@ -1,6 +1,6 @@
 //! What another process uses, as /proc tells it.
 
-use std::{fs, time::Duration};
+use std::{fs, thread, time::Duration};
 
 use anyhow::{Context, Result};
 
@@ -24,6 +24,31 @@ impl Process {
     /// Resident memory that no file backs, so that the kernel cannot take it back.
     pub fn anonymous_mib(self) -> Result<f64> {
         self.status_mib("RssAnon:")
+    }
+
+    /// The most of that while `work` runs.
+    pub fn peak_anonymous_mib<T: Send>(
+        self,
+        work: impl FnOnce() -> Result<T> + Send,
+    ) -> Result<(f64, T)> {
+        thread::scope(|scope| {
+            let (worker, mut peak_mib) = (scope.spawn(work), 0.0f64);
+            while !worker.is_finished() {
+                peak_mib = peak_mib.max(self.anonymous_mib()?);
+                thread::sleep(Duration::from_millis(2));
+            }
+            Ok((peak_mib, worker.join().expect("the work does not panic")?))
+        })
+    }
+
+    /// What it has had read from the disk, and written to it, as the kernel counts them.
+    pub fn disk_bytes(self) -> Result<[u64; 2]> {
+        let counters = self.read("io")?;
+        let counter = |label| {
+            let count = counters.lines().find_map(|line| line.strip_prefix(label));
+            anyhow::Ok(count.context("the kernel does not count I/O")?.trim().parse()?)
+        };
+        Ok([counter("read_bytes:")?, counter("write_bytes:")?])
     }
 
     pub fn descriptors(self) -> Result<usize> {

@@ -48,6 +48,9 @@ pub struct RigOptions {
     /// Leaves out the peers whose names start so
     #[arg(long = "skip", value_name = "PEER", value_delimiter = ',')]
     pub skipped: Vec<String>,
+    /// A memory cgroup in which groups may be made, for the benchmarks of data larger than memory
+    #[arg(long, value_name = "DIR")]
+    pub cgroup: Option<PathBuf>,
     /// Divides sizes and times by N, to try things out. The limits are meant for the full size
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=100))]
     pub shrink: u32,
@@ -127,6 +130,24 @@ impl Rig {
         let mut limited = Command::new("sh");
         limited.arg("-c").arg(format!(r#"ulimit -n {limit} && exec "$0" "$@""#)).arg(&self.esker);
         self.serve(limited, &[self.server_cpu], &[], data, settings)
+    }
+
+    pub fn cgroup(&self) -> Option<&Path> {
+        self.options.cgroup.as_deref()
+    }
+
+    pub fn start_esker_in_cgroup(
+        &self,
+        group: &Path,
+        data: &Path,
+        settings: &[&str],
+    ) -> Result<Server> {
+        let mut joined = Command::new("sh");
+        joined
+            .args(["-c", r#"echo $$ > "$0/cgroup.procs" && exec "$@""#])
+            .arg(group)
+            .arg(&self.esker);
+        self.serve(joined, &[self.server_cpu], &[], data, settings)
     }
 
     fn serve(

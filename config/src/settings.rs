@@ -130,7 +130,7 @@ table!(Merge {
     enabled: bool = true,
     fan_out: usize = 4,
     #[serde(deserialize_with = "size")]
-    max_set_bytes: u64 = 256 * MIB,
+    max_set_bytes: u64 = 8192 * MIB,
 });
 
 table!(Retention {
@@ -188,6 +188,13 @@ pub enum Backend {
     Auto,
     Uring,
     Portable,
+}
+
+impl Config {
+    /// When a delta is full. The budget must have room for those that are being flushed, too.
+    pub fn flush_bytes(&self) -> u64 {
+        self.flush.bytes.min(self.memory.for_collection() / 4)
+    }
 }
 
 impl Memory {

@@ -1,9 +1,7 @@
 //! Answers to reads, encoded straight from storage into the output.
 
-use esker_engine::{Access, PageEnd, Read, Snapshot, Work};
-use esker_model::{
-    Annotation, Filter, Indexes, KeyRange, Note, ReadOptions, Result, Scan, Version, select,
-};
+use esker_engine::{Access, Columns, PageEnd, Read, Snapshot, Work};
+use esker_model::{Filter, Indexes, KeyRange, ReadOptions, Result, Scan, Version, select};
 use esker_proto::{Command, Reply, Row, RowsWriter};
 
 /// A read of documents at one snapshot.
@@ -43,6 +41,11 @@ impl<'a> Query<'a> {
     }
 
     #[inline]
+    pub fn columns(self) -> Columns {
+        if self.options().with_vector { Columns::All } else { Columns::Body }
+    }
+
+    #[inline]
     pub fn continuation(self) -> Option<&'a [u8]> {
         if let Self::Scan { scan, .. } = self { scan.continuation.as_deref() } else { None }
     }
@@ -67,7 +70,7 @@ impl<'a> Query<'a> {
                     };
                     bytes += version.content_bytes();
                     access.allow(Work::Bytes(bytes))?;
-                    push(&mut rows, &version, None, read)?;
+                    push(&mut rows, snapshot, &version, None, read)?;
                 }
                 rows.finish(None, None)?;
             }
@@ -75,7 +78,7 @@ impl<'a> Query<'a> {
                 let mut rows = RowsWriter::begin(out, id, snapshot.at());
                 let PageEnd { continuation, facets } =
                     snapshot.scan(scan, access, |version, score| {
-                        push(&mut rows, &version, score, read)
+                        push(&mut rows, snapshot, &version, score, read)
                     })?;
                 let as_json = || serde_json::to_vec(&facets).expect("facets have only string keys");
                 let facets = (!facets.is_empty()).then(as_json);
@@ -93,17 +96,17 @@ impl<'a> Query<'a> {
 #[inline]
 fn push(
     rows: &mut RowsWriter<'_>,
+    snapshot: &Snapshot,
     version: &Version<'_>,
     score: Option<f32>,
     read: &ReadOptions,
 ) -> Result<()> {
     let body = version.body.as_deref().unwrap_or_default();
     let selected = (!read.select.is_empty()).then(|| select(body, &read.select)).transpose()?;
-    let crdt = if read.with_state { Note::decode(version.note.as_deref())?.crdt } else { None };
-    let state =
-        crdt.map(|crdt| serde_json::to_vec(&crdt.state).expect("its maps have string keys"));
+    let crdt = if read.with_state { snapshot.crdt_state(version)? } else { None };
+    let state = crdt.map(|crdt| serde_json::to_vec(&crdt).expect("its maps have string keys"));
     rows.push(Some(Row {
-        key: version.key,
+        key: &version.key,
         commit_ts: version.id.commit_ts,
         body: selected.as_deref().unwrap_or(body),
         expires_at: version.expiry(),

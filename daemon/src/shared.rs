@@ -143,10 +143,12 @@ impl<N: Net> Shared<N> {
             open_collections: host.open_collections(),
             connections: self.connections.used_bytes() as usize,
             delta_bytes: host.delta_bytes(),
+            memory_used: host.budgeted_bytes(),
             memory_budget: host.config().memory.budget,
             spill_bytes: host.spill_bytes(),
             spill_budget: host.config().spill.budget,
             store: host.store_status(),
+            upgrading: host.upgrades(),
         }
     }
 }

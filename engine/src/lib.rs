@@ -20,6 +20,7 @@
 //! - `store`: the objects of a shared store, and the layout of a data directory.
 //! - `host`: what all cores share.
 //! - `instance`: an open collection's life, catalog swaps, files and shipping.
+//! - `upgrade`: rewrites the sets of format 1.
 //! - `resolve`: what a batch does to the keys that it names.
 //! - `storage`: an open collection's deltas and sets.
 //! - `write`: admission and commit.
@@ -55,6 +56,7 @@ mod snapshot;
 mod storage;
 mod store;
 mod turns;
+mod upgrade;
 mod upkeep;
 mod view;
 mod write;
@@ -62,7 +64,7 @@ mod write;
 pub use bulk::{Attempt, Loads};
 pub use catalog::IMPORT_LOAD;
 pub use collection::Collection;
-pub use esker_index::{Access, Read, Stop, Work};
+pub use esker_index::{Access, Columns, Read, Stop, Work};
 pub use host::{Host, Placement};
 pub use inspect::{Inspector, verify_data};
 pub use read::PageEnd;

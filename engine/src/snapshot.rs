@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use esker_index::{Access, HashedKey, KeyMerge, Matches, Read, Run, Work};
-use esker_model::{Filter, KeyRange, Result, Scan, Timestamp, Version};
+use esker_index::{Access, Columns, HashedKey, Matches, Read};
+use esker_model::{Crdt, Filter, KeyRange, Result, Scan, Timestamp, Version};
 
 use crate::{
     log::Log,
-    read::{Origin, PageEnd, PageWriter, ReadState, Search, Token, page, search, too_old},
+    read::{Origin, PageEnd, PageWriter, ReadState, Search, Token, Walk, page, search, too_old},
 };
 
 /// Its answers never change. It holds memory and files back, so it should not be kept for long.
@@ -15,6 +15,7 @@ use crate::{
 pub struct Snapshot {
     state: Arc<ReadState>,
     at: Timestamp,
+    columns: Columns,
 }
 
 impl Snapshot {
@@ -24,7 +25,13 @@ impl Snapshot {
         if at < state.horizon {
             return Err(too_old(at, state.horizon));
         }
-        Ok(Self { state, at })
+        Ok(Self { state, at, columns: Columns::All })
+    }
+
+    /// For gets and scans that have no use for some columns.
+    #[inline]
+    pub fn reading(self, columns: Columns) -> Self {
+        Self { columns, ..self }
     }
 
     #[inline]
@@ -50,9 +57,15 @@ impl Snapshot {
     }
 
     #[inline]
-    pub fn get(&self, key: &[u8], access: Access) -> Read<Option<Version<'_>>> {
-        let winner = self.state.winner(HashedKey::new(key), self.at, access)?;
-        Ok(winner.filter(|winner| self.state.shows(winner, self.at)))
+    pub fn get<'a>(&'a self, key: &'a [u8], access: Access) -> Read<Option<Version<'a>>> {
+        let winner = self.state.winner(HashedKey::new(key), self.at, self.columns, access)?;
+        let shown = winner.filter(|winner| self.state.shows(winner, self.at));
+        shown.map(|version| self.state.with_body(version, access)).transpose()
+    }
+
+    /// The state of a counter or a set that this snapshot has given.
+    pub fn crdt_state(&self, version: &Version<'_>) -> Result<Option<Crdt>> {
+        self.state.crdt_state(version)
     }
 
     pub fn count(&self, range: &KeyRange, filter: Option<&Filter>, access: Access) -> Read<u64> {
@@ -77,14 +90,15 @@ impl Snapshot {
         let (query, origin) = (page::query_hash(scan), self.state.origin);
         let token = scan.continuation.as_ref().map(|token| Token::decode(token, origin.id));
         let position = token.map(|token| token?.0.position_in(query, self.at)).transpose()?;
-        let page = PageWriter::new(scan.limit, access, &mut visit);
+        let page = PageWriter::new(&self.state, scan.limit, access, &mut visit);
         let (position, facets) = if scan.needs_indexes() {
             let (schema, rows) = (
                 self.state.reader.schema(),
                 (&scan.range, scan.filter.as_ref(), scan.range_statistics),
             );
-            let search =
-                |matches: Matches<'_>| Search { scan, schema, matches, position, page }.run();
+            let search = |matches: Matches<'_>| {
+                Search { scan, schema, matches, position, page, columns: self.columns }.run()
+            };
             search::with_matches(&self.state, self.at, rows, access, search)?
         } else {
             (self.scan_keys(scan, position, page, access)?, Default::default())
@@ -109,7 +123,7 @@ impl Snapshot {
         self.walk(&range, scan.reverse, access, |row| {
             has_more = page.is_full();
             if !has_more {
-                row.key.clone_into(&mut last);
+                (*row.key).clone_into(&mut last);
                 page.push(row, None)?;
             }
             Ok(!has_more)
@@ -125,28 +139,8 @@ impl Snapshot {
         access: Access,
         mut visit: impl FnMut(Version<'_>) -> Read<bool>,
     ) -> Read<()> {
-        let mut in_deltas = Vec::new();
-        for delta in self.state.deltas_up_to(self.at) {
-            in_deltas.extend(delta.sorted_runs(access)?);
-        }
-        let in_sets = self.state.chain().up_to(self.at).0.iter().map(|set| &**set as &dyn Run);
-        let runs: Vec<_> = in_sets.chain(in_deltas.iter().map(|run| run as &dyn Run)).collect();
-        access.allow(Work::MergedRuns(runs.len()))?;
-        let mut keys = KeyMerge::new(runs.iter().copied(), range, reverse, access)?;
-
-        let mut examined = 0;
-        while keys.next_key()?.is_some() {
-            examined += 1;
-            access.allow(Work::ScannedKeys(examined))?;
-            let winners =
-                keys.holders().iter().map(|&(run, rank)| runs[run].winner(rank, self.at, access));
-            let winner = winners.filter_map(Read::transpose).next().transpose()?;
-            if let Some(row) = winner.filter(|winner| self.state.shows(winner, self.at))
-                && !visit(row)?
-            {
-                break;
-            }
-        }
-        Ok(())
+        let (state, snapshot, columns) = (&*self.state, self.at, self.columns);
+        let walk = Walk { state, snapshot, columns, reverse, access };
+        walk.run(range, &mut |row| visit(state.with_body(row, access)?))
     }
 }

@@ -20,3 +20,16 @@ pub(crate) fn partition_point(
     }
     Ok(range.start)
 }
+
+/// The same, in few steps where the answer is near the start.
+#[inline]
+pub(crate) fn gallop(
+    range: Range<usize>,
+    mut holds: impl FnMut(usize) -> Read<bool>,
+) -> Read<usize> {
+    let (mut start, mut step) = (range.start, 1);
+    while start + step <= range.end && holds(start + step - 1)? {
+        (start, step) = (start + step, 2 * step);
+    }
+    partition_point(start..range.end.min(start + step - 1), holds)
+}

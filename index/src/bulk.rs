@@ -4,25 +4,30 @@
 //! timestamp that all sets of the load share. No two of them share a key, except that a copied commit
 //! may end with sets that amend its earlier ones.
 
+use std::{borrow::Cow, sync::Arc};
+
 use esker_model::{
     Annotation, Author, COMMIT_NOTE_KEY, CommitNote, KeyRange, Result, Timestamp, Version,
     VersionId, limits, pace::give_way_at,
 };
 
 use crate::{
-    Access, Chain, Documents, HashedKey, KeyMerge, Read, Run, Source, Stored, Window,
-    bisect::partition_point,
+    Access, Chain, Columns, Documents, HashedKey, Head, KeyMerge, Read, Run, Source, SplitKey,
+    Window, Workspace, bisect::partition_point, scratch::Scratch,
 };
 
 /// Above the positions of all batches, since a source clock may give one the same timestamp.
 pub const FIRST_BULK_POSITION: u32 = 1 << 31;
-/// About what a version takes in a set beside its key and payload.
-const OVERHEAD_BYTES: u64 = 64;
+/// About what a version takes in a set beside its key and content.
+const OVERHEAD_BYTES: u64 = 32;
 
-/// The versions that make one set: for each, its run and its ordinal there. The default has none.
-#[derive(Clone, Default)]
+/// Some keys of a load's runs, each with its last version there, as one set of the load.
+///
+/// Its ranks, its ordinals and its commit order are all the same.
 pub struct Stretch {
-    picks: Vec<(u32, u32)>,
+    runs: Vec<Arc<dyn Source>>,
+    /// For each version, its run and its ordinal there.
+    picks: Scratch<[u32; 2]>,
     first_position: u32,
     pub bytes: u64,
     /// The first key of the next stretch, if there is one.
@@ -30,11 +35,29 @@ pub struct Stretch {
 }
 
 impl Stretch {
+    pub fn empty(workspace: &Arc<dyn Workspace>) -> Self {
+        let (runs, picks) = (Vec::new(), Scratch::new(workspace));
+        Self { runs, picks, first_position: FIRST_BULK_POSITION, bytes: 0, next_key: None }
+    }
+
+    /// All keys of one run, as the set that follows so many keys of its load.
+    pub fn whole(
+        run: Arc<dyn Source>,
+        keys_before: usize,
+        workspace: &Arc<dyn Workspace>,
+    ) -> Read<Self> {
+        check_keys(keys_before)?;
+        let first_position = FIRST_BULK_POSITION + keys_before as u32;
+        Self { runs: vec![run], first_position, ..Self::empty(workspace) }
+            .filled(Vec::new(), u64::MAX)
+    }
+
     /// The one that follows `previous`, if any key is left. `runs` are oldest first.
     pub fn after(
         previous: Option<&Self>,
-        runs: &[&dyn Source],
+        runs: Vec<Arc<dyn Source>>,
         max_bytes: u64,
+        workspace: &Arc<dyn Workspace>,
     ) -> Read<Option<Self>> {
         let (start, first_position) = match previous {
             None => (Vec::new(), FIRST_BULK_POSITION),
@@ -43,44 +66,41 @@ impl Stretch {
                 (key.clone(), first_position + picks.len() as u32)
             }
         };
-        let (rest, access) = (KeyRange { start, end: None }, Access::Helper);
-        let mut keys =
-            KeyMerge::new(runs.iter().map(|&run| run as &dyn Run), &rest, false, access)?;
-        let mut stretch = Self { first_position, ..Self::default() };
-        while let Some(key) = keys.next_key()? {
-            if stretch.bytes >= max_bytes {
-                stretch.next_key = Some(key.to_vec());
-                break;
-            }
-            give_way_at(stretch.picks.len());
-            let (run, rank) = keys.holders()[0];
-            let ordinal = newest(runs[run], rank)?;
-            let payload_bytes = runs[run].stored(ordinal)?.body.bytes().len();
-            stretch.bytes += (key.len() + payload_bytes) as u64 + OVERHEAD_BYTES;
-            stretch.picks.push((run as u32, ordinal));
-        }
-        check_keys((first_position - FIRST_BULK_POSITION) as usize + stretch.picks.len())?;
+        let stretch =
+            Self { runs, first_position, ..Self::empty(workspace) }.filled(start, max_bytes)?;
         Ok((!stretch.picks.is_empty()).then_some(stretch))
     }
 
-    /// `runs` must be those that it was planned over.
-    pub fn over<'a>(&'a self, runs: &'a [&'a dyn Source]) -> impl Source + 'a {
-        let origin = Box::new(move |rank| {
-            let (run, ordinal) = self.picks[rank as usize];
-            Ok((runs[run as usize], ordinal))
-        });
-        Picked { count: self.picks.len() as u32, first_position: self.first_position, origin }
+    fn filled(mut self, start: Vec<u8>, max_bytes: u64) -> Read<Self> {
+        let (runs, rest) =
+            (self.runs.iter().map(|run| &**run as &dyn Run), KeyRange { start, end: None });
+        let mut keys = KeyMerge::new(runs, &rest, false, Access::Helper)?;
+        while let Some((key, holders)) = keys.next_key()? {
+            if self.bytes >= max_bytes {
+                self.next_key = Some(key.to_vec());
+                break;
+            }
+            give_way_at(self.picks.len());
+            let (run, rank) = holders[0];
+            let ordinal = newest(&*self.runs[run], rank)?;
+            self.bytes +=
+                key.len() as u64 + self.runs[run].head(ordinal)?.content_bytes + OVERHEAD_BYTES;
+            self.picks.push([run as u32, ordinal])?;
+        }
+        drop(keys);
+        check_keys((self.first_position - FIRST_BULK_POSITION) as usize + self.picks.len())?;
+        Ok(self)
     }
-}
 
-/// All keys of one run, as the set that follows so many keys of its load.
-pub fn bulk_set(run: &dyn Source, keys_before: usize) -> Result<impl Source> {
-    check_keys(keys_before + run.key_count() as usize)?;
-    Ok(Picked {
-        count: run.key_count(),
-        first_position: FIRST_BULK_POSITION + keys_before as u32,
-        origin: Box::new(move |rank| Ok((run, newest(run, rank)?))),
-    })
+    /// The run that a version comes from, and its ordinal there.
+    fn origin(&self, ordinal: u32) -> (&dyn Source, u32) {
+        let [run, there] = self.picks[ordinal as usize];
+        (&*self.runs[run as usize], there)
+    }
+
+    fn id(&self, ordinal: u32) -> VersionId {
+        VersionId { commit_ts: Timestamp::ZERO, position: self.first_position + ordinal }
+    }
 }
 
 impl Chain<'_> {
@@ -91,7 +111,8 @@ impl Chain<'_> {
         if id.position < FIRST_BULK_POSITION {
             return Ok(None);
         }
-        let commit_note = self.winner(HashedKey::new(COMMIT_NOTE_KEY), id.commit_ts, access)?;
+        let commit_note =
+            self.winner(HashedKey::new(COMMIT_NOTE_KEY), id.commit_ts, Columns::Body, access)?;
         let note = commit_note.filter(|it| it.id.commit_ts == id.commit_ts).and_then(|it| it.note);
         Ok(CommitNote::decode(note.as_deref())?.author)
     }
@@ -116,77 +137,82 @@ fn check_keys(count: usize) -> Result<()> {
 #[inline]
 fn newest(run: &dyn Source, rank: u32) -> Read<u32> {
     let mut newest = None;
-    run.ordinals(rank, &mut |ordinal| _ = newest.get_or_insert(ordinal))?;
+    run.ordinals(rank, &mut |ordinal| {
+        newest.get_or_insert(ordinal);
+        Ok(())
+    })?;
     Ok(newest.expect("a key has a version"))
 }
 
-/// The run that a version comes from, and its ordinal there.
-type Origin<'a> = (&'a dyn Source, u32);
-
-/// Its ranks, its ordinals and its commit order are all the same.
-struct Picked<'a> {
-    count: u32,
-    first_position: u32,
-    origin: Box<dyn Fn(u32) -> Read<Origin<'a>> + 'a>,
-}
-
-impl Picked<'_> {
-    fn id(&self, ordinal: u32) -> VersionId {
-        VersionId { commit_ts: Timestamp::ZERO, position: self.first_position + ordinal }
-    }
-}
-
-impl Run for Picked<'_> {
+impl Run for Stretch {
     fn key_count(&self) -> u32 {
-        self.count
+        self.picks.len() as u32
     }
 
-    fn key(&self, rank: u32, access: Access) -> Read<&[u8]> {
+    fn key(&self, rank: u32, access: Access) -> Read<SplitKey<'_>> {
         self.key_at(rank, access)
     }
 
     fn lower_bound(&self, key: &[u8], access: Access) -> Read<u32> {
-        let ranks = 0..self.count as usize;
-        Ok(partition_point(ranks, |rank| Ok(self.key(rank as u32, access)? < key))? as u32)
+        let is_below = |rank| Ok(self.key(rank as u32, access)?.compare(key).is_lt());
+        Ok(partition_point(0..self.picks.len(), is_below)? as u32)
     }
 
-    fn winner(&self, rank: u32, _: Timestamp, access: Access) -> Read<Option<Version<'_>>> {
-        self.version_at(rank, access).map(Some)
+    fn winner<'a>(
+        &'a self,
+        (rank, _): (u32, &'a [u8]),
+        _: Timestamp,
+        columns: Columns,
+        access: Access,
+    ) -> Read<Option<Version<'a>>> {
+        self.version_at(rank, columns, access).map(Some)
     }
 }
 
-impl Documents for Picked<'_> {
-    fn key_at(&self, ordinal: u32, access: Access) -> Read<&[u8]> {
-        let (run, there) = (self.origin)(ordinal)?;
+impl Documents for Stretch {
+    fn key_at(&self, ordinal: u32, access: Access) -> Read<SplitKey<'_>> {
+        let (run, there) = self.origin(ordinal);
         run.key_at(there, access)
     }
 
-    fn version_at(&self, ordinal: u32, access: Access) -> Read<Version<'_>> {
-        let (run, there) = (self.origin)(ordinal)?;
-        Ok(Version { id: self.id(ordinal), ..run.version_at(there, access)? })
+    fn version_at(&self, ordinal: u32, columns: Columns, access: Access) -> Read<Version<'_>> {
+        let (run, there) = self.origin(ordinal);
+        Ok(Version { id: self.id(ordinal), ..run.version_at(there, columns, access)? })
+    }
+
+    fn vector_at(&self, ordinal: u32, access: Access) -> Read<Option<Cow<'_, [u8]>>> {
+        let (run, there) = self.origin(ordinal);
+        run.vector_at(there, access)
     }
 }
 
-impl Source for Picked<'_> {
+impl Source for Stretch {
     fn window(&self) -> Window {
-        Window { first: Timestamp::ZERO, last: Timestamp::ZERO }
+        Window::default()
     }
 
     fn version_count(&self) -> u32 {
         self.key_count()
     }
 
-    fn ordinals(&self, rank: u32, visit: &mut dyn FnMut(u32)) -> Read<()> {
-        visit(rank);
-        Ok(())
+    fn ordinals(&self, rank: u32, visit: &mut dyn FnMut(u32) -> Read<()>) -> Read<()> {
+        visit(rank)
     }
 
-    fn stored(&self, ordinal: u32) -> Read<Stored<'_>> {
-        let (run, there) = (self.origin)(ordinal)?;
-        Ok(Stored { id: self.id(ordinal), ..run.stored(there)? })
+    fn head(&self, ordinal: u32) -> Read<Head> {
+        let (run, there) = self.origin(ordinal);
+        Ok(Head { id: self.id(ordinal), ..run.head(there)? })
     }
 
-    fn committed(&self, index: u32) -> Read<(VersionId, u32)> {
-        Ok((self.id(index), index))
+    fn committed(&self, index: u32) -> Read<u32> {
+        Ok(index)
+    }
+
+    fn prefetch(&self, near: u32, far: u32) {
+        if let ([run, near], [same, far]) = (self.picks[near as usize], self.picks[far as usize])
+            && run == same
+        {
+            self.runs[run as usize].prefetch(near, far);
+        }
     }
 }

@@ -6,12 +6,13 @@ use esker_model::{KeyRange, Timestamp, Version, VersionId};
 use fixedbitset::FixedBitSet;
 
 use crate::{
-    Access, Documents, ExtentSet, HashedKey, Live, Read, Run, Source, Supersession, Work, row::Row,
-    set::Mask,
+    Access, Columns, Documents, ExtentSet, HashedKey, Live, Read, Run, Source, Supersession,
+    Supersessions, Work, Workspace,
+    set::{Mask, record::Record},
 };
 
 /// A flush looks up this many keys together, so that each set's filter stays in the cache.
-const LOOKUP_GROUP: usize = 1 << 16;
+const LOOKUP_GROUP: usize = 1 << 14;
 
 #[derive(Clone, Copy)]
 pub struct Chain<'a>(pub &'a [Arc<ExtentSet>]);
@@ -32,13 +33,13 @@ impl<'a> Chain<'a> {
     #[inline]
     pub fn winner(
         self,
-        key: HashedKey<'_>,
+        key: HashedKey<'a>,
         snapshot: Timestamp,
+        columns: Columns,
         access: Access,
     ) -> Read<Option<Version<'a>>> {
-        self.up_to(snapshot).search(key, access, |set| match set.find_head(key, access)? {
-            Some(head) => set.winner_under(head, snapshot, access),
-            None => Ok(None),
+        self.up_to(snapshot).search(key, access, |index, rank| {
+            self.0[index].winner_of((rank, key.bytes), snapshot, columns, access)
         })
     }
 
@@ -54,49 +55,51 @@ impl<'a> Chain<'a> {
     }
 
     /// The records for a set of a bulk commit that will follow this chain.
-    pub fn superseded_by_bulk(self, set: &dyn Run) -> Read<Vec<Supersession>> {
-        let key = |rank| Ok((set.key(rank, Access::Helper)?, Timestamp::ZERO));
+    pub fn superseded_by_bulk(
+        self,
+        set: &dyn Run,
+        workspace: &Arc<dyn Workspace>,
+    ) -> Read<Supersessions> {
+        let mut records = Supersessions::new(workspace);
         let ranks = if self.0.is_empty() { 0..0 } else { 0..set.key_count() };
-        self.superseded_by(ranks.map(key).collect::<Read<Vec<_>>>()?.into_iter())
+        for first in ranks.clone().step_by(LOOKUP_GROUP) {
+            let key = |rank| Ok(set.key(rank, Access::Helper)?.joined());
+            let keys = (first..ranks.end).take(LOOKUP_GROUP).map(key).collect::<Read<Vec<_>>>()?;
+            self.add_superseded(keys.iter().map(|key| (&**key, Timestamp::ZERO)), &mut records)?;
+        }
+        Ok(records)
     }
 
     /// The records for a bulk commit, `bulk`, of what it supersedes among the commits above `after`.
-    pub fn superseded_since(self, after: Timestamp, bulk: Self) -> Read<Vec<Supersession>> {
-        let (mut records, access) = (Vec::new(), Access::Helper);
+    pub fn superseded_since(
+        self,
+        after: Timestamp,
+        bulk: Self,
+        workspace: &Arc<dyn Workspace>,
+    ) -> Read<Supersessions> {
+        let (mut records, access) = (Supersessions::new(workspace), Access::Helper);
         for set in self.0.iter().filter(|set| set.window().last > after) {
             for index in set.commits_before(VersionId::after(after), access)?..set.version_count() {
                 let (target, ordinal) = set.commit(index, access)?;
-                if bulk.newest(HashedKey::new(set.key_at(ordinal, access)?))?.is_some() {
-                    records.push(Supersession { target, at: Timestamp::ZERO });
+                let key = set.key_at(ordinal, access)?.joined();
+                if bulk.locate(HashedKey::new(&key), access)?.is_some() {
+                    records.push(Supersession { target, at: Timestamp::ZERO })?;
                 }
             }
         }
         Ok(records)
     }
 
-    /// The id of the key's newest version, and whether that is a put.
-    pub(crate) fn newest(self, key: HashedKey<'_>) -> Read<Option<(VersionId, bool)>> {
-        self.search(key, Access::Helper, |set| {
-            let head = set.find_head(key, Access::Helper)?;
-            Ok(head.map(|head| (head.row.id(), !head.row.is_tombstone())))
-        })
-    }
-
     /// The place in the chain, and the ordinal there, of the key's newest version.
     pub fn locate(self, key: HashedKey<'_>, access: Access) -> Read<Option<(usize, u32)>> {
-        self.search(key, access, |set| {
-            let index = self.0.iter().rposition(|it| std::ptr::eq(&**it, set)).expect("it is here");
-            Ok(set.newest_ordinal(key, access)?.map(|ordinal| (index, ordinal)))
-        })
+        self.search(key, access, |index, rank| Ok(Some((index, rank))))
     }
 
     /// The current and the past rows of a set that `snapshot` would show if no commit followed.
     pub fn live(self, index: usize, snapshot: Timestamp, access: Access) -> Read<[Live; 2]> {
         let set = &self.0[index];
         let mut past = Arc::unwrap_or_clone(self.mask(index, snapshot, access)?.winners);
-        set.expired(snapshot, access)?
-            .iter()
-            .for_each(|put| past.remove(put.ordinal.get() as usize));
+        set.expired(snapshot, access)?.for_each(|ordinal| past.remove(ordinal as usize));
         let length = set.key_count() as usize;
         let mut current =
             FixedBitSet::with_capacity_and_blocks(length, past.as_slice().iter().copied());
@@ -106,20 +109,25 @@ impl<'a> Chain<'a> {
         Ok([current, if past.is_clear() { FixedBitSet::new() } else { past }].map(Live::new))
     }
 
-    /// Asks the sets that may hold the key, newest first, until one answers.
+    /// Asks about each set that holds the key, newest first, until one answers. `ask` is given the
+    /// set's place and the key's rank.
     #[inline]
     fn search<T>(
         self,
         key: HashedKey<'_>,
         access: Access,
-        mut ask: impl FnMut(&'a ExtentSet) -> Read<Option<T>>,
+        mut ask: impl FnMut(usize, u32) -> Read<Option<T>>,
     ) -> Read<Option<T>> {
-        if let [only] = self.0 {
-            return ask(only);
+        let is_alone = self.0.len() == 1;
+        if !is_alone {
+            // The oldest set is the largest, and so the likeliest to have it.
+            self.0.iter().take(1).for_each(|set| set.prefetch_slot(key));
+            self.0.iter().for_each(|set| set.prefetch_bucket(key));
         }
-        for set in self.0.iter().rev() {
-            if set.may_hold(key, access)?
-                && let Some(found) = ask(set)?
+        for (index, set) in self.0.iter().enumerate().rev() {
+            if (is_alone || set.may_hold(key, access)?)
+                && let Some(rank) = set.rank_of(key, access)?
+                && let Some(found) = ask(index, rank)?
             {
                 return Ok(Some(found));
             }
@@ -154,7 +162,7 @@ impl<'a> Chain<'a> {
                 mask.winners.contains(*ordinal as usize)
                     && spans.iter().any(|span| span.contains(ordinal))
             };
-            total -= expired.iter().map(|put| put.ordinal.get()).filter(was_counted).count() as u64;
+            total -= expired.filter(was_counted).count() as u64;
         }
         Ok(total)
     }
@@ -187,27 +195,38 @@ impl<'a> Chain<'a> {
     pub fn superseded_by<'k>(
         self,
         keys: impl Iterator<Item = (&'k [u8], Timestamp)>,
-    ) -> Read<Vec<Supersession>> {
-        let mut records = Vec::new();
-        self.for_each_newest(keys, |row, at| {
-            if !row.is_tombstone() {
-                records.push(Supersession { target: row.id(), at });
-            }
-        })?;
-        Ok(records)
+        workspace: &Arc<dyn Workspace>,
+    ) -> Read<Supersessions> {
+        let mut records = Supersessions::new(workspace);
+        self.add_superseded(keys, &mut records).map(|()| records)
+    }
+
+    fn add_superseded<'k>(
+        self,
+        keys: impl Iterator<Item = (&'k [u8], Timestamp)>,
+        records: &mut Supersessions,
+    ) -> Read<()> {
+        self.for_each_newest(keys, |newest, at| match newest.is_tombstone() {
+            true => Ok(()),
+            false => Ok(records.push(Supersession { target: newest.id(), at })?),
+        })
     }
 
     /// Whether any of the keys has a version here. For helper threads.
     pub fn holds_any<'k>(self, keys: impl Iterator<Item = &'k [u8]>) -> Read<bool> {
         let mut is_held = false;
-        self.for_each_newest(keys.map(|key| (key, ())), |_, ()| is_held = true).map(|()| is_held)
+        self.for_each_newest(keys.map(|key| (key, ())), |_, ()| {
+            is_held = true;
+            Ok(())
+        })?;
+        Ok(is_held)
     }
 
-    /// Shows the head of each key's newest version, if it has one, in no order.
+    /// Shows the record of each key's newest version, if it has one, in no order.
     fn for_each_newest<'k, T: Copy>(
         self,
         keys: impl Iterator<Item = (&'k [u8], T)>,
-        mut visit: impl FnMut(Row<'_>, T),
+        mut visit: impl FnMut(Record<'_>, T) -> Read<()>,
     ) -> Read<()> {
         let mut keys = keys.map(|(key, payload)| (HashedKey::new(key), payload)).peekable();
         let mut unfound = Vec::new();
@@ -221,12 +240,15 @@ impl<'a> Chain<'a> {
 
     /// The records of the sets `inputs` that still have a target in an older set. One must outlive
     /// the version that made it: nothing else says that its target is no longer the winner.
-    pub fn supersessions_from(self, inputs: Range<usize>) -> Read<Vec<Supersession>> {
-        let mut records = Vec::new();
+    pub fn supersessions_from(
+        self,
+        inputs: Range<usize>,
+        workspace: &Arc<dyn Workspace>,
+    ) -> Read<Supersessions> {
+        let mut records = Supersessions::new(workspace);
         for newer in &self.0[inputs.clone()] {
             for older in &self.0[..inputs.start] {
-                older
-                    .for_each_superseded(newer, Access::Helper, |record, _| records.push(record))?;
+                older.for_each_superseded(newer, Access::Helper, |it, _| Ok(records.push(it)?))?;
             }
         }
         Ok(records)

@@ -3,6 +3,7 @@
 use std::{
     cmp::Ordering,
     collections::{BinaryHeap, binary_heap::PeekMut},
+    mem,
     ops::Range,
 };
 
@@ -13,16 +14,20 @@ use crate::{Access, Read, Run};
 
 pub struct KeyMerge<'a> {
     heap: BinaryHeap<Cursor<'a>>,
-    holders: SmallVec<[(usize, u32); 8]>,
+    key: Vec<u8>,
+    holders: SmallVec<[Holder; 8]>,
     access: Access,
 }
+
+/// A run's place in the list, and the rank that a key has there.
+type Holder = (usize, u32);
 
 struct Cursor<'a> {
     run: &'a dyn Run,
     /// The run's place in the list. Later runs are newer.
     index: usize,
     rank: u32,
-    key: &'a [u8],
+    key: Vec<u8>,
     ahead: Range<u32>,
     reverse: bool,
 }
@@ -38,19 +43,21 @@ impl<'a> KeyMerge<'a> {
         let mut heap = BinaryHeap::new();
         for (index, run) in runs.into_iter().enumerate() {
             let ahead = run.ranks(range, access)?;
-            let mut cursor = Cursor { run, index, rank: 0, key: &[], ahead, reverse };
+            let mut cursor = Cursor { run, index, rank: 0, key: Vec::new(), ahead, reverse };
             if cursor.advance(access)? {
                 heap.push(cursor);
             }
         }
-        Ok(Self { heap, holders: SmallVec::new(), access })
+        Ok(Self { heap, key: Vec::new(), holders: SmallVec::new(), access })
     }
 
-    pub fn next_key(&mut self) -> Read<Option<&'a [u8]>> {
+    /// With the runs that hold it, newest first.
+    pub fn next_key(&mut self) -> Read<Option<(&[u8], &[Holder])>> {
         self.holders.clear();
-        let Some(key) = self.heap.peek().map(|cursor| cursor.key) else { return Ok(None) };
         while let Some(mut cursor) = self.heap.peek_mut() {
-            if !self.holders.is_empty() && cursor.key != key {
+            if self.holders.is_empty() {
+                mem::swap(&mut self.key, &mut cursor.key);
+            } else if cursor.key != self.key {
                 break;
             }
             self.holders.push((cursor.index, cursor.rank));
@@ -58,20 +65,18 @@ impl<'a> KeyMerge<'a> {
                 PeekMut::pop(cursor);
             }
         }
-        Ok(Some(key))
-    }
-
-    /// The runs that hold the latest key, newest first, each with the key's rank there.
-    pub fn holders(&self) -> &[(usize, u32)] {
-        &self.holders
+        Ok((!self.holders.is_empty()).then_some((&self.key, &self.holders)))
     }
 }
 
 impl Cursor<'_> {
     fn advance(&mut self, access: Access) -> Read<bool> {
-        let next = if self.reverse { self.ahead.next_back() } else { self.ahead.next() };
-        let Some(rank) = next else { return Ok(false) };
-        (self.rank, self.key) = (rank, self.run.key(rank, access)?);
+        let Some(rank) = self.run.next_rank(&mut self.ahead, self.reverse, access)? else {
+            return Ok(false);
+        };
+        self.rank = rank;
+        self.key.clear();
+        self.run.key(rank, access)?.append_to(&mut self.key);
         Ok(true)
     }
 }
@@ -79,7 +84,7 @@ impl Cursor<'_> {
 /// The greatest cursor is the one to take next.
 impl Ord for Cursor<'_> {
     fn cmp(&self, other: &Self) -> Ordering {
-        let by_key = self.key.cmp(other.key);
+        let by_key = self.key.cmp(&other.key);
         if self.reverse { by_key } else { by_key.reverse() }.then(self.index.cmp(&other.index))
     }
 }

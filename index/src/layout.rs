@@ -1,6 +1,6 @@
 //! Structures and arrays that are read where they lie in a file.
 
-use zerocopy::{FromBytes, Immutable, Unaligned};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 /// Declares a structure that is read in place.
 macro_rules! layout {
@@ -15,6 +15,25 @@ macro_rules! layout {
     )*};
 }
 pub(crate) use layout;
+
+/// A little-endian number of `N` bytes, at most 8.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(transparent)]
+pub struct Uint<const N: usize>([u8; N]);
+
+impl<const N: usize> Uint<N> {
+    #[inline]
+    pub fn new(number: usize) -> Self {
+        Self(*number.to_le_bytes().first_chunk().expect("it has at most 8 bytes"))
+    }
+
+    #[inline]
+    pub fn get(self) -> usize {
+        let mut bytes = [0; 8];
+        bytes[..N].copy_from_slice(&self.0);
+        usize::from_le_bytes(bytes)
+    }
+}
 
 /// An element of a stored array.
 pub trait Entry: FromBytes + Immutable + Unaligned + Copy {}

@@ -10,58 +10,72 @@
 //! - `simd`: the inner loops of search, and prefetching.
 //! - `bisect`: binary search over reads.
 //! - `layout`: structures that are read where they lie.
-//! - `blocks`: a mapped file, verified as it is read.
-//! - `stored`: a version whose body may be packed.
-//! - `row`: the bytes of a version with its key.
+//! - `scratch`: the working memory of a build.
+//! - `key`: keys with their hashes, and keys in two pieces.
 //! - `run`: what sets and deltas have in common.
+//! - `row`: the bytes of a version in the WAL and in a delta.
+//! - `file`: an immutable file of checksummed blocks.
+//! - `packed`: tables of numbers in as few bits as they need.
 //! - `key_merge`: the keys of several runs in order.
 //! - `erasure`: range tombstones.
+//! - `rows`: bodies and vectors, as row files hold them.
 //! - `segment`: one search index over a range of rows.
-//! - `metadata`: the index of fields and text.
+//! - `source`: what a set can be built from.
+//! - `metadata`: the index of a field.
 //! - `semantic`: the index of vectors.
 //! - `search`: filters, orders, facets and rankings.
-//! - `set`: one immutable file of versions.
+//! - `set`: the versions of one window of commits.
 //! - `chain`: a collection's sets, read as one.
 //! - `bulk`: the sets of a bulk load.
 //! - `garbage`: what a merge may drop.
 //! - `build`: writing a set.
 //! - `policy`: which sets to merge.
+//! - `format1`: reads a set of format 1, so that it can be written anew.
 
 mod access;
 mod bisect;
-mod blocks;
 mod build;
 mod bulk;
 mod chain;
 mod cost;
 mod erasure;
+mod file;
+pub mod format1;
 mod garbage;
+mod key;
 mod key_merge;
 mod layout;
 mod metadata;
+mod packed;
 mod policy;
 pub mod row;
+mod rows;
 mod run;
+mod scratch;
 mod search;
 mod segment;
 mod semantic;
 mod set;
 mod simd;
-mod stored;
+mod source;
 pub mod visibility;
 
 pub use access::{Access, Read, Stop, on_helper};
-pub use build::{Build, Input, SetSummary, build_segment};
-pub use bulk::{FIRST_BULK_POSITION, Stretch, bulk_set};
+pub use build::{Input, Recipe, RowPolicy, SetSummary, SetWriter, index_documents, join_segments};
+pub use bulk::{FIRST_BULK_POSITION, Stretch};
 pub use chain::Chain;
 pub use cost::{Meter, Work};
 pub use erasure::{Erasure, Erasures};
+pub use file::{FORMAT, SealedFile, copy_verified};
 pub use garbage::{Garbage, Sweep};
+pub use key::{HashedKey, SplitKey};
 pub use key_merge::KeyMerge;
 pub use policy::MergePolicy;
-pub use run::{Documents, HashedKey, Run, Source, Supersession, Window};
-pub use search::{Document, Effort, Hit, Layer, Live, Matches, Placed, TextSearch};
-pub use segment::{BuiltSegment, Purpose, Segment};
-pub use set::ExtentSet;
+pub use rows::cache_bodies;
+pub use run::{Columns, Documents, Head, Run, Supersession, Window};
+pub use scratch::{Heap, Memory, Workspace};
+pub use search::{Document, Effort, Hit, Indexes, Layer, Live, Matches, Placed, TextSearch};
+pub use segment::{BuiltSegments, IndexId, Segment};
+pub use set::{ExtentSet, Supersessions};
 pub use simd::prefetch;
-pub use stored::{Stored, StoredBody};
+pub use source::Source;

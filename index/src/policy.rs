@@ -1,10 +1,15 @@
-//! Which sets to merge next, decided from their sizes alone.
+//! Which sets to merge next, decided from the sizes of their own files, which are what a merge writes.
 //!
 //! A set over half the cap is *full*. The sets newer than the newest full one are the *tail*, and
 //! are merged in tiers. Before the tail, any neighbours that fit the cap are merged, so that small
 //! sets are not stranded between full ones.
 
 use std::ops::Range;
+
+/// Sets up to this size are all of one tier: their number costs more than their bytes.
+const TINY_BYTES: u64 = 64 << 10;
+/// Under load, this many times the usual number of sets are merged at once.
+const LOAD_FACTOR: usize = 3;
 
 #[derive(Clone, Copy, Debug)]
 pub struct MergePolicy {
@@ -13,6 +18,12 @@ pub struct MergePolicy {
 }
 
 impl MergePolicy {
+    /// While flushes follow each other without a pause. Keys and indexes are then written about
+    /// half as often, and reads have more sets to consult meanwhile.
+    pub fn under_load(self) -> Self {
+        Self { fan_out: LOAD_FACTOR * self.fan_out, ..self }
+    }
+
     /// `sizes` are oldest first. The result has at least two sets, and fits the cap.
     pub fn next_merge(self, sizes: &[u64]) -> Option<Range<usize>> {
         let tail_start = sizes.len() - self.tail_length(sizes);
@@ -26,25 +37,30 @@ impl MergePolicy {
         sizes.iter().rev().take_while(|&&bytes| bytes <= self.max_set_bytes / 2).count()
     }
 
-    /// The longest tail at rest: `fan_out - 1` sets in each tier from 1 MiB up to half the cap.
-    pub fn max_tail_length(self) -> usize {
+    /// The longest tail at rest, if it has so many bytes: `fan_out - 1` sets in each tier from 1 MiB
+    /// up to those bytes or half the cap, and in two below.
+    pub fn max_tail_length(self, bytes: u64) -> usize {
         let tier_sizes =
             std::iter::successors(Some(1u64 << 20), |bytes| bytes.checked_mul(self.fan_out as u64));
-        let tiers = tier_sizes.take_while(|&bytes| bytes < self.max_set_bytes / 2).count() + 1;
-        (self.fan_out - 1) * tiers
+        let largest = bytes.min(self.max_set_bytes / 2);
+        (self.fan_out - 1) * (tier_sizes.take_while(|&size| size < largest).count() + 2)
     }
 
+    /// A set that a tier has just made is too large to be merged again with the next of that tier.
     fn tier(self, tail: &[u64]) -> Option<Range<usize>> {
-        let start = tail.windows(self.fan_out).position(|run| {
-            let limit = run.iter().min().map(|smallest| smallest * self.fan_out as u64);
-            run.iter().max().copied() <= limit
-        })?;
-        Some(start..start + self.fitting(&tail[start..][..self.fan_out]))
+        let is_tier = |run: &[u64]| {
+            let limit = run.iter().min().map(|smallest| smallest * (self.fan_out as u64 + 1) / 2);
+            run.iter().max().copied() <= limit.max(Some(TINY_BYTES))
+        };
+        let start = tail.windows(self.fan_out).position(is_tier)?;
+        let longest = (tail.len() - start).min(LOAD_FACTOR * self.fan_out);
+        let length = (self.fan_out..=longest).rfind(|&it| is_tier(&tail[start..][..it]))?;
+        Some(start..start + self.fitting(&tail[start..][..length]))
     }
 
     /// Sizes that alternate across a tier's edge never form a tier.
     fn smallest_pair(self, tail: &[u64]) -> Option<Range<usize>> {
-        if tail.len() <= self.max_tail_length() {
+        if tail.len() <= self.max_tail_length(tail.iter().sum()) {
             return None;
         }
         let start = (0..tail.len() - 1).min_by_key(|&start| tail[start] + tail[start + 1])?;

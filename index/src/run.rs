@@ -1,29 +1,14 @@
-//! What sets and deltas have in common, so that one scan and one builder serve both.
+//! What sets and deltas have in common, so that one scan and one search serve both.
 
-use std::ops::Range;
+use std::{borrow::Cow, ops::Range};
 
 use esker_model::{KeyRange, Timestamp, Version, VersionId};
-use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Access, Read, Stored};
-
-/// A key with the hash that every layer looks it up by.
-#[derive(Clone, Copy)]
-pub struct HashedKey<'a> {
-    pub bytes: &'a [u8],
-    pub hash: u64,
-}
-
-impl<'a> HashedKey<'a> {
-    #[inline]
-    pub fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, hash: xxh3_64(bytes) }
-    }
-}
+use crate::{Access, Read, SplitKey};
 
 /// The commits that a layer covers, both ends included. Layers' windows never overlap,
 /// except that the sets of a bulk commit share its timestamp.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Window {
     pub first: Timestamp,
     pub last: Timestamp,
@@ -36,17 +21,70 @@ pub struct Supersession {
     pub at: Timestamp,
 }
 
-/// Distinct keys in order, each addressed by its rank.
+/// What a read needs of a version. A set keeps vectors apart, and reads none that is not asked for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Columns {
+    All,
+    /// The version may come without its vector.
+    Body,
+}
+
+/// What is known of a version without reading its content.
+#[derive(Clone, Copy)]
+pub struct Head {
+    pub id: VersionId,
+    pub expires_at: Timestamp,
+    pub is_tombstone: bool,
+    pub has_vector: bool,
+    pub has_note: bool,
+    /// Of its body, vector and note, as they are stored.
+    pub content_bytes: u64,
+}
+
+impl Head {
+    /// A bare tombstone is in no file, and so keeps none alive.
+    #[inline]
+    pub(crate) fn has_content(&self) -> bool {
+        !self.is_tombstone || self.has_note
+    }
+}
+
+impl From<&Version<'_>> for Head {
+    #[inline]
+    fn from(version: &Version<'_>) -> Self {
+        Self {
+            id: version.id,
+            expires_at: version.expires_at,
+            is_tombstone: version.body.is_none(),
+            has_vector: version.vector.is_some(),
+            has_note: version.note.is_some(),
+            content_bytes: version.content_bytes() as u64,
+        }
+    }
+}
+
+/// Keys in order, each addressed by its rank.
 pub trait Run {
     fn key_count(&self) -> u32;
 
-    fn key(&self, rank: u32, access: Access) -> Read<&[u8]>;
+    fn key(&self, rank: u32, access: Access) -> Read<SplitKey<'_>>;
 
     /// The rank of the first key that is not below `key`.
     fn lower_bound(&self, key: &[u8], access: Access) -> Read<u32>;
 
-    /// The key's highest version here that is at or below `snapshot`.
-    fn winner(&self, rank: u32, snapshot: Timestamp, access: Access) -> Read<Option<Version<'_>>>;
+    /// The highest version here that is at or below `snapshot`, of `key`, which has that rank.
+    fn winner<'a>(
+        &'a self,
+        key: (u32, &'a [u8]),
+        snapshot: Timestamp,
+        columns: Columns,
+        access: Access,
+    ) -> Read<Option<Version<'a>>>;
+
+    /// Takes off `ahead` the next rank that a scan is to look at. No two of those have one key.
+    fn next_rank(&self, ahead: &mut Range<u32>, reverse: bool, _: Access) -> Read<Option<u32>> {
+        Ok(if reverse { ahead.next_back() } else { ahead.next() })
+    }
 
     fn ranks(&self, range: &KeyRange, access: Access) -> Read<Range<u32>> {
         let start =
@@ -61,25 +99,14 @@ pub trait Run {
 
 /// A layer's versions, by ordinal.
 pub trait Documents {
-    fn key_at(&self, ordinal: u32, access: Access) -> Read<&[u8]>;
+    fn key_at(&self, ordinal: u32, access: Access) -> Read<SplitKey<'_>>;
 
-    fn version_at(&self, ordinal: u32, access: Access) -> Read<Version<'_>>;
+    fn version_at(&self, ordinal: u32, columns: Columns, access: Access) -> Read<Version<'_>>;
+
+    fn vector_at(&self, ordinal: u32, access: Access) -> Read<Option<Cow<'_, [u8]>>> {
+        Ok(self.version_at(ordinal, Columns::All, access)?.vector)
+    }
 
     /// A hint that the version's vector, of this many bytes, is about to be read.
     fn prefetch_vector(&self, _ordinal: u32, _bytes: usize) {}
-}
-
-/// A run that a set can be built from. Its versions have dense ordinals. For helper threads.
-pub trait Source: Run + Documents {
-    fn window(&self) -> Window;
-
-    fn version_count(&self) -> u32;
-
-    /// Calls `visit` with the ordinal of each of the key's versions, newest first.
-    fn ordinals(&self, rank: u32, visit: &mut dyn FnMut(u32)) -> Read<()>;
-
-    fn stored(&self, ordinal: u32) -> Read<Stored<'_>>;
-
-    /// The id and ordinal of the version at `index` in commit order.
-    fn committed(&self, index: u32) -> Read<(VersionId, u32)>;
 }

@@ -1,46 +1,92 @@
-//! A segment: one modality's index of a range of a layer's ordinals.
+//! A segment: one field's or vector's index of a range of a layer's ordinals.
 //!
 //! The bytes are the same in a set and in a delta, so there is one builder and one reader.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
 use fixedbitset::FixedBitSet;
+use serde::{Deserialize, Serialize};
 use zerocopy::FromBytes;
 
-use crate::{Access, Read, blocks::Blocks, layout::Entry};
+use crate::{Access, Read, SealedFile, Workspace, layout::Entry, scratch::Scratch};
 
 pub const WORD_BITS: u32 = 64;
 const _: () = assert!(usize::BITS == WORD_BITS, "stored bitmaps are laid over bit sets");
 
-/// A segment that owns its bytes.
-pub struct BuiltSegment {
+/// A segment numbers its documents in three bytes.
+pub(crate) const MAX_DOCUMENTS: u32 = 1 << 24;
+/// Segments start on a cache line.
+pub(crate) const ALIGNMENT: usize = 64;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum IndexId {
+    Field(usize),
+    Vector(usize),
+}
+
+/// Where a segment is. Documents that no segment of an index covers have no value for it.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct SegmentEntry {
+    pub index: IndexId,
+    /// Of the analyser or the vector code that it was built with.
+    pub version: u32,
     pub ordinals: Range<u32>,
-    pub bytes: Vec<u8>,
+    pub bytes: Range<usize>,
 }
 
-impl BuiltSegment {
-    pub fn view(&self) -> Segment<'_> {
-        Segment { ordinals: self.ordinals.clone(), place: Place::Memory(&self.bytes) }
+/// The only one so far.
+pub(crate) const INDEX_VERSION: u32 = 1;
+
+/// Segments of the same ordinals that own their bytes.
+pub struct BuiltSegments {
+    pub ordinals: Range<u32>,
+    /// In the order of their indexes.
+    pub(crate) entries: Vec<SegmentEntry>,
+    pub(crate) bytes: Scratch<u8>,
+}
+
+impl BuiltSegments {
+    pub(crate) fn new(ordinals: Range<u32>, workspace: &Arc<dyn Workspace>) -> Self {
+        Self { ordinals, entries: Vec::new(), bytes: Scratch::new(workspace) }
     }
-}
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    /// It will soon be replaced, so little is spent on it.
-    Delta,
-    Set,
+    /// Adds whatever `write` writes as the segment of `index`.
+    pub(crate) fn add(
+        &mut self,
+        index: IndexId,
+        write: impl FnOnce(&mut Scratch<u8>) -> Read<()>,
+    ) -> Read<()> {
+        let (start, ordinals) = (self.bytes.len(), self.ordinals.clone());
+        write(&mut self.bytes)?;
+        let bytes = start..self.bytes.len();
+        if !bytes.is_empty() {
+            self.entries.push(SegmentEntry { index, version: INDEX_VERSION, ordinals, bytes });
+        }
+        Ok(())
+    }
+
+    pub fn get(&self, index: IndexId) -> Option<Segment<'_>> {
+        let entry = &self.entries[self.entries.binary_search_by_key(&index, |it| it.index).ok()?];
+        let (place, length) = (Place::Memory(&self.bytes[entry.bytes.clone()]), entry.bytes.len());
+        Some(Segment { ordinals: self.ordinals.clone(), place, length })
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.bytes.len() + size_of_val(&self.entries[..])
+    }
 }
 
 #[derive(Clone)]
 pub struct Segment<'a> {
     pub(crate) ordinals: Range<u32>,
     pub(crate) place: Place<'a>,
+    pub(crate) length: usize,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) enum Place<'a> {
     Memory(&'a [u8]),
-    Mapped { blocks: &'a Blocks, offset: usize },
+    Mapped { file: &'a SealedFile, offset: usize },
 }
 
 /// A segment counts its documents from here, so that its bitmaps line up with the layer's.
@@ -109,7 +155,9 @@ impl<'a> Segment<'a> {
         access: Access,
     ) -> Read<&'a [T]> {
         match self.place {
-            Place::Mapped { blocks, offset } => blocks.array(offset + start, entries, access),
+            Place::Mapped { file, offset } => {
+                file.array(offset.saturating_add(start), entries, access)
+            }
             Place::Memory(bytes) => {
                 let bytes = &bytes[start..][entries.start * size_of::<T>()..];
                 Ok(<[T]>::ref_from_prefix_with_elems(bytes, entries.len())
@@ -122,5 +170,11 @@ impl<'a> Segment<'a> {
     #[inline]
     pub(crate) fn entry<T: Entry>(&self, start: usize, index: usize, access: Access) -> Read<T> {
         Ok(self.array(start, index..index + 1, access)?[0])
+    }
+
+    /// A segment is written in one pass, and so ends with what says where its parts are.
+    #[inline]
+    pub(crate) fn tail<T: Entry>(&self, access: Access) -> Read<T> {
+        self.entry(self.length.saturating_sub(size_of::<T>()), 0, access)
     }
 }

@@ -20,8 +20,9 @@ fn run(policy: MergePolicy, flushes: &[u64], flushes_between_rests: usize) -> f6
             merged += output;
         }
         let tail = sizes.iter().rev().take_while(|&&it| it <= policy.max_set_bytes / 2).count();
-        assert!(tail <= policy.max_tail_length(), "{sizes:?}");
-        let most = (2 * flushed / policy.max_set_bytes) as usize + policy.max_tail_length() + 1;
+        assert!(tail <= policy.max_tail_length(flushed), "{sizes:?}");
+        let most =
+            (2 * flushed / policy.max_set_bytes) as usize + policy.max_tail_length(flushed) + 1;
         assert!(sizes.len() <= most, "{sizes:?}");
     }
     (flushed + merged) as f64 / flushed as f64
@@ -56,8 +57,11 @@ proptest! {
 }
 
 #[test]
-fn at_most_fifteen_sets_follow_the_newest_full_one_by_default() {
-    assert_eq!(DEFAULT.max_tail_length(), 15);
+fn the_longest_tail_grows_with_the_logarithm_of_its_bytes() {
+    let policy = MergePolicy { max_set_bytes: 8 << 30, ..DEFAULT };
+    let lengths =
+        [MIB, 16 * MIB, 256 * MIB, 4096 * MIB, u64::MAX].map(|it| policy.max_tail_length(it));
+    assert_eq!(lengths, [6, 12, 18, 24, 24]);
 }
 
 #[test]
@@ -84,14 +88,22 @@ fn each_rule_picks_its_run() {
         DEFAULT.next_merge(&mebibytes.iter().map(|size| size * MIB).collect::<Vec<_>>())
     };
     assert_eq!(next(&[1, 1, 1]), None);
-    assert_eq!(next(&[1, 1, 1, 5]), None);
-    assert_eq!(next(&[64, 1, 2, 3, 4, 1]), Some(1..5), "the oldest tier");
+    assert_eq!(next(&[4, 1, 1, 1]), None, "what a tier has made waits for its like");
+    assert_eq!(next(&[64, 2, 3, 4, 5, 2, 1]), Some(1..6), "the oldest tier");
     assert_eq!(next(&[100, 100, 100, 100]), Some(0..2), "the prefix that fits");
     assert_eq!(next(&[200, 1, 2, 200, 1]), Some(0..3), "stranded sets");
     assert_eq!(next(&[200, 100, 200, 1]), None);
 
     let mut alternating = [2, 9].repeat(8);
     alternating[6] = 1;
-    assert_eq!(next(&alternating[..15]), None);
+    assert_eq!(next(&alternating), None);
+    alternating.extend([2, 9, 2]);
     assert_eq!(next(&alternating), Some(5..7), "the smallest pair");
+}
+
+#[test]
+fn under_load_more_sets_wait_and_a_pause_takes_them_all() {
+    let next = |policy: MergePolicy, sets| policy.next_merge(&vec![MIB; sets]);
+    assert_eq!([11, 12].map(|sets| next(DEFAULT.under_load(), sets)), [None, Some(0..12)]);
+    assert_eq!(next(DEFAULT, 11), Some(0..11));
 }

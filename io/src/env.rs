@@ -13,8 +13,9 @@ use std::{
 };
 
 use esker_model::{Result, StoreAddress, Timestamp};
+use memmap2::MmapMut;
 
-use crate::{AlignedBuf, Lane, MappedFile, Patch, Service, Verb};
+use crate::{AlignedBuf, Lane, MappedFile, Patch, Service, Verb, mapping};
 
 /// One core's handle on the world. It is cheap to clone and stays on its core.
 ///
@@ -69,6 +70,11 @@ pub trait Env: Clone + 'static {
         path: &Path,
         bytes: u64,
     ) -> impl Future<Output = io::Result<(MappedFile, Patch)>>;
+
+    /// Zeroes in a file of `dir` that has no name, which the system may page out. For helper threads.
+    fn map_scratch(dir: &Path, bytes: usize) -> io::Result<MmapMut> {
+        mapping::map_scratch(dir, bytes)
+    }
 
     /// The room that a file takes, without its holes.
     fn allocated_bytes(&self, path: &Path) -> impl Future<Output = io::Result<u64>>;

@@ -45,6 +45,7 @@ pub use durable::{ensure_dir, read_settled, replace_file};
 pub use env::{Env, LogFile, NewFile};
 pub use lane::Lane;
 pub use mapping::{MappedFile, Patch};
+pub use memmap2::MmapMut;
 pub use net::{Net, Origin, Stream};
 pub use service::{Listed, Part, Service, Tag, Verb};
 pub use signal::Signal;

@@ -8,14 +8,18 @@ use std::{
     ops::Range,
     path::{Path, PathBuf},
     ptr, slice,
-    sync::Arc,
+    sync::{Arc, LazyLock, RwLock},
 };
 
 use bytes::Bytes;
 use esker_model::{FileBytes, Pages};
 use memmap2::{Advice, MmapMut, MmapOptions, MmapRaw};
+use rustix::fs::{FallocateFlags, fallocate};
 
 use crate::{AlignedBuf, BLOCK_BYTES, helpers::DropOffCore, path_error::naming};
+
+/// One lock serves the copies in all files, since two mappings may share the pages of one.
+static PATCHING: LazyLock<Arc<RwLock<()>>> = LazyLock::new(Arc::default);
 
 pub struct MappedFile {
     pub bytes: FileBytes,
@@ -58,8 +62,17 @@ pub fn map(path: &Path) -> io::Result<MappedFile> {
 pub fn map_copy(path: &Path, bytes: u64) -> io::Result<(MappedFile, Patch)> {
     let file = File::options().read(true).write(true).create(true).truncate(false).open(path)?;
     file.set_len(bytes)?;
-    let patch = Patch::new(MmapRaw::map_raw(&file)?, path);
+    let patch = Patch::new(MmapRaw::map_raw(&file)?, path, Arc::clone(&PATCHING));
     Ok((MappedFile { bytes: patch.bytes.clone(), pages: patch.mapping.clone() }, patch))
+}
+
+pub fn map_scratch(dir: &Path, bytes: usize) -> io::Result<MmapMut> {
+    let file = tempfile::tempfile_in(dir).map_err(naming("make a working file in", dir))?;
+    // A full disk is an error here, where a write would have met it as a signal.
+    fallocate(&file, FallocateFlags::empty(), 0, bytes as u64)
+        .map_err(|error| naming("make a working file in", dir)(error.into()))?;
+    // SAFETY: the file has no name, so nothing else can change it.
+    unsafe { MmapMut::map_mut(&file) }
 }
 
 /// The right to fill and mend a mapped copy of an immutable object.
@@ -69,11 +82,11 @@ pub struct Patch {
 }
 
 impl Patch {
-    fn new(map: MmapRaw, path: &Path) -> Self {
+    fn new(map: MmapRaw, path: &Path, lock: Arc<RwLock<()>>) -> Self {
         let mapping = Mapping::new(map, path);
         let memory = ptr::slice_from_raw_parts_mut(mapping.map.as_mut_ptr(), mapping.map.len());
         // SAFETY: both callers map it for writing, and nothing else writes to a copy once it is mapped.
-        let bytes = unsafe { FileBytes::copy(memory, mapping.clone()) };
+        let bytes = unsafe { FileBytes::copy(memory, mapping.clone(), lock) };
         Self { mapping, bytes }
     }
 
@@ -81,7 +94,7 @@ impl Patch {
     pub fn in_memory(contents: &[u8]) -> io::Result<(FileBytes, Self)> {
         let mut memory = MmapMut::map_anon(contents.len())?;
         memory.copy_from_slice(contents);
-        let patch = Self::new(memory.into(), Path::new("memory"));
+        let patch = Self::new(memory.into(), Path::new("memory"), Arc::default());
         Ok((patch.bytes.clone(), patch))
     }
 
@@ -154,6 +167,8 @@ impl Pages for Mapping {
 
     fn fetch(&self, range: Range<usize>) -> io::Result<()> {
         let Some(range) = self.within(range) else { return Ok(()) };
+        // Without this, each fault would bring in the pages around its own as well.
+        let _ = self.map.advise_range(Advice::WillNeed, range.start, range.len());
         let populated = self.map.advise_range(Advice::PopulateRead, range.start, range.len());
         populated
             .map_err(|error| explain(error, "the disk failed, or the file was cut short"))

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     CollectionId, CollectionName, Durability, Error, ErrorCode, Field, HistoryMode, HistoryWindow,
-    Override, Replication, Result, Schema, SourcePosition, Span, StoreStatus, Timestamp,
+    Override, Replication, Result, Schema, SourcePosition, Span, StoreStatus, StoredSet, Timestamp,
     VectorSpace, ViewStatus, check_merge_settings, limits, schema::invalid, spelling::spelled,
 };
 
@@ -326,7 +326,10 @@ impl From<&CollectionStatus> for Schema {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SetStatus {
     pub name: String,
+    /// Of all its files.
     pub bytes: u64,
+    #[serde(default)]
+    pub row_files: Vec<StoredSet>,
     pub versions: u64,
     pub first_ts: Timestamp,
     pub last_ts: Timestamp,
@@ -358,11 +361,30 @@ pub struct DaemonStatus {
     pub open_collections: usize,
     pub connections: usize,
     pub delta_bytes: u64,
+    /// All that counts against the budget: deltas, bulk loads, and the work of flushes and merges.
+    #[serde(default)]
+    pub memory_used: u64,
     pub memory_budget: u64,
     pub spill_bytes: u64,
     pub spill_budget: u64,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub store: Option<StoreStatus>,
+    /// The collections whose sets are being rewritten from an earlier format.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub upgrading: Vec<UpgradeProgress>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct UpgradeProgress {
+    pub collection: CollectionName,
+    pub done_bytes: u64,
+    pub total_bytes: u64,
+}
+
+impl UpgradeProgress {
+    pub fn percent(&self) -> u64 {
+        100 * self.done_bytes / self.total_bytes.max(1)
+    }
 }
 
 #[cfg(test)]

@@ -12,18 +12,16 @@ use std::{
     sync::{Arc, PoisonError, RwLock},
 };
 
-/// One lock serves all copies, since two mappings may share the pages of one file.
-static PATCHING: RwLock<()> = RwLock::new(());
-
 #[derive(Clone)]
 pub struct FileBytes {
     start: *mut u8,
     length: usize,
-    is_copy: bool,
+    /// In a copy.
+    patching: Option<Arc<RwLock<()>>>,
     _owner: Arc<dyn Send + Sync>,
 }
 
-// SAFETY: the owner is `Send` and `Sync`, and every change to the memory is made under `PATCHING`.
+// SAFETY: the owner is `Send` and `Sync`, and every change to the memory is made under `patching`.
 unsafe impl Send for FileBytes {}
 // SAFETY: as above.
 unsafe impl Sync for FileBytes {}
@@ -36,7 +34,7 @@ impl FileBytes {
         Self {
             start: bytes.as_ptr().cast_mut(),
             length: bytes.len(),
-            is_copy: false,
+            patching: None,
             _owner: owner,
         }
     }
@@ -45,9 +43,14 @@ impl FileBytes {
     ///
     /// # Safety
     ///
-    /// `memory` must be writable for as long as `owner` lives, and change only by [`Self::patch`].
-    pub unsafe fn copy(memory: *mut [u8], owner: Arc<dyn Send + Sync>) -> Self {
-        Self { start: memory.cast(), length: memory.len(), is_copy: true, _owner: owner }
+    /// `memory` must be writable for as long as `owner` lives, and change only by [`Self::patch`]. All
+    /// that share its pages must have the same `lock`.
+    pub unsafe fn copy(
+        memory: *mut [u8],
+        owner: Arc<dyn Send + Sync>,
+        lock: Arc<RwLock<()>>,
+    ) -> Self {
+        Self { start: memory.cast(), length: memory.len(), patching: Some(lock), _owner: owner }
     }
 
     #[inline]
@@ -56,20 +59,20 @@ impl FileBytes {
     }
 
     pub fn is_copy(&self) -> bool {
-        self.is_copy
+        self.patching.is_some()
     }
 
     /// Keeps patches out while `look` runs. It may have to wait for one.
     pub fn inspect<T>(&self, look: impl FnOnce(&[u8]) -> T) -> T {
         let _unchanging =
-            self.is_copy.then(|| PATCHING.read().unwrap_or_else(PoisonError::into_inner));
+            self.patching.as_ref().map(|it| it.read().unwrap_or_else(PoisonError::into_inner));
         // SAFETY: the bytes are fixed, or the lock is held for longer than the reference lives.
         look(unsafe { self.settled(0..self.length) })
     }
 
     /// The same, but `None` in the place of a wait.
     pub fn try_inspect<T>(&self, look: impl FnOnce(&[u8]) -> T) -> Option<T> {
-        let _unchanging = self.is_copy.then(|| PATCHING.try_read()).transpose().ok()?;
+        let _unchanging = self.patching.as_ref().map(|it| it.try_read()).transpose().ok()?;
         // SAFETY: as in `inspect`.
         Some(look(unsafe { self.settled(0..self.length) }))
     }
@@ -95,8 +98,8 @@ impl FileBytes {
     /// `is_wanted` says so of the present ones. It writes nothing before the first byte that
     /// differs, so a checked block is never touched by a patch that starts at that block or later.
     pub fn patch(&self, offset: usize, original: &[u8], is_wanted: impl Fn(&[u8]) -> bool) -> bool {
-        assert!(self.is_copy, "only a copy changes");
-        let _alone = PATCHING.write().unwrap_or_else(PoisonError::into_inner);
+        let patching = self.patching.as_ref().expect("only a copy changes");
+        let _alone = patching.write().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the lock keeps other patches out, and the reference ends before the write.
         let present = unsafe { self.settled(offset..offset + original.len()) };
         if !is_wanted(present) {

@@ -78,11 +78,12 @@ mod view;
 
 pub use admin::{
     AliasStatus, Clock, CollectionInfo, CollectionOptions, CollectionStatus, DaemonStatus,
-    HeldSnapshot, HorizonHolder, LoadStatus, Pin, Retention, SetStatus, WriteTotals,
+    HeldSnapshot, HorizonHolder, LoadStatus, Pin, Retention, SetStatus, UpgradeProgress,
+    WriteTotals,
 };
 pub use calendar::Time;
 pub use changes::{Change, ChangePage, ChangeQuery, Commit, DiffPage, DiffQuery, Difference};
-pub use crdt::{Birth, Crdt, CrdtOp, Life, ObservedSet};
+pub use crdt::{Birth, Crdt, CrdtOp, IndexedSet, Life, ObservedSet};
 pub use document::FieldReader;
 pub use error::{Error, ErrorCode, Result};
 pub use file_bytes::FileBytes;
@@ -93,7 +94,9 @@ pub use history::{
 pub use merging::{Override, check_merge_settings};
 pub use mutation::{Action, Expiry, Op, chunk_checksum};
 pub use name::{CollectionId, CollectionName, check_pin_name};
-pub use note::{Annotation, COMMIT_NOTE_KEY, CommitNote, CrdtNote, Lives, Loser, Note};
+pub use note::{
+    Annotation, COMMIT_NOTE_KEY, CommitNote, CrdtNote, Lives, Loser, Note, PARTIAL_BODY, Partial,
+};
 pub use pages::Pages;
 pub use patch::merge_patch;
 pub use provenance::{

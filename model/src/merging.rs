@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Result, schema::invalid};
 
 const FAN_OUTS: RangeInclusive<u64> = 2..=64;
-const MAX_SET_BYTES: RangeInclusive<u64> = 4 << 10..=4 << 30;
+const MAX_SET_BYTES: RangeInclusive<u64> = 4 << 10..=32 << 30;
 
 /// A collection's own value of a setting, or the way back to the daemon's. In JSON it is a number,
 /// or `"default"`.

@@ -1,11 +1,13 @@
-//! What a version may hold beside its document. Reads of documents never look at it.
+//! What a version may hold beside its document. A read of a document looks at it only if it is partial.
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Author, Birth, Crdt, Error, ErrorCode, KeyRange, Life, Result, Timestamp};
+use crate::{Author, Birth, Crdt, Error, ErrorCode, KeyRange, Life, Result, Timestamp, Version};
 
 /// The key of a commit's [`CommitNote`]. No document can have it.
 pub const COMMIT_NOTE_KEY: &[u8] = b"";
+/// Stands for the body of a [`Partial`] version. It gives the indexes nothing.
+pub const PARTIAL_BODY: &[u8] = b"{}";
 
 /// Of a version of a document.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,6 +25,24 @@ pub struct Note {
     /// A CRDT without them has one life, which began with the latest author of this version.
     #[serde(skip)]
     pub lives: Option<Box<Lives>>,
+    #[serde(skip)]
+    pub partial: Option<Box<Partial>>,
+}
+
+/// Of a version of a large set that holds only its change. Its body is [`PARTIAL_BODY`], and the state
+/// in its note is empty. The true ones follow from the key's versions back to a whole one, its base.
+///
+/// Each of those was visible when the next was committed, and all are of one life.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Partial {
+    pub base: Timestamp,
+    /// One for the version that follows the base.
+    pub depth: u32,
+    /// How much more the partial versions may weigh before a whole one is due.
+    pub credit_bytes: u64,
+    /// The members that have come and gone, so that a body takes no state to make.
+    pub added: Vec<String>,
+    pub removed: Vec<String>,
 }
 
 /// The lives of a CRDT, in the form that takes the least room.
@@ -35,6 +55,15 @@ pub enum Lives {
 }
 
 impl Note {
+    /// The note of `version`, if that is partial. Few others take a look at their note to tell.
+    #[inline]
+    pub fn if_partial(version: &Version<'_>) -> Result<Option<Self>> {
+        if version.note.is_none() || version.body.as_deref() != Some(PARTIAL_BODY) {
+            return Ok(None);
+        }
+        Ok(Some(Self::decode(version.note.as_deref())?).filter(|note| note.partial.is_some()))
+    }
+
     /// The latest of those who have had a hand in the version, unless that is the collection itself.
     pub fn rank(&self) -> Option<&Author> {
         self.outranked_by.as_ref().or(self.author.as_ref())
@@ -99,19 +128,25 @@ pub trait Annotation: Default + PartialEq + Serialize + DeserializeOwned {
 
 impl Annotation for Note {
     fn encode(&self) -> Option<Vec<u8>> {
-        let encoded = match (self.is_restated, &self.lives) {
+        let encoded = match (self.is_restated, &self.lives, &self.partial) {
             _ if *self == Self::default() => return None,
-            (false, None) => postcard::to_stdvec(self),
-            rest => postcard::to_stdvec(&(self, rest)),
+            (false, None, None) => postcard::to_stdvec(self),
+            (is_restated, lives, None) => postcard::to_stdvec(&(self, is_restated, lives)),
+            (is_restated, lives, Some(it)) => postcard::to_stdvec(&(self, is_restated, lives, it)),
         };
         Some(encoded.expect("a vector grows"))
     }
 
     fn decode(bytes: Option<&[u8]>) -> Result<Self> {
         let Some(bytes) = bytes else { return Ok(Self::default()) };
-        let (mut note, rest): (Self, _) = postcard::take_from_bytes(bytes).map_err(unreadable)?;
+        let (mut note, mut rest): (Self, _) =
+            postcard::take_from_bytes(bytes).map_err(unreadable)?;
         if !rest.is_empty() {
-            (note.is_restated, note.lives) = postcard::from_bytes(rest).map_err(unreadable)?;
+            ((note.is_restated, note.lives), rest) =
+                postcard::take_from_bytes(rest).map_err(unreadable)?;
+        }
+        if !rest.is_empty() {
+            note.partial = Some(postcard::from_bytes(rest).map_err(unreadable)?);
         }
         Ok(note)
     }

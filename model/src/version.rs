@@ -44,7 +44,7 @@ impl VersionId {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Version<'a> {
     pub id: VersionId,
-    pub key: &'a [u8],
+    pub key: Cow<'a, [u8]>,
     /// `None` in a tombstone.
     pub body: Option<Cow<'a, [u8]>>,
     /// Little-endian floats. Only beside a body.
@@ -57,7 +57,14 @@ pub struct Version<'a> {
 
 impl<'a> Version<'a> {
     pub fn tombstone(id: VersionId, key: &'a [u8]) -> Self {
-        Self { id, key, body: None, vector: None, note: None, expires_at: Timestamp::MAX }
+        Self {
+            id,
+            key: key.into(),
+            body: None,
+            vector: None,
+            note: None,
+            expires_at: Timestamp::MAX,
+        }
     }
 
     #[inline]

@@ -56,8 +56,11 @@ impl Account {
     }
 
     pub fn try_charge(self: &Arc<Self>, bytes: u64) -> Option<Charge> {
-        let charge = self.charge(bytes);
-        self.lineage().all(|level| level.used_bytes() <= level.limit_bytes).then_some(charge)
+        let has_room_for = |more: u64| {
+            self.lineage().all(|level| level.used_bytes().saturating_add(more) <= level.limit_bytes)
+        };
+        // It looks first, so that what is refused does not press on others even for a moment.
+        has_room_for(bytes).then(|| self.charge(bytes)).filter(|_| has_room_for(0))
     }
 
     /// Whether this budget or one above it is used up, by whomever.

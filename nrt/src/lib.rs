@@ -6,13 +6,16 @@
 //! Modules, lowest first:
 //!
 //! - `budget`: memory budgets, and the pressure when they fill.
+//! - `workspace`: the working memory of builds.
 //! - `delta`: the versions of one window of commits, in memory.
 //! - `spill`: frozen deltas, written to temporary sets.
 
 mod budget;
 mod delta;
 mod spill;
+mod workspace;
 
 pub use budget::{Account, Charge, Pressure};
-pub use delta::{Delta, DeltaWriter, IndexJob, SortedKeys, VisibleCache};
+pub use delta::{Delta, DeltaWriter, IndexJob, SortedKeys, Visible, VisibleCache};
 pub use spill::{SpillArea, SpillFile};
+pub use workspace::BudgetedWorkspace;

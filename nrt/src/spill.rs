@@ -8,11 +8,11 @@ use std::{
     sync::Arc,
 };
 
-use esker_index::{Chain, ExtentSet};
+use esker_index::{ExtentSet, Read, SetWriter, on_helper};
 use esker_io::{Env, Lane, MappedFile};
-use esker_model::{ErrorCode, FieldReader, Result};
+use esker_model::{ErrorCode, Result};
 
-use crate::{Account, Charge, Delta};
+use crate::{Account, Charge};
 
 const SUFFIX: &str = ".spill";
 
@@ -42,23 +42,21 @@ impl SpillArea {
         self.account.used_bytes()
     }
 
-    /// Writes a frozen delta as the set that follows `older`. `None` if the budget has no room.
+    /// Writes the set that `plan` makes on a helper. It must need no row file, and take no more than
+    /// `most_bytes`. `None` if the budget has no room for that.
     pub async fn spill(
         &self,
         env: &impl Env,
-        delta: Arc<Delta>,
-        older: Vec<Arc<ExtentSet>>,
-        reader: Arc<FieldReader>,
+        most_bytes: u64,
+        plan: impl FnOnce() -> Read<SetWriter> + Send + 'static,
     ) -> Result<Option<(SpillFile, ExtentSet)>> {
-        // Rows take less in a set than in memory, and search indexes seldom more than their rows.
-        let most_bytes = delta.memory_bytes() * if reader.schema().is_empty() { 1 } else { 2 };
         let Some(most) = self.account.try_charge(most_bytes) else { return Ok(None) };
         let salt = env.random();
         let path = self.dir.join(format!("{salt:016x}{SUFFIX}"));
-        match write(env, &path, salt, delta, older, reader).await {
+        match write(env, &path, salt, plan).await {
             Ok(set) => {
                 drop(most);
-                Ok(Some((SpillFile { path, room: self.account.charge(set.file_bytes()) }, set)))
+                Ok(Some((SpillFile { path, room: self.account.charge(set.stored_bytes()) }, set)))
             }
             Err(error) => {
                 // If this fails too, the next start removes the file.
@@ -73,17 +71,15 @@ async fn write(
     env: &impl Env,
     path: &Path,
     salt: u64,
-    delta: Arc<Delta>,
-    older: Vec<Arc<ExtentSet>>,
-    reader: Arc<FieldReader>,
+    plan: impl FnOnce() -> Read<SetWriter> + Send + 'static,
 ) -> Result<ExtentSet> {
     let name = path.display().to_string();
-    let fill = move |out: &mut dyn io::Write| delta.write_set(Chain(&older), &reader, salt, out);
+    let fill = move |out: &mut dyn io::Write| on_helper(|_| plan())?.write_set(salt, out);
     if env.create_file(path, Lane::Spill, fill).await?.is_none() {
         return Err(ErrorCode::Io.with(format!("{name} exists")));
     }
     let MappedFile { bytes, pages } = env.map_file(path).await?;
-    env.offload(Lane::Spill, move || ExtentSet::open(name, bytes, pages, salt)).await
+    env.offload(Lane::Spill, move || ExtentSet::open(name, (bytes, pages), salt, Vec::new())).await
 }
 
 impl SpillFile {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::mpsc, thread};
 
-use esker_index::{Access, HashedKey, KeyMerge, Run, Stop};
+use esker_index::{Access, Columns, HashedKey, KeyMerge, Run, Stop, row};
 use esker_model::{KeyRange, Timestamp, Version, VersionId};
 use esker_nrt::{Account, Delta, DeltaWriter};
 
@@ -11,7 +11,7 @@ fn version(key: &[u8], commit_ts: u64, expires_at: Option<u64>) -> Version<'_> {
         vector: None,
         note: None,
         id: VersionId { commit_ts: Timestamp(commit_ts), position: 0 },
-        key,
+        key: key.into(),
         body: expires_at.map(|_| commit_ts.to_le_bytes().repeat(commit_ts as usize % 40).into()),
         expires_at: Timestamp(expires_at.unwrap_or(u64::MAX)),
     }
@@ -21,9 +21,11 @@ fn scan<'a>(runs: &'a [impl Run], range: &KeyRange, snapshot: Timestamp) -> Vec<
     let all = runs.iter().map(|run| run as &dyn Run);
     let mut keys = KeyMerge::new(all, range, false, Access::Helper).unwrap();
     let mut winners = Vec::new();
-    while keys.next_key().unwrap().is_some() {
-        let &[(run, rank)] = keys.holders() else { panic!("a key is in two runs") };
-        winners.extend(runs[run].winner(rank, snapshot, Access::Helper).unwrap());
+    while let Some((_, holders)) = keys.next_key().unwrap() {
+        let &[(run, rank)] = holders else { panic!("a key is in two runs") };
+        let key = runs[run].key(rank, Access::Helper).unwrap().suffix;
+        winners
+            .extend(runs[run].winner((rank, key), snapshot, Columns::All, Access::Helper).unwrap());
     }
     winners
 }
@@ -62,19 +64,19 @@ fn every_read_agrees_with_the_list_at_every_stage_of_growth() {
             let snapshot = Timestamp(if rng.bool() { now } else { rng.u64(..now) });
             let range = if rng.bool() { KeyRange::all() } else { KeyRange::prefix("k1") };
             let early = log.iter().filter(|version| version.id.commit_ts <= snapshot);
-            let winners: BTreeMap<_, _> = early.map(|version| (version.key, version)).collect();
+            let winners: BTreeMap<_, _> = early.map(|version| (&*version.key, version)).collect();
             for key in keys.iter().take(60) {
                 let found = delta.winner(HashedKey::new(key), snapshot);
                 assert_eq!(found.as_ref(), winners.get(&key[..]).copied());
             }
 
-            let in_range = || winners.values().copied().filter(|it| range.contains(it.key));
+            let in_range = || winners.values().copied().filter(|it| range.contains(&it.key));
             let expected: Vec<_> = in_range().cloned().collect();
             assert_eq!(scan(&sorted_runs(delta), &range, snapshot), expected);
 
             let gained =
                 in_range().filter(|it| it.body.is_some() && snapshot < it.expires_at).count();
-            let lost = in_range().filter(|it| snapshot < hidden_from_before(it.key)).count();
+            let lost = in_range().filter(|it| snapshot < hidden_from_before(&it.key)).count();
             let older = |key: HashedKey<'_>| Ok(hidden_from_before(key.bytes));
             let change = delta.count_change(&range, snapshot, Access::Helper, &older).unwrap();
             assert_eq!(change, gained as i64 - lost as i64);
@@ -99,7 +101,7 @@ fn a_helper_sees_its_snapshot_while_the_writer_goes_on() {
                 let commits = winners.iter().map(|winner| winner.id.commit_ts.0);
                 assert!(commits.eq((1..=snapshot).step_by(2)));
                 assert!(winners.iter().all(|winner| {
-                    delta.winner(HashedKey::new(winner.key), Timestamp(snapshot)).as_ref()
+                    delta.winner(HashedKey::new(&winner.key), Timestamp(snapshot)).as_ref()
                         == Some(winner)
                 }));
             }
@@ -119,8 +121,11 @@ fn memory_is_charged_until_the_last_reader_lets_go() {
     let account = Account::root(u64::MAX);
     let mut writer = DeltaWriter::new(&account);
     assert_eq!(account.used_bytes(), 0);
-    let rows = (1..5000u64).map(|n| writer.append(&version(&n.to_be_bytes(), n, Some(n))).len());
-    let row_bytes = rows.sum::<usize>() as u64;
+    let mut rows = Vec::new();
+    for n in 1..5000u64 {
+        row::encode(&writer.append(&version(&n.to_be_bytes(), n, Some(n))).version(), &mut rows);
+    }
+    let row_bytes = rows.len() as u64;
     assert!((row_bytes..2 * row_bytes).contains(&account.used_bytes()));
 
     let reader = writer.delta().clone();

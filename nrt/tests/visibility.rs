@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeSet, io, ops::Range, sync::Arc};
 
-use esker_index::{Access, Chain, Documents, ExtentSet, HashedKey, Live, visibility};
+use esker_index::{
+    Access, Chain, Columns, Documents, ExtentSet, HashedKey, Heap, Live, Recipe, RowPolicy,
+    visibility,
+};
 use esker_model::{
     Annotation, COMMIT_NOTE_KEY, CommitNote, FieldReader, FileBytes, KeyRange, Pages, Schema,
     Timestamp, Version, VersionId,
@@ -66,16 +69,22 @@ impl Layers {
         Arc::clone(writer.delta())
     }
 
-    fn flush(&mut self, delta: &Delta) {
-        let (mut file, reader) = (Vec::new(), FieldReader::new(Schema::default()));
-        delta.write_set(Chain(&self.sets), &reader, 0, &mut file).unwrap();
-        let set = ExtentSet::open("set".into(), FileBytes::fixed(file), Arc::new(Resident), 0);
+    fn flush(&mut self, delta: Arc<Delta>) {
+        let (mut file, reader) = (Vec::new(), FieldReader::new(Schema::default()).into());
+        let recipe = Recipe { reader, rows: RowPolicy::TEMPORARY, workspace: Heap::workspace() };
+        delta.plan_set(Chain(&self.sets), recipe).unwrap().write_set(0, &mut file).unwrap();
+        let set = ExtentSet::open(
+            "set".into(),
+            (FileBytes::fixed(file), Arc::new(Resident)),
+            0,
+            Vec::new(),
+        );
         self.sets.push(Arc::new(set.unwrap()));
     }
 
     fn is_erased(&self, version: &Version<'_>, snapshot: Timestamp) -> bool {
         self.erasures.iter().any(|(at, range)| {
-            range.contains(version.key) && visibility::erases(*at, version.id.commit_ts, snapshot)
+            range.contains(&version.key) && visibility::erases(*at, version.id.commit_ts, snapshot)
         })
     }
 
@@ -94,7 +103,9 @@ impl Layers {
         let visible = cache.at(snapshot, Chain(&self.sets), &self.deltas, ACCESS).unwrap();
         let mut ids = BTreeSet::new();
         let mut add = |layer: &dyn Documents, live: &Live| {
-            ids.extend(live.ordinals().map(|it| layer.version_at(it, ACCESS).unwrap().id));
+            ids.extend(
+                live.ordinals().map(|it| layer.version_at(it, Columns::Body, ACCESS).unwrap().id),
+            );
         };
         for (set, halves) in self.sets.iter().zip(&visible.sets) {
             halves.iter().for_each(|live| add(&**set, live));
@@ -114,7 +125,7 @@ impl Layers {
             let older = |key: HashedKey<'_>| {
                 let mut deltas = self.deltas[..index].iter().rev();
                 let newest = deltas.find_map(|it| it.winner(key, Timestamp::MAX));
-                let newest = newest.or(chain.winner(key, Timestamp::MAX, ACCESS)?);
+                let newest = newest.or(chain.winner(key, Timestamp::MAX, Columns::Body, ACCESS)?);
                 let newest = newest.filter(|it| !self.is_erased(it, snapshot));
                 Ok(newest.map_or(Timestamp::ZERO, |it| visibility::hidden_from(&it)))
             };
@@ -132,7 +143,7 @@ fn counts_and_bitmaps_show_what_the_rule_does() {
         let (rng, mut layers) = (&mut Rng::with_seed(seed), Layers::default());
         for window in 0..5 {
             let delta = layers.write_delta(8 * window + 1..8 * window + 9, rng);
-            if window < seed % 6 { layers.flush(&delta) } else { layers.deltas.push(delta) }
+            if window < seed % 6 { layers.flush(delta) } else { layers.deltas.push(delta) }
         }
         // Forwards, each answer is carried on from the last. In any other order, most are not.
         let (cache, mut snapshots) =

@@ -12,6 +12,7 @@ const EVENTS: &[&str] = &[
     "range delete",
     "delete by filter",
     "CRDT operation",
+    "version that a partial one rests on",
     "wrong-kind",
     "not-found",
     "duplicate",

@@ -1,6 +1,6 @@
 //! Anonymous memory under writers who do not let up.
 
-use std::{fs, thread, time::Duration};
+use std::fs;
 
 use anyhow::{Result, ensure};
 
@@ -10,6 +10,7 @@ use crate::{
     load::{Load, Work},
     report::{Figure, Report},
     rig::Rig,
+    settings::FIXED_MIB,
 };
 
 const BUDGET_MIB: u32 = 128;
@@ -32,7 +33,7 @@ struct Peak {
 pub fn peak(rig: &Rig, report: &mut Report) -> Result<()> {
     let budget_mib = rig.shrunk(BUDGET_MIB);
     let data = rig.dataset(10 * (BUDGET_MIB << 20) / ROW_BYTES)?;
-    let limit = 1.25 * f64::from(budget_mib) + 64.0;
+    let limit = f64::from(budget_mib) + FIXED_MIB;
     let control = write(rig, &data, 100 * budget_mib, Flushes::Stalled)?;
     for (name, flushes) in
         [("memory", Flushes::Running), ("memory, flushes stalled", Flushes::Stalled)]
@@ -64,25 +65,16 @@ fn write(rig: &Rig, data: &Dataset, budget_mib: u32, flushes: Flushes) -> Result
         fs::rename(&sets, &hidden)?;
     }
 
-    let process = server.process();
-    thread::scope(|scope| {
-        let writer = scope.spawn(|| {
-            let rate = Load::pipelined(data, Work::Put(1)).run_once_through(&target)?.rate();
-            let gets = Load::pipelined(data, Work::Get { expected: Some(1), as_of: None });
-            gets.run(&target, |sent, _| sent < 50_000)?;
-            if flushes == Flushes::Stalled {
-                fs::rename(&hidden, &sets)?;
-            }
-            let spilled_bytes = collection.flush()?.written.spill_bytes;
-            fill::check_count(&mut collection, data.keys().into())?;
-            anyhow::Ok((rate, spilled_bytes))
-        });
-        let mut anonymous_mib = 0.0f64;
-        while !writer.is_finished() {
-            anonymous_mib = anonymous_mib.max(process.anonymous_mib()?);
-            thread::sleep(Duration::from_millis(2));
+    let (anonymous_mib, (rate, spilled_bytes)) = server.process().peak_anonymous_mib(|| {
+        let rate = Load::pipelined(data, Work::Put(1)).run_once_through(&target)?.rate();
+        let gets = Load::pipelined(data, Work::Get { expected: Some(1), as_of: None });
+        gets.run(&target, |sent, _| sent < 50_000)?;
+        if flushes == Flushes::Stalled {
+            fs::rename(&hidden, &sets)?;
         }
-        let (rate, spilled_bytes) = writer.join().expect("the writer does not panic")?;
-        Ok(Peak { anonymous_mib, rate, spilled_bytes })
-    })
+        let spilled_bytes = collection.flush()?.written.spill_bytes;
+        fill::check_count(&mut collection, data.keys().into())?;
+        Ok((rate, spilled_bytes))
+    })?;
+    Ok(Peak { anonymous_mib, rate, spilled_bytes })
 }

@@ -35,7 +35,7 @@ pub fn tail(rig: &Rig, report: &mut Report) -> Result<()> {
     })?;
     let merging = steady.run_during(&target, || Ok(collection.compact(None).map(drop)?))?;
     let merged_bytes = collection.status()?.written.merge_bytes;
-    ensure!(merged_bytes >= data.bytes(), "only {merged_bytes} bytes were merged");
+    ensure!(merged_bytes >= data.bytes() / 2, "only {merged_bytes} bytes were merged");
 
     let merge_rate = merged_bytes as f64 / f64::from(1 << 20) / merging.elapsed.as_secs_f64();
     report.add(

@@ -5,6 +5,7 @@ mod collections;
 mod memory;
 mod merging;
 mod read_cost;
+mod size;
 
 use anyhow::Result;
 
@@ -26,8 +27,16 @@ pub enum Bound {
     Descriptors,
     /// The rate of creating collections when 10,000 exist
     Creates,
-    /// Write amplification and read cost at 500 full sets
-    FullSets,
+    /// Read cost after 2,000 flushes, with every size scaled down 256 times
+    ManyFlushes,
+    /// The bytes written for each byte of 5M puts
+    Amplification,
+    /// Gets of hot rows that are compressed, against rows that are not
+    HotRows,
+    /// Files, reads and memory with 50M small keys
+    Large,
+    /// Gets with a quarter of the data's size as memory
+    Paging,
     /// The write rate over 100 collections, against one
     Spread,
 }
@@ -42,7 +51,11 @@ impl Bound {
             Self::Memory => memory::peak,
             Self::Descriptors => collections::descriptors,
             Self::Creates => collections::creates,
-            Self::FullSets => read_cost::full_sets,
+            Self::ManyFlushes => read_cost::many_flushes,
+            Self::Amplification => size::amplification,
+            Self::HotRows => read_cost::hot_rows,
+            Self::Large => size::large,
+            Self::Paging => size::paging,
             Self::Spread => collections::spread,
         };
         run(rig, report)

@@ -3,7 +3,7 @@
 
 use std::{path::Path, time::Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use esker_client::CollectionStatus;
 
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
     settings::{ALL_BY_HAND, FLUSH_BY_HAND},
 };
 
-const QUERIES: [(&str, Query); 4] = [
+pub(super) const QUERIES: [(&str, Query); 4] = [
     ("get", Query::Get),
     ("prefix scan", Query::PrefixScan),
     ("prefix count", Query::PrefixCount),
@@ -24,7 +24,7 @@ const QUERIES: [(&str, Query); 4] = [
 ];
 
 /// For a collection whose keys were written once.
-fn written_once(collection: &'static str, data: &Dataset) -> Arm {
+pub(super) fn written_once(collection: &'static str, data: &Dataset) -> Arm {
     Arm::new(collection, data, &[State::present(1)])
 }
 
@@ -35,13 +35,19 @@ fn gate(name: &str, percent: f64, [measured, baseline, control]: [&Latencies; 3]
         .control(control.micros(percent))
 }
 
-fn report_shape(name: &str, status: &CollectionStatus, report: &mut Report) -> Result<()> {
+pub(super) fn report_shape(
+    name: &str,
+    status: &CollectionStatus,
+    report: &mut Report,
+) -> Result<()> {
     let written = status.written;
     let amplification =
         (written.flush_bytes + written.merge_bytes) as f64 / written.flush_bytes as f64;
     let in_all =
         written.wal_bytes + written.flush_bytes + written.spill_bytes + written.merge_bytes;
     report.add(Figure::new(format!("{name}: length"), status.sets.len() as f64, "sets"))?;
+    let row_files: usize = status.sets.iter().map(|set| set.row_files.len()).sum();
+    report.add(Figure::new(format!("{name}: row files"), row_files as f64, ""))?;
     report.add(Figure::new(
         format!("{name}: set bytes written a byte flushed"),
         amplification,
@@ -115,7 +121,9 @@ pub fn versions(rig: &Rig, report: &mut Report) -> Result<()> {
             report.add(gate(&name, percent, [past, unmerged, walk]).at_most(2.0))?;
         }
         let name = format!("{name} p50, against its own set's present");
-        report.add(Figure::new(name, past.micros(50.0), "µs").against(present.micros(50.0)))?;
+        report.add(
+            Figure::new(name, past.micros(50.0), "µs").against(present.micros(50.0)).at_most(2.0),
+        )?;
     }
     Ok(())
 }
@@ -157,35 +165,48 @@ pub fn scale(rig: &Rig, report: &mut Report) -> Result<()> {
     report.add(gate("scale: get", 50.0, gets.each_ref()).at_most(2.0))
 }
 
-/// Against the same keys under the default cap. Nothing here is gated.
-pub fn full_sets(rig: &Rig, report: &mut Report) -> Result<()> {
-    const CAP_BYTES: u64 = 1 << 20;
-    // Four flushes make a full set.
-    let sets = rig.shrunk(500);
-    let (data, dir) = (Dataset::new(sets * 2400, 256)?, rig.scratch()?);
-    let cap = format!("merge.max_set_bytes={CAP_BYTES}B");
-    let server = rig.start_esker(dir.path(), &[&FLUSH_BY_HAND[..], &[&cap]].concat())?;
-    let mut capped = server.create("capped")?;
-    fill::flush_in_parts(&mut capped, &data, 1, u64::from(sets) * 4)?;
-    let status = capped.compact(None)?;
-    let largest = status.sets.iter().map(|set| set.bytes).max().context("there is no set")?;
-    ensure!(largest <= CAP_BYTES, "a set of {largest} bytes is past the cap");
-    let full = status.sets.iter().filter(|set| set.bytes > CAP_BYTES / 2).count();
-    report.add(Figure::new("full sets: over half of a 1 MiB cap", full as f64, "sets"))?;
-    report_shape("full sets", &status, report)?;
-    server.stop()?;
-
+/// It stands for 128 GiB on the default settings. The baseline has the same keys in 10 sets, and the
+/// control has a cap that leaves them in about 500.
+pub fn many_flushes(rig: &Rig, report: &mut Report) -> Result<()> {
+    const FLUSH: &str = "flush.bytes=256KiB";
+    let (data, dir) = (rig.dataset(1_200_000)?, rig.scratch()?);
+    let flushes = rig.shrunk(2000).into();
+    for (name, cap) in
+        [("many", "merge.max_set_bytes=32MiB"), ("capped", "merge.max_set_bytes=192KiB")]
+    {
+        let server = rig.start_esker(dir.path(), &[FLUSH, cap])?;
+        let mut collection = server.create(name)?;
+        fill::flush_in_parts(&mut collection, &data, 1, flushes)?;
+        report_shape(&format!("{flushes} flushes, {name}"), &collection.compact(None)?, report)?;
+        server.stop()?;
+    }
     let server = rig.start_esker(dir.path(), &ALL_BY_HAND)?;
-    let mut usual = server.create("usual")?;
-    fill::flush_in_parts(&mut usual, &data, 1, 8)?;
-    usual.compact(None)?;
+    fill::flush_in_parts(&mut server.create("ten")?, &data, 1, 10)?;
     server.stop()?;
 
-    let arms = ["capped", "usual"].map(|collection| written_once(collection, &data));
-    let times = reads::measure(rig, dir.path(), arms, QUERIES.map(|(_, query)| [query; 2]))?;
-    for ((name, _), arms) in QUERIES.iter().zip(times) {
-        let [capped, usual] = arms.map(|arm| arm.micros(50.0));
-        report.add(Figure::new(format!("full sets: {name} p50"), capped, "µs").against(usual))?;
+    let arms = ["many", "ten", "capped"].map(|collection| written_once(collection, &data));
+    let times = reads::measure(rig, dir.path(), arms, QUERIES.map(|(_, query)| [query; 3]))?;
+    for ((name, _), arms) in QUERIES.iter().zip(&times) {
+        report
+            .add(gate(&format!("{flushes} flushes: {name}"), 50.0, arms.each_ref()).at_most(3.0))?;
     }
     Ok(())
+}
+
+/// The control has too many compressed rows for a core to keep them unpacked.
+pub fn hot_rows(rig: &Rig, report: &mut Report) -> Result<()> {
+    let (hot, dir) = (rig.dataset(2000)?, rig.scratch()?);
+    let cold = rig.dataset(1_000_000)?.compressible();
+    let arms = [("compressed", hot.clone().compressible()), ("plain", hot), ("cold", cold)];
+    let server = rig.start_esker(dir.path(), &[])?;
+    for (name, data) in &arms {
+        let mut collection = server.create(name)?;
+        fill::write_all(&mut collection, data, 1)?;
+        let bytes: u64 = collection.compact(None)?.sets.iter().map(|set| set.bytes).sum();
+        ensure!((bytes < data.bytes()) == (*name != "plain"), "{name} takes {bytes} bytes");
+    }
+    server.stop()?;
+    let arms = arms.map(|(name, data)| written_once(name, &data));
+    let [gets] = reads::measure(rig, dir.path(), arms, [[Query::Get; 3]])?;
+    report.add(gate("hot rows, compressed against plain: get", 50.0, gets.each_ref()).at_most(1.1))
 }

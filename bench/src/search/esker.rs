@@ -95,9 +95,14 @@ impl<'a> Esker<'a> {
             .field(Field::new("section", FieldKind::Keyword))
             .field(Field::new("text", FieldKind::Text))
             .vector(VectorSpace::new(corpus.documents.vectors.dimensions(), Metric::Cosine));
-        let mut collection = server.collection(name)?;
-        collection.create(options)?;
-        let generation = Generation { number: 0, as_of: None };
+        server.collection(name)?.create(options)?;
+        Self::open(server, name, corpus)
+    }
+
+    /// For a collection that is new, or has been written once.
+    pub fn open(server: &Server, name: &str, corpus: &'a Corpus) -> Result<Self> {
+        let (collection, generation) =
+            (server.collection(name)?, Generation { number: 0, as_of: None });
         Ok(Self { collection, keys: Keys::new(corpus), generation, written: 0 })
     }
 

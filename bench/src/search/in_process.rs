@@ -3,7 +3,7 @@
 use std::{iter, path::Path, sync::Arc, time::Instant};
 
 use anyhow::{Context, Result};
-use esker_engine::{Access, Collection, Read, Snapshot};
+use esker_engine::{Access, Collection, Columns, Read, Snapshot};
 use esker_io::system::System;
 use esker_model::{ReadOptions, Scan, TextQuery, VectorQuery};
 
@@ -91,6 +91,7 @@ async fn ask(
         let (scan, started) = (Arc::clone(scan), Instant::now());
         let snapshot = collection.try_snapshot(read, None)?;
         let snapshot = snapshot.context("the collection has not reached a snapshot")?;
+        let snapshot = snapshot.reading(Columns::Body);
         pages.push(collection.read(move |access| page(&snapshot, &scan, access)).await?);
         times.record(started.elapsed());
     }

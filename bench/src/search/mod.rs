@@ -6,6 +6,7 @@ mod in_process;
 mod own;
 mod peers;
 mod script;
+mod size;
 
 use std::path::PathBuf;
 
@@ -29,6 +30,14 @@ pub enum Case {
     Versions,
     /// 10 times the corpus, against the corpus
     Scale,
+    /// The disk that the corpus takes: its bodies, and its vectors at each precision
+    Disk,
+    /// Memory while 10 times the corpus is streamed in and bulk loaded
+    Memory,
+    /// Searches with a quarter of the data's size as memory, and on a follower with an empty cache
+    Cold,
+    /// Files, searches and memory with 48 times the corpus
+    Large,
 }
 
 impl Case {
@@ -37,7 +46,11 @@ impl Case {
             Self::Recall => own::recall,
             Self::Peers => peers::compare,
             Self::Versions => own::versions,
-            Self::Scale => own::scale,
+            Self::Scale => size::scale,
+            Self::Disk => size::disk,
+            Self::Memory => size::memory,
+            Self::Cold => size::cold,
+            Self::Large => size::large,
         };
         run(rig, corpus, report)
     }

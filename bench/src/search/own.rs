@@ -1,4 +1,4 @@
-//! Esker by itself: its recall, and what versions and size do to the cost of a search.
+//! Esker by itself: its recall, and what versions do to the cost of a search.
 
 use anyhow::{Result, ensure};
 
@@ -8,7 +8,7 @@ use super::{
     in_process::{self, Arm},
 };
 use crate::{
-    corpus::{Corpus, Truth},
+    corpus::Corpus,
     report::{Figure, Report},
     rig::Rig,
     settings::FLUSH_BY_HAND,
@@ -96,26 +96,4 @@ pub fn versions(rig: &Rig, corpus: &Corpus, report: &mut Report) -> Result<()> {
         report.add(Figure::new(format!("{name}: p50"), ten, "µs").against(one).at_most(1.5))?;
     }
     Ok(())
-}
-
-pub fn scale(rig: &Rig, corpus: &Corpus, report: &mut Report) -> Result<()> {
-    let (larger, dir) = (corpus.multiplied(10), rig.scratch()?);
-    let server = rig.start_esker(dir.path(), &[])?;
-    let ask = &Ask::all(corpus, By::Vector);
-    let load = |collection, corpus| {
-        let mut esker = Esker::create(&server, collection, corpus)?;
-        let seconds = esker.write_and_compact()?.as_secs_f64();
-        anyhow::Ok((Arm { collection, corpus, generation: esker.generation, ask }, seconds))
-    };
-    let ((large, large_seconds), (small, small_seconds)) =
-        (load("large", &larger)?, load("small", corpus)?);
-    server.stop()?;
-
-    let [(large, answers), (small, _)] = in_process::measure(rig, dir.path(), [large, small])?;
-    let recall = answers.recall(&Truth::cosine(&larger, None))?;
-    let figure =
-        |name, value, unit| Figure::new(format!("10 times the corpus: {name}"), value, unit);
-    report.add(figure("recall", recall, "").at_least(RECALL))?;
-    report.add(figure("vector p50", large, "µs").against(small).at_most(5.0))?;
-    report.add(figure("load and index", large_seconds, "s").against(small_seconds))
 }

@@ -14,13 +14,12 @@ use crate::{
     fill,
     report::{Figure, Report},
     rig::{Rig, Server},
+    settings::FIXED_MIB,
 };
 
 pub const DEFAULT_BUDGET_MIB: u32 = 1024;
 pub const SMALL_BUDGET_MIB: u32 = 128;
 pub const MAX_WAIT_MILLIS: f64 = 50.0;
-/// What the daemon may use beside its budget.
-const FIXED_MIB: u32 = 96;
 const PAUSE: Duration = Duration::from_millis(1);
 const BATCH_ROWS: usize = 1000;
 
@@ -76,7 +75,7 @@ impl Bed {
         let wait = Figure::new(format!("{name}: longest get of another collection"), longest, "ms");
         report.add(wait.at_most(MAX_WAIT_MILLIS))?;
         let memory = Figure::new(format!("{name}: peak of anonymous memory"), peak_mib, "MiB");
-        report.add(memory.at_most((self.budget_mib + FIXED_MIB).into()))?;
+        report.add(memory.at_most(f64::from(self.budget_mib) + FIXED_MIB))?;
         Ok(outcome)
     }
 }

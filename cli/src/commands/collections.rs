@@ -40,7 +40,7 @@ struct Settings {
     #[arg(long, value_name = "N|default", value_parser = count_or_default)]
     merge_fan_out: Option<Override>,
 
-    /// No merge makes a larger set than this; by default the daemon's merge.max_set_bytes
+    /// No merge makes a set whose keys and indexes take more than this; by default the daemon's merge.max_set_bytes
     #[arg(long, value_name = "SIZE|default", value_parser = size_or_default)]
     merge_max_set_bytes: Option<Override>,
 }

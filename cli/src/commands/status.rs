@@ -55,7 +55,11 @@ impl Show for DaemonStatus {
                 ("spilled", format!("{} of {}", size(self.spill_bytes), size(self.spill_budget))),
             ]
             .into_iter()
-            .chain(self.store.iter().flat_map(super::storage::store_facts)),
+            .chain(self.store.iter().flat_map(super::storage::store_facts))
+            .chain(self.upgrading.iter().map(|it| {
+                let (collection, total) = (&it.collection, size(it.total_bytes));
+                ("upgrading", format!("{collection}: {}% of {total}", it.percent()))
+            })),
         )
     }
 }

@@ -11,18 +11,18 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::harness::{Daemon, Wire, eventually, keys_of, read_frame};
 
-/// Fills a section of a set with `byte`, and gives every block the checksum that it then needs.
-fn forge(set: &[u8], tag: u32, byte: u8) -> Vec<u8> {
+const PARTS: usize = 12;
+
+/// Fills one of [`PARTS`] equal parts of a set with `byte`, and gives every block the checksum that it then needs.
+fn forge(set: &[u8], part: usize, byte: u8) -> Vec<u8> {
     let number = |at: usize, bytes: usize| {
         set[at..at + bytes].iter().rev().fold(0, |sum, &byte| sum << 8 | usize::from(byte))
     };
     let trailer = set.len() - 24;
     let footer = trailer - number(trailer, 4);
     let (salt, checked) = (number(footer, 8) as u64, number(footer + 24, 8));
-    let entry =
-        (footer + 32..trailer).step_by(20).find(|&at| number(at, 4) == tag as usize).unwrap();
     let mut forged = set.to_vec();
-    forged[number(entry + 4, 8)..][..number(entry + 12, 8)].fill(byte);
+    forged[part * checked / PARTS..(part + 1) * checked / PARTS].fill(byte);
     let (blocks, sums) = forged.split_at_mut(checked);
     for (index, (block, sum)) in (0u64..).zip(blocks.chunks(4096).zip(sums.chunks_mut(8))) {
         let right = xxh3_64(block) ^ xxh3_64_with_seed(&index.to_le_bytes(), salt);
@@ -43,9 +43,9 @@ fn a_panic_costs_its_collection_a_reopening_and_the_others_nothing() {
     daemon.run("create other").ok();
 
     let mut panics = 0;
-    for (tag, byte) in [2, 7, 11, 12].into_iter().flat_map(|tag| [(tag, 0x01), (tag, 0xFF)]) {
+    for (part, byte) in (0..PARTS).zip([0x01, 0xFF].repeat(PARTS)) {
         daemon.stop(Signal::KILL);
-        fs::write(&set, forge(&sound, tag, byte)).unwrap();
+        fs::write(&set, forge(&sound, part, byte)).unwrap();
         daemon.resume(FLAGS);
         let mut other = daemon.collection("other");
         for read in ["scan c", "search c --text word", "search c --vector [1,2]", "changes c"] {

@@ -1,4 +1,4 @@
-//! Deletes that match very many documents, and documents with very many words.
+//! Deletes that match very many documents, sets with very many members, and documents with very many words.
 
 use esker_client::{Batch, ErrorCode, limits::MAX_DOCUMENT_TERMS};
 use serde_json::{Value, json};
@@ -34,6 +34,47 @@ fn a_delete_too_large_for_memory_is_one_commit_for_every_reader() {
     assert_eq!(writer.run("count v").json()["count"], 3);
     assert_eq!(writer.revisions("k0002", "kind"), "set delete");
     assert_eq!(follower.run(&format!("count c --as-of {before}")).json()["count"], 4000);
+}
+
+#[test]
+fn small_changes_to_a_large_set_cost_little_and_show_everywhere() {
+    let (mut daemon, replica) =
+        (Daemon::with_schema("", NUMBERED), Daemon::with_schema("", NUMBERED));
+    daemon.run("view create v --source c").ok();
+    let mut members = Vec::from_iter((0..3000).map(|n| format!("m{n:04}")));
+    let first = daemon.commit([json!({"add": "s", "members": members})]);
+    copy(&daemon, "--after 0", &replica);
+    let logged = || [&daemon, &replica].map(|it| it.status("c").written.wal_bytes);
+    let before = logged();
+    let added = daemon.run("set add c s new").commit_ts();
+    let removed = daemon.run("set remove c s new").commit_ts();
+    let last = daemon.run("set remove c s m0000").commit_ts();
+    copy(&daemon, &format!("--after {first}"), &replica);
+    assert!(logged().into_iter().zip(before).all(|(now, before)| now < before + 30_000));
+
+    members.remove(0);
+    let get = |on: &Daemon, name| on.run(&format!("get {name} s --with-state")).json();
+    let state = get(&replica, "c")["state"].clone();
+    assert_eq!(state["set"]["members"].as_object().unwrap().len(), 2999);
+    daemon.in_every_place(|daemon| {
+        assert_eq!(get(daemon, "c")["state"], state);
+        let unset = daemon.pipe("search c --queries -", r#"{"where":"n IS NULL"}"#).json();
+        for row in
+            [get(daemon, "c"), get(daemon, "v"), get(&replica, "c"), unset["rows"][0].clone()]
+        {
+            assert!(row["value"] == json!({"set": members}));
+        }
+        let differences = |from, to| daemon.run(&format!("diff c {from} {to}")).ok().lines().len();
+        assert_eq!(
+            [(&first, &removed), (&added, &removed), (&removed, &last)]
+                .map(|it| differences(it.0, it.1)),
+            [0, 1, 1]
+        );
+        assert_eq!(
+            daemon.revisions("s", "commit_ts"),
+            [&*first, &added, &removed, &last].join(" ")
+        );
+    });
 }
 
 fn words(count: usize) -> Value {

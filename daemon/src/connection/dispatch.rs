@@ -99,6 +99,7 @@ impl<'a, N: Net> Dispatcher<'a, N> {
                 snapshot => snapshot?,
             };
             let Some(snapshot) = snapshot else { return Ok(Some(Access::Core)) };
+            let snapshot = snapshot.reading(query.columns());
             match query.answer(&snapshot, call.frame.id(), Access::Core, &mut outbox.bytes()) {
                 Ok(()) => Ok(None),
                 Err(Stop::NeedsHelper) => Ok(Some(Access::Helper)),

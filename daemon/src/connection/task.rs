@@ -79,6 +79,7 @@ impl<N: Net> Task<N> {
         let work = async {
             let (collection, snapshot) = self.snapshot(query, Some(caught_up)).await?;
             let (frame, id) = (Arc::clone(frame), self.id);
+            let snapshot = snapshot.reading(query.columns());
             let read = move |access| {
                 let (command, mut reply) = (decode(&frame), Vec::new());
                 let query = Query::of(&command).expect("it was a read before");

@@ -88,7 +88,7 @@ fn data_kind(data: &Path, directory: &Path) -> io::Result<CheckResult> {
 
 fn room(config: &Config, directory: &Path) -> io::Result<CheckResult> {
     let free = free_bytes(directory)?;
-    let parts = [config.memory.budget, config.merge.max_set_bytes, config.disk.reserve];
+    let parts = [config.memory.budget, 4 * config.flush_bytes(), config.disk.reserve];
     let kept = parts.into_iter().fold(0, u64::saturating_add);
     Ok(CheckResult::new("room", spell_free(free)).warning_if(
         free.is_some_and(|free| free < kept),

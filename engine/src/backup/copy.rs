@@ -1,8 +1,8 @@
 //! Makes collections from those of a backup, cut back to a moment. No name leads to them yet.
 
-use std::{io::Write, rc::Rc, sync::Arc};
+use std::{io::Write, iter, rc::Rc, slice, sync::Arc};
 
-use esker_index::{Build, Chain, ExtentSet, Garbage, Input, SetSummary, Source, on_helper};
+use esker_index::{Chain, ExtentSet, Garbage, Input, Read, Recipe, SetWriter, on_helper};
 use esker_io::{Env, Lane, wal::Position};
 use esker_model::{
     CollectionId, CollectionInfo, CollectionName, ErrorCode, FieldReader, LostInterval, Result,
@@ -11,13 +11,14 @@ use esker_model::{
 
 use super::repository::{Backup, Repository};
 use crate::{
-    catalog::{Catalog, SetEntry, StoreState},
+    catalog::{Catalog, FileKind, SetEntry, StoreState},
     host::{new_id, purge},
-    instance::{CatalogKeeper, Context},
+    instance::{CatalogKeeper, Context, SetFiles},
     lock::lock,
     panics,
     shard::Shard,
     store::{Announcer, Versions},
+    upgrade,
     view::Cutoff,
 };
 
@@ -31,30 +32,25 @@ pub enum Cut {
 }
 
 impl Cut {
-    /// For helper threads.
-    fn garbage(self, set: &ExtentSet) -> Result<Garbage> {
-        on_helper(|_| match self {
-            Self::Nothing => Ok(Garbage::default()),
-            Self::CommitsAbove(end) => Garbage::above(set, end),
-            Self::Revisions(cutoff) => Garbage::of_keys(set, |key| cutoff.excludes(key)),
-        })
-    }
-
-    /// Writes what is left of the last set of `chain`.
-    fn write(
-        self,
-        chain: &[Arc<ExtentSet>],
-        reader: &FieldReader,
-        salt: u64,
-        out: &mut dyn Write,
-    ) -> Result<SetSummary> {
-        let last = chain.len() - 1;
-        let mut supersessions = on_helper(|_| Chain(chain).supersessions_from(last..last + 1))?;
-        if let Self::CommitsAbove(end) = self {
-            supersessions.retain(|record| record.at <= end);
+    /// Plans what is left of the last set of `chain`, unless that is all of it. For helper threads.
+    fn plan(self, chain: &[Arc<ExtentSet>], mut recipe: Recipe) -> Read<Option<SetWriter>> {
+        let (last, source) = (chain.len() - 1, chain[chain.len() - 1].clone());
+        let garbage = match self {
+            Self::Nothing => Garbage::default(),
+            Self::CommitsAbove(end) => Garbage::above(&source, end)?,
+            Self::Revisions(cutoff) => Garbage::of_keys(&source, |key| cutoff.excludes(key))?,
+        };
+        if garbage.is_none() {
+            return Ok(None);
         }
-        let input = Input { source: &*chain[last], garbage: self.garbage(&chain[last])? };
-        Build { inputs: vec![input], supersessions, reader, salt }.write(out)
+        let mut supersessions =
+            Chain(chain).supersessions_from(last..last + 1, &recipe.workspace)?;
+        if let Self::CommitsAbove(end) = self {
+            supersessions.cut_at(end);
+        }
+        // What is cut off must not stay behind in a row file.
+        recipe.rows.max_dead_percent = 0;
+        recipe.plan(vec![Input { source, garbage }], supersessions).map(Some)
     }
 }
 
@@ -138,10 +134,10 @@ impl<'a, E: Env> Copier<'a, E> {
         self.create(new).await?;
         let (env, host) = (self.shard.env().clone(), Arc::clone(self.shard.host()));
         let info = CollectionInfo { name: name.clone(), id: new.id };
-        let keeper =
-            CatalogKeeper::open(Context::new(env, host, Rc::clone(&self.shard.disk), info)).await?;
+        let context = Context::new(env, host, Rc::clone(&self.shard.disk), info);
+        let keeper = CatalogKeeper::open(Rc::clone(&context)).await?;
         let filled = async {
-            let sets = self.copy_sets(saved, &keeper, cut).await?;
+            let sets = self.copy_sets(saved, (&context, &keeper.files), cut).await?;
             let edit = |catalog: &mut Catalog| {
                 catalog.sets = sets;
                 Ok(())
@@ -174,48 +170,65 @@ impl<'a, E: Env> Copier<'a, E> {
     async fn copy_sets(
         &self,
         saved: &Catalog,
-        keeper: &CatalogKeeper<E>,
+        (context, files): (&Context<E>, &SetFiles<E>),
         cut: Cut,
     ) -> Result<Vec<SetEntry>> {
-        let env = self.shard.env();
-        let reader = Arc::new(FieldReader::new(saved.schema.clone()));
-        let (mut entries, mut copies) = (Vec::new(), Vec::new());
-        for entry in &saved.sets {
-            self.shard.check_running().and(interrupt::check())?;
-            let set = self.repository.download(saved.id, entry).await?;
-            if matches!(cut, Cut::CommitsAbove(end) if set.window().first > end) {
-                break;
+        let recipe = context.recipe(Arc::new(FieldReader::new(saved.schema.clone())));
+        let (mut entries, mut chain) = (Vec::new(), Vec::new());
+        for original in &saved.sets {
+            let Some(mut entry) = self.download(saved, original, files, cut).await? else { break };
+            if entry.is_outdated() {
+                let old = entry.clone();
+                entry = upgrade::rewrite(context, files, saved, &old).await?.entry;
+                files.delete(old.files()).await;
             }
-            self.shard.disk.request(entry.bytes).await?;
-            let examined = Arc::clone(&set);
-            let copy = if env.offload(Lane::Bulk, move || cut.garbage(&examined)).await?.is_none() {
-                let fill = move |out: &mut dyn Write| {
-                    out.write_all(&set.verified_bytes()?)?;
-                    Ok(SetSummary {
-                        bytes: set.file_bytes(),
-                        is_empty: false,
-                        reaped: Timestamp::ZERO,
-                    })
-                };
-                let copy = keeper.files.write_salted(Lane::Bulk, entry.salt, fill).await?.entry;
-                SetEntry { commit_ts: entry.commit_ts, ..copy }
-            } else {
-                let (chain, reader): (Arc<[_]>, _) =
-                    (copies.iter().cloned().chain([set]).collect(), Arc::clone(&reader));
-                let build = move |salt, out: &mut dyn Write| cut.write(&chain, &reader, salt, out);
-                let rest = keeper.files.write(Lane::Bulk, build).await?;
-                if rest.is_empty {
-                    keeper.files.delete(&rest.entry.name).await;
-                    continue;
-                }
-                rest.entry
-            };
             // Only a set that is cut has to be compared with those before it.
             if !matches!(cut, Cut::Nothing) {
-                copies.push(keeper.files.open(&copy, Lane::Bulk).await?);
+                chain.push(files.open(&entry, Lane::Bulk).await?);
+                let (sets, recipe) = (chain.clone(), recipe.clone());
+                let plan = move || on_helper(|_| cut.plan(&sets, recipe));
+                if let Some(writer) = context.env.offload(Lane::Bulk, plan).await? {
+                    let inputs = slice::from_ref(&entry);
+                    let rest = files.write_planned(Lane::Bulk, writer, inputs, || true).await?;
+                    files.delete(entry.files().filter(|it| !rest.entry.rows.contains(it))).await;
+                    chain.pop();
+                    if rest.is_empty {
+                        files.delete(rest.entry.files()).await;
+                        continue;
+                    }
+                    chain.push(rest.set);
+                    entry = rest.entry;
+                }
             }
-            entries.push(copy);
+            entries.push(entry);
         }
         Ok(entries)
+    }
+
+    /// Gives the entry of the copy, unless the whole set is past the cut.
+    async fn download(
+        &self,
+        saved: &Catalog,
+        original: &SetEntry,
+        files: &SetFiles<E>,
+        cut: Cut,
+    ) -> Result<Option<SetEntry>> {
+        let (mut copy, format) = (original.clone(), original.format);
+        let kinds = iter::once(FileKind::Set).chain(iter::repeat(FileKind::Rows));
+        for (entry, kind) in copy.files_mut().zip(kinds) {
+            self.shard.check_running().and(interrupt::check())?;
+            self.shard.disk.request(entry.bytes).await?;
+            let stored = self.repository.file(saved.id, entry);
+            let fill = move |out: &mut dyn Write| stored.download(format, out);
+            let (name, window) = files.create((kind, Lane::Bulk), fill).await?;
+            entry.name = name;
+            let first = original.commit_ts.unwrap_or(window.first);
+            if matches!(cut, Cut::CommitsAbove(end) if first > end) {
+                files.delete([&*entry]).await;
+                return Ok(None);
+            }
+            files.share_file(entry, format).await?;
+        }
+        Ok(Some(copy))
     }
 }

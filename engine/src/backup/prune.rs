@@ -77,11 +77,12 @@ async fn sweep<E: Env>(
     for id in ids {
         let place = repository.place(*id);
         let latest = if is_gone(id) { None } else { Some(place.read_catalog().await?.1) };
-        let sets = catalogs_of(*id).flat_map(|catalog| &catalog.sets).cloned();
-        let sets = sets.chain(latest.into_iter().flat_map(|catalog| catalog.sets));
-        let sets: BTreeSet<_> = sets.map(|set| set.name).collect();
+        let mut named = latest.as_ref().map(Catalog::file_names).unwrap_or_default();
+        for catalog in catalogs_of(*id) {
+            named.extend(catalog.file_names());
+        }
         let listed = place.sets.list().await?.into_iter().map(|listed| listed.name);
-        place.sets.delete(listed.filter(|set| !sets.contains(set))).await?;
+        place.sets.delete(listed.filter(|file| !named.contains(&**file))).await?;
         if is_gone(id) {
             place.home.delete([Catalog::NAME]).await?;
         }

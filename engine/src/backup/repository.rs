@@ -8,9 +8,6 @@
 //!
 //! Several daemons may write here, and none has an epoch. So this root is a head with no runs.
 
-use std::sync::Arc;
-
-use esker_index::ExtentSet;
 use esker_io::{Bucket, Env, Remote, Store};
 use esker_model::{
     BackupId, BackupInfo, CollectionId, CollectionName, Error, ErrorCode, Result, Timestamp,
@@ -21,8 +18,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     cas::CasHandle,
-    catalog::{Catalog, Head, Registration, SetEntry, WriterTerm},
-    store::{MAX_ROUNDS, PARALLEL_REQUESTS, Place, download, read_head},
+    catalog::{Catalog, FileEntry, Head, Registration, SetEntry, WriterTerm},
+    store::{MAX_ROUNDS, PARALLEL_REQUESTS, Place, StoredFile, read_head},
 };
 
 /// It never changes, until it is marked as removed.
@@ -68,7 +65,7 @@ impl Backup {
             horizon: self.catalog.horizon,
             taken: self.taken,
             collection: self.catalog.id,
-            bytes: self.catalogs().flat_map(|it| &it.sets).map(|set| set.bytes).sum(),
+            bytes: self.catalogs().flat_map(|it| &it.sets).map(SetEntry::stored_bytes).sum(),
             views: self.views.iter().map(|view| view.name.clone()).collect(),
         }
     }
@@ -131,16 +128,8 @@ impl<E: Env> Repository<'_, E> {
         found.map(|(bytes, _)| Backup::unseal(&bytes, folder.locate(&object))).transpose()
     }
 
-    /// Reads a whole set, and checks every block.
-    pub async fn download(&self, id: CollectionId, entry: &SetEntry) -> Result<Arc<ExtentSet>> {
-        let place = self.place(id);
-        download(self.env, &place, entry, true).await.map_err(|error| match error.code() {
-            // The latest catalog says nothing about the sets of an earlier backup.
-            ErrorCode::ReaderForgotten => {
-                Error::corruption(place.sets.locate(&entry.name), 0, "the object is missing")
-            }
-            _ => error,
-        })
+    pub fn file(&self, id: CollectionId, entry: &FileEntry) -> StoredFile {
+        StoredFile::new(&self.place(id), entry, None)
     }
 
     /// Makes the repository if there is none. Format 1 had only the root and the catalogs, which a

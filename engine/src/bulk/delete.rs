@@ -30,9 +30,7 @@ impl<E: Env> Loads<E> {
         let named = Arc::clone(&batch.named);
         drop(batch);
         if outcome.as_ref().is_err_and(|error| error.code() != ErrorCode::OutcomeUnknown) {
-            for entry in &written {
-                catalog.files.delete(&entry.name).await;
-            }
+            catalog.files.delete(written.iter().flat_map(|entry| entry.files())).await;
         }
         layers.free_later(named);
         outcome

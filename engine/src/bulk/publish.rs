@@ -1,13 +1,10 @@
 //! One attempt to publish a load. If it fails, the load is as it was before.
 
-use std::{io::Write, rc::Rc, sync::Arc, time::Duration};
+use std::{rc::Rc, sync::Arc, time::Duration};
 
-use esker_index::{
-    Access, Build, Chain, ExtentSet, Garbage, Input, Read, Source, Stretch, on_helper,
-};
+use esker_index::{Chain, ExtentSet, Input, Source, Stretch, on_helper};
 use esker_io::{Env, Lane};
 use esker_model::{Ack, Author, Error, ErrorCode, LoadStatus, Provenance, Result, Timestamp};
-use esker_nrt::Delta;
 
 use super::{
     attempt::Attempt,
@@ -21,8 +18,10 @@ use crate::{
     storage::{Bulk, Storage},
 };
 
-/// Rows fill this percentage of the cap, which makes a set full and leaves room for its indexes.
+/// A set's rows take at most this percentage of the cap, so that its indexes fit too.
 const FILL_PERCENT: u64 = 60;
+/// They also take at most as much as this many flushes, so that a load can be given up between sets.
+const SET_FLUSHES: u64 = 16;
 /// How long the empty commit that raises the barrier may wait to be admitted.
 const ADMISSION: Duration = Duration::from_secs(10);
 
@@ -31,23 +30,6 @@ pub(super) struct Publication<'a, E: Env> {
     pub load: &'a Load,
     pub attempt: &'a Attempt,
     pub provenance: Provenance,
-}
-
-/// A load's versions, as helper threads read them.
-#[derive(Clone)]
-struct Runs {
-    sets: Vec<Arc<ExtentSet>>,
-    buffer: Arc<Delta>,
-}
-
-impl Runs {
-    fn with<T>(&self, work: impl FnOnce(&[&dyn Source]) -> Read<T>) -> Result<T> {
-        on_helper(|_| {
-            let buffered: Vec<_> = self.buffer.sorted_runs(Access::Helper)?.collect();
-            let sets = self.sets.iter().map(|set| &**set as &dyn Source);
-            work(&sets.chain(buffered.iter().map(|run| run as &dyn Source)).collect::<Vec<_>>())
-        })
-    }
 }
 
 impl<E: Env> Publication<'_, E> {
@@ -81,8 +63,8 @@ impl<E: Env> Publication<'_, E> {
             Ok(ack) => !ack.duplicate,
             Err(error) => error.code() == ErrorCode::OutcomeUnknown,
         };
-        for entry in written.iter().filter(|_| !may_be_named) {
-            catalog.files.delete(&entry.name).await;
+        if !may_be_named {
+            catalog.files.delete(written.iter().flat_map(SetEntry::files)).await;
         }
         if runs.is_some() && may_be_named {
             // Its runs are no longer the load's to delete.
@@ -137,9 +119,11 @@ impl<E: Env> Publication<'_, E> {
         };
         for run in stage.parts().0 {
             self.check_wanted()?;
-            let older = Arc::clone(older);
-            let compare = move || on_helper(|_| Chain(&older).superseded_by_bulk(&*run));
-            if !self.loads.storage.context.env.offload(Lane::Bulk, compare).await?.is_empty() {
+            let context = &self.loads.storage.context;
+            let (older, workspace) = (Arc::clone(older), Arc::clone(&context.host.workspace));
+            let compare =
+                move |_| Ok(Chain(&older).superseded_by_bulk(&*run, &workspace)?.is_empty());
+            if !context.env.offload(Lane::Bulk, move || on_helper(compare)).await? {
                 return Ok(None);
             }
         }
@@ -155,30 +139,32 @@ impl<E: Env> Publication<'_, E> {
     ) -> Result<()> {
         let Storage { context, catalog, layers, .. } = &self.loads.storage;
         let (sets, buffer) = stage.parts();
-        let max_bytes = layers.merge_policy().max_set_bytes / 100 * FILL_PERCENT;
-        let (runs, mut previous) = (Runs { sets, buffer }, None::<Arc<Stretch>>);
+        let max_bytes = (layers.merge_policy().max_set_bytes / 100 * FILL_PERCENT)
+            .min(context.config().flush.bytes.saturating_mul(SET_FLUSHES));
+        let buffer = context.env.offload(Lane::Bulk, move || buffer.into_source()).await;
+        let runs: Vec<_> =
+            sets.into_iter().map(|set| set as Arc<dyn Source>).chain([buffer]).collect();
+        let mut previous = None::<Arc<Stretch>>;
         loop {
             self.check_wanted()?;
-            let planned = runs.clone();
-            let plan =
-                move || planned.with(|runs| Stretch::after(previous.as_deref(), runs, max_bytes));
-            let Some(stretch) = context.env.offload(Lane::Bulk, plan).await?.map(Arc::new) else {
+            let (runs, recipe) = (runs.clone(), context.recipe(layers.reader()));
+            let workspace = Arc::clone(&recipe.workspace);
+            let cut = move |_| Stretch::after(previous.as_deref(), runs, max_bytes, &workspace);
+            let Some(stretch) =
+                context.env.offload(Lane::Bulk, move || on_helper(cut)).await?.map(Arc::new)
+            else {
                 return Ok(());
             };
             previous = Some(Arc::clone(&stretch));
             context.disk.request(stretch.bytes).await?;
-            let (runs, older, reader) = (runs.clone(), Arc::clone(older), layers.reader());
-            let build = move |salt, out: &mut dyn Write| {
-                runs.with(|runs| {
-                    let source = &stretch.over(runs);
-                    let supersessions = Chain(&older).superseded_by_bulk(source)?;
-                    let inputs = vec![Input { source, garbage: Garbage::default() }];
-                    Ok(Build { inputs, supersessions, reader: &reader, salt }.write(out)?)
-                })
+            let older = Arc::clone(older);
+            let plan = move || {
+                let supersessions =
+                    Chain(&older).superseded_by_bulk(&*stretch, &recipe.workspace)?;
+                recipe.plan(vec![Input::whole(stretch)], supersessions)
             };
-            let entry = catalog.files.write(Lane::Bulk, build).await?.entry;
-            context.tally(|written| written.load_bytes += entry.bytes);
-            written.push(entry);
+            let entry = written.push_mut(catalog.files.write(Lane::Bulk, plan).await?.entry);
+            context.tally(|written| written.load_bytes += entry.stored_bytes());
         }
     }
 

@@ -1,12 +1,12 @@
 //! What a load has been given so far: a buffer in memory, and the sorted runs cut from it.
 
-use std::{io::Write, mem, sync::Arc};
+use std::{mem, sync::Arc};
 
-use esker_index::{Chain, ExtentSet, HashedKey, Run};
+use esker_index::{Chain, ExtentSet, HashedKey, Input, Run, Stretch, Supersessions};
 use esker_io::{Env, Lane};
 use esker_model::{
-    Clock, Error, ErrorCode, KeyRange, LoadStatus, Op, Result, Timestamp, VersionId,
-    chunk_checksum, limits,
+    Clock, Error, ErrorCode, FieldReader, KeyRange, LoadStatus, Op, Result, Schema, Timestamp,
+    VersionId, chunk_checksum, limits,
 };
 use esker_nrt::{Delta, DeltaWriter};
 
@@ -18,7 +18,7 @@ use crate::{
     turns::Turns,
 };
 
-/// A run that may be published is cut at this percentage of the cap, which makes it a full set.
+/// A run that may be published is cut at this percentage of a set's cap.
 const RUN_PERCENT: u64 = 55;
 /// Or else when its rows take the memory of this many flushes.
 const RUN_FLUSHES: u64 = 4;
@@ -66,7 +66,7 @@ impl Stage {
     }
 
     pub fn status(&self, load: u64) -> LoadStatus {
-        let in_runs: u64 = self.runs.iter().map(|(entry, _)| entry.bytes).sum();
+        let in_runs: u64 = self.runs.iter().map(|(entry, _)| entry.stored_bytes()).sum();
         let staged_bytes = in_runs + self.buffer.delta().memory_bytes();
         LoadStatus { load, chunks: self.checksums.len() as u64, staged_bytes, commit_ts: None }
     }
@@ -157,8 +157,8 @@ impl Stage {
         };
         // A range delete takes back what came before it, which is then all in earlier runs.
         if is_full || (held > 0 && (ranges > 0 || host.budgets.loads.is_exhausted())) {
-            let run_bytes = self.cut_run(storage, id).await?;
-            self.are_runs_final &= run_bytes > cap / 2;
+            self.are_runs_final &= is_full || held >= host.config.flush.bytes;
+            self.cut_run(storage, id).await?;
         }
 
         let (buffer, at, now) = (&mut self.buffer, Timestamp(number + 1), env.wall_clock());
@@ -205,14 +205,11 @@ impl Stage {
     }
 
     pub async fn delete<E: Env>(self, catalog: &CatalogKeeper<E>) {
-        for (entry, _) in self.runs {
-            catalog.files.delete(&entry.name).await;
-        }
+        catalog.files.delete(self.runs.iter().flat_map(|run| run.0.files())).await;
     }
 
     /// A run has no search indexes: those are built once, for the sets that are published.
-    /// Gives its length.
-    async fn cut_run<E: Env>(&mut self, storage: &Storage<E>, id: u64) -> Result<u64> {
+    async fn cut_run<E: Env>(&mut self, storage: &Storage<E>, id: u64) -> Result<()> {
         let (Storage { context, catalog, layers, .. }, delta) =
             (storage, Arc::clone(self.buffer.delta()));
         context.disk.request(delta.memory_bytes()).await?;
@@ -225,8 +222,18 @@ impl Stage {
             true => self.runs.iter().map(|run| run.1.key_count() as usize).sum(),
             false => 0,
         };
-        let build = move |salt, out: &mut dyn Write| delta.write_bulk_set(keys_before, salt, out);
-        let run = catalog.files.write(Lane::Bulk, build).await?;
+        let reader = Arc::new(FieldReader::new(Schema::default()));
+        let recipe = if self.are_runs_final {
+            context.recipe(reader)
+        } else {
+            context.temporary_recipe(reader)
+        };
+        let plan = move || {
+            let stretch = Stretch::whole(delta.into_source(), keys_before, &recipe.workspace)?;
+            let supersessions = Supersessions::new(&recipe.workspace);
+            recipe.plan(vec![Input::whole(Arc::new(stretch))], supersessions)
+        };
+        let run = catalog.files.write(Lane::Bulk, plan).await?;
         if id == IMPORT_LOAD {
             let runs = self.runs.iter().map(|run| &run.0).chain([&run.entry]).cloned().collect();
             let import = Import { runs, checksums: self.checksums.clone(), sealed_at: None };
@@ -234,17 +241,16 @@ impl Stage {
                 catalog.import = Some(import);
                 Ok(())
             };
-            catalog.publish(Some(&run.entry), edit).await?;
+            catalog.publish(&run.created, edit).await?;
         }
-        let bytes = run.entry.bytes;
-        context.tally(|written| written.load_bytes += bytes);
-        self.are_runs_final &= bytes <= layers.merge_policy().max_set_bytes;
+        context.tally(|written| written.load_bytes += run.written_bytes());
+        self.are_runs_final &= run.entry.file.bytes <= layers.merge_policy().max_set_bytes;
         self.buffered_bytes = 0;
         self.runs.push((run.entry, run.set));
         let full = mem::replace(&mut self.buffer, DeltaWriter::new(&context.host.budgets.loads));
         let delta = Arc::clone(full.delta());
         drop(full);
         layers.free(delta, Lane::Bulk).await;
-        Ok(bytes)
+        Ok(())
     }
 }

@@ -1,9 +1,8 @@
 //! A collection's catalog, as it is stored.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::{BTreeMap, BTreeSet};
 
-use esker_index::ExtentSet;
-use esker_io::{Env, Lane, MappedFile, Store, wal::Position};
+use esker_io::{Env, Store, wal::Position};
 use esker_model::{
     CollectionId, CollectionOptions, Error, ErrorCode, LoadStatus, Result, Retention, Schema,
     Timestamp,
@@ -12,8 +11,13 @@ use esker_model::{
 use serde::{Deserialize, Serialize};
 
 use super::{
-    checkpoint::ViewPin, history::HistoryPolicy, ledger::Ledger, merging::MergeSettings,
-    revisit::Revisit, store_state::StoreState,
+    checkpoint::ViewPin,
+    history::HistoryPolicy,
+    ledger::Ledger,
+    merging::MergeSettings,
+    revisit::Revisit,
+    set_entry::{FileEntry, SetEntry},
+    store_state::StoreState,
 };
 use crate::cas::{CasHandle, Epochal};
 
@@ -76,48 +80,9 @@ impl Import {
         LoadStatus {
             load: IMPORT_LOAD,
             chunks: self.checksums.len() as u64,
-            staged_bytes: self.runs.iter().map(|run| run.bytes).sum(),
+            staged_bytes: self.runs.iter().map(SetEntry::stored_bytes).sum(),
             commit_ts: self.sealed_at,
         }
-    }
-}
-
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub struct SetEntry {
-    pub name: String,
-    pub salt: u64,
-    pub bytes: u64,
-    /// In a set of a bulk commit, its timestamp.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub commit_ts: Option<Timestamp>,
-}
-
-impl SetEntry {
-    /// Checks every block.
-    pub async fn open_verified(
-        &self,
-        env: &impl Env,
-        place: String,
-        file: MappedFile,
-    ) -> Result<Arc<ExtentSet>> {
-        if file.bytes.length() as u64 != self.bytes {
-            let what = format!("the catalog gives its length as {}", self.bytes);
-            return Err(Error::corruption(place, file.bytes.length() as u64, what));
-        }
-        let set = self.open(env, Lane::Bulk, place, file).await?;
-        env.offload(Lane::Bulk, move || set.verified_bytes().map(|_| set)).await
-    }
-
-    pub async fn open(
-        &self,
-        env: &impl Env,
-        lane: Lane,
-        place: String,
-        file: MappedFile,
-    ) -> Result<Arc<ExtentSet>> {
-        let (MappedFile { bytes, pages }, salt) = (file, self.salt);
-        let set = env.offload(lane, move || ExtentSet::open(place, bytes, pages, salt)).await?;
-        Ok(Arc::new(self.commit_ts.into_iter().fold(set, ExtentSet::stamped)))
     }
 }
 
@@ -199,7 +164,16 @@ impl Catalog {
         self.sets.iter().chain(self.import.iter().flat_map(|import| &import.runs))
     }
 
-    pub fn names(&self, set: &str) -> bool {
-        self.entries().any(|entry| entry.name == set)
+    pub fn entries_mut(&mut self) -> impl Iterator<Item = &mut SetEntry> {
+        self.sets.iter_mut().chain(self.import.iter_mut().flat_map(|import| &mut import.runs))
+    }
+
+    /// Those of all its sets.
+    pub fn files(&self) -> impl Iterator<Item = &FileEntry> {
+        self.entries().flat_map(SetEntry::files)
+    }
+
+    pub fn file_names(&self) -> BTreeSet<&str> {
+        self.files().map(|file| &*file.name).collect()
     }
 }

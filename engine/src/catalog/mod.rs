@@ -16,18 +16,20 @@ mod merging;
 mod registration;
 mod revisit;
 mod root;
+mod set_entry;
 mod store_state;
 
 pub use self::{
     alias::{Alias, PendingImport, Unopened, not_found},
     answers::{ANSWER_BYTES, Answer, Recall, Tries},
     checkpoint::{Checkpoint, ViewPin},
-    collection::{Catalog, IMPORT_LOAD, Import, SetEntry},
+    collection::{Catalog, IMPORT_LOAD, Import},
     coverage::{Coverage, Window},
     ledger::{Closes, Ledger, Receipt},
     lineage::{Cutover, Era, Lineage, Start},
     registration::{Generation, Registration, stamp},
     revisit::{Basis, Revisit},
     root::{Head, NameRun, Root},
-    store_state::{Objects, Phase, Retired, StoreState, WriterTerm, parse_set_name, set_name},
+    set_entry::{FileEntry, FileKind, SetEntry, parse_file_name},
+    store_state::{Objects, Phase, Retired, StoreState, WriterTerm},
 };

@@ -110,13 +110,3 @@ impl StoreState {
         )))
     }
 }
-
-pub fn set_name(epoch: u64, sequence: u64) -> String {
-    format!("{epoch:08x}-{sequence:08x}.set")
-}
-
-/// Gives the epoch and the sequence number.
-pub fn parse_set_name(name: &str) -> Option<(u64, u64)> {
-    let mut numbers = name.strip_suffix(".set")?.split('-').map(|it| u64::from_str_radix(it, 16));
-    numbers.next()?.ok().zip(numbers.next()?.ok())
-}

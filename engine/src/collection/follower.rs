@@ -12,7 +12,6 @@ use std::{
     time::Duration,
 };
 
-use esker_index::ExtentSet;
 use esker_io::{Env, Lane, wal::Position};
 use esker_model::{Consistency, ErrorCode, Moment, ReadOptions, Result, Timestamp, VersionId};
 use esker_nrt::{Delta, DeltaWriter, Pressure};
@@ -22,7 +21,7 @@ use crate::{
     backoff::backoff,
     catalog::Catalog,
     instance::{Attachment, CatalogKeeper, Chore, Context},
-    storage::{Layers, Storage},
+    storage::{Layers, Storage, open_sets},
     store::{Chunk, PARALLEL_REQUESTS, Versions},
     write::{Committer, Sequencer},
 };
@@ -238,7 +237,7 @@ impl<E: Env> Follower<E> {
         let (current, held) = (self.catalog.current(), self.layers.state().sets.clone());
         let known =
             |entry: &_| Some(Arc::clone(&held[current.sets.iter().position(|it| it == entry)?]));
-        let sets: Vec<Arc<ExtentSet>> = self.catalog.files.open_all(&next.sets, known).await?;
+        let sets = open_sets(&self.context, &self.catalog.files, &next, known).await?;
         let mut rest = None;
         if next.flushed_ts > current.flushed_ts {
             sequencer.skip_to(&next);

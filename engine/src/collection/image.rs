@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use esker_index::{ExtentSet, Source};
+use esker_index::{Chain, ExtentSet, Source};
 use esker_io::Env;
 use esker_model::{ErrorCode, Result};
 
 use super::{follower::carry_over, parts::Parts};
 use crate::{
-    catalog::{Catalog, SetEntry},
+    catalog::{Catalog, FileEntry, FileKind, SetEntry},
     storage::Storage,
 };
 
@@ -26,9 +26,20 @@ impl Image {
         let sets = layers.state().published_sets().to_vec();
         let mut image = Self { catalog: (*catalog.current()).clone(), sets };
         if parts.follower.is_some() {
+            image.name_converted();
             image.add_delta(parts).await?;
         }
         Ok(image)
+    }
+
+    /// What a follower has made of an outdated set is not the file that the catalog names.
+    fn name_converted(&mut self) {
+        let name = FileKind::Set.name(self.catalog.epoch, self.catalog.version);
+        for (entry, set) in
+            self.catalog.sets.iter_mut().zip(&self.sets).filter(|it| it.0.is_outdated())
+        {
+            *entry = SetEntry { commit_ts: entry.commit_ts, ..own_entry(name.clone(), set) };
+        }
     }
 
     /// A follower cannot flush, so it makes a set of its own.
@@ -42,20 +53,24 @@ impl Image {
         if delta.window().is_none() {
             return Ok(());
         }
-        let spilled = context.host.spill.spill(&context.env, delta, sets.clone(), layers.reader());
+        let (older, recipe) = (sets.clone(), context.temporary_recipe(layers.reader()));
+        let most_bytes = delta.most_set_bytes(recipe.reader.schema());
+        let plan = move || delta.plan_set(Chain(&older), recipe);
+        let spilled = context.host.spill.spill(&context.env, most_bytes, plan);
         let no_room =
             || ErrorCode::DiskFull.with("spill.budget has no room for the unflushed commits");
         let (file, set) = spilled.await?.ok_or_else(no_room)?;
         file.remove(&context.env).await?;
         debug_assert!(set.window().last <= end);
-        let name = format!("{:08x}-{:08x}-{:016x}.set", catalog.epoch, catalog.version, set.salt());
-        catalog.sets.push(SetEntry {
-            name,
-            salt: set.salt(),
-            bytes: set.file_bytes(),
-            commit_ts: None,
-        });
+        catalog.sets.push(own_entry(FileKind::Set.name(catalog.epoch, catalog.version), &set));
         sets.push(Arc::new(set));
         Ok(())
     }
+}
+
+/// For a set in one file, which only this follower has.
+fn own_entry(name: String, set: &ExtentSet) -> SetEntry {
+    let mut file = FileEntry { name, salt: set.own_file().salt(), bytes: set.stored_bytes() };
+    file.salt_name();
+    SetEntry::new(file, Vec::new())
 }

@@ -9,7 +9,8 @@ use super::{follower::Follower, reader::Reader, recovery::Replay};
 use crate::{
     bulk::Loads,
     instance::{CatalogKeeper, Context, Shipper},
-    storage::{Layers, Storage},
+    storage::{Layers, Storage, open_sets},
+    upgrade::upgrade_sets,
     upkeep::{Expirer, Flusher, Merger, Retainer, Spiller},
     write::{Admission, Committer, Modalities, WritePath},
 };
@@ -45,8 +46,11 @@ impl<E: Env> Parts<E> {
 
     async fn hydrate(context: Rc<Context<E>>, catalog: Rc<CatalogKeeper<E>>) -> Result<Self> {
         let (env, host) = (&context.env.clone(), Arc::clone(&context.host));
+        if !host.follows() {
+            upgrade_sets(&context, &catalog).await?;
+        }
         let stored = catalog.current();
-        let sets = catalog.files.open_all(&stored.sets, |_| None).await?;
+        let sets = open_sets(&context, &catalog.files, &stored, |_| None).await?;
         let layers = Rc::new(Layers::new(Rc::clone(&context), sets, &stored));
         let segments = Rc::new(match host.follows() {
             true => Segments::none(env.clone()),
@@ -119,7 +123,8 @@ impl<E: Env> Parts<E> {
         self.expirer.tick();
         self.loads.tick();
         if were_pages_evicted {
-            self.storage.layers.state().sets.iter().for_each(|set| set.forget_residency());
+            let state = self.storage.layers.state();
+            state.sets.iter().flat_map(|set| set.files()).for_each(|file| file.forget_residency());
         }
     }
 

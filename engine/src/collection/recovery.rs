@@ -14,7 +14,7 @@ use crate::{
     instance::Context,
     storage::{Checkpoint, Layers},
     upkeep::{Flusher, Spiller},
-    write::{Recovered, Sequencer, flush_bytes},
+    write::{Recovered, Sequencer},
 };
 
 pub struct Replay<'a, E: Env> {
@@ -42,7 +42,7 @@ impl<E: Env> Replay<'_, E> {
             shipper.inspect(|it| it.push(self.context, &payload, record, end.sequence));
 
             let is_full =
-                self.layers.active().delta().memory_bytes() >= flush_bytes(self.context.config());
+                self.layers.active().delta().memory_bytes() >= self.context.config().flush_bytes();
             if is_full || self.context.memory.pressure() >= Pressure::HoldBack {
                 self.layers.freeze();
                 self.layers.checkpoint(Checkpoint {

@@ -7,7 +7,7 @@ use esker_io::Env;
 use esker_model::{CollectionGauges, CollectionStatus, Replication, SetStatus};
 
 use super::{lag::Sightings, parts::Parts};
-use crate::{storage::Storage, write::WritePath};
+use crate::{catalog::FileEntry, storage::Storage, write::WritePath};
 
 pub struct Reporter {
     core: usize,
@@ -30,8 +30,9 @@ impl Reporter {
         let WritePath { committer, modalities, .. } = &parts.writes;
         let (catalog, state) = (stored.current(), layers.state());
         let sets = catalog.sets.iter().zip(&state.sets).map(|(entry, set)| SetStatus {
-            name: entry.name.clone(),
-            bytes: entry.bytes,
+            name: entry.file.name.clone(),
+            bytes: entry.stored_bytes(),
+            row_files: entry.rows.iter().map(FileEntry::listed).collect(),
             versions: set.version_count().into(),
             first_ts: set.window().first,
             last_ts: set.window().last,

@@ -15,7 +15,7 @@ pub struct Obligations {
     pub(super) merges: Arc<Account>,
 }
 
-/// The bytes of each collection's largest set.
+/// For each collection, the room that a compaction of its largest set needs.
 #[derive(Default)]
 struct LargestSets {
     by_collection: BTreeMap<CollectionId, u64>,

@@ -1,10 +1,11 @@
 //! The data directory, and all else that the cores share.
 
 use std::{
+    collections::BTreeMap,
     sync::{
-        Arc,
+        self, Arc,
         atomic::{
-            AtomicUsize,
+            AtomicBool, AtomicUsize,
             Ordering::{AcqRel, Relaxed},
         },
     },
@@ -12,10 +13,11 @@ use std::{
 };
 
 use esker_config::{Config, LiveConfig};
+use esker_index::Workspace;
 use esker_io::{Env, wal::Segments};
 use esker_model::{
     AliasStatus, CollectionId, CollectionInfo, CollectionName, CollectionOptions, Durability,
-    Error, ErrorCode, Result, StoreStatus, ViewDefinition, ViewInfo,
+    Error, ErrorCode, Result, StoreStatus, UpgradeProgress, ViewDefinition, ViewInfo,
 };
 use esker_nrt::SpillArea;
 use tokio::sync::Mutex;
@@ -29,6 +31,7 @@ use crate::{
     budgets::Budgets,
     cas::CasHandle,
     catalog::{Catalog, Registration, not_found},
+    lock::lock,
     store::{Layout, RootKeeper, Sharing},
 };
 
@@ -41,7 +44,9 @@ pub struct Host {
     pub(crate) edits: Edits,
     pub(crate) budgets: Budgets,
     pub(crate) spill: SpillArea,
+    pub(crate) workspace: Arc<dyn Workspace>,
     pub(crate) obligations: Obligations,
+    pub(crate) upgrades: sync::Mutex<BTreeMap<CollectionId, UpgradeProgress>>,
     pub(crate) open_collections: AtomicUsize,
     /// With a shared store.
     pub(crate) sharing: Option<Arc<Sharing>>,
@@ -49,6 +54,8 @@ pub struct Host {
     pub(crate) backups: Mutex<()>,
     pub(crate) epoch: u64,
     pub(crate) cores: usize,
+    /// Set by the first core that is told to stop.
+    pub(crate) is_stopping: AtomicBool,
     pub(crate) stopped_cores: AtomicUsize,
 }
 
@@ -79,8 +86,17 @@ impl Host {
         self.budgets.unflushed_bytes()
     }
 
+    /// All that counts against the memory budget.
+    pub fn budgeted_bytes(&self) -> u64 {
+        self.budgets.used_bytes()
+    }
+
     pub fn spill_bytes(&self) -> u64 {
         self.spill.used_bytes()
+    }
+
+    pub fn upgrades(&self) -> Vec<UpgradeProgress> {
+        lock(&self.upgrades).values().cloned().collect()
     }
 
     pub fn collection_count(&self) -> usize {

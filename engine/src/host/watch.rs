@@ -11,7 +11,7 @@ use esker_model::{CollectionId, Result};
 
 use super::{claim::Claim, registrar::Registrar, state::Host};
 use crate::{
-    catalog::{Catalog, Phase, parse_set_name},
+    catalog::{Catalog, Phase, parse_file_name},
     lock::lock,
     store::{Place, Sharing, Survey, clear_copies},
 };
@@ -74,7 +74,7 @@ async fn sweep(
 ) -> Result<bool> {
     let is_newer = |name: &str| {
         catalog.store.phase != Phase::Dropped
-            && parse_set_name(name) > Some((catalog.epoch, catalog.version))
+            && parse_file_name(name) > Some((catalog.epoch, catalog.version))
     };
     let survey = Survey::take(place, catalog).await?;
     sharing.check_writer()?;

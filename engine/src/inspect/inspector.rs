@@ -10,7 +10,7 @@ use esker_model::{
 
 use super::verify::verify_store;
 use crate::{
-    catalog::Root,
+    catalog::{FileEntry, Root},
     store::{Place, Survey, read_root, record},
 };
 
@@ -99,10 +99,7 @@ impl<E: Env> Inspector<E> {
             id: info.id,
             epoch: catalog.epoch,
             catalog_version: catalog.version,
-            sets: catalog
-                .entries()
-                .map(|set| StoredSet { name: set.name.clone(), bytes: set.bytes })
-                .collect(),
+            sets: catalog.files().map(FileEntry::listed).collect(),
             unnamed_sets: survey.unnamed.iter().map(unnamed).collect(),
             log_objects: survey.log.len() as u64,
             log_bytes: survey.log.iter().map(|&(_, bytes)| bytes).sum(),

@@ -1,10 +1,11 @@
 //! Checks every checksum and every reference of a store, a backup or a data directory.
 
-use std::{collections::BTreeSet, path::Path, pin::pin, rc::Rc, sync::Arc};
+use std::{collections::BTreeSet, io, ops::Range, path::Path, pin::pin, rc::Rc};
 
-use esker_index::{ExtentSet, Source};
+use bytes::Bytes;
+use esker_index::{Window, copy_verified};
 use esker_io::{
-    Env, Remote,
+    Env, Lane, LocalStore, MappedFile, Remote,
     wal::{Segments, WalReader},
 };
 use esker_model::{
@@ -15,10 +16,10 @@ use futures_util::{StreamExt, stream};
 use crate::{
     backup::Repository,
     cas::Epochal,
-    catalog::{Catalog, Root, SetEntry},
+    catalog::{Catalog, FileEntry, Root},
     store::{
-        Announcer, Identity, Layout, PARALLEL_REQUESTS, Place, RootKeeper, check_release, download,
-        record,
+        Announcer, Identity, Layout, PARALLEL_REQUESTS, Place, RootKeeper, StoredFile,
+        check_release, record,
     },
 };
 
@@ -39,23 +40,27 @@ impl Verifier {
         }
     }
 
-    /// `open` must check every block.
+    /// `check` is given a file and its format, and must read every block.
     async fn check_sets(
         &mut self,
         catalog: &Catalog,
         place: &str,
-        open: impl AsyncFn(&SetEntry) -> Result<Arc<ExtentSet>>,
+        check: impl AsyncFn(&FileEntry, u32) -> Result<Window>,
     ) -> Result<()> {
         let mut reached = Timestamp::ZERO;
         for (index, entry) in catalog.entries().enumerate() {
-            let Some(set) = self.note(open(entry).await)? else { continue };
-            (self.0.sets, self.0.bytes) = (self.0.sets + 1, self.0.bytes + entry.bytes);
+            for file in &entry.rows {
+                let checked = self.note(check(file, entry.format).await)?;
+                self.0.bytes += checked.map_or(0, |_| file.bytes);
+            }
+            let Some(window) = self.note(check(&entry.file, entry.format).await)? else { continue };
+            (self.0.sets, self.0.bytes) = (self.0.sets + 1, self.0.bytes + entry.file.bytes);
+            let window = entry.commit_ts.map_or(window, |at| Window { first: at, last: at });
             // The runs of an import follow the sets, and have no timestamps yet.
-            let window = set.window();
             if index < catalog.sets.len()
                 && (window.first < reached || window.last > catalog.flushed_ts)
             {
-                let what = format!("the commits of {} are out of order", entry.name);
+                let what = format!("the commits of {} are out of order", entry.file.name);
                 self.note::<()>(Err(Error::corruption(place, 0, what)))?;
             }
             reached = window.last;
@@ -63,7 +68,7 @@ impl Verifier {
         Ok(())
     }
 
-    /// Reads the sets that are not `checked` yet.
+    /// Reads the files that are not `checked` yet.
     async fn check_backups(
         &mut self,
         repository: &Repository<'_, impl Env>,
@@ -73,10 +78,13 @@ impl Verifier {
         for (id, backup) in repository.read_all(name).await? {
             let Some(backup) = self.note(backup)?.filter(|it| !it.is_removed) else { continue };
             for catalog in backup.catalogs() {
-                for set in
-                    catalog.sets.iter().filter(|it| checked.insert((catalog.id, it.name.clone())))
+                let files =
+                    catalog.sets.iter().flat_map(|set| set.files().map(move |it| (set, it)));
+                for (set, file) in
+                    files.filter(|it| checked.insert((catalog.id, it.1.name.clone())))
                 {
-                    let read = repository.download(catalog.id, set).await;
+                    let read =
+                        repository.file(catalog.id, file).check(repository.env, set.format).await;
                     // It may have been removed meanwhile.
                     if read.is_err()
                         && repository.read(name, id).await?.is_none_or(|it| it.is_removed)
@@ -84,7 +92,8 @@ impl Verifier {
                         continue;
                     }
                     if self.note(read)?.is_some() {
-                        (self.0.sets, self.0.bytes) = (self.0.sets + 1, self.0.bytes + set.bytes);
+                        self.0.sets += u64::from(*file == set.file);
+                        self.0.bytes += file.bytes;
                     }
                 }
             }
@@ -163,10 +172,12 @@ pub async fn verify_store(
                     verifier.note(outcome)?;
                 }
             }
-            checked.extend(catalog.entries().map(|set| (info.id, set.name.clone())));
+            checked.extend(catalog.files().map(|file| (info.id, file.name.clone())));
             verifier.check_log(&place, &catalog).await?;
-            let open = async |entry: &SetEntry| download(env, &place, entry, is_announced).await;
-            verifier.check_sets(&catalog, &place.locate_catalog(), open).await
+            let check = async |file: &FileEntry, format| {
+                StoredFile::new(&place, file, Some(is_announced)).check(env, format).await
+            };
+            verifier.check_sets(&catalog, &place.locate_catalog(), check).await
         };
         let outcome = outcome.await;
         announcer.withdraw(true).await;
@@ -229,15 +240,29 @@ pub async fn verify_data(
         }
         if url.is_none() {
             let store = layout.local_collection(env, id);
-            let open = async |entry: &SetEntry| {
-                entry
-                    .open_verified(env, store.locate(&entry.name), store.map(&entry.name).await?)
-                    .await
-            };
-            verifier.check_sets(&catalog, &store.locate(Catalog::NAME), open).await?;
+            let check =
+                async |file: &FileEntry, format| check_local(env, &store, file, format).await;
+            verifier.check_sets(&catalog, &store.locate(Catalog::NAME), check).await?;
         }
     }
     Ok(verifier.0)
+}
+
+async fn check_local<E: Env>(
+    env: &E,
+    store: &LocalStore<E>,
+    entry: &FileEntry,
+    format: u32,
+) -> Result<Window> {
+    let (place, salt, length) = (store.locate(&entry.name), entry.salt, entry.bytes);
+    let MappedFile { bytes, pages } = store.map(&entry.name).await?;
+    let read = move |range: Range<u64>| {
+        let [start, end] = [range.start, range.end].map(|it| bytes.length().min(it as usize));
+        pages.fetch(start..end)?;
+        Ok(bytes.inspect(|file| Bytes::copy_from_slice(&file[start..end])))
+    };
+    let check = move || copy_verified((&place, length), (salt, format), read, &mut io::sink());
+    env.offload(Lane::Bulk, check).await
 }
 
 fn chosen(root: &Root, name: Option<&CollectionName>) -> Result<Vec<CollectionInfo>> {

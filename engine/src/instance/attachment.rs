@@ -20,7 +20,7 @@ use crate::{
     catalog::{Catalog, Phase, Retired, not_found},
     host::Claim,
     lock::lock,
-    store::{Announcer, Handoff, Holdings, Place, Sharing, Versions, clear_copies, retire, upload},
+    store::{Announcer, Handoff, Holdings, Place, Sharing, Versions, clear_copies, retire},
 };
 
 /// A swap in doubt is given up after this many attempts, once its collection has ended.
@@ -95,14 +95,6 @@ impl<E: Env> Attachment<E> {
 
     pub fn retained_bytes(&self) -> u64 {
         self.handoff.retained_bytes.load(Relaxed)
-    }
-
-    pub fn locate_set(&self, name: &str) -> String {
-        self.place.sets.locate(name)
-    }
-
-    pub async fn upload(&self, name: &str, set: &Arc<esker_index::ExtentSet>) -> Result<()> {
-        upload(&self.context.env, &self.place.sets, name, set).await
     }
 
     /// Spares a change the wait behind a swap that only the store's return can settle.

@@ -11,16 +11,23 @@ use std::{
 };
 
 use esker_config::Config;
+use esker_index::{Recipe, RowPolicy};
 use esker_io::{Env, Signal};
-use esker_model::{CollectionInfo, Error, ErrorCode, Result, WriteTotals, interrupt};
+use esker_model::{CollectionInfo, Error, ErrorCode, FieldReader, Result, WriteTotals, interrupt};
 use esker_nrt::Account;
 use futures_util::TryFutureExt;
 
 use super::shipper::Shipper;
 use crate::{
+    budgets::WORK_SHARE,
     host::{Disk, Host},
     panics,
 };
+
+/// A quarter of a full flush is worth a row file, and so is this much whatever the settings.
+const ROW_FILE_BYTES: u64 = 16 << 20;
+/// A merge writes a row file anew once more of it than this is dead.
+const MAX_DEAD_PERCENT: u64 = 20;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Chore {
@@ -88,6 +95,34 @@ impl<E: Env> Context<E> {
     #[inline]
     pub fn config(&self) -> &Config {
         &self.host.config
+    }
+
+    /// For a set that a catalog is to name.
+    pub fn recipe(&self, reader: Arc<FieldReader>) -> Recipe {
+        let min_file_bytes = ROW_FILE_BYTES.min(self.config().flush_bytes() / 4).max(1);
+        let rows = RowPolicy {
+            min_file_bytes,
+            max_file_bytes: 16 * min_file_bytes,
+            max_dead_percent: MAX_DEAD_PERCENT,
+            max_moved_bytes: u64::MAX,
+            compresses: true,
+        };
+        Recipe { reader, rows, workspace: Arc::clone(&self.host.workspace) }
+    }
+
+    /// About the most that the working files of a merge take of the data's disk, given the length of
+    /// its inputs' own files.
+    pub fn scratch_bytes(&self, own_bytes: u64) -> u64 {
+        let (bytes, config) = (2 * own_bytes, self.config());
+        if config.spill.dir.is_some() || bytes <= config.memory.budget / WORK_SHARE {
+            0
+        } else {
+            bytes
+        }
+    }
+
+    pub fn temporary_recipe(&self, reader: Arc<FieldReader>) -> Recipe {
+        Recipe { rows: RowPolicy::TEMPORARY, ..self.recipe(reader) }
     }
 
     #[inline]

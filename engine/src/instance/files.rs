@@ -1,25 +1,22 @@
 //! The files of a collection's sets, on the local disk or in a shared store.
 
-use std::{cell::Cell, io::Write, rc::Rc, sync::Arc};
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeMap,
+    io::Write,
+    rc::Rc,
+    sync::{Arc, Weak},
+};
 
-use esker_index::{ExtentSet, SetSummary};
-use esker_io::{Env, Lane, LocalStore};
-use esker_model::{Result, Timestamp};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use esker_index::{ExtentSet, SealedFile};
+use esker_io::{Env, Lane, LocalStore, MappedFile};
+use esker_model::{Error, Result};
 
 use super::{attachment::Attachment, context::Context};
 use crate::{
-    catalog::{SetEntry, set_name},
-    store::PARALLEL_REQUESTS,
+    catalog::{FileEntry, FileKind, SetEntry},
+    store::upload,
 };
-
-/// A durable set that no catalog names yet.
-pub struct NewSet {
-    pub entry: SetEntry,
-    pub set: Arc<ExtentSet>,
-    pub is_empty: bool,
-    pub reaped: Timestamp,
-}
 
 pub(super) enum Home<E> {
     Local(LocalStore<E>),
@@ -27,94 +24,121 @@ pub(super) enum Home<E> {
 }
 
 pub struct SetFiles<E> {
-    context: Rc<Context<E>>,
+    pub(super) context: Rc<Context<E>>,
     pub(super) home: Home<E>,
     sequence: Cell<u64>,
+    /// A merged set shares these with its inputs, and so knows which blocks have been verified.
+    open_row_files: RefCell<BTreeMap<String, Weak<SealedFile>>>,
     /// A superseded writer deletes nothing.
     pub(super) is_superseded: Cell<bool>,
 }
 
 impl<E: Env> SetFiles<E> {
     pub(super) fn new(context: Rc<Context<E>>, home: Home<E>, last_sequence: u64) -> Self {
-        Self { context, home, sequence: last_sequence.into(), is_superseded: false.into() }
+        let (sequence, open_row_files) = (last_sequence.into(), RefCell::default());
+        Self { context, home, sequence, open_row_files, is_superseded: false.into() }
     }
 
-    /// Makes a set durable under a name of its own. `build` is given the salt.
-    pub async fn write(
+    /// Writes a file under a name of its own. It is durable once it has been [shared](Self::share).
+    pub async fn create<T: Send + 'static>(
         &self,
-        lane: Lane,
-        build: impl FnOnce(u64, &mut dyn Write) -> Result<SetSummary> + Clone + Send + 'static,
-    ) -> Result<NewSet> {
-        let salt = self.context.env.random();
-        self.write_salted(lane, salt, move |out| build(salt, out)).await
-    }
-
-    pub async fn write_salted(
-        &self,
-        lane: Lane,
-        salt: u64,
-        fill: impl FnOnce(&mut dyn Write) -> Result<SetSummary> + Clone + Send + 'static,
-    ) -> Result<NewSet> {
+        (kind, lane): (FileKind, Lane),
+        fill: impl FnOnce(&mut dyn Write) -> Result<T> + Clone + Send + 'static,
+    ) -> Result<(String, T)> {
         self.context.host.check_writer()?;
         loop {
-            let (name, fill) =
-                (set_name(self.context.host.epoch(), self.next_sequence()), fill.clone());
-            let written = async {
-                let created = match &self.home {
-                    Home::Local(store) => store.create(&name, lane, fill).await?,
-                    Home::Shared(attachment) => {
-                        attachment.holdings.stage(&name, lane, fill).await?
-                    }
-                };
-                let Some(SetSummary { bytes, is_empty, reaped }) = created else { return Ok(None) };
-                let entry = SetEntry { name: name.clone(), salt, bytes, commit_ts: None };
-                let set = self.open(&entry, lane).await?;
-                if let Some(attachment) = self.attachment() {
-                    attachment.upload(&name, &set).await?;
-                }
-                Ok(Some(NewSet { set, entry, is_empty, reaped }))
+            let name = kind.name(self.context.host.epoch(), self.next_sequence());
+            let created = match &self.home {
+                Home::Local(store) => store.create(&name, lane, fill.clone()).await,
+                Home::Shared(it) => it.holdings.stage(&name, lane, fill.clone()).await,
             };
-            match written.await {
-                Ok(Some(new)) => return Ok(new),
+            match created {
+                Ok(Some(made)) => return Ok((name, made)),
                 Ok(None) => {}
                 Err(error) => {
-                    self.delete(&name).await;
+                    self.delete_named(&name).await;
                     return Err(error);
                 }
             }
         }
     }
 
-    pub async fn open(&self, entry: &SetEntry, lane: Lane) -> Result<Arc<ExtentSet>> {
-        let (file, place) = match &self.home {
-            Home::Local(store) => (store.map(&entry.name).await?, store.locate(&entry.name)),
-            Home::Shared(it) => (it.holdings.map(entry).await?, it.locate_set(&entry.name)),
-        };
-        entry.open(&self.context.env, lane, place, file).await
-    }
-
-    /// Opens those that are not `known`, several at a time.
-    pub async fn open_all(
+    /// Uploads those of a set's files that are `new`, if there is a shared store.
+    pub(super) async fn share(
         &self,
-        entries: &[SetEntry],
-        known: impl Fn(&SetEntry) -> Option<Arc<ExtentSet>>,
-    ) -> Result<Vec<Arc<ExtentSet>>> {
-        let open = async |entry| match known(entry) {
-            Some(set) => Ok(set),
-            None => self.open(entry, Lane::Query).await,
-        };
-        stream::iter(entries).map(open).buffered(PARALLEL_REQUESTS).try_collect().await
+        entry: &SetEntry,
+        set: &ExtentSet,
+        new: &[FileEntry],
+    ) -> Result<()> {
+        let Some(attachment) = self.attachment() else { return Ok(()) };
+        for (entry, file) in entry.files().zip(set.files()).filter(|it| new.contains(it.0)) {
+            upload(&self.context.env, &attachment.place.sets, &entry.name, file).await?;
+        }
+        Ok(())
     }
 
-    /// For a set that no catalog on disk can name.
-    pub async fn delete(&self, name: &str) {
+    /// The same for one file, which then needs no room on the local disk.
+    pub async fn share_file(&self, entry: &FileEntry, format: u32) -> Result<()> {
+        let (Some(attachment), env) = (self.attachment(), &self.context.env) else { return Ok(()) };
+        let ((place, MappedFile { bytes, pages }), salt) = (self.map(entry).await?, entry.salt);
+        let open = move || SealedFile::of_any(place, (bytes, pages), salt, format);
+        let file = Arc::new(env.offload(Lane::Bulk, open).await?);
+        upload(env, &attachment.place.sets, &entry.name, &file).await
+    }
+
+    pub async fn open(&self, entry: &SetEntry, lane: Lane) -> Result<Arc<ExtentSet>> {
+        let mut row_files = Vec::new();
+        for file in &entry.rows {
+            row_files.push(self.open_row_file(file).await?);
+        }
+        self.open_row_files.borrow_mut().retain(|_, file| file.strong_count() > 0);
+        let ((place, MappedFile { bytes, pages }), salt) =
+            (self.map(&entry.file).await?, entry.file.salt);
+        let open = move || ExtentSet::open(place, (bytes, pages), salt, row_files);
+        let set = self.context.env.offload(lane, open).await?;
+        Ok(Arc::new(entry.commit_ts.into_iter().fold(set, ExtentSet::stamped)))
+    }
+
+    /// With where it is, for messages.
+    pub async fn map(&self, entry: &FileEntry) -> Result<(String, MappedFile)> {
+        let (place, file) = match &self.home {
+            Home::Local(store) => (store.locate(&entry.name), store.map(&entry.name).await?),
+            Home::Shared(it) => (it.place.sets.locate(&entry.name), it.holdings.map(entry).await?),
+        };
+        if file.bytes.length() as u64 != entry.bytes {
+            let what = format!("the catalog gives its length as {}", entry.bytes);
+            return Err(Error::corruption(place, file.bytes.length() as u64, what));
+        }
+        Ok((place, file))
+    }
+
+    async fn open_row_file(&self, entry: &FileEntry) -> Result<Arc<SealedFile>> {
+        let is_evicted = self.attachment().is_some_and(|it| it.holdings.is_evicted(&entry.name));
+        let open = self.open_row_files.borrow().get(&entry.name).and_then(Weak::upgrade);
+        if let Some(file) = open.filter(|_| !is_evicted) {
+            return Ok(file);
+        }
+        let (place, MappedFile { bytes, pages }) = self.map(entry).await?;
+        let file = Arc::new(SealedFile::of_rows(place, bytes, pages, entry.salt));
+        self.open_row_files.borrow_mut().insert(entry.name.clone(), Arc::downgrade(&file));
+        Ok(file)
+    }
+
+    /// For files that no catalog on disk can name.
+    pub async fn delete(&self, files: impl IntoIterator<Item = &FileEntry>) {
+        for file in files {
+            self.delete_named(&file.name).await;
+        }
+    }
+
+    pub async fn delete_named(&self, name: &str) {
         let store = match &self.home {
             _ if self.is_superseded.get() => return,
             Home::Shared(attachment) => return attachment.holdings.abandon(name),
             Home::Local(store) => store,
         };
         if let Err(error) = store.delete(name).await {
-            tracing::warn!(%error, "an unused set stays until its collection is opened again");
+            tracing::warn!(%error, "an unused file stays until its collection is opened again");
         }
     }
 
@@ -124,7 +148,7 @@ impl<E: Env> SetFiles<E> {
         if let Home::Shared(attachment) = &self.home { Some(attachment) } else { None }
     }
 
-    /// Numbers sets and versions of the catalog alike.
+    /// Numbers files and versions of the catalog alike.
     pub(super) fn next_sequence(&self) -> u64 {
         if let Some(attachment) = self.attachment() {
             return attachment.next_sequence();

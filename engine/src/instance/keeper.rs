@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     cas::{CasHandle, Epochal, superseded},
-    catalog::{Catalog, SetEntry, parse_set_name},
+    catalog::{Catalog, FileEntry, parse_file_name},
 };
 
 pub struct CatalogKeeper<E> {
@@ -23,12 +23,12 @@ pub struct CatalogKeeper<E> {
     current: RefCell<Rc<Catalog>>,
     /// Held across a swap.
     cas: Mutex<CasHandle>,
-    /// Sets that a swap of unknown outcome may have published.
-    doubted: RefCell<Vec<String>>,
+    /// Files that a swap of unknown outcome may have published.
+    doubted: RefCell<Vec<FileEntry>>,
 }
 
 impl<E: Env> CatalogKeeper<E> {
-    /// Reads the catalog, fences off earlier writers, and deletes the sets that they abandoned.
+    /// Reads the catalog, fences off earlier writers, and deletes the files that they abandoned.
     pub async fn open(context: Rc<Context<E>>) -> Result<Self> {
         if let Some(sharing) = &context.host.sharing {
             let (attachment, cas, catalog) = Attachment::open(&context, sharing).await?;
@@ -51,11 +51,12 @@ impl<E: Env> CatalogKeeper<E> {
             claimed => claimed?,
         }
         let catalog = keeper.current();
+        let named = catalog.file_names();
         for name in store.list().await? {
             let is_ours_to_delete =
-                parse_set_name(&name).is_some_and(|(theirs, _)| theirs <= epoch);
-            if is_ours_to_delete && !catalog.names(&name) {
-                keeper.files.delete(&name).await;
+                parse_file_name(&name).is_some_and(|(theirs, _)| theirs <= epoch);
+            if is_ours_to_delete && !named.contains(&*name) {
+                keeper.files.delete_named(&name).await;
             }
         }
         Ok(keeper)
@@ -117,17 +118,15 @@ impl<E: Env> CatalogKeeper<E> {
             }
             return Err(error);
         }
-        for name in self.doubted.take() {
-            self.files.delete(&name).await;
-        }
+        self.files.delete(&self.doubted.take()).await;
         self.current.replace(Rc::new(next));
         Ok(made)
     }
 
-    /// An [`update`](Self::update) that may name a new set, which is disposed of if it fails.
+    /// An [`update`](Self::update) that may name `new` files, which are disposed of if it fails.
     pub async fn publish<T>(
         &self,
-        new: Option<&SetEntry>,
+        new: &[FileEntry],
         edit: impl FnOnce(&mut Catalog) -> Result<T>,
     ) -> Result<T> {
         let outcome = self.update(edit).await;
@@ -137,13 +136,11 @@ impl<E: Env> CatalogKeeper<E> {
         outcome
     }
 
-    /// For new sets that a swap was to name, and that failed with `error`.
-    pub async fn dispose(&self, new: impl IntoIterator<Item = &SetEntry>, error: &Error) {
-        for SetEntry { name, .. } in new {
-            match error.code() {
-                ErrorCode::OutcomeUnknown => self.doubted.borrow_mut().push(name.clone()),
-                _ => self.files.delete(name).await,
-            }
+    /// For new files that a swap was to name, and that failed with `error`.
+    pub async fn dispose(&self, new: impl IntoIterator<Item = &FileEntry>, error: &Error) {
+        match error.code() {
+            ErrorCode::OutcomeUnknown => self.doubted.borrow_mut().extend(new.into_iter().cloned()),
+            _ => self.files.delete(new).await,
         }
     }
 }

@@ -7,11 +7,13 @@ mod files;
 mod keeper;
 mod shipper;
 mod shipping;
+mod writing;
 
 pub use self::{
     attachment::Attachment,
     context::{Chore, Context},
-    files::NewSet,
+    files::SetFiles,
     keeper::CatalogKeeper,
     shipper::Shipper,
+    writing::NewSet,
 };

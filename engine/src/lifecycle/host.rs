@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, path::Path, sync::Arc};
 use esker_config::Config;
 use esker_io::Env;
 use esker_model::{ErrorCode, Result};
-use esker_nrt::SpillArea;
+use esker_nrt::{BudgetedWorkspace, SpillArea};
 
 use crate::{
     budgets::Budgets,
@@ -31,7 +31,8 @@ impl Host {
             }
         };
         let spill_dir = config.spill.dir.clone().unwrap_or_else(|| layout.default_spill());
-        let spill = SpillArea::open(env, spill_dir, config.spill.budget).await?;
+        let spill = SpillArea::open(env, spill_dir.clone(), config.spill.budget).await?;
+        let budgets = Budgets::new(&config);
         let named: BTreeSet<_> = keeper.root.ids().collect();
         for id in layout.stored_ids(env).await?.into_iter().filter(|id| !named.contains(id)) {
             layout.delete(env, id).await;
@@ -39,7 +40,9 @@ impl Host {
 
         let host = Self {
             names: Directory::new(&keeper.root, cores),
-            budgets: Budgets::new(&config),
+            workspace: Arc::new(BudgetedWorkspace::new(env, Arc::clone(&budgets.work), spill_dir)),
+            budgets,
+            upgrades: Default::default(),
             epoch: keeper.root.head.epoch,
             root: keeper.into(),
             edits: Edits::default(),
@@ -51,6 +54,7 @@ impl Host {
             backups: ().into(),
             sharing,
             cores,
+            is_stopping: false.into(),
             stopped_cores: 0.into(),
         };
         if let Some(sharing) = &host.sharing {

@@ -13,8 +13,13 @@ use crate::{
     shard::{Maintainers, Shard, Slots},
 };
 
+/// For unpacked bodies, in all and on one core. It is part of what the daemon needs beside its budget.
+const CACHE_BYTES: usize = 32 << 20;
+const MAX_CORE_CACHE_BYTES: usize = 16 << 20;
+
 impl<E: Env> Shard<E> {
     pub fn start(env: E, host: Arc<Host>, core: usize) -> Rc<Self> {
+        esker_index::cache_bodies(MAX_CORE_CACHE_BYTES.min(CACHE_BYTES / host.cores()));
         let disk = Rc::new(Disk::new(env.clone(), Arc::clone(&host)));
         let shard = Rc::new_cyclic(|shard: &Weak<Self>| {
             let shard = shard.clone();

@@ -1,6 +1,6 @@
 //! One page of the change feed.
 
-use esker_index::{FIRST_BULK_POSITION, HashedKey, Read, Work};
+use esker_index::{Columns, FIRST_BULK_POSITION, HashedKey, Read, Work};
 use esker_model::{
     Annotation, Author, COMMIT_NOTE_KEY, Change, ChangePage, ChangeQuery, Commit, CommitNote,
     CrdtNote, CrdtOp, KeyRange, Life, Lives, Note, Version, VersionId, limits,
@@ -82,22 +82,22 @@ fn changes_of(
     version: &Version<'_>,
     range: &KeyRange,
 ) -> Read<(Option<Author>, Vec<Change>)> {
-    let (state, key, VersionId { commit_ts, position }) = (log.state, version.key, version.id);
+    let (state, key, VersionId { commit_ts, position }) = (log.state, &*version.key, version.id);
     if key == COMMIT_NOTE_KEY {
         let CommitNote { erased, author, .. } = CommitNote::decode(version.note.as_deref())?;
         let ranges = erased.into_iter().map(|erased| erased.intersection(range.clone()));
         return Ok((author, ranges.filter(|it| !it.is_empty()).map(Change::DeleteRange).collect()));
     }
     let Note { author, crdt, is_restated, lives, .. } = Note::decode(version.note.as_deref())?;
-    let is_erased = || state.erases(key, commit_ts.previous(), commit_ts);
+    let is_erased = || state.erases(&key, commit_ts.previous(), commit_ts);
     // Only a copied load has rows with authors, and only that is amended.
     let is_amended = || -> Read<bool> {
         Ok(position >= FIRST_BULK_POSITION
             && author.is_some()
-            && (state.winner(HashedKey::new(key), commit_ts, log.access)?)
+            && (state.winner(HashedKey::new(&key), commit_ts, Columns::Body, log.access)?)
                 .is_some_and(|last| last.id > version.id))
     };
-    if !range.contains(key) || is_restated && !is_erased() || is_amended()? {
+    if !range.contains(&key) || is_restated && !is_erased() || is_amended()? {
         return Ok((author, Vec::new()));
     }
     let Some(CrdtNote { state: whole, delta, restarts, .. }) = crdt else {

@@ -33,9 +33,14 @@ pub fn differences(
     }
 
     let (mut keys, mut found) = (KeyMerge::new(runs, range, false, access)?, Vec::new());
-    while let Some(key) = keys.next_key()? {
+    while let Some((key, _)) = keys.next_key()? {
         interrupt::check()?;
         let [before, after] = [log.visible(key, from)?, log.visible(key, to)?];
+        if before.as_ref().map(|it| it.id) == after.as_ref().map(|it| it.id) {
+            continue;
+        }
+        let [before, after] = [before, after].map(|it| it.map(|it| state.with_body(it, access)));
+        let [before, after] = [before.transpose()?, after.transpose()?];
         if before.as_ref().map(content) == after.as_ref().map(content) {
             continue;
         }

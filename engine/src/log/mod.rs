@@ -1,7 +1,8 @@
 //! A collection's log: its retained versions in commit order, wherever they are stored.
 //!
 //! The change feed, history and views all read this, so none of them holds the WAL back, and all
-//! of them see bulk loads.
+//! of them see bulk loads. It gives versions as they are stored, and so a change to a large set
+//! without its body: see [`ReadState::with_body`].
 
 pub mod changes;
 pub mod diff;
@@ -9,7 +10,7 @@ mod history;
 mod place;
 mod revision;
 
-use esker_index::{Access, Erasure, HashedKey, Read, Source};
+use esker_index::{Access, Columns, Erasure, HashedKey, Read, Source};
 use esker_model::{Timestamp, Version, VersionId};
 
 pub use self::{
@@ -71,8 +72,8 @@ impl<'a> Log<'a> {
     }
 
     /// The version that a snapshot of this log shows.
-    pub fn visible(self, key: &[u8], snapshot: Timestamp) -> Read<Option<Version<'a>>> {
-        let winner = self.state.winner(HashedKey::new(key), snapshot, self.access)?;
+    pub fn visible(self, key: &'a [u8], snapshot: Timestamp) -> Read<Option<Version<'a>>> {
+        let winner = self.state.winner(HashedKey::new(key), snapshot, Columns::All, self.access)?;
         Ok(winner.filter(|winner| self.state.shows(winner, snapshot)))
     }
 

@@ -36,7 +36,7 @@ impl Shape {
     ) -> Result<()> {
         let commit_ts = version.id.commit_ts;
         if version.key != COMMIT_NOTE_KEY {
-            visit(Subject::Key(version.key), version.id, self.revision(version)?);
+            visit(Subject::Key(&version.key), version.id, self.revision(version)?);
             return Ok(());
         }
         let CommitNote { mut erased, author, losers, .. } =

@@ -1,6 +1,7 @@
 //! Reads. Each runs at one snapshot, over one immutable state.
 
 pub mod page;
+mod partial;
 mod ranking;
 mod refusals;
 mod run;
@@ -8,6 +9,7 @@ pub mod search;
 mod state;
 mod timeline;
 mod token;
+mod walk;
 
 pub use self::{
     page::{PageEnd, PageWriter},
@@ -17,4 +19,5 @@ pub use self::{
     state::{Origin, ReadState},
     timeline::frontier_at,
     token::{Token, range_hash},
+    walk::Walk,
 };

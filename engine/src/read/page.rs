@@ -5,6 +5,8 @@ use esker_model::{ErrorCode, Facets, Result, Scan, Version, limits};
 use xxhash_rust::xxh3::Xxh3;
 use zerocopy::IntoBytes;
 
+use super::state::ReadState;
+
 /// A page ends with the row that takes it past this.
 const PAGE_BYTES: usize = 4 << 20;
 
@@ -19,6 +21,7 @@ pub struct PageEnd {
 }
 
 pub struct PageWriter<'a> {
+    state: &'a ReadState,
     visit: Visit<'a>,
     rows_left: usize,
     bytes: usize,
@@ -26,8 +29,8 @@ pub struct PageWriter<'a> {
 }
 
 impl<'a> PageWriter<'a> {
-    pub fn new(limit: usize, access: Access, visit: Visit<'a>) -> Self {
-        Self { visit, rows_left: limit, bytes: 0, access }
+    pub fn new(state: &'a ReadState, limit: usize, access: Access, visit: Visit<'a>) -> Self {
+        Self { state, visit, rows_left: limit, bytes: 0, access }
     }
 
     #[inline]
@@ -37,6 +40,7 @@ impl<'a> PageWriter<'a> {
 
     #[inline]
     pub fn push(&mut self, row: Version<'_>, score: Option<f32>) -> Read<()> {
+        let row = self.state.with_body(row, self.access)?;
         self.rows_left -= 1;
         self.bytes += row.key.len() + row.content_bytes();
         self.access.allow(Work::Bytes(self.bytes))?;

@@ -144,7 +144,7 @@ impl Given {
             hits.drain(..self.count.min(hits.len()));
         } else {
             let marks: HashSet<_> = self.marks.iter().collect();
-            hits.retain(|hit| !marks.contains(&mark(hit.key)));
+            hits.retain(|hit| !marks.contains(&mark(&hit.key)));
         }
     }
 

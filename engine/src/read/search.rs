@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use esker_index::{Access, Layer, Matches, Meter, Placed, Read, Work};
+use esker_index::{Access, Columns, Layer, Matches, Meter, Placed, Read, Work};
 use esker_model::{
-    Condition, ErrorCode, FacetCount, Facets, FieldKind, Filter, KeyRange, Modality, Result, Scan,
-    Schema, Timestamp,
+    Condition, ErrorCode, FacetCount, Facets, FieldKind, Filter, KeyRange, Result, Scan, Schema,
+    Timestamp,
 };
 
 use super::{
@@ -27,19 +27,15 @@ pub fn with_matches<T>(
     let condition =
         filter.map(|filter| Condition::new(filter, state.reader.schema())).transpose()?;
     let visible = state.visible.at(snapshot, state.chain(), &state.deltas, access)?;
-    let segments: Vec<_> = state
-        .deltas
-        .iter()
-        .map(|it| [Modality::Metadata, Modality::Semantic].map(|of| it.segments(of)))
-        .collect();
+    let indexes: Vec<_> = state.deltas.iter().map(|delta| delta.indexes()).collect();
 
     let mut layers: Vec<Layer<'_>> = Vec::new();
     for (set, halves) in state.sets.iter().zip(&visible.sets) {
         for (is_past, live) in [false, true].into_iter().zip(halves).filter(|it| it.1.count() > 0) {
-            layers.push(set.layer(is_past, live, access)?);
+            layers.push(set.layer(is_past, live));
         }
     }
-    let deltas = state.deltas.iter().zip(&visible.deltas).zip(&segments);
+    let deltas = state.deltas.iter().zip(&visible.deltas).zip(&indexes);
     layers.extend(
         deltas.filter(|it| it.0.1.count() > 0).map(|((delta, live), of)| delta.layer(live, of)),
     );
@@ -69,6 +65,7 @@ pub struct Search<'s, 'a> {
     /// Where the previous page got to.
     pub position: Option<&'s [u8]>,
     pub page: PageWriter<'s>,
+    pub columns: Columns,
 }
 
 impl<'a> Search<'_, 'a> {
@@ -142,7 +139,7 @@ impl<'a> Search<'_, 'a> {
             self.fill(&rows, |row| ranker.text.as_ref().map(|text| text.score_of(row.document)))?;
         Ok(last.map(|Placed { key, value, .. }| {
             let marker = if value.is_some() { &[0][..] } else { &[] };
-            [&(key.len() as u16).to_le_bytes(), key, marker, value.unwrap_or_default()].concat()
+            [&(key.len() as u16).to_le_bytes(), &**key, marker, value.unwrap_or_default()].concat()
         }))
     }
 
@@ -167,24 +164,24 @@ impl<'a> Search<'_, 'a> {
         }
         let mut written = 0;
         while let Some(hit) = hits.get(written).filter(|_| !self.page.is_full()) {
-            self.page.push(self.matches.version(hit.document)?, Some(hit.score))?;
-            given.add(hit.key, ranker.is_stable() && sort.is_none());
+            self.page.push(self.matches.version(hit.document, self.columns)?, Some(hit.score))?;
+            given.add(&hit.key, ranker.is_stable() && sort.is_none());
             written += 1;
         }
         Ok((written < found).then(|| given.encode()))
     }
 
     /// Gives the last row of the page, if others are left.
-    fn fill(
+    fn fill<'r>(
         &mut self,
-        rows: &[Placed<'a>],
+        rows: &'r [Placed<'a>],
         score: impl Fn(&Placed<'a>) -> Option<f32>,
-    ) -> Read<Option<Placed<'a>>> {
+    ) -> Read<Option<&'r Placed<'a>>> {
         for (index, row) in rows.iter().enumerate() {
             if self.page.is_full() {
-                return Ok(Some(rows[index - 1]));
+                return Ok(Some(&rows[index - 1]));
             }
-            self.page.push(self.matches.version(row.document)?, score(row))?;
+            self.page.push(self.matches.version(row.document, self.columns)?, score(row))?;
         }
         Ok(None)
     }

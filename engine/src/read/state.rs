@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use esker_index::{Access, Chain, Erasure, ExtentSet, HashedKey, Read, Source, visibility};
+use esker_index::{
+    Access, Chain, Columns, Erasure, ExtentSet, HashedKey, Read, Source, visibility,
+};
 use esker_model::{Author, CollectionId, FieldReader, KeyRange, Timestamp, Version};
 use esker_nrt::{Delta, VisibleCache};
 
@@ -44,9 +46,9 @@ impl ReadState {
         Self { sets, deltas, visible, reader: Arc::clone(&self.reader), ..*self }
     }
 
-    /// As merges reckon them: search indexes are built anew, and get room to grow by half.
+    /// As merges reckon them: their own files, with room for ordinals that take more bits.
     pub fn published_sizes(&self) -> Vec<u64> {
-        self.published_sets().iter().map(|set| set.file_bytes() + set.index_bytes() / 2).collect()
+        self.published_sets().iter().map(|set| set.own_file().length() * 9 / 8).collect()
     }
 
     /// The last commit that the sets cover.
@@ -84,19 +86,20 @@ impl ReadState {
     /// Whether a key's winner at `snapshot` is [visible](visibility).
     #[inline]
     pub fn shows(&self, winner: &Version<'_>, snapshot: Timestamp) -> bool {
-        let is_erased = || self.erases(winner.key, winner.id.commit_ts, snapshot);
+        let is_erased = || self.erases(&winner.key, winner.id.commit_ts, snapshot);
         visibility::is_visible(winner, snapshot, is_erased)
     }
 
     /// The key's highest version at or below `snapshot`, visible or not.
     #[inline]
-    pub fn winner(
-        &self,
-        key: HashedKey<'_>,
+    pub fn winner<'a>(
+        &'a self,
+        key: HashedKey<'a>,
         snapshot: Timestamp,
+        columns: Columns,
         access: Access,
-    ) -> Read<Option<Version<'_>>> {
-        self.winner_below(self.deltas.len(), key, snapshot, access)
+    ) -> Read<Option<Version<'a>>> {
+        self.winner_below(self.deltas.len(), key, snapshot, columns, access)
     }
 
     /// No delta may have a range tombstone at or below `snapshot`.
@@ -104,8 +107,9 @@ impl ReadState {
         let mut total = self.chain().count(range, snapshot, access)?;
         for (index, delta) in self.deltas_up_to(snapshot).enumerate() {
             let older = |key: HashedKey<'_>| {
-                let newest = self.winner_below(index, key, Timestamp::MAX, access)?;
-                let newest = newest.filter(|it| !self.erases(it.key, it.id.commit_ts, snapshot));
+                let newest =
+                    self.winner_below(index, key, Timestamp::MAX, Columns::Body, access)?;
+                let newest = newest.filter(|it| !self.erases(&it.key, it.id.commit_ts, snapshot));
                 Ok(newest.map_or(Timestamp::ZERO, |version| visibility::hidden_from(&version)))
             };
             total = total.strict_add_signed(delta.count_change(range, snapshot, access, &older)?);
@@ -128,15 +132,16 @@ impl ReadState {
 
     /// The winner among the sets and the first `deltas` deltas.
     #[inline]
-    fn winner_below(
-        &self,
+    fn winner_below<'a>(
+        &'a self,
         deltas: usize,
-        key: HashedKey<'_>,
+        key: HashedKey<'a>,
         snapshot: Timestamp,
+        columns: Columns,
         access: Access,
-    ) -> Read<Option<Version<'_>>> {
+    ) -> Read<Option<Version<'a>>> {
         match self.deltas[..deltas].iter().rev().find_map(|delta| delta.winner(key, snapshot)) {
-            None => self.chain().winner(key, snapshot, access),
+            None => self.chain().winner(key, snapshot, columns, access),
             found => Ok(found),
         }
     }

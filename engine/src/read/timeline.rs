@@ -2,7 +2,7 @@
 //!
 //! Each advance of the frontier leaves a commit note that says when it happened.
 
-use esker_index::{Access, HashedKey, Read, Work};
+use esker_index::{Access, Columns, HashedKey, Read, Work};
 use esker_model::{Annotation, COMMIT_NOTE_KEY, CommitNote, Timestamp};
 
 use super::state::ReadState;
@@ -35,7 +35,9 @@ fn last_advance(
     mut limit: Timestamp,
     access: Access,
 ) -> Read<Option<(Timestamp, Timestamp)>> {
-    while let Some(commit_note) = state.winner(HashedKey::new(COMMIT_NOTE_KEY), limit, access)? {
+    while let Some(commit_note) =
+        state.winner(HashedKey::new(COMMIT_NOTE_KEY), limit, Columns::Body, access)?
+    {
         if let Some(when) = CommitNote::decode(commit_note.note.as_deref())?.server_time {
             return Ok(Some((commit_note.id.commit_ts, when)));
         }

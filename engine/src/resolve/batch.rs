@@ -147,6 +147,11 @@ impl<'a> Batch<'a> {
         self.provenance.is_some_and(|provenance| provenance.author.is_some())
     }
 
+    /// On a source clock, whether it leaves its timestamp open.
+    pub fn has_more(&self) -> bool {
+        self.provenance.is_some_and(|provenance| provenance.more)
+    }
+
     /// Whether its outcome depends on what is stored.
     #[inline]
     pub fn reads(&self) -> bool {
@@ -191,7 +196,7 @@ impl<'a> Batch<'a> {
         let survivors = self.ops.iter().enumerate().filter(move |&(index, op)| is_last(index, op));
         (0..).zip(survivors).map(move |(position, (_, op))| Version {
             id: VersionId { commit_ts, position },
-            key: op.key,
+            key: op.key.into(),
             body: op.body().map(Into::into),
             vector: op.vector().map(Into::into),
             note: None,

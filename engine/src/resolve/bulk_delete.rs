@@ -11,7 +11,7 @@ use std::{
     },
 };
 
-use esker_index::{Access, Matches, Placed, Read};
+use esker_index::{Access, Columns, Matches, Placed, Read};
 use esker_io::{Env, Lane};
 use esker_model::{
     Action, Condition, Filter, KeyRange, Op, Result, Timestamp, Version, VersionId,
@@ -80,10 +80,10 @@ impl BulkDelete {
         let named_keys: HashSet<_> =
             ops.iter().filter(|op| op.has_key()).map(|op| op.key).collect();
         let named = self.named.log_from(VersionId::first_of(self.commit_ts));
-        let mut named = named.skip_while(|version| version.key < start).peekable();
+        let mut named = named.skip_while(|version| *version.key < *start).peekable();
         // Gives the first that has no room.
         let mut push_named_before = |end: Option<&[u8]>, rows: &mut Rows| {
-            while let Some(version) = named.next_if(|it| end.is_none_or(|end| it.key < end)) {
+            while let Some(version) = named.next_if(|it| end.is_none_or(|end| *it.key < *end)) {
                 if rows.is_full() {
                     return Some(version.key.to_vec());
                 }
@@ -100,17 +100,17 @@ impl BulkDelete {
                 let Some(last) = page.last() else { return Ok(push_named_before(None, rows)) };
                 for (step, row) in page.iter().enumerate() {
                     give_way_at(step);
-                    if named_keys.contains(row.key) {
+                    if named_keys.contains(&*row.key) {
                         continue;
                     }
-                    let unwritten = push_named_before(Some(row.key), rows);
+                    let unwritten = push_named_before(Some(&row.key), rows);
                     if unwritten.is_some() || rows.is_full() {
                         return Ok(unwritten.or(Some(row.key.to_vec())));
                     }
                     let counts = self.delete(&deletes, &matches, row, rows)?;
                     deleted.fetch_add(counts.into(), Relaxed);
                 }
-                matches.retain_keys(&KeyRange::beyond(last.key, false))?;
+                matches.retain_keys(&KeyRange::beyond(&last.key, false))?;
             }
         })
     }
@@ -124,11 +124,11 @@ impl BulkDelete {
         row: &Placed<'_>,
         rows: &mut Rows,
     ) -> Read<bool> {
-        let Some((_, before)) = deletes.ranges.iter().find(|it| it.0.contains(row.key)) else {
-            rows.push_version(Version::tombstone(rows.next_id(), row.key));
+        let Some((_, before)) = deletes.ranges.iter().find(|it| it.0.contains(&row.key)) else {
+            rows.push_version(Version::tombstone(rows.next_id(), &row.key));
             return Ok(true);
         };
-        let Version { body, vector, .. } = matches.version(row.document)?;
+        let Version { body, vector, .. } = matches.version(row.document, Columns::All)?;
         let body = body.expect("a match is a document");
         for condition in &deletes.conditions[..*before] {
             if condition.holds_for(&self.stored.reader, &body, vector.is_some())? {

@@ -44,7 +44,7 @@ impl Change {
     pub fn version<'a>(&'a self, id: VersionId, key: &'a [u8]) -> Version<'a> {
         Version {
             id,
-            key,
+            key: key.into(),
             body: self.body.as_deref().map(Into::into),
             vector: self.vector.as_deref().map(Into::into),
             note: self.note.encode().map(Into::into),
@@ -85,6 +85,10 @@ impl Draft {
         self.changes.get(key).map(Cow::Borrowed).or_else(erased)
     }
 
+    pub fn change_mut(&mut self, key: &[u8]) -> Option<&mut Change> {
+        self.changes.get_mut(key)
+    }
+
     pub fn erases(&self, key: &[u8]) -> bool {
         self.commit_note.erased.iter().any(|range| range.contains(key))
     }
@@ -122,7 +126,7 @@ impl Draft {
                 .into_iter()
                 .for_each(|it| self.erase(it));
         } else {
-            self.put(version.key, Change::of(version, true)?);
+            self.put(&version.key, Change::of(version, true)?);
         }
         Ok(())
     }
@@ -142,7 +146,7 @@ impl Draft {
 
     /// The most that its rows take.
     pub fn row_bytes(&self) -> usize {
-        self.versions(Timestamp::ZERO).map(|it| row::max_bytes(it.key, it.content_bytes())).sum()
+        self.versions(Timestamp::ZERO).map(|it| row::max_bytes(&it.key, it.content_bytes())).sum()
     }
 
     /// The commit note comes first, and then the keys in order.

@@ -6,10 +6,11 @@ use std::{
     sync::Arc,
 };
 
-use esker_index::{Access, Read};
+use esker_index::{Access, Columns, HashedKey, Read};
 use esker_model::{Action, Filter, KeyRange, Op, Result, Timestamp, limits};
 
 use super::{
+    partial::is_large_set,
     prior::Prior,
     replica::{Arrival, Copier, RangeDeletes, Traces},
 };
@@ -30,6 +31,7 @@ type Matched = Vec<(Vec<u8>, Timestamp)>;
 
 pub struct Lookups {
     settled: Timestamp,
+    /// It leaves out large sets, of which a batch mostly needs only a part.
     pub in_sets: HashMap<Vec<u8>, Option<Prior>>,
     /// The snapshot at which the filters ran.
     pub matched_at: Timestamp,
@@ -85,7 +87,17 @@ impl LookupPlan {
         }
         let (mut in_sets, mut bytes) = (HashMap::new(), 0);
         for (key, needs_body) in keys {
-            let prior = Prior::in_sets(state, &key, needs_body, Access::Helper)?;
+            let columns = if needs_body { Columns::All } else { Columns::Body };
+            let prior = match state.chain().winner(
+                HashedKey::new(&key),
+                Timestamp::MAX,
+                columns,
+                Access::Helper,
+            )? {
+                Some(newest) if is_large_set(&newest)? => continue,
+                Some(newest) => Prior::of(state, &newest, needs_body, Access::Helper)?,
+                None => None,
+            };
             bytes += prior.as_ref().map_or(0, |prior| prior.change.content_bytes());
             limits::check("bytes in the documents of a batch", bytes, limits::MAX_FRAME_BYTES)?;
             in_sets.insert(key, prior);
@@ -109,7 +121,7 @@ fn matching(
         let Some(rest) = room.checked_sub(count) else { return Ok(None) };
         *room = rest;
         let rows = matches.first_by_key(false, count.max(1))?;
-        let expiry = |document| matches.version(document).map(|it| it.expires_at);
+        let expiry = |document| matches.version(document, Columns::Body).map(|it| it.expires_at);
         let listed = rows.iter().map(|row| Ok((row.key.to_vec(), expiry(row.document)?)));
         listed.collect::<Read<_>>().map(Some)
     })

@@ -5,11 +5,13 @@ mod bulk_delete;
 mod draft;
 mod lookups;
 mod owned;
+mod partial;
 mod prior;
 mod register;
 mod replica;
 mod resolver;
 mod rounding;
+mod set_cache;
 mod sets;
 mod states;
 
@@ -22,5 +24,6 @@ pub use self::{
     replica::{Arrival, CopiedLoad, Edits, Staged},
     resolver::Resolver,
     rounding::RoundedVectors,
+    set_cache::SetCache,
     states::draft_with_states,
 };

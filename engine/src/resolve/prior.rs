@@ -1,7 +1,7 @@
 //! A key's newest version, as a write meets it.
 
-use esker_index::{Access, HashedKey, Read, Work};
-use esker_model::{Author, Timestamp, Version};
+use esker_index::{Access, Columns, HashedKey, Read, Work};
+use esker_model::{Author, Crdt, Timestamp, Version};
 
 use super::draft::Change;
 use crate::read::ReadState;
@@ -19,14 +19,6 @@ pub struct Prior {
 impl Prior {
     pub fn new(commit_ts: Timestamp, change: Change) -> Self {
         Self { commit_ts, bytes: change.content_bytes(), change, eraser: None }
-    }
-
-    /// Stops on a core if the version is long.
-    pub fn read(version: &Version<'_>, with_body: bool, access: Access) -> Read<Self> {
-        let note_bytes = version.note.as_ref().map_or(0, |note| note.len());
-        let bytes = if with_body { version.content_bytes() } else { note_bytes };
-        access.allow(Work::ResolvedRows { count: 1, bytes })?;
-        Ok(Self { bytes, ..Self::new(version.id.commit_ts, Change::of(version, with_body)?) })
     }
 
     /// As a delete if a range tombstone lies over it.
@@ -49,20 +41,50 @@ impl Prior {
         with_body: bool,
         access: Access,
     ) -> Read<Option<Self>> {
-        let newest = state.chain().winner(HashedKey::new(key), Timestamp::MAX, access)?;
-        newest.map(|version| Self::of(state, &version, with_body, access)).transpose()
+        let columns = if with_body { Columns::All } else { Columns::Body };
+        let newest = state.chain().winner(HashedKey::new(key), Timestamp::MAX, columns, access)?;
+        newest.map_or(Ok(None), |version| Self::of(state, &version, with_body, access))
     }
 
+    /// With the whole state of a set. `None` if compaction has forgotten that.
     pub fn of(
         state: &ReadState,
         version: &Version<'_>,
         with_body: bool,
         access: Access,
-    ) -> Read<Self> {
-        let mut prior = Self::read(version, with_body, access)?;
-        if prior.change.note.author.is_none() {
-            prior.change.note.author = state.chain().author_of_load(version.id, access)?;
+    ) -> Read<Option<Self>> {
+        let mut prior = Self::as_stored(state, version, with_body, access)?;
+        let Change { body, note, .. } = &mut prior.change;
+        // Under a range tombstone its state no longer counts.
+        if note.partial.is_some() && prior.eraser.is_none() {
+            let Some(supports) = state.supports(version, note.clone(), None, access)? else {
+                return Ok(None);
+            };
+            let set = supports.state(None)?;
+            prior.bytes += set.memory_bytes();
+            let crdt = note.crdt.as_mut().expect("it had a delta");
+            crdt.state = Crdt::Set(set.into_whole());
+            body.iter_mut().filter(|_| with_body).for_each(|body| *body = crdt.state.body());
         }
-        Ok(prior.under_erasures(state, version.key))
+        note.partial = None;
+        Ok(Some(prior))
+    }
+
+    /// It may be partial. Stops on a core if the version is long.
+    pub fn as_stored(
+        state: &ReadState,
+        version: &Version<'_>,
+        with_body: bool,
+        access: Access,
+    ) -> Read<Self> {
+        let note_bytes = version.note.as_ref().map_or(0, |note| note.len());
+        let bytes = if with_body { version.content_bytes() } else { note_bytes };
+        access.allow(Work::ResolvedRows { count: 1, bytes })?;
+        let mut change = Change::of(version, with_body)?;
+        if change.note.author.is_none() {
+            change.note.author = state.chain().author_of_load(version.id, access)?;
+        }
+        let prior = Self { bytes, ..Self::new(version.id.commit_ts, change) };
+        Ok(prior.under_erasures(state, &version.key))
     }
 }

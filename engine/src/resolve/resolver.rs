@@ -3,24 +3,28 @@
 //!
 //! On a core it stops at a cold page or after much work, as a read does.
 
-use std::collections::BTreeSet;
+use std::{borrow::Cow, collections::BTreeSet, ops::Deref};
 
 use esker_index::{Access, HashedKey, Read, Stop, Work};
 use esker_model::{
     Action, Author, COMMIT_NOTE_KEY, Condition, CrdtOp, ErrorCode, Filter, KeyRange, Note, Op,
     Timestamp, VersionId, limits, merge_patch,
 };
+use esker_nrt::Delta;
 
 use super::{
     batch::in_key,
     draft::{Change, Draft},
     lookups::Lookups,
+    partial::{PartFinder, Parts},
     prior::Prior,
     register::Register,
     replica::{Arrival, Copier, Edits},
+    set_cache::SetCache,
 };
 use crate::read::ReadState;
 
+#[derive(Clone, Copy)]
 pub struct Resolver<'a> {
     pub state: &'a ReadState,
     /// On a source clock, the commit that is still open.
@@ -31,31 +35,71 @@ pub struct Resolver<'a> {
     /// Deletes with clocks up to here may have been forgotten.
     pub reaped: Timestamp,
     pub access: Access,
-    pub draft: Draft,
-    pub spent: Spent,
+    pub set_cache: &'a SetCache,
+    /// On a source clock, whether later batches may add to the commit.
+    pub has_more: bool,
+}
+
+/// One run through the operations.
+struct Pass<'a> {
+    resolver: Resolver<'a>,
+    parts: &'a Parts,
+    draft: Draft,
+    spent: Spent,
 }
 
 #[derive(Default)]
-pub struct Spent {
+struct Spent {
     lookups: usize,
     rows: usize,
     bytes: usize,
 }
 
-impl<'a> Resolver<'a> {
+impl<'a> Deref for Pass<'a> {
+    type Target = Resolver<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.resolver
+    }
+}
+
+impl Resolver<'_> {
     /// `arrival` is that of a copy.
     ///
     /// If the filters match more than was listed, the draft has only the keys that `ops` name.
     pub fn resolve(self, ops: &[Op<'_>], arrival: Option<&Arrival>) -> Read<Draft> {
-        match arrival {
-            None => self.write(ops),
-            Some(it) if it.author.origin == self.state.origin.id.to_string() => {
-                Ok(Draft::default())
-            }
-            Some(arrival) => self.copy(ops, arrival),
+        if arrival.is_some_and(|it| it.author.origin == self.state.origin.id.to_string()) {
+            return Ok(Draft::default());
         }
+        let run = |parts: &Parts| {
+            let pass =
+                Pass { resolver: self, parts, draft: Draft::default(), spent: Spent::default() };
+            match arrival {
+                Some(arrival) => pass.copy(ops, arrival),
+                None => pass.write(ops),
+            }
+        };
+        let parts = self.parts(ops, arrival.is_some())?;
+        let mut draft = run(&parts)?;
+        if parts.finish(&mut draft) { Ok(draft) } else { run(&Parts::default()) }
     }
 
+    /// A partial version rests on the one before it, so its batch must be a commit by itself.
+    fn parts(self, ops: &[Op<'_>], is_copy: bool) -> Read<Parts> {
+        let Self { state, set_cache: cache, commit_ts, access, .. } = self;
+        if self.has_more || self.waiting.is_some() {
+            return Ok(Parts::default());
+        }
+        let is_small = |key: &[u8]| {
+            let is_in = |delta: &Delta| delta.winner(HashedKey::new(key), Timestamp::MAX).is_some();
+            self.looked_up.is_some_and(|it| it.in_sets.contains_key(key))
+                && !state.deltas.iter().any(|delta| is_in(delta))
+        };
+        PartFinder { state, cache, commit_ts, access }.find(ops, is_copy, is_small)
+    }
+}
+
+impl<'a> Pass<'a> {
     /// Of a batch that is first written here.
     fn write(mut self, ops: &[Op<'_>]) -> Read<Draft> {
         for (op, expected) in ops.iter().filter_map(|op| Some((op, op.if_version?))) {
@@ -131,7 +175,7 @@ impl<'a> Resolver<'a> {
             _ => return Ok(Change::plain(op, self.commit_ts)),
         };
         // A document that is past the limit already can still be changed.
-        let reader = &self.state.reader;
+        let reader = &self.resolver.state.reader;
         let excess = |it: &Change| reader.check_terms(it.body.as_deref()?).err();
         if let Some(refusal) = excess(&change)
             && self
@@ -187,16 +231,18 @@ impl<'a> Resolver<'a> {
     /// The helper looked at an earlier snapshot. What has changed since is judged row by row.
     fn delete_where(&mut self, filter: &Filter, index: usize, ops: &[Op<'_>]) -> Read<()> {
         let Lookups { matched, matched_at, .. } = self.looked_up.ok_or(Stop::NeedsHelper)?;
-        let (state, reader) = (self.state, &self.state.reader);
+        let (state, reader) = (self.state, &self.resolver.state.reader);
         let condition = Condition::new(filter, reader.schema())?;
         let (matched, mut changed) = match matched {
             Some(matched) => (&matched[index][..], self.logged_after(*matched_at)?),
             None if self.access == Access::Core => return Err(Stop::NeedsHelper),
-            None => (&[][..], ops.iter().filter(|op| op.has_key()).map(|op| op.key).collect()),
+            None => {
+                (&[][..], ops.iter().filter(|op| op.has_key()).map(|op| op.key.into()).collect())
+            }
         };
         self.spend(matched.len() + self.waiting.map_or(0, |it| it.1.keys().len()), 0)?;
         let drafts = || self.waiting.map(|it| it.1).into_iter().chain([&self.draft]);
-        changed.extend(drafts().flat_map(Draft::keys));
+        changed.extend(drafts().flat_map(Draft::keys).map(Cow::from));
         let changed: BTreeSet<Vec<u8>> = changed.into_iter().map(Into::into).collect();
         let stands = |key: &&Vec<u8>| {
             !changed.contains(*key)
@@ -219,9 +265,9 @@ impl<'a> Resolver<'a> {
     }
 
     /// The keys of the later versions, which must all be in the deltas.
-    fn logged_after(&mut self, at: Timestamp) -> Read<Vec<&'a [u8]>> {
+    fn logged_after(&mut self, at: Timestamp) -> Read<Vec<Cow<'a, [u8]>>> {
         let logged = self.state.deltas.iter().flat_map(move |it| it.log_from(VersionId::after(at)));
-        let keys = logged.map(|version| version.key).filter(|&key| key != COMMIT_NOTE_KEY);
+        let keys = logged.map(|version| version.key).filter(|key| *key != COMMIT_NOTE_KEY);
         keys.map(|key| self.spend(1, 0).map(|()| key)).collect()
     }
 
@@ -241,9 +287,12 @@ impl<'a> Resolver<'a> {
                 return Ok(Some(Prior::new(commit_ts, change.into_owned())));
             }
         }
+        if let Some(prior) = self.parts.prior(key) {
+            return Ok(Some(prior.clone()));
+        }
         let mut deltas = self.state.deltas.iter().rev();
         let prior = match deltas.find_map(|it| it.winner(HashedKey::new(key), Timestamp::MAX)) {
-            Some(found) => Some(Prior::read(&found, with_body, access)?),
+            Some(found) => Prior::of(self.state, &found, with_body, access)?,
             None => match self.looked_up.and_then(|looked_up| looked_up.in_sets.get(key)) {
                 Some(found) => {
                     found.as_ref().map(|it| allow(it.bytes).map(|()| it.clone())).transpose()?

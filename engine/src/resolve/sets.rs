@@ -1,8 +1,8 @@
 //! Writes a commit that is too large for memory as sets without a timestamp, one at a time.
 
-use std::{io::Write, sync::Arc};
+use std::sync::Arc;
 
-use esker_index::{Build, Chain, ExtentSet, Garbage, Input, Read, bulk_set, on_helper};
+use esker_index::{Chain, ExtentSet, Input, Read, Stretch, on_helper};
 use esker_io::{Env, Lane};
 use esker_model::{COMMIT_NOTE_KEY, FieldReader, Result, Timestamp, Version, VersionId};
 use esker_nrt::DeltaWriter;
@@ -89,18 +89,16 @@ impl<E: Env> SetWriter<'_, E> {
             if self.has_puts {
                 context.disk.request(rows.memory_bytes()).await?;
             }
-            let (older, reader) = (Arc::clone(&self.older), Arc::clone(&self.reader));
-            let build = move |salt, out: &mut dyn Write| {
-                on_helper(|access| {
-                    let sorted = rows.sorted_runs(access)?.next().expect("it has rows");
-                    let source = &bulk_set(&sorted, keys_before)?;
-                    let supersessions = Chain(&older).superseded_by_bulk(source)?;
-                    let inputs = vec![Input { source, garbage: Garbage::default() }];
-                    Ok(Build { inputs, supersessions, reader: &reader, salt }.write(out)?)
-                })
+            let (older, recipe) =
+                (Arc::clone(&self.older), context.recipe(Arc::clone(&self.reader)));
+            let plan = move || {
+                let stretch = Stretch::whole(rows.into_source(), keys_before, &recipe.workspace)?;
+                let supersessions =
+                    Chain(&older).superseded_by_bulk(&stretch, &recipe.workspace)?;
+                recipe.plan(vec![Input::whole(Arc::new(stretch))], supersessions)
             };
-            let entry = written.push_mut(catalog.files.write(lane, build).await?.entry);
-            context.tally(|written| written.load_bytes += entry.bytes);
+            let entry = written.push_mut(catalog.files.write(lane, plan).await?.entry);
+            context.tally(|written| written.load_bytes += entry.stored_bytes());
             keys_before += count as usize;
         }
         Ok(())

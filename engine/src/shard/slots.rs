@@ -92,7 +92,12 @@ impl<E: Env> Slots<E> {
         let opened = self.env.until(deadline, opened).await;
         self.queued.update(|queued| queued - usize::from(is_queued));
         opened.unwrap_or_else(|| {
-            Err(ErrorCode::NotReady.with(format!("collection {} is still being opened", info.name)))
+            let state = match crate::lock::lock(&self.host.upgrades).get(&info.id) {
+                Some(progress) => format!("upgraded, and {}% is done", progress.percent()),
+                None => "opened".to_owned(),
+            };
+            Err(ErrorCode::NotReady
+                .with(format!("collection {} is still being {state}", info.name)))
         })
     }
 
@@ -155,6 +160,7 @@ impl<E: Env> Slots<E> {
     /// Closes every collection, and opens no more.
     pub async fn stop(self: &Rc<Self>) {
         self.is_stopping.set(true);
+        self.host.is_stopping.store(true, Relaxed);
         self.changed.notify();
         let is_empty = || {
             for id in self.open_ids(|_| true) {

@@ -25,6 +25,7 @@ use crate::{
     catalog::{Catalog, Ledger},
     instance::Context,
     read::{Origin, ReadState},
+    resolve::SetCache,
 };
 
 /// The end of a frozen window, all of it durable. The window has a layer unless it is empty.
@@ -57,6 +58,7 @@ pub struct Layers<E> {
     clock: Clock,
     pub barriers: Barriers,
     pub holds: Holds,
+    pub set_cache: Arc<SetCache>,
 }
 
 impl<E: Env> Layers<E> {
@@ -76,6 +78,7 @@ impl<E: Env> Layers<E> {
             deltas: vec![Arc::clone(active.delta())],
         };
         let layers = Self {
+            set_cache: SetCache::new(&context.host.budgets.set_caches).into(),
             merge_policy: catalog.merge.policy(context.config()).into(),
             context,
             state: Arc::new(state).into(),
@@ -271,6 +274,10 @@ impl<E: Env> Layers<E> {
         for delta in deltas {
             self.free(delta, Lane::Spill).await;
         }
+        if !self.set_cache.is_empty() {
+            let cache = Arc::clone(&self.set_cache);
+            self.context.env.offload(Lane::Spill, move || cache.clear()).await;
+        }
     }
 
     pub async fn free(&self, delta: Arc<Delta>, lane: Lane) {
@@ -297,12 +304,15 @@ impl<E: Env> Layers<E> {
     fn reshape(&self) {
         let state = self.state();
         let sizes = state.published_sizes();
-        let largest = sizes.iter().copied().max().unwrap_or(0);
-        self.context.host.obligations.set_largest(self.context.info.id, largest);
+        let room = |set: &Arc<ExtentSet>| {
+            set.least_rewrite_bytes() + self.context.scratch_bytes(set.own_file().length())
+        };
+        let largest = state.published_sets().iter().map(room).max();
+        self.context.host.obligations.set_largest(self.context.info.id, largest.unwrap_or(0));
         self.shape.set(Shape {
-            stored_bytes: state.published_sets().iter().map(|set| set.file_bytes()).sum(),
+            stored_bytes: state.published_sets().iter().map(|set| set.stored_bytes()).sum(),
             tail_length: self.merge_policy().tail_length(&sizes),
-            max_tail_length: self.merge_policy().max_tail_length(),
+            max_tail_length: self.merge_policy().max_tail_length(sizes.iter().sum()),
             generation: self.shape().generation + 1,
         });
     }

@@ -5,7 +5,8 @@
 //! names/EPOCH-SALT                        its runs
 //! released                                the last writer that is known to have stopped
 //! collections/ID/catalog
-//! collections/ID/sets/EPOCH-SEQUENCE.set
+//! collections/ID/sets/EPOCH-SEQUENCE.set  a set's own file
+//! collections/ID/sets/EPOCH-SEQUENCE.rows a row file
 //! collections/ID/log/NUMBER               chunks and fences, without gaps
 //! readers/ID/READER                       the catalog versions that a reader holds
 //! ```
@@ -23,11 +24,12 @@ pub mod record;
 mod retire;
 mod root_keeper;
 mod sharing;
+mod stored_file;
 mod survey;
 
 pub use self::{
     chunk::{Chunk, Draft, Log, Tip},
-    holdings::{Holdings, clear_copies, download, is_stored, upload},
+    holdings::{Holdings, clear_copies},
     identity::Identity,
     layout::Layout,
     lease::check_release,
@@ -36,6 +38,7 @@ pub use self::{
     retire::retire,
     root_keeper::RootKeeper,
     sharing::{Handoff, Sharing},
+    stored_file::{StoredFile, is_stored, upload},
     survey::Survey,
 };
 

@@ -91,7 +91,7 @@ impl<E: Env> Announcer<E> {
             let newest = catalog.version;
             self.announce(Versions { oldest: oldest.unwrap_or(newest), newest }).await?;
             let (_, latest) = place.read_catalog().await?;
-            if latest.version == newest || catalog.entries().all(|it| latest.names(&it.name)) {
+            if latest.version == newest || catalog.file_names().is_subset(&latest.file_names()) {
                 return Ok(catalog);
             }
             catalog = latest;

@@ -1,15 +1,13 @@
 //! Which objects a new version of a catalog leaves behind.
 
-use std::collections::BTreeSet;
-
-use crate::catalog::{Catalog, Objects, Retired, parse_set_name};
+use crate::catalog::{Catalog, Objects, Retired, parse_file_name};
 
 /// Notes in `next`, which has its version, what only `previous` names.
 pub fn retire(previous: &Catalog, next: &mut Catalog) {
     let retired = next.version;
-    let kept: BTreeSet<_> = next.entries().map(|entry| &entry.name).collect();
-    let unnamed = previous.entries().filter(|entry| !kept.contains(&entry.name)).map(|entry| {
-        let born = parse_set_name(&entry.name).map_or(0, |(_, sequence)| sequence);
+    let kept = next.file_names();
+    let unnamed = previous.files().filter(|entry| !kept.contains(&*entry.name)).map(|entry| {
+        let born = parse_file_name(&entry.name).map_or(0, |(_, sequence)| sequence);
         Retired { objects: Objects::Set(entry.name.clone()), born, retired }
     });
     let unnamed: Vec<_> = unnamed.collect();

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     cas::superseded,
-    catalog::{Catalog, Objects, Retired, parse_set_name},
+    catalog::{Catalog, Objects, Retired, parse_file_name},
 };
 
 pub struct Survey<'a> {
@@ -40,7 +40,8 @@ impl<'a> Survey<'a> {
         let (mut unnamed, log, readers) =
             try_join3(place.sets.list(), place.log.list(), record::read_all(&place.readers))
                 .await?;
-        unnamed.retain(|set| !catalog.names(&set.name));
+        let named = catalog.file_names();
+        unnamed.retain(|file| !named.contains(&*file.name));
         Ok(Self { catalog, unnamed, log, readers })
     }
 
@@ -61,7 +62,7 @@ impl<'a> Survey<'a> {
     ) -> Result<Swept> {
         let (mut dead_sets, mut kept_sets, mut retained_bytes) = (Vec::new(), Vec::new(), 0);
         for Listed { name, bytes } in &self.unnamed {
-            match parse_set_name(name) {
+            match parse_file_name(name) {
                 None => {}
                 Some((theirs, _)) if theirs > epoch => {
                     return Err(superseded(&place.sets.locate(name), theirs, epoch));

@@ -3,9 +3,9 @@
 //! The order is what makes a crash harmless at every point: write the set, make it durable, swap
 //! the catalog, and only then let go of the delta and of its part of the WAL.
 
-use std::{cell::Cell, io::Write, rc::Rc, sync::Arc};
+use std::{cell::Cell, rc::Rc, sync::Arc};
 
-use esker_index::{Build, Chain, ExtentSet, Garbage, Input, Source, Stretch, on_helper};
+use esker_index::{Chain, ExtentSet, Input, Source, Stretch, on_helper};
 use esker_io::{Env, Lane, wal::Segments};
 use esker_model::{ErrorCode, Result, Timestamp};
 
@@ -106,7 +106,7 @@ impl<E: Env> Flusher<E> {
         let stamped = match self.context.contain_change(published).await {
             Ok(stamped) => stamped,
             Err(error) => {
-                self.catalog.dispose(&written, &error).await;
+                self.catalog.dispose(written.iter().flat_map(SetEntry::files), &error).await;
                 if let Some(bulk) = bulk {
                     // Reads must not pass a barrier whose outcome is unknown.
                     if error.code() == ErrorCode::OutcomeUnknown {
@@ -125,8 +125,9 @@ impl<E: Env> Flusher<E> {
             self.layers.set_horizon(self.catalog.current().horizon);
         }
         self.segments.release(self.catalog.current().anchor);
-        self.context
-            .tally(|written| written.flush_bytes += entry.as_ref().map_or(0, |it| it.bytes));
+        self.context.tally(|written| {
+            written.flush_bytes += entry.as_ref().map_or(0, SetEntry::stored_bytes)
+        });
 
         self.spiller.remove_through(through).await;
         if let Some(delta) = retired {
@@ -163,17 +164,15 @@ impl<E: Env> Flusher<E> {
             copy.second_pass((&self.layers.state(), older.clone()), (after, sets.clone()), reaped)
         };
         let amendments = bulk.copy.as_ref().map(amend);
-        let compare = move || on_helper(|_| Chain(&older).superseded_since(after, Chain(&sets)));
-        let supersessions = self.context.env.offload(Lane::Flush, compare).await?;
+        let recipe = self.context.recipe(self.layers.reader());
+        let workspace = Arc::clone(&recipe.workspace);
+        let compare = move |_| Chain(&older).superseded_since(after, Chain(&sets), &workspace);
+        let supersessions =
+            self.context.env.offload(Lane::Flush, move || on_helper(compare)).await?;
         if !supersessions.is_empty() {
-            let reader = self.layers.reader();
-            let build = move |salt, out: &mut dyn Write| {
-                let no_rows = Stretch::default();
-                let source = &no_rows.over(&[]);
-                let inputs = vec![Input { source, garbage: Garbage::default() }];
-                Build { inputs, supersessions, reader: &reader, salt }.write(out)
-            };
-            let seam = written.push_mut(self.catalog.files.write(Lane::Flush, build).await?.entry);
+            let no_rows = Input::whole(Arc::new(Stretch::empty(&recipe.workspace)));
+            let plan = move || recipe.plan(vec![no_rows], supersessions);
+            let seam = written.push_mut(self.catalog.files.write(Lane::Flush, plan).await?.entry);
             stamped.push(open(seam).await?);
         }
         if let Some(pass) = amendments {
@@ -221,26 +220,24 @@ impl<E: Env> Flusher<E> {
             let needed = state.sets.iter().take(state.published + 1).cloned().collect::<Arc<[_]>>();
             (needed, state.published, Arc::clone(&state.deltas[0]))
         };
-        let reader = self.layers.reader();
+        let recipe = self.context.recipe(self.layers.reader());
         let Some(spilled) = sets.get(published) else {
             if !ends_by(&delta, through) {
                 return Ok(None);
             }
-            let build =
-                move |salt, out: &mut dyn Write| delta.write_set(Chain(&sets), &reader, salt, out);
-            return self.catalog.files.write(Lane::Flush, build).await.map(Some);
+            let plan = move || delta.plan_set(Chain(&sets), recipe);
+            return self.catalog.files.write(Lane::Flush, plan).await.map(Some);
         };
         drop(delta);
         if spilled.window().last > through {
             return Ok(None);
         }
-        let build = move |salt, out: &mut dyn Write| {
+        let plan = move || {
             let supersessions =
-                on_helper(|_| Chain(&sets).supersessions_from(published..published + 1))?;
-            let input = Input { source: &*sets[published], garbage: Garbage::default() };
-            Build { inputs: vec![input], supersessions, reader: &reader, salt }.write(out)
+                Chain(&sets).supersessions_from(published..published + 1, &recipe.workspace)?;
+            recipe.plan(vec![Input::whole(sets[published].clone())], supersessions)
         };
-        let written = self.catalog.files.write(Lane::Flush, build).await;
+        let written = self.catalog.files.write(Lane::Flush, plan).await;
         if let Err(error) = &written
             && error.code() == ErrorCode::Corruption
         {

@@ -5,20 +5,21 @@
 
 use std::{
     cell::{Cell, RefCell},
-    io::{self, Write},
+    collections::BTreeSet,
+    mem,
     ops::Range,
     rc::Rc,
-    sync::{
-        Arc, Weak,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
+    sync::{Arc, Weak, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
-use esker_index::{Build, Chain, ExtentSet, Input, Read, SetSummary, Source, Sweep, on_helper};
+use esker_index::{
+    Chain, ExtentSet, Input, MergePolicy, Read, Recipe, RowPolicy, SealedFile, SetWriter, Source,
+    Sweep, on_helper,
+};
 use esker_io::{Env, Lane};
 use esker_model::{
-    Error, ErrorCode, FieldReader, Result, Timestamp,
+    Error, ErrorCode, Result, Timestamp,
     interrupt::{self, Interrupt},
 };
 use tokio::sync::Mutex;
@@ -26,15 +27,13 @@ use tokio::sync::Mutex;
 use super::retention::Retainer;
 use crate::{
     backoff::backoff,
-    catalog::Catalog,
+    catalog::{Catalog, FileEntry},
     instance::{CatalogKeeper, Chore, Context, NewSet},
     storage::{Layers, Storage},
 };
 
 /// In the background, a set is rewritten alone once this percentage of it is garbage.
 const GARBAGE_PERCENT: u64 = 30;
-/// So much of a set may be padding and tables, which must not keep a small set's garbage on disk.
-const OVERHEAD_BYTES: u64 = 64 << 10;
 /// Looking for garbage takes at most one part in this many of the time.
 const SURVEY_REST: u32 = 50;
 /// How often to look whether reads have let go of replaced sets.
@@ -44,11 +43,18 @@ const ROOM_CHECK: Duration = Duration::from_millis(500);
 /// What a rewrite must leave free, for the swap that publishes it.
 const SWAP_BYTES: u64 = 64 << 10;
 
-/// A set that has left the catalog, and is deleted once no read holds it.
+/// A file that has left the catalog, and is deleted once no read holds it.
 struct Replaced {
-    name: String,
-    bytes: u64,
-    set: Weak<ExtentSet>,
+    entry: FileEntry,
+    file: Weak<SealedFile>,
+}
+
+/// How the search for garbage goes on from a set.
+enum Step {
+    Next,
+    /// Another set has its place, or it may have more to drop.
+    Again,
+    Refused(Error),
 }
 
 pub struct Merger<E> {
@@ -89,7 +95,7 @@ impl<E: Env> Merger<E> {
     pub fn retained_bytes(&self) -> u64 {
         match self.catalog.attachment() {
             Some(attachment) => attachment.retained_bytes(),
-            None => self.replaced.borrow().iter().map(|replaced| replaced.bytes).sum(),
+            None => self.replaced.borrow().iter().map(|replaced| replaced.entry.bytes).sum(),
         }
     }
 
@@ -102,7 +108,7 @@ impl<E: Env> Merger<E> {
             if self.catalog.current().ledger.author_clock() > Timestamp::ZERO {
                 self.rewrite_garbage(0).await?;
             }
-            self.merge_by_policy().await.map(drop)
+            self.merge_by_policy(|| self.layers.merge_policy()).await.map(drop)
         };
         let outcome = outcome.await;
         self.context.check_open()?;
@@ -111,15 +117,15 @@ impl<E: Env> Merger<E> {
         outcome
     }
 
-    /// A set stays listed until its file is gone, so that nobody returns before that.
+    /// A file stays listed until it is gone, so that nobody returns before that.
     pub async fn delete_released(&self) {
         let next = || {
             let replaced = self.replaced.borrow();
-            replaced.iter().find(|it| it.set.strong_count() == 0).map(|it| it.name.clone())
+            replaced.iter().find(|it| it.file.strong_count() == 0).map(|it| it.entry.clone())
         };
-        while let Some(name) = next() {
-            self.catalog.files.delete(&name).await;
-            self.replaced.borrow_mut().retain(|replaced| replaced.name != name);
+        while let Some(entry) = next() {
+            self.catalog.files.delete([&entry]).await;
+            self.replaced.borrow_mut().retain(|replaced| replaced.entry != entry);
         }
     }
 
@@ -159,12 +165,12 @@ impl<E: Env> Merger<E> {
     }
 
     async fn round(&self, is_survey_due: bool) -> Result<()> {
-        if !is_survey_due && self.next_merge(0).is_none() {
+        if !is_survey_due && self.next_merge(self.background_policy(), 0).is_none() {
             return Ok(());
         }
         let _turn = self.turn.lock().await;
         self.retainer.advance(None).await?;
-        let merged = self.merge_by_policy().await;
+        let merged = self.merge_by_policy(|| self.background_policy()).await;
         if is_survey_due {
             self.rewrite_garbage(GARBAGE_PERCENT).await?;
         }
@@ -172,28 +178,39 @@ impl<E: Env> Merger<E> {
         merged?.map_or(Ok(()), Err)
     }
 
+    fn background_policy(&self) -> MergePolicy {
+        let (policy, shape) = (self.layers.merge_policy(), self.layers.shape());
+        // A tail that is much longer would hold writers back.
+        if self.layers.checkpoint_count() > 0 && shape.tail_length < 2 * shape.max_tail_length {
+            policy.under_load()
+        } else {
+            policy
+        }
+    }
+
     /// The policy's choice among the sets from `first` on.
-    fn next_merge(&self, first: usize) -> Option<Range<usize>> {
+    fn next_merge(&self, policy: MergePolicy, first: usize) -> Option<Range<usize>> {
         let sizes = self.layers.state().published_sizes();
-        let run = self.layers.merge_policy().next_merge(sizes.get(first..)?)?;
+        let run = policy.next_merge(sizes.get(first..)?)?;
         Some(first + run.start..first + run.end)
     }
 
     /// A merge that the disk has no room for does not start, but smaller ones may.
     /// Gives the refusal if one is left waiting.
-    async fn merge_by_policy(&self) -> Result<Option<Error>> {
-        let Context { disk, host, .. } = &*self.context;
+    async fn merge_by_policy(&self, policy: impl Fn() -> MergePolicy) -> Result<Option<Error>> {
         let (mut first, mut refusal) = (0, None);
-        while let Some(inputs) = self.next_merge(first) {
+        while let Some(inputs) = self.next_merge(policy(), first) {
             let bytes: u64 = self.layers.state().published_sizes()[inputs.clone()].iter().sum();
-            let space = disk.measure().await?;
+            let bytes = bytes + self.context.scratch_bytes(bytes);
+            let space = self.context.disk.measure().await?;
             if space.merge_bytes < bytes {
                 refusal = Some(space.refusal().context(format!("a merge needs {bytes} bytes")));
                 first = inputs.start + 1;
                 continue;
             }
-            let _room = host.obligations.promise_to_merge(bytes);
-            self.merge(inputs).await?;
+            let mut recipe = self.context.recipe(self.layers.reader());
+            recipe.rows.max_moved_bytes = space.merge_bytes - bytes;
+            self.merge(inputs, recipe, bytes).await?;
             (first, refusal) = (0, None);
         }
         Ok(refusal)
@@ -202,57 +219,86 @@ impl<E: Env> Merger<E> {
     /// Oldest first, since a tombstone can go only after what it hides. These rewrites may use the
     /// room that is kept from puts: it is kept for them.
     async fn rewrite_garbage(&self, percent: u64) -> Result<()> {
-        let Context { env, disk, host, .. } = &*self.context;
+        let env = &self.context.env;
         let (mut index, mut survey_time, mut outcome) = (0, Duration::ZERO, Ok(()));
-        let size_of = |index: usize| self.catalog.current().sets.get(index).map(|set| set.bytes);
-        while let Some(set_bytes) = size_of(index) {
+        while index < self.catalog.current().sets.len() {
             self.context.check_open()?;
             let (sweep, began) = (self.sweep().await?, env.uptime());
             let sets = self.published();
             if sets[index].window().first > sweep.horizon {
                 break;
             }
+            let set_bytes = sets[index].stored_bytes();
             let survey = move |_| Ok(sweep.garbage(Chain(&sets), index, index)?.bytes);
             let garbage_bytes = env.offload(Lane::Merge, move || on_helper(survey)).await?;
             survey_time += env.uptime() - began;
 
-            let mut is_kept = true;
-            if garbage_bytes > set_bytes.saturating_sub(OVERHEAD_BYTES) / 100 * percent {
-                let (bytes, space) =
-                    (set_bytes.saturating_sub(garbage_bytes), disk.measure().await?);
-                if space.free_bytes >= bytes + SWAP_BYTES {
-                    let _room = host.obligations.promise_to_merge(bytes.max(1));
-                    is_kept = self.merge(index..index + 1).await?;
-                } else {
-                    outcome =
-                        Err(space.refusal().context(format!("compaction needs {bytes} bytes")));
-                }
+            let mut step = Step::Next;
+            if garbage_bytes > set_bytes.saturating_sub(RowPolicy::OVERHEAD_BYTES) / 100 * percent {
+                step = self.rewrite(index, garbage_bytes, percent).await?;
             }
-            index += usize::from(is_kept);
+            match step {
+                Step::Again => {}
+                Step::Next => index += 1,
+                Step::Refused(refusal) => (index, outcome) = (index + 1, Err(refusal)),
+            }
         }
         self.survey_time.set(survey_time);
         outcome
     }
 
-    /// False if nothing was left of the inputs.
-    async fn merge(&self, inputs: Range<usize>) -> Result<bool> {
+    /// With little room, it writes anew only some of the set's row files, which makes room for more.
+    async fn rewrite(&self, index: usize, garbage_bytes: u64, percent: u64) -> Result<Step> {
+        let old = self.catalog.current().sets[index].clone();
+        let whole_bytes = old.stored_bytes().saturating_sub(garbage_bytes);
+        let (own_bytes, space) =
+            (old.file.bytes.min(whole_bytes), self.context.disk.measure().await?);
+        let own_bytes = own_bytes + self.context.scratch_bytes(old.file.bytes);
+        let refused = |bytes| {
+            Step::Refused(space.refusal().context(format!("compaction needs {bytes} bytes")))
+        };
+        let Some(room) = space.free_bytes.checked_sub(own_bytes + SWAP_BYTES) else {
+            return Ok(refused(own_bytes));
+        };
+        let mut recipe = self.context.recipe(self.layers.reader());
+        recipe.rows.max_dead_percent = recipe.rows.max_dead_percent.min(percent);
+        recipe.rows.max_moved_bytes = room;
+        Ok(match self.merge(index..index + 1, recipe, own_bytes.max(1)).await? {
+            None => Step::Again,
+            Some(new) if room >= old.stored_bytes() || new.dead_bytes() == 0 => Step::Next,
+            Some(new) if new.stored_bytes() < old.stored_bytes() => Step::Again,
+            Some(new) => refused(new.least_rewrite_bytes()),
+        })
+    }
+
+    /// Gives what is left of the inputs. `own_bytes` is the room that it needs if it moves no row.
+    async fn merge(
+        &self,
+        inputs: Range<usize>,
+        recipe: Recipe,
+        own_bytes: u64,
+    ) -> Result<Option<Arc<ExtentSet>>> {
+        let Context { env, host, cancelled, .. } = &*self.context;
         self.context.check_open().and(interrupt::check())?;
-        let interrupt = Interrupt::current();
+        let (cancelled, interrupt) = (Arc::clone(cancelled), Interrupt::current());
+        let is_wanted = move || {
+            !cancelled.load(Relaxed) && !interrupt.as_ref().is_some_and(Interrupt::is_raised)
+        };
+        let room = host.obligations.promise_to_merge(own_bytes);
         let entries = self.catalog.current().sets[inputs.clone()].to_vec();
         let (sweep, sets) = (self.sweep().await?, self.published());
-        let (cancelled, reader) = (Arc::clone(&self.context.cancelled), self.layers.reader());
-        let build = move |salt, out: &mut dyn Write| {
-            let mut out = Cancellable { out, cancelled: &cancelled, interrupt };
-            write_merged(Chain(&sets), inputs, sweep, &reader, salt, &mut out)
-        };
-        let NewSet { entry, set, is_empty, reaped } =
-            self.catalog.files.write(Lane::Merge, build).await?;
-        self.context.tally(|written| written.merge_bytes += entry.bytes);
-        if is_empty {
-            self.catalog.files.delete(&entry.name).await;
-        }
+        let plan = move |_| plan_merge(Chain(&sets), inputs, sweep, recipe);
+        let writer = env.offload(Lane::Merge, move || on_helper(plan)).await?;
+        room.grow_to(writer.moved_bytes());
+        let new =
+            self.catalog.files.write_planned(Lane::Merge, writer, &entries, is_wanted).await?;
+        self.context.tally(|written| written.merge_bytes += new.written_bytes());
 
-        let output = (!is_empty).then_some(entry);
+        let NewSet { entry, set, mut created, is_empty, reaped } = new;
+        let (output, set) = (!is_empty).then_some((entry, set)).unzip();
+        if is_empty {
+            self.catalog.files.delete(&mem::take(&mut created)).await;
+        }
         let edit = |catalog: &mut Catalog| {
             let start = catalog.sets.windows(entries.len()).position(|run| run == entries);
             let start =
@@ -261,13 +307,16 @@ impl<E: Env> Merger<E> {
             catalog.reaped = catalog.reaped.max(reaped);
             Ok(start..start + entries.len())
         };
-        let inputs = self.catalog.publish(output.as_ref(), edit).await?;
-        let replaced = self.layers.merged(inputs, (!is_empty).then_some(set));
-        self.replaced.borrow_mut().extend(entries.into_iter().zip(replaced).map(|(entry, set)| {
-            Replaced { name: entry.name, bytes: entry.bytes, set: Arc::downgrade(&set) }
-        }));
+        let inputs = self.catalog.publish(&created, edit).await?;
+        let kept: BTreeSet<_> = output.iter().flat_map(|it| &it.rows).map(|it| &it.name).collect();
+        for (entry, old) in entries.iter().zip(self.layers.merged(inputs, set.clone())) {
+            let unnamed = entry.files().zip(old.files()).filter(|it| !kept.contains(&it.0.name));
+            let replaced = unnamed
+                .map(|(entry, file)| Replaced { entry: entry.clone(), file: Arc::downgrade(file) });
+            self.replaced.borrow_mut().extend(replaced);
+        }
         self.delete_released().await;
-        Ok(!is_empty)
+        Ok(set)
     }
 
     async fn sweep(&self) -> Result<Sweep> {
@@ -281,46 +330,16 @@ impl<E: Env> Merger<E> {
     }
 }
 
-fn write_merged(
+fn plan_merge(
     chain: Chain<'_>,
     inputs: Range<usize>,
     sweep: Sweep,
-    reader: &FieldReader,
-    salt: u64,
-    out: &mut dyn Write,
-) -> Result<SetSummary> {
+    recipe: Recipe,
+) -> Read<SetWriter> {
     let input = |index: usize| {
-        Ok(Input { source: &*chain.0[index], garbage: sweep.garbage(chain, index, inputs.start)? })
+        let garbage = sweep.garbage(chain, index, inputs.start)?;
+        Ok(Input { source: chain.0[index].clone(), garbage })
     };
-    let build = on_helper(|_| {
-        let supersessions = chain.supersessions_from(inputs.clone())?;
-        Ok(Build {
-            inputs: inputs.clone().map(input).collect::<Read<_>>()?,
-            supersessions,
-            reader,
-            salt,
-        })
-    })?;
-    build.write(out)
-}
-
-/// Ends a merge at its next write when its collection closes, or its request is interrupted.
-struct Cancellable<'a> {
-    out: &'a mut dyn Write,
-    cancelled: &'a AtomicBool,
-    interrupt: Option<Interrupt>,
-}
-
-impl Write for Cancellable<'_> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.cancelled.load(Relaxed) || self.interrupt.as_ref().is_some_and(Interrupt::is_raised)
-        {
-            return Err(io::Error::other("the merge is no longer wanted"));
-        }
-        self.out.write(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.out.flush()
-    }
+    let supersessions = chain.supersessions_from(inputs.clone(), &recipe.workspace)?;
+    recipe.plan(inputs.clone().map(input).collect::<Read<_>>()?, supersessions)
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use esker_model::{Clock, Retention, Timestamp};
 
-use crate::catalog::{Basis, Catalog, Revisit};
+use crate::catalog::{Basis, Catalog, Revisit, SetEntry};
 
 /// A collection whose catalog does not say when it was last written is opened within this time.
 const FIRST_VISIT: Duration = Duration::from_hours(1);
@@ -45,6 +45,9 @@ impl Revisit {
         next_expiry: Timestamp,
         now: Timestamp,
     ) -> Timestamp {
+        if catalog.entries().any(SetEntry::is_outdated) {
+            return now;
+        }
         let Retention::For(span) = catalog.retention else { return Timestamp::MAX };
         let first_visit = now.saturating_add(span.min(FIRST_VISIT));
         match (catalog.revisit, catalog.ledger.clock()) {

@@ -1,8 +1,14 @@
-//! Moves frozen deltas to the spill area, oldest first, while memory is short and flushes lag.
+//! Moves frozen deltas to the spill area, oldest first, while memory is short and a flush is stuck.
 
-use std::{cell::RefCell, collections::VecDeque, rc::Rc, sync::Arc};
+use std::{
+    cell::{Cell, RefCell},
+    collections::VecDeque,
+    rc::Rc,
+    sync::Arc,
+    time::Duration,
+};
 
-use esker_index::Source;
+use esker_index::{Chain, Source};
 use esker_io::{Env, Lane};
 use esker_model::{Result, Timestamp};
 use esker_nrt::{Pressure, SpillFile};
@@ -13,11 +19,17 @@ use crate::{
     storage::Layers,
 };
 
+/// A flush that only lacks processor time ends within this, once writers are held back. A spill would
+/// then take its time from that flush, and write every row once more.
+const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
+
 pub struct Spiller<E> {
     context: Rc<Context<E>>,
     layers: Rc<Layers<E>>,
     /// Oldest first, each with its last commit.
     files: RefCell<VecDeque<(Timestamp, SpillFile)>>,
+    /// The end of the oldest unflushed window, and when memory was first short behind it.
+    awaited: Cell<Option<(Timestamp, Duration)>>,
 }
 
 impl<E: Env> Spiller<E> {
@@ -26,6 +38,7 @@ impl<E: Env> Spiller<E> {
             context: Rc::clone(context),
             layers: Rc::clone(layers),
             files: RefCell::default(),
+            awaited: Cell::default(),
         })
     }
 
@@ -62,9 +75,11 @@ impl<E: Env> Spiller<E> {
         if !self.layers.oldest_frozen().is_some_and(|oldest| Arc::ptr_eq(&oldest, &delta)) {
             return Ok(true);
         }
-        let (older, reader) = (self.layers.state().sets.clone(), self.layers.reader());
-        let Some((file, set)) = host.spill.spill(env, Arc::clone(&delta), older, reader).await?
-        else {
+        let recipe = self.context.temporary_recipe(self.layers.reader());
+        let most_bytes = delta.most_set_bytes(recipe.reader.schema());
+        let (older, frozen) = (self.layers.state().sets.clone(), Arc::clone(&delta));
+        let plan = move || frozen.plan_set(Chain(&older), recipe);
+        let Some((file, set)) = host.spill.spill(env, most_bytes, plan).await? else {
             return Ok(false);
         };
         self.context.tally(|written| written.spill_bytes += file.bytes());
@@ -98,6 +113,16 @@ impl<E: Env> Spiller<E> {
             && self.context.config().spill.budget > 0
             && self.context.memory.pressure() >= Pressure::Spill
             && self.layers.oldest_frozen().is_some()
+            && self.is_flush_stuck()
+    }
+
+    fn is_flush_stuck(&self) -> bool {
+        let Some(oldest) = self.layers.oldest_checkpoint() else { return false };
+        let (now, known) = (self.context.env.uptime(), self.awaited.get());
+        let (through, since) =
+            known.filter(|it| it.0 == oldest.through).unwrap_or((oldest.through, now));
+        self.awaited.set(Some((through, since)));
+        now - since >= FLUSH_PATIENCE || self.context.trouble_with(Chore::Flush).is_some()
     }
 
     async fn remove(&self, file: SpillFile) {

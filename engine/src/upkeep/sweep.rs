@@ -6,7 +6,7 @@ use esker_io::{Env, Lane};
 use esker_model::Result;
 
 use crate::{
-    catalog::{Catalog, Phase, parse_set_name},
+    catalog::{Catalog, Phase, parse_file_name},
     instance::{Attachment, CatalogKeeper, Chore},
     lock::lock,
     storage::Layers,
@@ -68,7 +68,7 @@ impl<E: Env> Attachment<E> {
             }
             let survey = Survey::take(&self.place, &catalog).await?;
             let is_spared = |name: &str| {
-                in_use.iter().any(|it| it == name) || parse_set_name(name) > Some((epoch, drawn))
+                in_use.iter().any(|it| it == name) || parse_file_name(name) > Some((epoch, drawn))
             };
             self.sharing.check_writer()?;
             survey.sweep(&self.place, epoch, is_spared).await
@@ -87,7 +87,8 @@ impl<E: Env> Attachment<E> {
     pub async fn renew_copies(&self, catalog: &CatalogKeeper<E>, layers: &Layers<E>) {
         let (current, sets) = (catalog.current(), layers.state().published_sets().to_vec());
         for (entry, old) in current.sets.iter().zip(sets) {
-            if self.holdings.is_evicted(&entry.name)
+            if !entry.is_outdated()
+                && entry.files().any(|file| self.holdings.is_evicted(&file.name))
                 && let Ok(new) = catalog.files.open(entry, Lane::Query).await
             {
                 layers.remapped(&old, new);

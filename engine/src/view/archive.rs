@@ -114,7 +114,7 @@ impl Archive {
         let (header, content) = body.map_err(|_| no_revision())?;
         let Header { kind, author, is_loser, digest, has_content, expires_at, range } = header;
         let revision = Revision {
-            commit_ts: parse_key(row.key)?.1.id.commit_ts,
+            commit_ts: parse_key(&row.key)?.1.id.commit_ts,
             kind,
             author,
             is_loser,
@@ -133,7 +133,8 @@ impl Archive {
         place: Place,
         access: Access,
     ) -> Read<Option<Revision>> {
-        let row = self.rows.get(&row_key(subject, place), access)?;
+        let key = row_key(subject, place);
+        let row = self.rows.get(&key, access)?;
         Ok(row.map(|row| self.revision(&row)).transpose()?.flatten())
     }
 
@@ -147,7 +148,7 @@ impl Archive {
         let (subject, mut latest) = (Subject::Key(key), None);
         let rows = KeyRange::between(row_key(subject, Place::FIRST), row_key(subject, end));
         self.rows.walk(&rows, true, access, |row| {
-            let place = parse_key(row.key)?.1;
+            let place = parse_key(&row.key)?.1;
             latest = self.revision(&row)?.filter(|it| !it.is_loser).map(|it| (place, it));
             Ok(latest.is_none())
         })?;
@@ -168,7 +169,7 @@ impl Archive {
         while let Some(first) = next.take().filter(|&first| first < end) {
             let rows = KeyRange::between(row_key(subject, first), row_key(subject, end));
             self.rows.walk(&rows, false, access, |row| {
-                let place = parse_key(row.key)?.1;
+                let place = parse_key(&row.key)?.1;
                 if times.contains(&place.id.commit_ts) {
                     return visit(place, self.revision(&row)?);
                 }

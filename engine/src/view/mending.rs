@@ -101,7 +101,7 @@ fn lacking(
             return Ok(false);
         }
         piece.count(&row, ACCESS)?;
-        let (subject, place) = parse_key(row.key)?;
+        let (subject, place) = parse_key(&row.key)?;
         if let Some(revision) = theirs.revision(&row)?
             && !has(ours, subject, place, &revision, Place::start_of(era))?
         {

@@ -96,14 +96,14 @@ impl Opening<'_> {
             }
             piece.count(&live, ACCESS)?;
             let (last, shape, own) =
-                (self.last(live.key)?, self.recording.shape, live.id.commit_ts);
+                (self.last(&live.key)?, self.recording.shape, live.id.commit_ts);
             let at = match last {
                 Some(last) if tells_of(&last, &live, shape)? => return Ok(true),
                 // An older document has come back, and that happened at the cutover.
                 Some(last) if last.commit_ts >= own => self.cutover.at,
                 _ => own,
             };
-            piece.rows.push((at, self.row(live.key, shape.state(&live, at)?)));
+            piece.rows.push((at, self.row(&live.key, shape.state(&live, at)?)));
             Ok(true)
         })?;
         Ok((piece, Some(next)))
@@ -114,7 +114,9 @@ impl Opening<'_> {
         while let Some(range) = rest.take_if(|_| !piece.is_full(self.size)) {
             let (mut current, mut steps) = (Vec::new(), 0);
             self.earlier.rows.walk(&range, false, ACCESS, |row| {
-                let (subject @ Subject::Key(key), _) = parse_key(row.key)? else { return Ok(true) };
+                let (subject @ Subject::Key(key), _) = parse_key(&row.key)? else {
+                    return Ok(true);
+                };
                 steps += 1;
                 if key != current {
                     (current, steps) = (key.to_vec(), 0);

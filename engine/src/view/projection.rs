@@ -74,7 +74,10 @@ impl Projection {
         let (keys, mut former) = (selection.keys(version)?, selection.former_keys(log, version)?);
         former.retain(|key| keys.binary_search(key).is_err());
         former.into_iter().for_each(|key| emit(Change::Delete { key }));
-        keys.into_iter().for_each(|key| emit(Change::of(key, version)));
+        if !keys.is_empty() {
+            let version = &log.state.with_body(version.clone(), log.access)?;
+            keys.into_iter().for_each(|key| emit(Change::of(key, version)));
+        }
         Ok(true)
     }
 }
@@ -105,7 +108,7 @@ impl Selection {
         }
         let Some((field, kind)) = self.key else { return Ok(vec![version.key.to_vec()]) };
         self.reader.read(body, &mut |index, value| {
-            keys.extend((index == field).then(|| rekey(kind, value, version.key)));
+            keys.extend((index == field).then(|| rekey(kind, value, &version.key)));
         })?;
         keys.sort();
         keys.dedup();
@@ -115,10 +118,10 @@ impl Selection {
     /// Where the view may have the document that `version` replaces. The pin keeps that readable.
     fn former_keys(&self, log: Log<'_>, version: &Version<'_>) -> Read<Vec<Vec<u8>>> {
         let VersionId { commit_ts, position } = version.id;
-        let mut former = log.visible(version.key, commit_ts.previous())?;
+        let mut former = log.visible(&version.key, commit_ts.previous())?;
         // On a source clock, a batch may share the timestamp of a bulk commit.
         if position >= FIRST_BULK_POSITION {
-            log.walk_key(version.key, VersionId::first_of(commit_ts), |earlier| {
+            log.walk_key(&version.key, VersionId::first_of(commit_ts), |earlier| {
                 if earlier.id < version.id {
                     former = Some(earlier);
                 }

@@ -102,7 +102,7 @@ fn history(source: &Snapshot, view: &History, shape: Shape) -> Read<Reconciliati
         // An era's opening records a document only if the earlier eras do not tell of it.
         if *era > 0 && version.id.commit_ts <= *base {
             let end = Place::in_log(*era, Place::FIRST.id);
-            let last = archive.latest(version.key, end, ACCESS)?;
+            let last = archive.latest(&version.key, end, ACCESS)?;
             let is_same = last.map(|(_, last)| tells_of(&last, &version, shape)).transpose()?;
             note(is_same.filter(|&is_same| is_same || !coverage.may_expire()));
             return Ok(true);

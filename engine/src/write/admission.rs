@@ -306,8 +306,8 @@ impl<E: Env> Admission<E> {
             author,
             reaped: self.catalog.current().reaped,
             access: Access::Core,
-            draft: Draft::default(),
-            spent: Default::default(),
+            set_cache: &self.layers.set_cache,
+            has_more: batch.has_more(),
         };
         let draft = resolver.resolve(batch.ops, self.judge.arrival_of(batch).as_ref());
         draft.map_err(|stop| match stop {

@@ -17,7 +17,7 @@ use std::{
     time::Duration,
 };
 
-use esker_index::row;
+use esker_index::row::{self, GroupCoder};
 use esker_io::{
     BLOCK_BYTES, Env, Signal,
     wal::{CommitRecord, Position, Segments, WalWriter},
@@ -74,6 +74,7 @@ pub struct Committer<E: Env> {
     admitted: Cell<u64>,
     /// The receipts and rows of the batches that wait for the next write.
     group: RefCell<Vec<u8>>,
+    coder: RefCell<GroupCoder>,
     /// Those receipts alone, and the ledger that they join once they are durable.
     receipts: RefCell<Vec<u8>>,
     /// Its answers are not kept up, since only admission asks for those.
@@ -113,6 +114,7 @@ impl<E: Env> Committer<E> {
             position: wal.as_ref().map(WalWriter::end).unwrap_or_default().into(),
             frozen: RefCell::default(),
             group: RefCell::default(),
+            coder: RefCell::default(),
             soonest_expiry: Timestamp::MAX.into(),
             window: (open_bytes > 0)
                 .then_some(OpenWindow { began: now, wal_bytes: open_bytes })
@@ -287,7 +289,7 @@ impl<E: Env> Committer<E> {
                 parked.expect("its note was encoded just now");
             }
             _ => {
-                group.extend_from_slice(self.layers.active().append(version));
+                self.coder.borrow_mut().write(self.layers.active().append(version), group);
                 self.soonest_expiry.update(|soonest| soonest.min(version.expires_at));
             }
         }
@@ -390,6 +392,7 @@ impl<E: Env> Committer<E> {
         let Context { env, disk, .. } = &*self.context;
         payload.clear();
         mem::swap(payload, &mut self.group.borrow_mut());
+        self.coder.take();
         let (admitted, receipts) = (self.admitted.get(), self.receipts.take());
         let record = CommitRecord { frontier: self.clock(), server_time: env.wall_clock() };
         self.sequencer.borrow_mut().note_time(record.server_time);

@@ -16,14 +16,13 @@ use super::{
     committer::Committer,
     entry::Entry,
     flag::Raised,
-    flush_policy::flush_bytes,
     judge::{Candidate, Effect, Halt, Judge},
     modalities::Modalities,
     room::{Room, Shortage},
     ticket::{Ticket, Verdict},
 };
 use crate::{
-    resolve::{Batch, Draft, LookupPlan, OwnedOps, RECEIPT_BYTES, Resolver},
+    resolve::{Batch, LookupPlan, OwnedOps, RECEIPT_BYTES, Resolver},
     storage::{Bulk, Storage},
     turns::Turns,
 };
@@ -163,10 +162,13 @@ impl<E: Env> Exclusive<E> {
         let (indexed, admitted) = (self.modalities.safe_ts(), self.committer.clock());
         let (commit_ts, is_signed) = (candidate.place.commit_ts, candidate.is_signed);
         let (reaped, clock) = (catalog.current().reaped, layers.clock());
+        let (set_cache, has_more) = (Arc::clone(&layers.set_cache), batch.has_more());
         let waiting =
             self.committer.sequencer().waiting.latest().map(|(at, it)| (at, Arc::clone(it)));
         let max_matches = match clock {
-            Clock::Server => (flush_bytes(context.config()) / DELTA_BYTES_A_MATCH).max(MIN_MATCHES),
+            Clock::Server => {
+                (context.config().flush_bytes() / DELTA_BYTES_A_MATCH).max(MIN_MATCHES)
+            }
             Clock::Source => context.config().memory.for_collection() / BUDGET_BYTES_A_MATCH,
         };
         let mut versions = DeltaWriter::new(&context.host.budgets.loads);
@@ -191,8 +193,8 @@ impl<E: Env> Exclusive<E> {
                 author: &author,
                 reaped,
                 access,
-                draft: Draft::default(),
-                spent: Default::default(),
+                set_cache: &set_cache,
+                has_more,
             };
             Ok(on_helper(|_| resolver.resolve(&ops, arrival.as_ref())).map(|mut draft| {
                 if is_signed {
@@ -200,7 +202,7 @@ impl<E: Env> Exclusive<E> {
                 }
                 let mut row_bytes = 0;
                 for version in draft.versions(commit_ts) {
-                    row_bytes += row::max_bytes(version.key, version.content_bytes());
+                    row_bytes += row::max_bytes(&version.key, version.content_bytes());
                     versions.append(&version);
                 }
                 let (versions, effect) = (Arc::clone(versions.delta()), Effect::of(&draft));

@@ -19,14 +19,9 @@ pub struct FlushGauges {
     pub wants_disk: bool,
 }
 
-/// The budget must have room for deltas that are being flushed or spilled, too.
-pub fn flush_bytes(config: &Config) -> u64 {
-    config.flush.bytes.min(config.memory.for_collection() / 4)
-}
-
 impl FlushGauges {
     pub fn is_due(&self, config: &Config) -> bool {
-        let is_full = self.delta_bytes >= flush_bytes(config);
+        let is_full = self.delta_bytes >= config.flush_bytes();
         let is_overdue = self.age >= config.flush.interval
             || self.wal_bytes >= config.wal.max_backlog / 4
             || self.wants_disk

@@ -20,7 +20,6 @@ pub use self::{
     admission::Admission,
     committer::{Committer, Recovered},
     exclusive::{Admitted, Oversized},
-    flush_policy::flush_bytes,
     modalities::Modalities,
     path::WritePath,
     sequencer::Sequencer,

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use esker_index::{FIRST_BULK_POSITION, row::Row};
+use esker_index::{FIRST_BULK_POSITION, row::GroupCoder};
 use esker_io::{
     Env,
     wal::{CommitRecord, Position},
@@ -97,7 +97,7 @@ impl<E: Env> Sequencer<E> {
         record: CommitRecord,
         start: Position,
     ) -> Result<Vec<Timestamp>> {
-        let (mut partition, mut barriers) = (0, Vec::new());
+        let (mut partition, mut barriers, mut coder) = (0, Vec::new(), GroupCoder::default());
         while !payload.is_empty() {
             if let Some(receipt) = Receipt::split_off(&mut payload) {
                 self.ledger.apply(&receipt);
@@ -109,18 +109,18 @@ impl<E: Env> Sequencer<E> {
                 self.ledger.answers.record(&answer);
                 continue;
             }
-            let Some(row) = Row::split_off(&mut payload) else {
+            let Some(version) = coder.read(&mut payload) else {
                 let why = format!("frame {} of the log has an unknown record", start.sequence);
                 return Err(ErrorCode::UnsupportedFormat.with(why));
             };
-            if row.key() == COMMIT_NOTE_KEY {
+            if version.key == COMMIT_NOTE_KEY {
                 // A delta trusts the commit notes that it is given.
-                CommitNote::decode(row.version().note.as_deref())?;
+                CommitNote::decode(version.note.as_deref())?;
             }
             match self.ledger.clock() {
-                _ if row.id().commit_ts <= self.clock => {}
-                Clock::Server => _ = self.layers.active().append(&row.version()),
-                Clock::Source => self.waiting.park(&row.version(), partition, start)?,
+                _ if version.id.commit_ts <= self.clock => {}
+                Clock::Server => _ = self.layers.active().append(&version),
+                Clock::Source => self.waiting.park(&version, partition, start)?,
             }
             self.replayed_rows += 1;
             if self.replayed_rows.is_multiple_of(ROWS_A_TURN) {

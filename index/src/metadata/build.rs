@@ -1,25 +1,23 @@
-//! Builds a metadata segment from bodies.
+//! Indexes the fields of some documents. This is the one time that their bodies are parsed.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
-use esker_model::{Field, FieldKind, FieldReader};
+use esker_model::{Field, FieldKind, FieldReader, pace::give_way};
 use indexmap::IndexMap;
 use smallvec::SmallVec;
-use zerocopy::{IntoBytes, little_endian::U32};
+use zerocopy::little_endian::U32;
 
-use super::{
-    Analyzer, dictionary,
-    names::{Topic, name},
-    postings,
-};
+use super::{analyzer::Analyzer, format::lead, postings::Posting, writer::FieldWriter};
 use crate::{
-    Access, BuiltSegment, Documents, Read,
+    Access, BuiltSegments, Columns, Documents, IndexId, Read, Workspace,
+    file::Sink,
     segment::{Word, origin, set_bit, word_count},
 };
 
+/// A builder numbers its documents in two bytes.
 const MAX_DOCUMENTS: u32 = 1 << 16;
-/// A segment ends early once its builder holds about this much.
-const MAX_BUILDER_BYTES: usize = 32 << 20;
+/// It ends early once it holds about this much.
+const MAX_BUILDER_BYTES: usize = 12 << 20;
 
 type Occurrences = SmallVec<[u16; 8]>;
 type Spelling = SmallVec<[u8; 16]>;
@@ -33,24 +31,20 @@ struct FieldBuilder {
     lengths: Vec<U32>,
 }
 
-enum Content<'a> {
-    Presence(&'a [Word]),
-    Lengths(&'a [U32]),
-    Holders(&'a [u16]),
-    Postings(&'a [u16]),
-}
-
+/// Takes the first of `ordinals`, and as many more as it has room for.
 pub fn build(
     reader: &FieldReader,
     documents: &dyn Documents,
     mut ordinals: Range<u32>,
-) -> Read<BuiltSegment> {
+    workspace: &Arc<dyn Workspace>,
+) -> Read<BuiltSegments> {
     let origin = origin(&ordinals);
     ordinals.end = ordinals.end.min(origin.saturating_add(MAX_DOCUMENTS));
     let mut fields: Vec<_> = reader.schema().fields.iter().map(FieldBuilder::new).collect();
     let mut held_bytes = 0;
     for ordinal in ordinals.clone() {
-        if let Some(body) = documents.version_at(ordinal, Access::Helper)?.body {
+        give_way();
+        if let Some(body) = documents.version_at(ordinal, Columns::Body, Access::Helper)?.body {
             let document = (ordinal - origin) as u16;
             reader.read(&body, &mut |field, value| {
                 held_bytes += fields[field].add(document, value)
@@ -61,7 +55,11 @@ pub fn build(
             break;
         }
     }
-    Ok(BuiltSegment { bytes: finish(&mut fields, &ordinals), ordinals })
+    let mut built = BuiltSegments::new(ordinals.clone(), workspace);
+    for (id, field) in fields.into_iter().enumerate().filter(|(_, it)| !it.presence.is_empty()) {
+        built.add(IndexId::Field(id), |out| field.write(&ordinals, workspace, out))?;
+    }
+    Ok(built)
 }
 
 impl FieldBuilder {
@@ -91,50 +89,42 @@ impl FieldBuilder {
                 }
             }
         };
-        match &mut self.analyzer {
-            None => note(value),
-            Some(analyzer) => {
-                self.lengths.resize(index + 1, U32::ZERO);
-                let text = str::from_utf8(value).expect("a text field holds strings");
-                analyzer.for_each_term(text, |term| {
-                    self.lengths[index] += 1;
-                    note(term.as_bytes());
-                });
-            }
-        }
-        added_bytes
+        let Some(analyzer) = &mut self.analyzer else {
+            note(value);
+            return added_bytes;
+        };
+        let new_lengths = index + 1 - self.lengths.len();
+        self.lengths.resize(index + 1, U32::ZERO);
+        let text = str::from_utf8(value).expect("a text field holds strings");
+        analyzer.for_each_term(text, |term| {
+            self.lengths[index] += 1;
+            note(term.as_bytes());
+        });
+        added_bytes + new_lengths * size_of::<U32>()
     }
-}
 
-fn finish(fields: &mut [FieldBuilder], ordinals: &Range<u32>) -> Vec<u8> {
-    let word_count = word_count(ordinals);
-    let mut entries = Vec::new();
-    for (place, field) in fields.iter_mut().enumerate().filter(|(_, it)| !it.presence.is_empty()) {
-        field.presence.resize(word_count, Word::default());
-        entries.push((name(Topic::Presence, place, &[]), Content::Presence(&field.presence)));
-        let is_text = field.analyzer.is_some();
+    fn write(
+        mut self,
+        ordinals: &Range<u32>,
+        workspace: &Arc<dyn Workspace>,
+        out: &mut impl Sink,
+    ) -> Read<()> {
+        let mut sorted: Vec<_> = self.occurrences.iter().map(|it| (lead(it.0), it)).collect();
+        sorted.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| a.1.0.cmp(b.1.0)));
+        let is_text = self.analyzer.is_some();
+        let (mut writer, mut postings) =
+            (FieldWriter::new(out, is_text, ordinals, workspace), Vec::new());
+        for (_, (name, occurrences)) in sorted {
+            let posting =
+                |run: &[u16]| Posting { document: run[0].into(), frequency: run.len() as u32 };
+            postings.clear();
+            postings.extend(occurrences.chunk_by(|a, b| a == b).map(posting));
+            writer.add(name, &mut postings)?;
+        }
+        self.presence.resize(word_count(ordinals), Word::default());
         if is_text {
-            entries.push((name(Topic::Lengths, place, &[]), Content::Lengths(&field.lengths)));
+            self.lengths.resize((ordinals.end - origin(ordinals)) as usize, U32::ZERO);
         }
-        entries.extend(field.occurrences.iter().map(|(spelling, occurrences)| match is_text {
-            true => (name(Topic::Term, place, spelling), Content::Postings(occurrences)),
-            false => (name(Topic::Value, place, spelling), Content::Holders(occurrences)),
-        }));
+        Ok(writer.finish(&self.presence, &self.lengths)?)
     }
-    let mut sorted: Vec<_> =
-        entries.iter().map(|entry| (dictionary::lead(&entry.0), entry)).collect();
-    sorted.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| a.1.0.cmp(&b.1.0)));
-
-    let names: Vec<&[u8]> = sorted.iter().map(|(_, (name, _))| &name[..]).collect();
-    dictionary::write(&names, |place, out| match sorted[place].1.1 {
-        Content::Presence(words) => out.extend_from_slice(words.as_bytes()),
-        Content::Lengths(each) => {
-            out.extend(each.iter().map(|it| u64::from(it.get())).sum::<u64>().to_le_bytes());
-            out.extend_from_slice(each.as_bytes());
-        }
-        Content::Holders(occurrences) => {
-            out.extend(occurrences.chunk_by(|a, b| a == b).flat_map(|run| run[0].to_le_bytes()));
-        }
-        Content::Postings(occurrences) => postings::write(occurrences, word_count, out),
-    })
 }

@@ -4,14 +4,18 @@
 //! common one has a bitmap, and for each word of it the number of documents before. So a common
 //! term is counted by words, and asked about one document in constant time.
 
-use zerocopy::{
-    IntoBytes,
-    little_endian::{U16, U32},
-};
+use std::{ops::Range, sync::Arc};
 
+use esker_model::{Result, pace::give_way};
+use zerocopy::{FromBytes, Immutable, IntoBytes, little_endian::U32};
+
+use super::format::DocumentNumber;
 use crate::{
+    Workspace,
+    file::Sink,
     layout::array,
     row::flag,
+    scratch::Scratch,
     segment::{WORD_BITS, Word, has_bit, ones, set_bit},
     simd,
 };
@@ -22,6 +26,13 @@ const WIDE: u8 = 2;
 /// A term has a bitmap if it has more documents than this for each word.
 const MAX_LISTED_A_WORD: usize = 2;
 
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Posting {
+    pub document: u32,
+    pub frequency: u32,
+}
+
 #[derive(Clone, Copy)]
 pub struct Postings<'a> {
     documents: Holders<'a>,
@@ -30,8 +41,8 @@ pub struct Postings<'a> {
 
 #[derive(Clone, Copy)]
 enum Holders<'a> {
-    Listed(&'a [U16]),
-    Mapped { words: &'a [Word], before: &'a [U16] },
+    Listed(&'a [DocumentNumber]),
+    Mapped { words: &'a [Word], before: &'a [DocumentNumber] },
 }
 
 #[derive(Clone, Copy)]
@@ -40,41 +51,104 @@ enum Frequencies<'a> {
     Wide(&'a [U32]),
 }
 
-/// `occurrences` are ascending, and hold a document once for each time that it has the term.
-pub fn write(occurrences: &[u16], word_count: usize, out: &mut Vec<u8>) {
-    let runs = || occurrences.chunk_by(|a, b| a == b);
-    let (count, most) = runs().fold((0, 0), |(count, most), run| (count + 1, run.len().max(most)));
-    let (is_mapped, is_wide) = (count > MAX_LISTED_A_WORD * word_count, most > u8::MAX.into());
-    out.push(flag(BITMAP, is_mapped) | flag(WIDE, is_wide));
-    if is_mapped {
-        let mut words = vec![Word::default(); word_count];
-        runs().for_each(|run| set_bit(&mut words, run[0].into()));
-        out.extend_from_slice(words.as_bytes());
-        let mut before = 0;
-        for word in words {
-            out.extend((before as u16).to_le_bytes());
-            before += u64::from_le_bytes(word).count_ones();
+/// Takes postings in any order. A bitmap sorts the many, so only the few are compared.
+pub struct PostingsWriter {
+    word_count: usize,
+    words: Scratch<Word>,
+    before: Scratch<DocumentNumber>,
+    bytes: Scratch<u8>,
+}
+
+impl PostingsWriter {
+    pub fn new(word_count: usize, workspace: &Arc<dyn Workspace>) -> Self {
+        let (words, before) = (Scratch::new(workspace), Scratch::new(workspace));
+        Self { word_count, words, before, bytes: Scratch::new(workspace) }
+    }
+
+    pub fn write(&mut self, postings: &mut [Posting], out: &mut impl Sink) -> Result<()> {
+        let is_wide = postings.iter().any(|it| it.frequency > u8::MAX.into());
+        let (is_mapped, width) =
+            (self.are_many(postings), if is_wide { size_of::<U32>() } else { 1 });
+        out.put(&[flag(BITMAP, is_mapped) | flag(WIDE, is_wide)])?;
+        if is_mapped {
+            self.map(postings)?;
+            out.put(self.words.as_bytes())?;
+            out.put(self.before.as_bytes())?;
+        } else {
+            self.write_documents(postings, out)?;
         }
-    } else {
-        out.extend(runs().flat_map(|run| run[0].to_le_bytes()));
+        self.bytes.resize(postings.len() * width, 0)?;
+        let (words, before, bytes) = (&*self.words, &*self.before, &mut *self.bytes);
+        for (index, Posting { document, frequency }) in postings.iter().enumerate() {
+            let rank = if is_mapped { rank(words, before, *document) } else { index };
+            match is_wide {
+                true => bytes.as_chunks_mut().0[rank] = frequency.to_le_bytes(),
+                false => bytes[rank] = *frequency as u8,
+            }
+        }
+        out.put(bytes)
     }
-    if is_wide {
-        out.extend(runs().flat_map(|run| (run.len() as u32).to_le_bytes()));
-    } else {
-        out.extend(runs().map(|run| run.len() as u8));
+
+    /// The list of a value, which has no form byte and no frequencies.
+    pub fn write_documents(&mut self, postings: &mut [Posting], out: &mut impl Sink) -> Result<()> {
+        self.bytes.resize(postings.len() * size_of::<DocumentNumber>(), 0)?;
+        let is_mapped = self.are_many(postings);
+        match is_mapped {
+            true => self.map(postings)?,
+            false => postings.sort_unstable_by_key(|it| it.document),
+        }
+        let list = <[DocumentNumber]>::mut_from_bytes(&mut self.bytes).ok().expect("it is sized");
+        let mut list = list.iter_mut();
+        let mut add =
+            |it: u32| *list.next().expect("it is sized") = DocumentNumber::new(it as usize);
+        match is_mapped {
+            true => ones(self.words.iter().map(|&word| usize::from_le_bytes(word))).for_each(add),
+            false => postings.iter().for_each(|it| add(it.document)),
+        }
+        out.put(&self.bytes)
     }
+
+    fn are_many(&self, postings: &[Posting]) -> bool {
+        postings.len() > MAX_LISTED_A_WORD * self.word_count
+    }
+
+    fn map(&mut self, postings: &[Posting]) -> Result<()> {
+        self.words.truncate(0);
+        self.words.resize(self.word_count, Word::default())?;
+        self.before.resize(self.word_count, DocumentNumber::new(0))?;
+        let (words, mut count) = (&mut *self.words, 0);
+        for some in postings.chunks(1 << 14) {
+            give_way();
+            some.iter().for_each(|it| set_bit(words, it.document));
+        }
+        for (before, &word) in self.before.iter_mut().zip(&*words) {
+            *before = DocumentNumber::new(count);
+            count += u64::from_le_bytes(word).count_ones() as usize;
+        }
+        Ok(())
+    }
+}
+
+/// How many documents of a bitmap come before this one.
+#[inline]
+fn rank(words: &[Word], before: &[DocumentNumber], document: u32) -> usize {
+    let index = (document / WORD_BITS) as usize;
+    let earlier = u64::from_le_bytes(words[index]) & !(!0 << (document % WORD_BITS));
+    before[index].get() + earlier.count_ones() as usize
 }
 
 impl<'a> Postings<'a> {
     pub(super) fn new(bytes: &'a [u8], word_count: usize) -> Self {
+        const NUMBER_BYTES: usize = size_of::<DocumentNumber>();
         let (form, bytes) = (bytes[0], &bytes[1..]);
         let width = if form & WIDE == 0 { 1 } else { size_of::<U32>() };
         let (documents, rest) = if form & BITMAP == 0 {
-            let (listed, rest) = bytes.split_at(bytes.len() / (2 + width) * 2);
+            let (listed, rest) =
+                bytes.split_at(bytes.len() / (NUMBER_BYTES + width) * NUMBER_BYTES);
             (Holders::Listed(array(listed)), rest)
         } else {
             let (words, rest) = bytes.split_at(word_count * size_of::<Word>());
-            let (before, rest) = rest.split_at(word_count * size_of::<U16>());
+            let (before, rest) = rest.split_at(word_count * NUMBER_BYTES);
             (Holders::Mapped { words: array(words), before: array(before) }, rest)
         };
         let frequencies =
@@ -93,7 +167,7 @@ impl<'a> Postings<'a> {
     pub fn count_among(self, bits: &[usize]) -> (usize, usize) {
         match self.documents {
             Holders::Listed(listed) => {
-                (listed.iter().filter(|it| has_bit(bits, it.get().into())).count(), listed.len())
+                (listed.iter().filter(|it| has_bit(bits, it.get() as u32)).count(), listed.len())
             }
             Holders::Mapped { words, .. } => (simd::common_ones(bits, words), words.len()),
         }
@@ -101,18 +175,8 @@ impl<'a> Postings<'a> {
 
     /// Visits each document with its frequency, ascending.
     #[inline]
-    pub fn for_each(self, mut visit: impl FnMut(u32, u32)) {
-        let visit = |(index, document)| visit(document, self.frequency(index));
-        match self.documents {
-            Holders::Listed(listed) => {
-                listed.iter().map(|it| it.get().into()).enumerate().for_each(visit)
-            }
-            Holders::Mapped { words, .. } => {
-                ones(words.iter().map(|&word| usize::from_le_bytes(word)))
-                    .enumerate()
-                    .for_each(visit);
-            }
-        }
+    pub fn for_each(self, visit: impl FnMut(u32, u32)) {
+        self.cursor().for_each_in(0..u32::MAX, visit);
     }
 
     pub fn cursor(self) -> Cursor<'a> {
@@ -137,24 +201,55 @@ pub struct Cursor<'a> {
 impl Cursor<'_> {
     #[inline]
     pub fn frequency_in(&mut self, document: u32) -> Option<u32> {
-        const STRIDE: usize = 16;
         match self.postings.documents {
             Holders::Listed(listed) => {
-                let is_before = |it: &U16| u32::from(it.get()) < document;
-                while listed.get(self.index + STRIDE).is_some_and(is_before) {
-                    self.index += STRIDE;
-                }
-                self.index += listed[self.index..].iter().take_while(|it| is_before(it)).count();
-                let is_here = u32::from(listed.get(self.index)?.get()) == document;
+                self.seek(listed, document);
+                let is_here = listed.get(self.index)?.get() == document as usize;
                 is_here.then(|| self.postings.frequency(self.index))
             }
             Holders::Mapped { words, before } => {
-                let (index, bit) = ((document / WORD_BITS) as usize, 1 << (document % WORD_BITS));
-                let word = u64::from_le_bytes(words[index]);
-                let rank =
-                    || usize::from(before[index].get()) + (word & (bit - 1)).count_ones() as usize;
-                (word & bit != 0).then(|| self.postings.frequency(rank()))
+                let word = u64::from_le_bytes(words[(document / WORD_BITS) as usize]);
+                let is_here = word >> (document % WORD_BITS) & 1 != 0;
+                is_here.then(|| self.postings.frequency(rank(words, before, document)))
             }
         }
+    }
+
+    /// Visits those of `documents` that have the term. They must start at a word of a bitmap.
+    #[inline]
+    pub fn for_each_in(&mut self, documents: Range<u32>, mut visit: impl FnMut(u32, u32)) {
+        match self.postings.documents {
+            Holders::Listed(listed) => {
+                self.seek(listed, documents.start);
+                let ahead = listed[self.index..].iter().map(|it| it.get() as u32);
+                for document in ahead.take_while(|&it| it < documents.end) {
+                    visit(document, self.postings.frequency(self.index));
+                    self.index += 1;
+                }
+            }
+            Holders::Mapped { words, before } => {
+                let first = (documents.start / WORD_BITS) as usize;
+                let Some(before) = before.get(first) else { return };
+                let within =
+                    words[first..].iter().take(documents.len().div_ceil(WORD_BITS as usize));
+                ones(within.map(|&word| usize::from_le_bytes(word))).zip(before.get()..).for_each(
+                    |(bit, index)| visit(documents.start + bit, self.postings.frequency(index)),
+                );
+            }
+        }
+    }
+
+    #[inline]
+    fn seek(&mut self, listed: &[DocumentNumber], document: u32) {
+        const NEAR: usize = 8;
+        let (is_before, mut stride) = (|it: &DocumentNumber| it.get() < document as usize, NEAR);
+        while listed.get(self.index + stride).is_some_and(is_before) {
+            (self.index, stride) = (self.index + stride, 2 * stride);
+        }
+        let ahead = &listed[self.index..listed.len().min(self.index + stride)];
+        self.index += match stride {
+            NEAR => ahead.iter().take_while(|it| is_before(it)).count(),
+            _ => ahead.partition_point(is_before),
+        };
     }
 }

@@ -7,7 +7,8 @@
 //! Terms are taken rarest first. Each document of a term is scored in full by asking the commoner
 //! terms about it, unless even their whole weight could not lift it to the best so far. The search
 //! ends once that is true of a document with all the remaining terms, so the commonest ones are
-//! only ever asked about.
+//! only ever asked about. Where that would ask more often than there are postings, as with hundreds
+//! of terms that are equally rare, it adds up the postings term by term instead.
 
 use std::collections::BTreeSet;
 
@@ -19,11 +20,13 @@ use super::{Document, Hit, Matches, mark, top::Top};
 use crate::{
     Read, Segment, Work,
     metadata::{Analyzer, Cursor, Postings},
-    segment::WORD_BITS,
+    segment::{WORD_BITS, has_bit},
 };
 
 const K1: f64 = 1.2;
 const B: f64 = 0.75;
+/// The documents whose scores are added up together. Their sums stay in the cache.
+const WINDOW: u32 = 1 << 14;
 
 pub struct TextSearch<'a> {
     /// For each term, rarest first, what it adds to a score as its frequency grows without end.
@@ -62,13 +65,13 @@ impl<'a> TextSearch<'a> {
         let (mut documents, mut length, mut holders) = (0, 0, vec![0; terms.len()]);
         let mut parts = Vec::new();
         for (layer, it) in matches.layers.iter().enumerate() {
-            let indexes = it.metadata_for(it.live.bits(), meter)?;
+            let indexes = it.field(place, it.live.bits(), meter)?;
             let totals = it.live.text_totals(place, &indexes, meter)?;
             (documents, length) = (documents + totals.documents, length + totals.terms);
             for index in indexes {
-                let Some(lengths) = index.lengths(place)? else { continue };
+                let (lengths, _) = index.lengths()?;
                 meter.spend(Work::DictionarySeeks(terms.len()))?;
-                let postings = terms.iter().map(|term| index.postings(place, term));
+                let postings = terms.iter().map(|term| index.postings(term));
                 let postings = postings.collect::<Read<Vec<_>>>()?;
                 let ordinals = &index.segment.ordinals;
                 let (span, live) = (ordinals.start as usize..ordinals.end as usize, it.live.bits());
@@ -82,7 +85,7 @@ impl<'a> TextSearch<'a> {
                     meter.spend(Work::BitmapSteps(steps))?;
                     *holders += count;
                 }
-                parts.push(Part { layer, segment: index.segment, lengths: lengths.each, postings });
+                parts.push(Part { layer, segment: index.segment, lengths, postings });
             }
         }
 
@@ -102,33 +105,79 @@ impl<'a> TextSearch<'a> {
     }
 
     pub fn best(&self, matches: &Matches<'a>, depth: usize) -> Read<Vec<Hit<'a>>> {
+        let top = match self.best_by_document(matches, depth)? {
+            Some(top) => top,
+            None => self.best_by_term(matches, depth)?,
+        };
+        top.into_hits(matches)
+    }
+
+    /// `None` once it has asked about documents more often than the terms have postings.
+    fn best_by_document(&self, matches: &Matches<'a>, depth: usize) -> Read<Option<Top>> {
         let mut top = Top::new(depth);
         let unscored = |part: &Part<'_>| part.segment.words_of(&matches.bits[part.layer]).to_vec();
         let mut unscored: Vec<_> = self.parts.iter().map(unscored).collect();
-        let mut cursors = Vec::new();
+        let all = self.parts.iter().flat_map(|part| part.postings.iter().flatten());
+        let most_questions = WINDOW as usize + all.map(|it| it.len()).sum::<usize>();
+        let (mut cursors, mut questions) = (Vec::new(), 0);
         // A document that lacks the rarest term does not have all.
         for term in (0..self.weights.len()).take(if self.all_terms { 1 } else { usize::MAX }) {
             for (part, unscored) in self.parts.iter().zip(&mut unscored) {
                 let Some(postings) = part.postings[term] else { continue };
                 if self.tails[term] < floor_of(&top) {
-                    return top.into_hits(matches);
+                    return Ok(Some(top));
                 }
                 let terms = self.weights.len() - term;
                 matches.meter.spend(Work::ScoredPostings { count: postings.len(), terms })?;
                 cursors.clear();
                 cursors.extend(part.postings[term + 1..].iter().map(|it| it.map(Postings::cursor)));
                 postings.for_each(|document, frequency| {
-                    if take_bit(unscored, document) {
-                        let known = (term, frequency);
-                        let score = self.score(part, document, known, &mut cursors, floor_of(&top));
+                    if questions <= most_questions && take_bit(unscored, document) {
+                        let asked = cursors.iter_mut().inspect(|_| questions += 1);
+                        let score =
+                            self.score(part, document, (term, frequency), asked, floor_of(&top));
                         score
                             .into_iter()
                             .for_each(|score| top.offer(score, part.document(document)));
                     }
                 });
+                if questions > most_questions {
+                    return Ok(None);
+                }
             }
         }
-        top.into_hits(matches)
+        Ok(Some(top))
+    }
+
+    /// It adds a document's terms in the same order, and so gives the same scores.
+    fn best_by_term(&self, matches: &Matches<'a>, depth: usize) -> Read<Top> {
+        let (mut top, mut sums) = (Top::new(depth), vec![(0.0, 0); WINDOW as usize]);
+        let least_terms = if self.all_terms { self.weights.len() } else { 1 };
+        for part in &self.parts {
+            let matching = part.segment.words_of(&matches.bits[part.layer]);
+            let cursor = |(term, it): (_, &Option<Postings<'a>>)| Some((term, (*it)?.cursor()));
+            let mut cursors: Vec<_> = part.postings.iter().enumerate().filter_map(cursor).collect();
+            for first in (0..part.lengths.len() as u32).step_by(WINDOW as usize) {
+                let mut count = 0;
+                for (term, cursor) in &mut cursors {
+                    cursor.for_each_in(first..first + WINDOW, |document, frequency| {
+                        let (sum, terms) = &mut sums[(document - first) as usize];
+                        *sum += self.share(*term, frequency, self.damping(part, document));
+                        (*terms, count) = (*terms + 1, count + 1);
+                    });
+                }
+                matches
+                    .meter
+                    .spend(Work::ScoredPostings { count: count + cursors.len(), terms: 1 })?;
+                for (document, sum) in (first..part.lengths.len() as u32).zip(&mut sums) {
+                    let (score, terms) = std::mem::take(sum);
+                    if terms >= least_terms && has_bit(matching, document) {
+                        top.offer(score as f32, part.document(document));
+                    }
+                }
+            }
+        }
+        Ok(top)
     }
 
     /// Keeps the rows that have any of the terms, or all.
@@ -175,31 +224,40 @@ impl<'a> TextSearch<'a> {
     /// Given the document's rarest term with its frequency, and cursors for the terms after that.
     /// `None` if it lacks a term that it needs, or cannot reach `floor`.
     #[inline]
-    fn score(
+    fn score<'c>(
         &self,
         part: &Part<'_>,
         document: u32,
         (first, frequency): (usize, u32),
-        cursors: &mut [Option<Cursor<'_>>],
+        cursors: impl IntoIterator<Item = &'c mut Option<Cursor<'a>>>,
         floor: f64,
-    ) -> Option<f32> {
-        let damping =
-            K1 * (1.0 - B) + self.length_factor * f64::from(part.lengths[document as usize].get());
-        let share = |term: usize, frequency: u32| {
-            self.weights[term] * f64::from(frequency) / (f64::from(frequency) + damping)
-        };
-        let mut score = share(first, frequency);
+    ) -> Option<f32>
+    where
+        'a: 'c,
+    {
+        let damping = self.damping(part, document);
+        let mut score = self.share(first, frequency, damping);
         for (term, cursor) in (first + 1..).zip(cursors) {
             if score + self.tails[term] < floor {
                 return None;
             }
             match cursor.as_mut().and_then(|cursor| cursor.frequency_in(document)) {
-                Some(frequency) => score += share(term, frequency),
+                Some(frequency) => score += self.share(term, frequency, damping),
                 None if self.all_terms => return None,
                 None => {}
             }
         }
         Some(score as f32)
+    }
+
+    #[inline]
+    fn damping(&self, part: &Part<'_>, document: u32) -> f64 {
+        K1 * (1.0 - B) + self.length_factor * f64::from(part.lengths[document as usize].get())
+    }
+
+    #[inline]
+    fn share(&self, term: usize, frequency: u32, damping: f64) -> f64 {
+        self.weights[term] * f64::from(frequency) / (f64::from(frequency) + damping)
     }
 }
 

@@ -4,13 +4,10 @@ use esker_model::{Condition, KeyRange};
 use fixedbitset::FixedBitSet;
 
 use super::{Document, Hit, Layer, Matches, mark};
-use crate::{
-    Meter, Read, Work, bisect::partition_point, metadata::MetadataIndex, semantic::SemanticIndex,
-};
+use crate::{IndexId, Meter, Read, Work, bisect::partition_point, semantic::SemanticIndex};
 
 struct Evaluation<'a> {
     layer: &'a Layer<'a>,
-    indexes: Vec<MetadataIndex<'a>>,
     meter: &'a Meter,
 }
 
@@ -18,9 +15,7 @@ impl Matches<'_> {
     pub fn retain(&mut self, condition: &Condition) -> Read<()> {
         let (layers, meter) = (self.layers, self.meter);
         self.retain_marked(|layer, marked| {
-            let layer = &layers[layer];
-            let indexes = layer.metadata_for(layer.live.bits(), meter)?;
-            Evaluation { layer, indexes, meter }.mark(condition, marked)
+            Evaluation { layer: &layers[layer], meter }.mark(condition, marked)
         })
     }
 
@@ -38,7 +33,7 @@ impl Matches<'_> {
             }
             for ordinal in before.bits[layer].ones() {
                 let document = Document { layer: layer as u32, ordinal: ordinal as u32 };
-                marked.set(ordinal, range.contains(before.key(document)?));
+                marked.set(ordinal, range.contains(&before.key(document)?));
             }
             Ok(())
         })
@@ -56,7 +51,7 @@ impl Matches<'_> {
     pub(super) fn first_from(&self, layer: usize, key: &[u8]) -> Read<usize> {
         let first = self.layers[layer].key_order_from.unwrap_or_default() as usize;
         partition_point(first..self.bits[layer].len(), |ordinal| {
-            Ok(self.key(Document { layer: layer as u32, ordinal: ordinal as u32 })? < key)
+            Ok(*self.key(Document { layer: layer as u32, ordinal: ordinal as u32 })? < *key)
         })
     }
 }
@@ -65,7 +60,7 @@ impl Evaluation<'_> {
     /// Sets the bits of the live rows for which `condition` is true, and perhaps some dead ones.
     fn mark(&self, condition: &Condition, marked: &mut FixedBitSet) -> Read<()> {
         self.meter.spend(Work::BitmapSteps(marked.as_slice().len()))?;
-        let length = marked.len();
+        let (length, live) = (marked.len(), self.layer.live.bits());
         let alone = |condition: &Condition| -> Read<FixedBitSet> {
             let mut bits = FixedBitSet::with_capacity(length);
             self.mark(condition, &mut bits).map(|()| bits)
@@ -75,40 +70,43 @@ impl Evaluation<'_> {
                 parts.iter().try_for_each(|part| self.mark(part, marked))?
             }
             Condition::All(ref parts) => {
-                let mut common = self.layer.live.bits().clone();
+                let mut common = live.clone();
                 for part in parts {
                     common.intersect_with(&alone(part)?);
                 }
                 marked.union_with(&common);
             }
             Condition::Within { field, ref ranges, holds: true } => {
+                let indexes = self.layer.field(field, live, self.meter)?;
                 for (index, range) in
-                    self.indexes.iter().flat_map(|it| std::iter::repeat(it).zip(ranges))
+                    indexes.iter().flat_map(|it| std::iter::repeat(it).zip(ranges))
                 {
-                    let holders = index.holders(index.values(field, range)?)?;
+                    let holders = index.holders(index.values(range)?)?;
                     self.meter.spend(Work::DictionarySeeks(2))?;
                     self.meter.spend(Work::Postings(holders.len()))?;
                     let origin = index.segment.origin();
-                    holders.iter().for_each(|it| mark(marked, origin + u32::from(it.get())));
+                    holders.iter().for_each(|it| mark(marked, origin + it.get() as u32));
                 }
             }
             Condition::HasValue { field, holds: true } => {
-                for index in &self.indexes {
-                    index.segment.add_to(marked, index.presence(field)?);
+                for index in self.layer.field(field, live, self.meter)? {
+                    index.segment.add_to(marked, index.presence()?);
                 }
             }
             Condition::HasVector { holds: true } => {
-                for segment in &self.layer.semantic {
-                    segment
-                        .add_to(marked, SemanticIndex::open(segment, self.meter.access)?.presence);
+                for segment in self.layer.occupied(IndexId::Vector(0), live, self.meter)? {
+                    let index = SemanticIndex::open(segment, self.meter.access)?;
+                    index.segment.add_to(marked, index.presence);
                 }
             }
-            ref denial => {
+            ref denial @ (Condition::Within { holds: false, .. }
+            | Condition::HasValue { holds: false, .. }
+            | Condition::HasVector { holds: false }) => {
                 let mut remaining = match *denial {
                     Condition::Within { field, .. } => {
                         alone(&Condition::HasValue { field, holds: true })?
                     }
-                    _ => self.layer.live.bits().clone(),
+                    _ => live.clone(),
                 };
                 let mut affirmation = denial.clone();
                 affirmation.negate();

@@ -1,10 +1,18 @@
 //! The versions of one layer that a snapshot shows.
 
-use std::sync::{Mutex, PoisonError};
+use std::{
+    ops::Range,
+    sync::{Mutex, PoisonError},
+};
 
 use fixedbitset::FixedBitSet;
 
-use crate::{Meter, Read, Work, metadata::MetadataIndex, segment::ones, simd};
+use crate::{
+    Access, Meter, Read, Work,
+    metadata::FieldIndex,
+    segment::{WORD_BITS, ones},
+    simd,
+};
 
 #[derive(Default)]
 pub struct Live {
@@ -53,6 +61,45 @@ impl Live {
         self.text_totals.get_mut().unwrap_or_else(PoisonError::into_inner).clear();
     }
 
+    pub fn clear(&mut self, ordinals: Range<u32>) {
+        let [start, end] =
+            [ordinals.start, ordinals.end].map(|it| self.bits.len().min(it as usize));
+        self.count -= self.bits.count_ones(start..end);
+        self.bits.remove_range(start..end);
+        self.text_totals.get_mut().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+
+    /// The first of `ordinals` that is live, or the last.
+    pub(crate) fn find(
+        &self,
+        ordinals: Range<u32>,
+        reverse: bool,
+        access: Access,
+    ) -> Read<Option<u32>> {
+        let end = ordinals.end.min(self.bits.len() as u32);
+        if ordinals.start >= end {
+            return Ok(None);
+        }
+        let (first, last) = (ordinals.start / WORD_BITS, (end - 1) / WORD_BITS);
+        for step in 0..=last - first {
+            access.allow(Work::BitmapSteps(step as usize))?;
+            let at = if reverse { last - step } else { first + step };
+            let mut word = self.bits.as_slice()[at as usize];
+            if at == first {
+                word &= !0 << (ordinals.start % WORD_BITS);
+            }
+            if at == last {
+                word &= !0 >> (WORD_BITS - 1 - (end - 1) % WORD_BITS);
+            }
+            if word != 0 {
+                return Ok(Some(
+                    at * WORD_BITS + if reverse { word.ilog2() } else { word.trailing_zeros() },
+                ));
+            }
+        }
+        Ok(None)
+    }
+
     #[inline]
     pub(super) fn bits(&self) -> &FixedBitSet {
         &self.bits
@@ -62,7 +109,7 @@ impl Live {
     pub(super) fn text_totals(
         &self,
         field: usize,
-        indexes: &[MetadataIndex<'_>],
+        indexes: &[FieldIndex<'_>],
         meter: &Meter,
     ) -> Read<TextTotals> {
         let cache = || self.text_totals.lock().unwrap_or_else(PoisonError::into_inner);
@@ -71,19 +118,19 @@ impl Live {
         }
         let mut totals = TextTotals::default();
         for index in indexes {
-            let Some(lengths) = index.lengths(field)? else { continue };
-            let (live, presence) = (index.segment.words_of(&self.bits), index.presence(field)?);
+            let (lengths, total) = index.lengths()?;
+            let (live, presence) = (index.segment.words_of(&self.bits), index.presence()?);
             let count = simd::common_ones(live, presence);
             // Whichever are fewer, the live or the dead, are looked at one by one.
-            let flip = if 2 * count > lengths.each.len() { !0 } else { 0 };
+            let flip = if 2 * count > lengths.len() { !0 } else { 0 };
             meter.spend(Work::BitmapSteps(presence.len()))?;
-            meter.spend(Work::Postings(count.min(lengths.each.len() - count)))?;
+            meter.spend(Work::Postings(count.min(lengths.len() - count)))?;
             let words = presence.iter().zip(live.iter().chain(std::iter::repeat(&0)));
             let fewer =
                 ones(words.map(|(&present, live)| usize::from_le_bytes(present) & (live ^ flip)));
-            let terms: u64 = fewer.map(|it| u64::from(lengths.each[it as usize].get())).sum();
+            let terms: u64 = fewer.map(|it| u64::from(lengths[it as usize].get())).sum();
             totals.documents += count as u64;
-            totals.terms += if flip == 0 { terms } else { lengths.total - terms };
+            totals.terms += if flip == 0 { terms } else { total - terms };
         }
         cache().push((field, totals));
         Ok(totals)

@@ -9,16 +9,17 @@ mod filter;
 mod live;
 mod nearest;
 mod order;
+mod prospects;
 mod shortlist;
 mod top;
 
-use std::borrow::Cow;
+use std::{borrow::Cow, ops::Range};
 
 use esker_model::Version;
 use fixedbitset::FixedBitSet;
 
 pub use self::{bm25::TextSearch, live::Live, nearest::Effort, order::Placed, top::Hit};
-use crate::{Documents, Meter, Read, Segment, Work, metadata::MetadataIndex};
+use crate::{Columns, Documents, IndexId, Meter, Read, Segment, Work, metadata::FieldIndex};
 
 /// A delta, or the current or the past rows of a set.
 pub struct Layer<'a> {
@@ -26,9 +27,14 @@ pub struct Layer<'a> {
     pub live: &'a Live,
     /// If the ordinals are in key order, the first of them.
     pub key_order_from: Option<u32>,
-    /// They cover every live ordinal, if the modality is enabled.
-    pub metadata: Vec<Segment<'a>>,
-    pub semantic: Vec<Segment<'a>>,
+    pub indexes: &'a dyn Indexes,
+    /// Only the segments that start here are the layer's.
+    pub ordinals: Range<u32>,
+}
+
+pub trait Indexes {
+    /// They cover every live ordinal that has a value for the index.
+    fn segments_of(&self, index: IndexId) -> Vec<Segment<'_>>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -72,15 +78,17 @@ impl<'a> Matches<'a> {
             .for_each(|(ours, theirs)| ours.to_mut().union_with(theirs));
     }
 
-    pub fn version(&self, document: Document) -> Read<Version<'a>> {
-        self.layers[document.layer as usize]
-            .documents
-            .version_at(document.ordinal, self.meter.access)
+    pub fn version(&self, document: Document, columns: Columns) -> Read<Version<'a>> {
+        self.documents(document).version_at(document.ordinal, columns, self.meter.access)
     }
 
-    fn key(&self, document: Document) -> Read<&'a [u8]> {
+    fn key(&self, document: Document) -> Read<Cow<'a, [u8]>> {
         self.meter.spend(Work::CacheMisses(1))?;
-        self.layers[document.layer as usize].documents.key_at(document.ordinal, self.meter.access)
+        Ok(self.documents(document).key_at(document.ordinal, self.meter.access)?.joined())
+    }
+
+    fn documents(&self, document: Document) -> &'a dyn Documents {
+        self.layers[document.layer as usize].documents
     }
 
     /// Keeps in each layer the rows that `mark` sets in bits that start out clear.
@@ -100,18 +108,28 @@ impl<'a> Matches<'a> {
 }
 
 impl<'a> Layer<'a> {
-    /// Those of `segments` that may hold any of `bits`.
-    fn occupied<'s>(
-        segments: &'s [Segment<'a>],
-        bits: &FixedBitSet,
-    ) -> impl Iterator<Item = &'s Segment<'a>> {
-        segments.iter().filter(|segment| segment.words_of(bits).iter().any(|&word| word != 0))
+    fn segments(&self, index: IndexId) -> Vec<Segment<'a>> {
+        let mut segments = self.indexes.segments_of(index);
+        segments.retain(|segment| self.ordinals.contains(&segment.ordinals.start));
+        segments
     }
 
-    fn metadata_for(&self, bits: &FixedBitSet, meter: &Meter) -> Read<Vec<MetadataIndex<'a>>> {
-        meter.spend(Work::CacheMisses(self.metadata.len()))?;
-        let segments = Self::occupied(&self.metadata, bits);
-        segments.map(|segment| MetadataIndex::open(segment, meter.access)).collect()
+    /// The segments of an index that may hold any of `bits`.
+    fn occupied(
+        &self,
+        index: IndexId,
+        bits: &FixedBitSet,
+        meter: &Meter,
+    ) -> Read<Vec<Segment<'a>>> {
+        let mut segments = self.segments(index);
+        meter.spend(Work::CacheMisses(segments.len()))?;
+        segments.retain(|segment| segment.words_of(bits).iter().any(|&word| word != 0));
+        Ok(segments)
+    }
+
+    fn field(&self, field: usize, bits: &FixedBitSet, meter: &Meter) -> Read<Vec<FieldIndex<'a>>> {
+        let segments = self.occupied(IndexId::Field(field), bits, meter)?;
+        segments.into_iter().map(|segment| FieldIndex::open(segment, meter.access)).collect()
     }
 }
 

@@ -5,24 +5,23 @@
 //! vectors cluster, reads every list where they do not, and never ends short of hits while any are
 //! left. Where few rows are eligible, it skips the lists and goes to their details.
 
-use std::{
-    borrow::Cow,
-    collections::{BinaryHeap, VecDeque},
-};
+use std::collections::{HashSet, VecDeque};
 
 use esker_model::VectorSpace;
 use fixedbitset::FixedBitSet;
+use smallvec::SmallVec;
 use zerocopy::IntoBytes;
 
 use super::{
-    Document, Hit, Layer, Matches,
+    Document, Hit, Matches,
+    prospects::{Prospect, Prospects},
     shortlist::Shortlist,
-    top::{Top, ordered},
+    top::Top,
 };
 use crate::{
-    Read, Work,
+    IndexId, Read, Work,
     segment::ones,
-    semantic::{List, ListEstimate, Probe, SemanticIndex},
+    semantic::{Probe, SemanticIndex},
     simd::{self, BLOCK_SLOTS},
 };
 
@@ -56,9 +55,6 @@ struct Part<'m, 'a> {
     index: SemanticIndex<'a>,
     matching: &'m FixedBitSet,
     eligible: usize,
-    lists: &'a [List],
-    /// Of each list.
-    list_estimates: Vec<ListEstimate>,
 }
 
 /// A row whose detail is on its way to the cache.
@@ -76,8 +72,8 @@ struct Search<'m, 'a> {
     parts: &'m [Part<'m, 'a>],
     /// Widens the error bounds.
     caution: f32,
-    /// By part, the documents that have been candidates, since each is in two lists.
-    met: Vec<FixedBitSet>,
+    /// Those that have been candidates, since each is in two lists.
+    met: HashSet<Document, foldhash::fast::RandomState>,
     candidates: Vec<Candidate<'a>>,
     shortlist: Shortlist,
 }
@@ -90,21 +86,16 @@ impl<'a> Matches<'a> {
         effort: Effort,
         depth: usize,
     ) -> Read<Vec<Hit<'a>>> {
-        let (mut parts, probe) = (self.parts()?, &Probe::new(space, query));
+        let (parts, probe) = (self.parts()?, &Probe::new(space, query));
         let (mut top, eligible) = (Top::new(depth), parts.iter().map(|part| part.eligible).sum());
         match effort {
             Effort::Approximate(effort) if eligible > depth + MAX_SURPLUS_ROWS => {
-                for part in &mut parts {
-                    let (count, vector_bytes) = (part.lists.len(), probe.vector_bytes());
-                    self.meter.spend(Work::Centroids { count, vector_bytes })?;
-                    part.list_estimates = probe.survey(&part.index)?;
-                }
                 let mut search = Search {
                     matches: self,
                     probe,
                     parts: &parts,
                     caution: effort.powf(0.2),
-                    met: vec![FixedBitSet::new(); parts.len()],
+                    met: HashSet::with_capacity_and_hasher(1024, Default::default()),
                     candidates: Vec::with_capacity(DETAILS_AHEAD),
                     shortlist: Shortlist::new(depth),
                 };
@@ -125,14 +116,14 @@ impl<'a> Matches<'a> {
     fn parts(&self) -> Read<Vec<Part<'_, 'a>>> {
         let mut parts = Vec::new();
         for (layer, matching) in (0..).zip(&self.bits) {
-            for segment in Layer::occupied(&self.layers[layer as usize].semantic, matching) {
-                self.meter.spend(Work::CacheMisses(2))?;
+            for segment in
+                self.layers[layer as usize].occupied(IndexId::Vector(0), matching, self.meter)?
+            {
                 self.meter.spend(Work::BitmapSteps(segment.word_count()))?;
                 let index = SemanticIndex::open(segment, self.meter.access)?;
-                let eligible = simd::common_ones(segment.words_of(matching), index.presence);
+                let eligible = simd::common_ones(index.segment.words_of(matching), index.presence);
                 if eligible > 0 {
-                    let (lists, list_estimates) = (index.lists()?, Vec::new());
-                    parts.push(Part { layer, index, matching, eligible, lists, list_estimates });
+                    parts.push(Part { layer, index, matching, eligible });
                 }
             }
         }
@@ -149,15 +140,14 @@ impl<'a> Matches<'a> {
         let mut ahead = VecDeque::with_capacity(VECTORS_AHEAD);
         loop {
             for (ceiling, document) in ceilings.by_ref().take(VECTORS_AHEAD - ahead.len()) {
-                let documents = self.layers[document.layer as usize].documents;
-                documents.prefetch_vector(document.ordinal, probe.vector_bytes());
+                self.documents(document).prefetch_vector(document.ordinal, probe.vector_bytes());
                 ahead.push_back((ceiling, document));
             }
             let floor = probe.affinity(top.floor());
             let Some((_, document)) = ahead.pop_front_if(|it| it.0 >= floor) else { return Ok(()) };
             self.meter.spend(Work::VectorBytes(probe.vector_bytes()))?;
-            let stored: Cow<'_, [u8]> = self.version(document)?.vector.unwrap_or_default();
-            top.offer(probe.score(&stored), document);
+            let stored = self.documents(document).vector_at(document.ordinal, self.meter.access)?;
+            top.offer(probe.score(&stored.unwrap_or_default()), document);
         }
     }
 }
@@ -184,7 +174,9 @@ impl Part<'_, '_> {
 impl<'a> Search<'_, 'a> {
     fn run(&mut self, effort: f32, eligible: usize, depth: usize) -> Read<()> {
         let least = effort * LEAST_SLOTS.max(60.0 * depth as f32);
-        let (mut ahead, mut flat) = (Vec::new(), Vec::new());
+        let densities = self.parts.iter().map(|part| (&part.index, part.density())).collect();
+        let (mut ahead, mut flat) =
+            (Prospects::new(self.probe, self.matches.meter, densities), Vec::new());
         for (at, part) in self.parts.iter().enumerate() {
             // Reading the details of all parts, against their lists or enough of them.
             let is_sparse = DETAIL_SLOTS * (part.eligible as f32) < part.index.slot_count() as f32
@@ -192,39 +184,28 @@ impl<'a> Search<'_, 'a> {
             if is_sparse {
                 self.matches.meter.spend(self.details(part.eligible))?;
                 part.eligible_ordinals().try_for_each(|ordinal| self.consider(at, ordinal, 0))?;
-            } else if part.lists.len() == 1 {
+            } else if part.index.lists().len() == 1 {
                 flat.push(at);
             } else {
-                let promise =
-                    |(list, it): (_, &ListEstimate)| ordered(self.probe.promise(list, it.base));
-                let promises = part.lists.iter().zip(&part.list_estimates).map(promise);
-                ahead.extend(
-                    promises.zip(0..).map(|(promise, list)| Prospect::new(promise, at, list)),
-                );
+                ahead.add(at)?;
             }
         }
-        let mut ahead = BinaryHeap::from(ahead);
-        // Far from the origin, rounding may leave the order of many lists to chance.
-        let tied = ahead.peek().map_or(0, |best| {
-            let (part, list) = (&self.parts[best.part()], best.list());
-            let ListEstimate { base, doubt, .. } = part.list_estimates[list];
-            ordered(self.probe.promise(&part.lists[list], base - 2.0 * doubt))
-        });
 
         // Progress counts the slots of eligible rows in the lists that have been read.
-        let (mut progress, mut goal) = (0.0, least);
+        let (mut progress, mut goal, mut dots) = (0.0, least, Vec::new());
         loop {
-            while let Some(&next) = ahead.peek()
-                && (progress < goal || next.promise() >= tied)
-            {
-                ahead.pop();
-                let part = &self.parts[next.part()];
-                self.scan(next.part(), next.list(), progress as u32)?;
-                progress += part.lists[next.list()].vectors.get() as f32 * part.density();
+            ahead.survey(goal)?;
+            while let Some(list) = ahead.next_list(progress < goal) {
+                self.scan(list, progress as u32)?;
+                progress += list.centroid.count.get() as f32 * self.parts[list.part].density();
             }
             // By now there is a floor to keep most of their rows out.
-            flat.drain(..).try_for_each(|part| self.scan(part, 0, 0))?;
-            self.weigh();
+            for part in flat.drain(..) {
+                let only = self.parts[part].index.centroids(0..1)?;
+                let estimate = self.probe.survey(only, &mut dots).next().expect("there is one");
+                self.scan(Prospect { part, centroid: &only.0[0], estimate }, 0)?;
+            }
+            self.weigh()?;
 
             let needed = self.shortlist.progress_needed();
             goal = needed.map_or(f32::INFINITY, |needed| (1.0 + PATIENCE * effort) * needed as f32);
@@ -235,30 +216,28 @@ impl<'a> Search<'_, 'a> {
         }
     }
 
-    fn scan(&mut self, at: usize, list: usize, progress: u32) -> Read<()> {
-        let (part, probe) = (&self.parts[at], self.probe);
-        let (list_estimate, blocks) = (part.list_estimates[list], part.lists[list].blocks());
+    fn scan(&mut self, list: Prospect<'_>, progress: u32) -> Read<()> {
+        let (part, probe, blocks) = (&self.parts[list.part], self.probe, list.centroid.blocks());
         let (count, vector_bytes) = (blocks.len(), probe.vector_bytes());
         self.matches.meter.spend(Work::CacheMisses(1))?;
         self.matches.meter.spend(Work::CodeBlocks { count, vector_bytes })?;
-        let (segment, error_bound) = (&part.index.segment, SIGNS_ERROR_BOUND * self.caution);
-        self.met[at].grow(segment.ordinals.len());
+        let error_bound = SIGNS_ERROR_BOUND * self.caution;
         let ordinals = part.index.ordinals(blocks.clone())?;
         simd::prefetch(ordinals.as_flattened().as_bytes());
         let mut blocks = part.index.blocks(blocks)?.zip(ordinals).peekable();
         while let Some((codes, ordinals)) = blocks.next() {
             blocks.peek().inspect(|next| simd::prefetch(next.0));
             let mut reaching =
-                probe.reaching(codes, list_estimate, error_bound, self.shortlist.floor());
+                probe.reaching(codes, list.estimate, error_bound, self.shortlist.floor());
             while reaching != 0 {
                 // A vacant slot has an ordinal that no layer reaches.
                 let ordinal = ordinals[reaching.trailing_zeros() as usize % BLOCK_SLOTS].get();
                 reaching &= reaching - 1;
                 if part.matching.contains(ordinal as usize)
-                    && !self.met[at].put((ordinal - segment.ordinals.start) as usize)
+                    && self.met.insert(part.document(ordinal))
                 {
                     self.matches.meter.spend(self.details(1))?;
-                    self.consider(at, ordinal, progress)?;
+                    self.consider(list.part, ordinal, progress)?;
                 }
             }
         }
@@ -271,46 +250,29 @@ impl<'a> Search<'_, 'a> {
         simd::prefetch(detail);
         self.candidates.push(Candidate { part, ordinal, detail, progress });
         if self.candidates.len() == DETAILS_AHEAD {
-            self.weigh();
+            self.weigh()?;
         }
         Ok(())
     }
 
-    fn weigh(&mut self) {
-        let error_bound = DETAIL_ERROR_BOUND * self.caution.max(1.0);
-        for Candidate { part, ordinal, detail, progress } in self.candidates.drain(..) {
-            let part = &self.parts[part];
-            let bounds = self.probe.bounds(detail, &part.list_estimates, error_bound);
-            self.shortlist.offer(bounds, part.document(ordinal), progress);
+    fn weigh(&mut self) -> Read<()> {
+        let mut anchors = SmallVec::<[_; DETAILS_AHEAD]>::new();
+        for Candidate { part, detail, .. } in &self.candidates {
+            let anchor = self.parts[*part].index.anchor(detail)?;
+            simd::prefetch(anchor.0);
+            simd::prefetch(anchor.1);
+            anchors.push(anchor);
         }
+        let error_bound = DETAIL_ERROR_BOUND * self.caution.max(1.0);
+        for (candidate, anchor) in self.candidates.drain(..).zip(anchors) {
+            let Candidate { part, ordinal, detail, progress } = candidate;
+            let bounds = self.probe.bounds(detail, anchor, error_bound);
+            self.shortlist.offer(bounds, self.parts[part].document(ordinal), progress);
+        }
+        Ok(())
     }
 
     fn details(&self, count: usize) -> Work {
         Work::Details { count, vector_bytes: self.probe.vector_bytes() }
-    }
-}
-
-/// A list of a part, in one number that sorts by its promise.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Prospect(i64);
-
-impl Prospect {
-    /// A segment has no more lists than this many bits can count.
-    const LIST_BITS: u32 = 12;
-
-    fn new(promise: i32, part: usize, list: usize) -> Self {
-        Self(i64::from(promise) << 32 | (part << Self::LIST_BITS | list) as i64)
-    }
-
-    fn promise(self) -> i32 {
-        (self.0 >> 32) as i32
-    }
-
-    fn part(self) -> usize {
-        (self.0 as u32 >> Self::LIST_BITS) as usize
-    }
-
-    fn list(self) -> usize {
-        self.0 as usize % (1 << Self::LIST_BITS)
     }
 }

@@ -4,6 +4,7 @@
 //! last in either direction, and equal values are in key order.
 
 use std::{
+    borrow::Cow,
     cmp::Ordering,
     collections::BinaryHeap,
     ops::Bound::{Included, Unbounded},
@@ -12,13 +13,13 @@ use std::{
 use fixedbitset::FixedBitSet;
 
 use super::{Document, Matches};
-use crate::{Read, Work, metadata::MetadataIndex};
+use crate::{Read, Work, metadata::FieldIndex};
 
 /// A row with its place in an order.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Placed<'a> {
     pub document: Document,
-    pub key: &'a [u8],
+    pub key: Cow<'a, [u8]>,
     /// In its sortable form.
     pub value: Option<&'a [u8]>,
     direction: Direction,
@@ -69,9 +70,9 @@ impl<'a> Matches<'a> {
             self.meter.spend(Work::BitmapSteps(3 * bits.as_slice().len()))?;
             let (mut unplaced, mut valued) =
                 (bits.clone().into_owned(), FixedBitSet::with_capacity(bits.len()));
-            for index in self.layers[layer].metadata_for(bits, self.meter)? {
-                index.segment.add_to(&mut valued, index.presence(field)?);
-                page.offer_values(layer, &index, field, &mut unplaced)?;
+            for index in self.layers[layer].field(field, bits, self.meter)? {
+                index.segment.add_to(&mut valued, index.presence()?);
+                page.offer_values(layer, &index, &mut unplaced)?;
             }
             if page.has_room_for(None) {
                 unplaced.difference_with(&valued);
@@ -86,20 +87,19 @@ impl<'a> Page<'_, 'a> {
     fn offer_values(
         &mut self,
         layer: usize,
-        index: &MetadataIndex<'a>,
-        field: usize,
+        index: &FieldIndex<'a>,
         unplaced: &mut FixedBitSet,
     ) -> Read<()> {
         let (meter, origin) = (self.matches.meter, index.segment.origin() as usize);
         let is_descending = self.direction == Direction::ValuesDescending;
-        let all = index.values(field, &(Unbounded, Unbounded))?;
+        let all = 0..index.count();
         let mut ahead = match self.after {
             None => all.clone(),
             Some((None, _)) => return Ok(()),
             Some((Some(value), _)) if is_descending => {
-                index.values(field, &(Unbounded, Included(value.into())))?
+                index.values(&(Unbounded, Included(value.into())))?
             }
-            Some((Some(value), _)) => index.values(field, &(Included(value.into()), Unbounded))?,
+            Some((Some(value), _)) => index.values(&(Included(value.into()), Unbounded))?,
         };
         let mut take = |ordinal: usize| {
             let is_unplaced = unplaced.contains(ordinal);
@@ -110,7 +110,7 @@ impl<'a> Page<'_, 'a> {
         };
         // Where there are lists, an earlier page may have placed a row by another element.
         let valued: u32 =
-            index.presence(field)?.iter().map(|&it| u64::from_le_bytes(it).count_ones()).sum();
+            index.presence()?.iter().map(|&it| u64::from_le_bytes(it).count_ones()).sum();
         if ahead != all && index.holders(all.clone())?.len() > valued as usize {
             let behind = index.holders(if is_descending {
                 ahead.end..all.end
@@ -118,16 +118,16 @@ impl<'a> Page<'_, 'a> {
                 all.start..ahead.start
             })?;
             meter.spend(Work::Postings(behind.len()))?;
-            behind.iter().for_each(|it| _ = take(origin + usize::from(it.get())));
+            behind.iter().for_each(|it| _ = take(origin + it.get()));
         }
         while let Some(place) = if is_descending { ahead.next_back() } else { ahead.next() } {
-            let (value, holders) = (index.value(place)?, index.holders(place..place + 1)?);
+            let (value, holders) = (index.name(place)?, index.holders(place..place + 1)?);
             if !self.has_room_for(Some(value)) {
                 break;
             }
             meter.spend(Work::Ranked(1))?;
             meter.spend(Work::Postings(holders.len()))?;
-            let ordinals = holders.iter().map(|it| origin + usize::from(it.get()));
+            let ordinals = holders.iter().map(|it| origin + it.get());
             self.offer(layer, Some(value), ordinals.filter(|&ordinal| take(ordinal)))?;
         }
         Ok(())
@@ -159,7 +159,7 @@ impl<'a> Page<'_, 'a> {
                 value,
                 direction: self.direction,
             };
-            if last_key.is_some_and(|last_key| row.key <= last_key) {
+            if last_key.is_some_and(|last_key| *row.key <= *last_key) {
                 continue;
             }
             if self.rows.len() < self.limit {
@@ -184,9 +184,9 @@ impl Direction {
 impl Ord for Placed<'_> {
     fn cmp(&self, other: &Self) -> Ordering {
         match self.direction {
-            Direction::KeysDescending => other.key.cmp(self.key),
+            Direction::KeysDescending => other.key.cmp(&self.key),
             direction => {
-                direction.by_value(self.value, other.value).then_with(|| self.key.cmp(other.key))
+                direction.by_value(self.value, other.value).then_with(|| self.key.cmp(&other.key))
             }
         }
     }

@@ -3,21 +3,21 @@
 //! A key is a cache miss away, and most rows that enter the best leave them again. So only scores
 //! are compared while a search runs, everything that ties is kept, and keys decide at the end.
 
-use std::{cmp::Reverse, collections::BinaryHeap};
+use std::{borrow::Cow, cmp::Reverse, collections::BinaryHeap};
 
 use super::{Document, Matches};
 use crate::{Read, Work};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Hit<'a> {
     pub document: Document,
-    pub key: &'a [u8],
+    pub key: Cow<'a, [u8]>,
     pub score: f32,
 }
 
 impl Hit<'_> {
     pub fn sort(hits: &mut [Self]) {
-        hits.sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then_with(|| a.key.cmp(b.key)));
+        hits.sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then_with(|| a.key.cmp(&b.key)));
     }
 }
 

@@ -1,6 +1,7 @@
 //! A vector's residual from a centroid, in a few bits a dimension.
 
 use esker_model::Metric;
+use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::rotation::dot;
 use crate::simd::{self, widened};
@@ -10,7 +11,8 @@ const LEVEL_SPACING: f32 = 0.335;
 
 /// What makes an estimate of a code: the affinity is about the centroid's, plus `offset`, plus
 /// `weight` times the query's dot product with the code.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
 pub struct Estimator {
     pub weight: f32,
     pub offset: f32,
@@ -20,7 +22,7 @@ pub struct Estimator {
 
 pub struct Residual<'a> {
     metric: Metric,
-    centroid: &'a [f32],
+    pub centroid: &'a [f32],
     pub numbers: Vec<f32>,
     squared_length: f32,
     /// What the affinity lacks of the dot product.
@@ -28,9 +30,8 @@ pub struct Residual<'a> {
 }
 
 impl<'a> Residual<'a> {
-    pub fn new(metric: Metric, vector: &[f32], centroid: &'a [f32]) -> Self {
-        let numbers: Vec<_> = vector.iter().zip(centroid).map(|(it, centre)| it - centre).collect();
-        let penalty = if metric == Metric::L2 { dot(vector, vector) / 2.0 } else { 0.0 };
+    pub fn new(metric: Metric, vector: &[f32], centroid: &'a [f32], penalty: f32) -> Self {
+        let numbers = difference(vector, centroid);
         Self { metric, centroid, squared_length: dot(&numbers, &numbers), numbers, penalty }
     }
 
@@ -58,6 +59,26 @@ impl<'a> Residual<'a> {
         let surplus = weight * weight * dot(decoded, decoded) - self.squared_length;
         let error = (surplus / decoded.len() as f32).max(0.0).sqrt();
         Estimator { weight, offset: known_error - self.penalty, error }
+    }
+}
+
+/// What the affinity of a true vector lacks of its dot product.
+pub fn penalty(metric: Metric, vector: &[f32]) -> f32 {
+    if metric == Metric::L2 { dot(vector, vector) / 2.0 } else { 0.0 }
+}
+
+widened! {
+    pub fn difference(a: &[f32], b: &[f32]) -> Vec<f32> {
+        a.iter().zip(b).map(|(a, b)| a - b).collect()
+    }
+
+    /// Adds the residual that a `code` of four bits a dimension stands for.
+    pub fn add_levels(vector: &mut [f32], code: &[u8], weight: f32) {
+        let (low, high) = vector.split_at_mut(code.len());
+        for ((low, high), byte) in low.iter_mut().zip(high).zip(code) {
+            *low += weight * (f32::from(byte & 15) - simd::MID_LEVEL);
+            *high += weight * (f32::from(byte >> 4) - simd::MID_LEVEL);
+        }
     }
 }
 

@@ -14,8 +14,13 @@
 //! misleads is not misled by the second (as in SOAR, by Sun and others). That halves the slots that
 //! a search must scan.
 //!
-//! Lists were chosen over a graph since they build in a fraction of the time, which every flush and
-//! merge pays, and since dead versions and filters cost them no recall.
+//! Lists were chosen over a graph since they build in a fraction of the time, and since dead
+//! versions and filters cost them no recall. Their centroids are in groups, so neither a build nor a
+//! search compares a vector with all of them.
+//!
+//! A detail is relative to its *anchor*: the centroid that was nearest when it was first encoded. A
+//! merge copies details and anchors as they are, unless a segment has only one list. It makes finer lists, and
+//! derives the signs for those from the details.
 //!
 //! All metrics rank by *affinity*: the dot product, less half the stored vector's squared length
 //! for L2, and of unit vectors for cosine.
@@ -24,78 +29,14 @@ mod build;
 mod centroids;
 mod code;
 mod format;
+mod index;
 mod probe;
 mod rotation;
+mod tree;
 
-use std::ops::Range;
-
-use zerocopy::little_endian::U32;
-
-use self::format::{Header, Layout, detail_bytes};
 pub(crate) use self::{
-    build::build,
-    format::List,
-    probe::{Bounds, ListEstimate, Probe},
+    build::{MAX_FLAT_VECTORS, Purpose, Vector, Vectors},
+    format::Centroid,
+    index::SemanticIndex,
+    probe::{Bounds, Estimate, Probe},
 };
-use crate::{
-    Access, Read,
-    segment::{Segment, WORD_BITS, Word},
-    simd::BLOCK_SLOTS,
-};
-
-pub(crate) struct SemanticIndex<'a> {
-    pub segment: Segment<'a>,
-    header: Header,
-    layout: Layout,
-    pub presence: &'a [Word],
-    ranks: &'a [U32],
-    access: Access,
-}
-
-impl<'a> SemanticIndex<'a> {
-    pub fn open(segment: &Segment<'a>, access: Access) -> Read<Self> {
-        let header: Header = segment.entry(0, 0, access)?;
-        let layout = Layout::new(header, &segment.ordinals);
-        let presence = segment.array(layout.presence, 0..segment.word_count(), access)?;
-        let ranks = segment.array(layout.ranks, 0..segment.word_count(), access)?;
-        Ok(Self { segment: segment.clone(), header, layout, presence, ranks, access })
-    }
-
-    pub fn vector_count(&self) -> usize {
-        self.header.vectors.get() as usize
-    }
-
-    pub fn slot_count(&self) -> usize {
-        self.header.blocks.get() as usize * BLOCK_SLOTS
-    }
-
-    pub fn lists(&self) -> Read<&'a [List]> {
-        self.segment.array(self.layout.lists, 0..self.header.lists.get() as usize, self.access)
-    }
-
-    pub fn centroids(&self) -> Read<&'a [u8]> {
-        self.segment.array(0, self.layout.centroids..self.layout.blocks, self.access)
-    }
-
-    pub fn blocks(&self, blocks: Range<usize>) -> Read<impl Iterator<Item = &'a [u8]> + use<'a>> {
-        let size = self.layout.block_bytes;
-        let bytes = blocks.start * size..blocks.end * size;
-        Ok(self.segment.array(self.layout.blocks, bytes, self.access)?.chunks_exact(size))
-    }
-
-    /// The ordinal in each slot of `blocks`.
-    pub fn ordinals(&self, blocks: Range<usize>) -> Read<&'a [[U32; BLOCK_SLOTS]]> {
-        self.segment.array(self.layout.documents, blocks, self.access)
-    }
-
-    /// The detail of a document that has a vector.
-    #[inline(always)]
-    pub fn detail(&self, ordinal: u32) -> Read<&'a [u8]> {
-        let document = ordinal - self.segment.origin();
-        let (word, bit) = ((document / WORD_BITS) as usize, document % WORD_BITS);
-        let earlier = u64::from_le_bytes(self.presence[word]) & !(!0 << bit);
-        let rank = (self.ranks[word].get() + earlier.count_ones()) as usize;
-        let size = detail_bytes(self.header.width.get() as usize);
-        self.segment.array(self.layout.details, rank * size..(rank + 1) * size, self.access)
-    }
-}

@@ -4,22 +4,19 @@ use esker_model::{Metric, VectorSpace};
 use zerocopy::FromBytes;
 
 use super::{
-    SemanticIndex,
     centroids::Coarse,
-    format::{Detail, Factors, List},
+    format::{Centroid, Detail, Factors},
+    index::Centroids,
     rotation,
 };
-use crate::{
-    Read,
-    simd::{self, BLOCK_SLOTS, low_byte, widened},
-};
+use crate::simd::{self, BLOCK_SLOTS, low_byte, widened};
 
 pub struct Probe<'a> {
     query: &'a [f32],
     metric: Metric,
     /// Of the query as given.
     squared_length: f32,
-    coarse: Coarse,
+    coarse: Coarse<Vec<i8>>,
     tables: Tables,
 }
 
@@ -31,9 +28,9 @@ struct Tables {
     bias: f32,
 }
 
-/// What the estimates of one list have in common.
+/// What the estimates of all codes that are relative to one centroid have in common.
 #[derive(Clone, Copy)]
-pub struct ListEstimate {
+pub struct Estimate {
     /// The query's dot product with the centroid.
     pub base: f32,
     /// How far rounding may have put that off.
@@ -54,7 +51,7 @@ impl<'a> Probe<'a> {
         let mut rotated = Vec::new();
         rotation::prepare(space, query.iter().copied(), &mut rotated);
         let squared_length = simd::squared_length(query, &esker_model::vector::to_bytes(query));
-        let (coarse, tables) = (Coarse::new(&rotated), tables(&rotated));
+        let (coarse, tables) = (Coarse::new(&rotated, vec![0; rotated.len()]), tables(&rotated));
         Self { query, metric: space.metric, squared_length, coarse, tables }
     }
 
@@ -81,17 +78,36 @@ impl<'a> Probe<'a> {
         if self.metric == Metric::L2 { (self.squared_length - score * score) / 2.0 } else { score }
     }
 
-    /// The estimate for each of the index's lists.
-    pub fn survey(&self, index: &SemanticIndex<'_>) -> Read<Vec<ListEstimate>> {
-        let (lists, mut dots) = (index.lists()?, Vec::new());
-        self.coarse.dots(index.centroids()?, lists, &mut dots);
+    /// The estimate for each centroid. `dots` is only room to work in.
+    pub fn survey<'c>(
+        &'c self,
+        centroids: Centroids<'c>,
+        dots: &'c mut Vec<f32>,
+    ) -> impl Iterator<Item = Estimate> {
+        dots.resize(centroids.0.len(), 0.0);
+        self.coarse.dots(centroids, dots);
+        centroids.0.iter().zip(dots).map(|(centroid, dot)| self.estimate(centroid, *dot))
+    }
+
+    #[inline]
+    fn estimate(&self, centroid: &Centroid, base: f32) -> Estimate {
+        /// Against the error of a code, that of rounding the query is at most about this, times
+        /// the query's length.
+        const ROUNDING: f32 = 0.08;
+
         let squared = if self.metric == Metric::Cosine { 1.0 } else { self.squared_length };
-        Ok(list_estimates(self.metric, squared, self.coarse.step, lists, &dots))
+        // Three and a half standard deviations of the rounding.
+        let doubt = self.coarse.step * centroid.length.get();
+        let squared_distance = match self.metric {
+            Metric::Dot => squared,
+            _ => (squared - 2.0 * (base - doubt) + centroid.squared_length()).max(0.0),
+        };
+        Estimate { base, doubt, reach: (squared_distance + ROUNDING * ROUNDING * squared).sqrt() }
     }
 
     /// Lists with more of it are the likelier to hold the nearest. `dot` is with the centroid.
     #[inline]
-    pub fn promise(&self, list: &List, dot: f32) -> f32 {
+    pub fn promise(&self, list: &Centroid, dot: f32) -> f32 {
         match self.metric {
             Metric::Dot => dot,
             Metric::L2 => dot - list.squared_length() / 2.0,
@@ -100,16 +116,13 @@ impl<'a> Probe<'a> {
         }
     }
 
-    /// From a vector's detail, and the [`survey`](Self::survey) of its index.
+    /// From a vector's detail, and its anchor.
     #[inline]
-    pub fn bounds(
-        &self,
-        detail: &[u8],
-        list_estimates: &[ListEstimate],
-        error_bound: f32,
-    ) -> Bounds {
+    pub fn bounds(&self, detail: &[u8], anchor: Centroids<'_>, error_bound: f32) -> Bounds {
         let (detail, levels) = Detail::ref_from_prefix(detail).expect("it starts with one");
-        let ListEstimate { base, doubt, reach } = list_estimates[detail.list.get() as usize];
+        let mut dot = [0.0];
+        self.coarse.dots(anchor, &mut dot);
+        let Estimate { base, doubt, reach } = self.estimate(&anchor.0[0], dot[0]);
         let steps = simd::level_dot(&self.coarse.bytes, levels) as f32
             - simd::MID_LEVEL * self.coarse.sum as f32;
         let estimate = base + detail.offset.get() + detail.weight.get() * self.coarse.step * steps;
@@ -122,7 +135,7 @@ impl<'a> Probe<'a> {
     pub fn reaching(
         &self,
         block: &[u8],
-        list_estimate: ListEstimate,
+        list_estimate: Estimate,
         error_bound: f32,
         floor: f32,
     ) -> u32 {
@@ -130,37 +143,12 @@ impl<'a> Probe<'a> {
         let sums = simd::table_sums(codes, &self.tables.bytes);
         let (base, reach) =
             (list_estimate.base + list_estimate.doubt, list_estimate.reach * error_bound);
-        let list_estimate = ListEstimate { base, reach, ..list_estimate };
+        let list_estimate = Estimate { base, reach, ..list_estimate };
         combine(&sums, factors, &self.tables, list_estimate, floor)
     }
 }
 
 widened! {
-    /// `squared` is the query's squared length, and `step` that of its bytes.
-    fn list_estimates(
-        metric: Metric,
-        squared: f32,
-        step: f32,
-        lists: &[List],
-        dots: &[f32],
-    ) -> Vec<ListEstimate> {
-        /// Against the error of a code, that of rounding the query is at most about this, times
-        /// the query's length.
-        const ROUNDING: f32 = 0.08;
-
-        let list_estimate = |(list, &base): (&List, &f32)| {
-            // Three and a half standard deviations of the rounding.
-            let doubt = step * list.length.get();
-            let squared_distance = match metric {
-                Metric::Dot => squared,
-                _ => (squared - 2.0 * (base - doubt) + list.squared_length()).max(0.0),
-            };
-            let reach = (squared_distance + ROUNDING * ROUNDING * squared).sqrt();
-            ListEstimate { base, doubt, reach }
-        };
-        lists.iter().zip(dots).map(list_estimate).collect()
-    }
-
     fn tables(query: &[f32]) -> Tables {
         let fours = query.as_chunks::<4>().0;
         let spread = |four: &[f32; 4]| four.iter().map(|it| it.abs()).sum::<f32>();
@@ -183,7 +171,7 @@ widened! {
         sums: &[u16; BLOCK_SLOTS],
         factors: &Factors,
         tables: &Tables,
-        list_estimate: ListEstimate,
+        list_estimate: Estimate,
         floor: f32,
     ) -> u32 {
         let mut reaching = 0;

@@ -4,11 +4,10 @@ use std::cmp::Reverse;
 
 use esker_model::{KeyRange, Timestamp};
 use fixedbitset::FixedBitSet;
-use zerocopy::little_endian::U32;
 
-use super::{ExtentSet, format::Section};
+use super::ExtentSet;
 use crate::{
-    Access, Documents, Erasure, Erasures, Read, Run, Source,
+    Access, Columns, Documents, Erasure, Erasures, Read, Run,
     visibility::{erases, has_happened},
 };
 
@@ -20,10 +19,12 @@ impl ExtentSet {
 
     pub(super) fn read_erasures(&self) -> Read<Erasures> {
         let (mut all, mut erasures) = (Vec::new(), Erasures::default());
-        if !self.section(Section::Erasures).is_empty() {
-            for ordinal in self.whole::<U32>(Section::Erasures, Access::Helper)? {
-                all.extend(Erasure::of(&self.version_at(ordinal.get(), Access::Helper)?)?);
-            }
+        for row in self.contents.erasures.all(&self.file, Access::Helper)? {
+            all.extend(Erasure::of(&self.version_at(
+                row.get(0) as u32,
+                Columns::Body,
+                Access::Helper,
+            )?)?);
         }
         erasures.add(all);
         Ok(erasures)
@@ -53,7 +54,7 @@ impl ExtentSet {
                     if !rows.contains(ordinal) || spared.contains(ordinal) {
                         continue;
                     }
-                    if erases(*at, self.stored(ordinal as u32)?.id.commit_ts, snapshot) {
+                    if erases(*at, self.record(ordinal as u32, access)?.commit_ts(), snapshot) {
                         rows.remove(ordinal);
                     } else {
                         spared.grow_and_insert(ordinal);

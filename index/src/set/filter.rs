@@ -1,6 +1,5 @@
 //! The key filter: a split-block Bloom filter, which answers from one cache line.
 
-use esker_model::pace::give_way_at;
 use zerocopy::little_endian::U32;
 
 /// About one false positive in 200.
@@ -9,16 +8,14 @@ const BITS_PER_KEY: usize = 12;
 /// A key sets one bit in each word of its bucket.
 pub type Bucket = [U32; 8];
 
-pub fn build(hashes: &[u64]) -> Vec<Bucket> {
-    let mut buckets = vec![Bucket::default(); (hashes.len() * BITS_PER_KEY).div_ceil(256).max(1)];
-    for (index, &hash) in hashes.iter().enumerate() {
-        give_way_at(index);
-        let bucket = bucket_of(hash, buckets.len());
-        for (word, bit) in buckets[bucket].iter_mut().zip(bits(hash)) {
-            *word |= bit;
-        }
-    }
-    buckets
+pub fn bucket_count(keys: usize) -> usize {
+    (keys * BITS_PER_KEY).div_ceil(256).max(1)
+}
+
+#[inline]
+pub fn insert(buckets: &mut [Bucket], hash: u64) {
+    let bucket = bucket_of(hash, buckets.len());
+    buckets[bucket].iter_mut().zip(bits(hash)).for_each(|(word, bit)| *word |= bit);
 }
 
 /// Maps the high half of a hash evenly onto `0..count`.
@@ -47,7 +44,8 @@ mod tests {
     #[test]
     fn it_holds_every_key_and_few_others() {
         let hash = |n: u32| HashedKey::new(&n.to_be_bytes()).hash;
-        let buckets = build(&(0..50_000).map(hash).collect::<Vec<_>>());
+        let mut buckets = vec![Bucket::default(); bucket_count(50_000)];
+        (0..50_000).for_each(|n| insert(&mut buckets, hash(n)));
         let passes = |n: &u32| may_hold(&buckets[bucket_of(hash(*n), buckets.len())], hash(*n));
         assert_eq!((0..50_000).filter(passes).count(), 50_000);
         assert!((50_000..150_000).filter(passes).count() < 700);

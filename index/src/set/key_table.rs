@@ -1,42 +1,43 @@
-//! The key table: open addressing from a key's hash straight to its current row.
+//! The key table: open addressing from a key's hash to its rank.
 
-use esker_model::pace::give_way_at;
-use zerocopy::little_endian::U64;
+use zerocopy::little_endian::U32;
 
 use super::filter::bucket_of;
-use crate::simd::prefetch;
 
-const OFFSET_BITS: u32 = 40;
-/// A slot is asked for this many keys before it is filled.
-const WRITE_AHEAD: usize = 16;
+/// One more than a rank, under as many bits of the hash as that leaves room for. Zero is empty.
+pub type Slot = U32;
 
-/// The low 24 bits of a hash above a row's file offset. Zero is empty: no row starts the file.
-pub type Slot = U64;
+#[derive(Clone, Copy)]
+pub struct KeyTable {
+    pub slot_count: usize,
+    rank_mask: u32,
+}
 
-pub fn build(hashes: &[u64], offsets: &[U64]) -> Vec<Slot> {
-    // At most 70% full, and never full, so that every probe ends.
-    let mut slots = vec![Slot::ZERO; hashes.len() * 10 / 7 + 1];
-    for (index, (&hash, offset)) in hashes.iter().zip(offsets).enumerate() {
-        give_way_at(index);
-        if let Some(&later) = hashes.get(index + WRITE_AHEAD) {
-            prefetch(&slots[bucket_of(later, slots.len())..][..1]);
-        }
-        let free = probe(hash, slots.len()).find(|&index| slots[index] == Slot::ZERO);
-        slots[free.expect("the table is never full")].set(hash << OFFSET_BITS | offset.get());
+impl KeyTable {
+    pub fn of(keys: u32) -> Self {
+        // At most 80% full, and never full, so that every probe ends.
+        let rank_mask = u32::MAX.checked_shr(keys.leading_zeros()).unwrap_or(0);
+        Self { slot_count: keys as usize * 5 / 4 + 1, rank_mask }
     }
-    slots
-}
 
-/// The slots to try, in order, until an empty one.
-#[inline]
-pub fn probe(hash: u64, slot_count: usize) -> impl Iterator<Item = usize> {
-    let home = bucket_of(hash, slot_count);
-    (home..slot_count).chain(0..home)
-}
+    #[inline]
+    pub fn insert(self, slots: &mut [Slot], hash: u64, rank: u32) {
+        let free = self.probe(hash).find(|&index| slots[index] == Slot::ZERO);
+        slots[free.expect("the table is never full")]
+            .set(hash as u32 & !self.rank_mask | (rank + 1));
+    }
 
-/// The offset of the slot's row, if its key may have this hash.
-#[inline]
-pub fn candidate(slot: Slot, hash: u64) -> Option<usize> {
-    let offset = slot.get() ^ hash << OFFSET_BITS;
-    (offset >> OFFSET_BITS == 0).then_some(offset as usize)
+    /// The slots to try, in order, until an empty one.
+    #[inline]
+    pub fn probe(self, hash: u64) -> impl Iterator<Item = usize> {
+        let home = bucket_of(hash, self.slot_count);
+        (home..self.slot_count).chain(0..home)
+    }
+
+    /// The rank in a slot that is not empty, if its key may have this hash.
+    #[inline]
+    pub fn candidate(self, slot: Slot, hash: u64) -> Option<u32> {
+        let is_like = (slot.get() ^ hash as u32) & !self.rank_mask == 0;
+        (slot.get() & self.rank_mask).checked_sub(1).filter(|_| is_like)
+    }
 }

@@ -2,11 +2,11 @@
 
 use esker_model::{Timestamp, Version, VersionId};
 
-use super::{
-    ExtentSet,
-    format::{PastEntry, Section},
+use super::{ExtentSet, contents::COMMIT_SAMPLE_SPACING};
+use crate::{
+    Access, Columns, Documents, HashedKey, Read, Source,
+    bisect::{gallop, partition_point},
 };
-use crate::{Access, Documents, HashedKey, Read, Source, bisect::partition_point};
 
 impl ExtentSet {
     /// Those whose ids are not below `first`.
@@ -16,7 +16,13 @@ impl ExtentSet {
         access: Access,
     ) -> Read<impl Iterator<Item = Read<Version<'_>>>> {
         let indexes = self.commits_before(first, access)?..self.version_count();
-        Ok(indexes.map(move |index| self.version_at(self.commit(index, access)?.1, access)))
+        Ok(indexes.map(move |index| {
+            self.version_at(
+                self.ordinal_in_commit_order(index as usize, access)?,
+                Columns::All,
+                access,
+            )
+        }))
     }
 
     /// Those of one key that were not committed before `first`.
@@ -26,14 +32,62 @@ impl ExtentSet {
         first: Timestamp,
         access: Access,
     ) -> Read<impl Iterator<Item = Read<Version<'a>>> + use<'a>> {
-        let head = self.find_head(key, access)?.filter(|head| head.row.id().commit_ts >= first);
-        let (past, key) = head.map_or((0..0, &[][..]), |head| (head.row.past(), head.row.key()));
-        let end = partition_point(past.start as usize..past.end as usize, |index| {
-            Ok(self.entry::<PastEntry>(Section::PastIndex, index, access)?.commit_ts.get()
-                >= first.0)
-        })?;
-        let older = move |index| self.past_version(&self.past_row(index, access)?, key, access);
-        let newest = move |head| Ok(self.whole_row(head, access)?.version());
-        Ok((past.start..end as u32).rev().map(older).chain(head.into_iter().map(newest)))
+        let (mut newest, mut past) = (self.rank_of(key, access)?, 0..0);
+        if let Some(rank) = newest {
+            past = self.past_ordinals(&(rank..rank + 1), access)?;
+            if first > Timestamp::ZERO {
+                past.end = self.first_not_after(past.clone(), first.previous(), access)?;
+            }
+            if self.record(rank, access)?.commit_ts() < first {
+                newest = None;
+            }
+        }
+        Ok(past.rev().chain(newest).map(move |it| self.version_at(it, Columns::All, access)))
+    }
+
+    /// The newest commit here that is at or below `limit`.
+    pub(crate) fn last_commit(&self, limit: Timestamp, access: Access) -> Read<Option<Timestamp>> {
+        let count = self.commits_before(VersionId::after(limit), access)?;
+        let last = count.checked_sub(1).map(|index| self.commit(index, access));
+        Ok(last.transpose()?.map(|(id, _)| id.commit_ts))
+    }
+
+    /// How many versions here have an id below `id`.
+    pub fn commits_before(&self, id: VersionId, access: Access) -> Read<u32> {
+        self.commits_before_from(0, id, access)
+    }
+
+    /// The same, given that `known` of them do. It is quick where few others do.
+    pub(super) fn commits_before_from(
+        &self,
+        known: u32,
+        id: VersionId,
+        access: Access,
+    ) -> Read<u32> {
+        let (samples, known) = (&self.contents.commit_samples, known as usize);
+        let is_sample_before = |index| {
+            let sample = samples.row(&self.file, index, access)?;
+            Ok((self.stamp.on(sample.get(0)), sample.get(1)) < (id.commit_ts, id.position.into()))
+        };
+        let ahead = known.div_ceil(COMMIT_SAMPLE_SPACING)..samples.count();
+        let end = COMMIT_SAMPLE_SPACING
+            * match known {
+                0 => partition_point(ahead, is_sample_before)?,
+                _ => gallop(ahead, is_sample_before)?,
+            };
+        let start = known.max((end + 1).saturating_sub(COMMIT_SAMPLE_SPACING));
+        let between = start..end.min(self.version_count() as usize);
+        Ok(partition_point(between, |index| Ok(self.commit(index as u32, access)?.0 < id))? as u32)
+    }
+
+    /// The id and ordinal of the version at `index` in commit order.
+    pub fn commit(&self, index: u32, access: Access) -> Read<(VersionId, u32)> {
+        let ordinal = self.ordinal_in_commit_order(index as usize, access)?;
+        Ok((self.record(ordinal, access)?.id(), ordinal))
+    }
+
+    #[inline]
+    pub(super) fn ordinal_in_commit_order(&self, index: usize, access: Access) -> Read<u32> {
+        Ok(self.contents.commits.row(&self.file, index, access)?.get(0) as u32)
     }
 }

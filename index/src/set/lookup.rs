@@ -1,161 +1,103 @@
-//! Finding a set's current rows: by hash for a get, by rank for a scan or a merge.
+//! Finding a set's keys: by hash for a get, by rank for a scan or a merge.
 
-use esker_model::{Timestamp, Version, VersionId};
-use zerocopy::little_endian::U64;
+use esker_model::{Timestamp, Version};
 
 use super::{
     ExtentSet, filter,
-    format::{KEY_SAMPLE_SPACING, KeySample, Section, key_sample},
-    key_table::{self, Slot},
+    key_block::{BLOCK_KEYS, KeyBlock},
+    key_table::Slot,
 };
-use crate::{
-    Access, HashedKey, Read, Run, Source, Stored, Window,
-    bisect::partition_point,
-    row::{self, Row},
-};
+use crate::{Access, Columns, HashedKey, Read, Run, SplitKey, bisect::partition_point};
 
-/// A current row whose body has not been verified, and so is not part of `row`.
-#[derive(Clone, Copy)]
-pub(crate) struct Head<'a> {
-    pub row: Row<'a>,
-    pub offset: usize,
-    total_bytes: usize,
-}
+/// A scan asks for the body of the key that is this far ahead.
+const BODIES_AHEAD: u32 = 3;
 
 impl ExtentSet {
     /// False only if no version of the key is here.
     #[inline]
     pub(crate) fn may_hold(&self, key: HashedKey<'_>, access: Access) -> Read<bool> {
-        let buckets = self.entry_count::<filter::Bucket>(Section::KeyFilter);
-        let bucket =
-            self.entry(Section::KeyFilter, filter::bucket_of(key.hash, buckets), access)?;
-        Ok(filter::may_hold(&bucket, key.hash))
-    }
-
-    /// The offset of the first row whose key may have this hash.
-    #[inline]
-    pub(super) fn first_candidate(&self, hash: u64, access: Access) -> Read<Option<usize>> {
-        for index in key_table::probe(hash, self.entry_count::<Slot>(Section::KeyTable)) {
-            let slot = self.entry(Section::KeyTable, index, access)?;
-            if slot == Slot::ZERO {
-                break;
-            }
-            if let Some(offset) = key_table::candidate(slot, hash) {
-                return Ok(Some(offset));
-            }
-        }
-        Ok(None)
+        let index = self.bucket_of(key);
+        let bucket = self.file.array(self.contents.key_filter, index..index + 1, access)?;
+        Ok(filter::may_hold(&bucket[0], key.hash))
     }
 
     #[inline]
-    pub(crate) fn find_head(&self, key: HashedKey<'_>, access: Access) -> Read<Option<Head<'_>>> {
-        for index in key_table::probe(key.hash, self.entry_count::<Slot>(Section::KeyTable)) {
-            let slot = self.entry(Section::KeyTable, index, access)?;
-            if slot == Slot::ZERO {
-                break;
-            }
-            if let Some(offset) = key_table::candidate(slot, key.hash) {
-                let head = self.head_at(offset, access)?;
-                if head.row.key() == key.bytes {
-                    return Ok(Some(head));
-                }
-            }
-        }
-        Ok(None)
+    pub(crate) fn rank_of(&self, key: HashedKey<'_>, access: Access) -> Read<Option<u32>> {
+        self.find_candidate(key.hash, access, |rank| {
+            // The record is on its way while the key is compared.
+            self.contents.records.prefetch(&self.file, rank as usize);
+            Ok(self.key(rank, access)?.is(key.bytes))
+        })
     }
 
+    /// The first rank whose key may have this hash, and that `is_wanted`.
     #[inline]
-    pub(crate) fn winner_under<'a>(
-        &'a self,
-        head: Head<'a>,
-        snapshot: Timestamp,
+    pub(super) fn find_candidate(
+        &self,
+        hash: u64,
         access: Access,
-    ) -> Read<Option<Version<'a>>> {
-        if head.row.id().commit_ts <= snapshot {
-            return Ok(Some(self.whole_row(head, access)?.version()));
+        is_wanted: impl Fn(u32) -> Read<bool>,
+    ) -> Read<Option<u32>> {
+        for index in self.key_table.probe(hash) {
+            let slot: Slot = self.file.array(self.contents.key_table, index..index + 1, access)?[0];
+            if slot == Slot::ZERO {
+                break;
+            }
+            if let Some(rank) = self.key_table.candidate(slot, hash)
+                && is_wanted(rank)?
+            {
+                return Ok(Some(rank));
+            }
         }
-        self.past_winner(head.row, snapshot, access)
+        Ok(None)
     }
 
     #[inline]
-    pub(crate) fn head(&self, rank: u32, access: Access) -> Read<Head<'_>> {
-        self.head_at(self.row_offset(rank, access)?, access)
+    pub(super) fn bucket_of(&self, key: HashedKey<'_>) -> usize {
+        filter::bucket_of(key.hash, filter::bucket_count(self.key_count() as usize))
     }
 
+    /// Where a block of keys starts, and its length.
     #[inline]
-    pub(super) fn row_offset(&self, rank: u32, access: Access) -> Read<usize> {
-        Ok(self.entry::<U64>(Section::RowOffsets, rank as usize, access)?.get() as usize)
-    }
-
-    #[inline]
-    fn head_at(&self, offset: usize, access: Access) -> Read<Head<'_>> {
-        let header = self.blocks.read(offset, row::HEADER_BYTES, access)?;
-        let (head_bytes, total_bytes) = Row::measure(header).expect("the header is whole");
-        let row = Row::new(self.blocks.read(offset, head_bytes, access)?).stamped(self.stamp);
-        Ok(Head { row, offset, total_bytes })
-    }
-
-    #[inline]
-    pub(super) fn whole_row(&self, head: Head<'_>, access: Access) -> Read<Row<'_>> {
-        Ok(Row::new(self.blocks.read(head.offset, head.total_bytes, access)?).stamped(self.stamp))
+    pub(super) fn key_block_at(&self, block: usize, access: Access) -> Read<(usize, usize)> {
+        let mut ends = self.contents.key_blocks.rows(&self.file, block..block + 2, access)?;
+        let [start, end] = [(); 2].map(|()| ends.next().expect("there are two").get(0) as usize);
+        Ok((start, end.wrapping_sub(start)))
     }
 }
 
 impl Run for ExtentSet {
+    #[inline]
     fn key_count(&self) -> u32 {
-        self.current_count()
+        self.contents.key_count
     }
 
-    fn key(&self, rank: u32, access: Access) -> Read<&[u8]> {
-        Ok(self.head(rank, access)?.row.key())
+    #[inline]
+    fn key(&self, rank: u32, access: Access) -> Read<SplitKey<'_>> {
+        let (block, index) = (rank as usize / BLOCK_KEYS, rank as usize % BLOCK_KEYS);
+        let (start, length) = self.key_block_at(block, access)?;
+        let count = BLOCK_KEYS.min(self.key_count() as usize - block * BLOCK_KEYS);
+        let key = KeyBlock::parse(self.file.read(start, length, access)?, count)
+            .and_then(|it| it.key(index));
+        key.ok_or_else(|| self.file.damage(start, "a block of keys is cut short"))
     }
 
     fn lower_bound(&self, key: &[u8], access: Access) -> Read<u32> {
-        let wanted = key_sample(key);
-        let sample_at = |index| self.entry::<KeySample>(Section::KeySamples, index, access);
-        let samples = self.entry_count::<KeySample>(Section::KeySamples);
-        let below = partition_point(0..samples, |index| Ok(sample_at(index)? < wanted))?;
-        let mut not_above = below;
-        if below < samples && sample_at(below)? == wanted {
-            not_above = partition_point(below..samples, |index| Ok(sample_at(index)? == wanted))?;
+        let is_below = |rank: usize| Ok(self.key(rank as u32, access)?.compare(key).is_lt());
+        Ok(partition_point(0..self.key_count() as usize, is_below)? as u32)
+    }
+
+    fn winner<'a>(
+        &'a self,
+        (rank, key): (u32, &'a [u8]),
+        snapshot: Timestamp,
+        columns: Columns,
+        access: Access,
+    ) -> Read<Option<Version<'a>>> {
+        // Neighbouring keys have their bodies in many row files.
+        if rank + BODIES_AHEAD < self.key_count() {
+            self.prefetch_body(rank + BODIES_AHEAD);
         }
-        let spacing = KEY_SAMPLE_SPACING as usize;
-        let end = (not_above * spacing).min(self.current_count() as usize);
-        let ranks = below.saturating_sub(1) * spacing..end;
-        Ok(partition_point(ranks, |rank| Ok(self.key(rank as u32, access)? < key))? as u32)
-    }
-
-    fn winner(&self, rank: u32, snapshot: Timestamp, access: Access) -> Read<Option<Version<'_>>> {
-        self.winner_under(self.head(rank, access)?, snapshot, access)
-    }
-}
-
-impl Source for ExtentSet {
-    #[inline]
-    fn window(&self) -> Window {
-        self.window
-    }
-
-    fn version_count(&self) -> u32 {
-        self.current_count() + self.past_count()
-    }
-
-    fn ordinals(&self, rank: u32, visit: &mut dyn FnMut(u32)) -> Read<()> {
-        visit(rank);
-        let past = self.head(rank, Access::Helper)?.row.past();
-        past.for_each(|index| visit(self.current_count() + index));
-        Ok(())
-    }
-
-    fn stored(&self, ordinal: u32) -> Read<Stored<'_>> {
-        let access = Access::Helper;
-        match ordinal.checked_sub(self.current_count()) {
-            None => Ok(self.whole_row(self.head(ordinal, access)?, access)?.stored()),
-            Some(index) => Ok(self.past_row(index, access)?.stored),
-        }
-    }
-
-    fn committed(&self, index: u32) -> Read<(VersionId, u32)> {
-        self.commit(index, Access::Helper)
+        self.winner_of((rank, key), snapshot, columns, access)
     }
 }

@@ -7,16 +7,11 @@
 
 use std::sync::Arc;
 
-use esker_model::Timestamp;
+use esker_model::{Timestamp, VersionId};
 use fixedbitset::FixedBitSet;
-use zerocopy::little_endian::U32;
 
-use super::{
-    ExtentSet,
-    format::{CommitEntry, PastEntry, Section, SupersessionEntry},
-    mask_cache::Mask,
-};
-use crate::{Access, Read, Source, Supersession, Work, visibility::has_happened};
+use super::{ExtentSet, mask_cache::Mask};
+use crate::{Access, Read, Run, Source, Supersession, Work, visibility::has_happened};
 
 impl ExtentSet {
     /// `newer` are the sets that follow this one, and they must cover every commit up to `snapshot`.
@@ -45,6 +40,7 @@ impl ExtentSet {
                         Arc::make_mut(&mut mask.winners).remove(ordinal);
                         mask.count -= 1;
                     }
+                    Ok(())
                 })?;
                 if !set.erasures.is_empty() {
                     let winners = Arc::make_mut(&mut mask.winners);
@@ -64,31 +60,30 @@ impl ExtentSet {
         if snapshot >= self.window.last {
             committed.insert_range(..);
         } else {
-            let commits = self.whole::<CommitEntry>(Section::Commits, access)?;
-            let early = commits
-                .iter()
-                .take_while(|entry| has_happened(entry.id.get(self.stamp).commit_ts, snapshot));
-            committed.extend(early.map(|entry| entry.ordinal.get() as usize));
+            let early = 0..self.commits_before(VersionId::after(snapshot), access)? as usize;
+            let ordinals = self.contents.commits.rows(&self.file, early, access)?;
+            committed.extend(ordinals.map(|ordinal| ordinal.get(0) as usize));
         }
         Ok(committed)
     }
 
     fn own_mask(&self, snapshot: Timestamp, access: Access) -> Read<Mask> {
         let mut winners = self.committed_by(snapshot, access)?;
-        let first_past = self.current_count() as usize;
+        let past = self.key_count()..self.version_count();
         if snapshot >= self.window.last {
-            winners.remove_range(first_past..);
+            winners.remove_range(past.start as usize..);
         } else {
-            let past = self.whole::<PastEntry>(Section::PastIndex, access)?;
-            for (ordinal, entry) in (first_past..).zip(past) {
-                if has_happened(Timestamp(entry.superseded_at.get()), snapshot) {
-                    winners.remove(ordinal);
+            // From old to new, so that each row's successor still says whether it has been committed.
+            for ordinal in past.clone().rev() {
+                let rank = self.record(ordinal, access)?.link();
+                let is_first =
+                    ordinal == past.start || self.record(ordinal - 1, access)?.link() != rank;
+                if winners.contains(if is_first { rank } else { ordinal - 1 } as usize) {
+                    winners.remove(ordinal as usize);
                 }
             }
         }
-        for ordinal in self.whole::<U32>(Section::Tombstones, access)? {
-            winners.remove(ordinal.get() as usize);
-        }
+        self.tombstones(access)?.for_each(|ordinal| winners.remove(ordinal as usize));
         self.erase(self, snapshot, &mut winners, access)?;
         Ok(Mask { snapshot, count: winners.count_ones(..) as u64, winners: winners.into() })
     }
@@ -98,38 +93,27 @@ impl ExtentSet {
         &self,
         newer: &Self,
         access: Access,
-        mut visit: impl FnMut(Supersession, usize),
+        mut visit: impl FnMut(Supersession, usize) -> Read<()>,
     ) -> Read<()> {
-        let count_while = |holds: &dyn Fn(Timestamp) -> bool| {
-            newer.count_while(Section::Supersessions, access, |entry: SupersessionEntry| {
-                holds(entry.get(newer.stamp).target.commit_ts)
-            })
-        };
-        let ours = count_while(&|target| target < self.window.first)?..count_while(&|target| {
-            target <= self.window.last
-        })?;
-        if ours.is_empty() {
-            return Ok(());
-        }
-        let records = newer.entries::<SupersessionEntry>(Section::Supersessions, ours, access)?;
-        let mut commits = self.whole::<CommitEntry>(Section::Commits, access)?;
-        for record in records.iter().map(|entry| entry.get(newer.stamp)) {
-            commits = skip_while(commits, |entry| entry.id.get(self.stamp) < record.target);
-            if let Some(target) =
-                commits.first().filter(|entry| entry.id.get(self.stamp) == record.target)
-            {
-                visit(record, target.ordinal.get() as usize);
+        let records = &newer.contents.supersessions;
+        let ours = records.count_while(&newer.file, access, |it| it.get(0) < self.window.first.0)?
+            ..records.count_while(&newer.file, access, |it| it.get(0) <= self.window.last.0)?;
+        let mut index = 0;
+        for record in records.rows(&newer.file, ours, access)? {
+            let target =
+                VersionId { commit_ts: Timestamp(record.get(0)), position: record.get(1) as u32 };
+            index = self.commits_before_from(index, target, access)?;
+            if index == self.version_count() {
+                break;
+            }
+            let (id, ordinal) = self.commit(index, access)?;
+            if id == target {
+                visit(
+                    Supersession { target, at: newer.stamp.on(record.get(2)) },
+                    ordinal as usize,
+                )?;
             }
         }
         Ok(())
     }
-}
-
-/// Gallops, so that joining two sorted lists costs little whichever is the longer.
-fn skip_while<T>(sorted: &[T], holds: impl Fn(&T) -> bool) -> &[T] {
-    let mut reach = 1;
-    while sorted.get(reach).is_some_and(&holds) {
-        reach *= 2;
-    }
-    &sorted[sorted[..reach.min(sorted.len())].partition_point(holds)..]
 }

@@ -5,17 +5,13 @@ use std::sync::Arc;
 use esker_model::pace::{give_way, give_way_at};
 use smallvec::SmallVec;
 
-use super::{ExtentSet, filter, format::Section, key_table::Slot};
-use crate::{
-    Access, HashedKey, Read,
-    row::{self, Row},
-    simd::prefetch,
-};
+use super::{ExtentSet, filter, key_block::BLOCK_KEYS, key_table::Slot, record::Record};
+use crate::{Access, HashedKey, Read, simd::prefetch};
 
 /// Older sets than these are left to the get.
-const NEWEST_SETS: usize = 16;
-/// Further into a row, the processor reads ahead by itself.
-const ROW_BYTES: usize = 512;
+const NEWEST_SETS: usize = 24;
+/// Of a block of keys, which is seldom longer.
+const KEY_BLOCK_BYTES: usize = 256;
 
 /// The keys whose misses are in flight together.
 const GROUP: usize = 32;
@@ -28,9 +24,7 @@ pub fn prefetch_gets(sets: &[Arc<ExtentSet>], keys: &[&[u8]]) {
     let mut unplaced: Group<_> = keys.iter().map(|key| HashedKey::new(key)).collect();
     let mut placed = Group::<(&ExtentSet, HashedKey<'_>)>::new();
     for set in sets.iter().rev().take(NEWEST_SETS) {
-        unplaced
-            .iter()
-            .for_each(|key| set.prefetch_home::<filter::Bucket>(Section::KeyFilter, key));
+        unplaced.iter().for_each(|&key| set.prefetch_bucket(key));
         unplaced.retain(|key| {
             let is_likely = matches!(set.may_hold(*key, Access::Core), Ok(true));
             if is_likely {
@@ -39,38 +33,42 @@ pub fn prefetch_gets(sets: &[Arc<ExtentSet>], keys: &[&[u8]]) {
             !is_likely
         });
     }
-    placed.iter().for_each(|(set, key)| set.prefetch_home::<Slot>(Section::KeyTable, key));
-
-    let mut rows = Group::new();
-    for (set, key) in placed {
-        if let Ok(Some(offset)) = set.first_candidate(key.hash, Access::Core) {
-            rows.push((set, offset));
-        }
-    }
-    // Most of these miss the TLB too, and a tight loop keeps the page walks going side by side.
-    let headers: Group<_> =
-        rows.iter().map(|&(set, at)| set.blocks.address(at..at + row::HEADER_BYTES)).collect();
-    headers.into_iter().for_each(prefetch);
-    for (set, offset) in rows {
-        let header = set.blocks.read(offset, row::HEADER_BYTES, Access::Core);
-        if let Some((_, bytes)) = header.ok().and_then(Row::measure) {
-            prefetch(set.blocks.address(offset..offset + bytes.min(ROW_BYTES)));
-        }
+    for (set, rank) in prefetch_records(&placed) {
+        set.prefetch_body(rank);
     }
 }
 
+/// Gives the ranks that the keys are likely to have.
+fn prefetch_records<'a>(keys: &[(&'a ExtentSet, HashedKey<'_>)]) -> Group<(&'a ExtentSet, u32)> {
+    keys.iter().for_each(|&(set, key)| set.prefetch_slot(key));
+    let mut ranks = Group::new();
+    for &(set, key) in keys {
+        if let Ok(Some(rank)) = set.find_candidate(key.hash, Access::Core, |_| Ok(true)) {
+            set.contents.records.prefetch(&set.file, rank as usize);
+            set.contents.key_blocks.prefetch(&set.file, rank as usize / BLOCK_KEYS);
+            ranks.push((set, rank));
+        }
+    }
+    for (set, rank) in &ranks {
+        if let Ok((start, length)) = set.key_block_at(*rank as usize / BLOCK_KEYS, Access::Core) {
+            prefetch(set.file.address(start, length.min(KEY_BLOCK_BYTES)));
+        }
+    }
+    ranks
+}
+
 impl ExtentSet {
-    /// Takes out the keys that have a row here, and shows its head. For helper threads.
+    /// Takes out the keys that have a version here, and shows the newest. For helper threads.
     pub(crate) fn take_held<T: Copy>(
         &self,
         keys: &mut Vec<(HashedKey<'_>, T)>,
-        mut visit: impl FnMut(Row<'_>, T),
+        mut visit: impl FnMut(Record<'_>, T) -> Read<()>,
     ) -> Read<()> {
         let (mut likely, mut kept) = (Vec::new(), 0);
         for index in 0..keys.len() {
             give_way_at(index);
-            if let Some((later, _)) = keys.get(index + GROUP) {
-                self.prefetch_home::<filter::Bucket>(Section::KeyFilter, later);
+            if let Some(&(later, _)) = keys.get(index + GROUP) {
+                self.prefetch_bucket(later);
             }
             if self.may_hold(keys[index].0, Access::Helper)? {
                 likely.push(keys[index]);
@@ -83,22 +81,11 @@ impl ExtentSet {
 
         for group in likely.chunks(GROUP) {
             give_way();
-            for (key, _) in group {
-                self.prefetch_home::<Slot>(Section::KeyTable, key);
-                prefetch(key.bytes);
-            }
-            let mut heads = Group::new();
-            for (key, _) in group {
-                let (offset, bytes) = (
-                    self.first_candidate(key.hash, Access::Helper)?,
-                    row::HEADER_BYTES + key.bytes.len(),
-                );
-                heads.extend(offset.map(|at| self.blocks.address(at..at + bytes)));
-            }
-            heads.into_iter().for_each(prefetch);
+            group.iter().for_each(|(key, _)| prefetch(key.bytes));
+            prefetch_records(&group.iter().map(|&(key, _)| (self, key)).collect::<Group<_>>());
             for &(key, payload) in group {
-                match self.find_head(key, Access::Helper)? {
-                    Some(head) => visit(head.row, payload),
+                match self.rank_of(key, Access::Helper)? {
+                    Some(rank) => visit(self.record(rank, Access::Helper)?, payload)?,
                     None => keys.push((key, payload)),
                 }
             }
@@ -106,11 +93,15 @@ impl ExtentSet {
         Ok(())
     }
 
-    /// The entry of a hashed section at which the search for `key` starts.
     #[inline]
-    fn prefetch_home<T>(&self, section: Section, key: &HashedKey<'_>) {
-        let index = filter::bucket_of(key.hash, self.entry_count::<T>(section));
-        let start = self.section(section).start + index * size_of::<T>();
-        prefetch(self.blocks.address(start..start + 1));
+    pub(crate) fn prefetch_bucket(&self, key: HashedKey<'_>) {
+        let offset = self.bucket_of(key) * size_of::<filter::Bucket>();
+        prefetch(self.file.address(self.contents.key_filter.wrapping_add(offset), 1));
+    }
+
+    #[inline]
+    pub(crate) fn prefetch_slot(&self, key: HashedKey<'_>) {
+        let offset = filter::bucket_of(key.hash, self.key_table.slot_count) * size_of::<Slot>();
+        prefetch(self.file.address(self.contents.key_table.wrapping_add(offset), 1));
     }
 }

@@ -1,4 +1,4 @@
-//! The inner loops of search. AVX2 is chosen at run time, and NEON is always there on AArch64.
+//! The inner loops of search. AVX2 and AVX-512 are chosen at run time, and NEON is always there on AArch64.
 //!
 //! Every kernel gives the very same bits on every processor, so a score does not depend on where
 //! it is computed. The float loops are plain Rust over a fixed number of lanes, compiled once more
@@ -7,6 +7,8 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 mod block;
 #[cfg(target_arch = "aarch64")]
 mod neon;
@@ -47,6 +49,14 @@ pub fn has_avx2() -> bool {
 }
 
 macro_rules! dispatch {
+    (widest $kernel:ident($($arg:expr),*)) => {{
+        #[cfg(target_arch = "x86_64")]
+        if avx512::is_present() {
+            // SAFETY: the processor has AVX-512 with VNNI.
+            return unsafe { avx512::$kernel($($arg),*) };
+        }
+        dispatch!($kernel($($arg),*))
+    }};
     ($kernel:ident($($arg:expr),*)) => {{
         #[cfg(target_arch = "x86_64")]
         if has_avx2() {
@@ -64,17 +74,17 @@ macro_rules! dispatch {
 /// For each slot of a block, the sum of the table entries that its 4-bit codes select.
 ///
 /// Each 16 bytes of `codes` go with 16 of `tables`. Byte `i` holds the code of slot `i` in its low
-/// half and that of slot `i + 16` in its high half. Lengths are equal multiples of 32, and the sums
+/// half and that of slot `i + 16` in its high half. Lengths are equal multiples of 64, and the sums
 /// must fit.
 #[inline]
 pub fn table_sums(codes: &[u8], tables: &[u8]) -> [u16; BLOCK_SLOTS] {
-    dispatch!(table_sums(codes, tables))
+    dispatch!(widest table_sums(codes, tables))
 }
 
 /// The dot product of `query` with each row. Its length is a multiple of 64, and no byte of `rows`
 /// is above 127.
 pub fn byte_dots(query: &[i8], rows: &[u8], dots: &mut [i32]) {
-    dispatch!(byte_dots(query, rows, dots))
+    dispatch!(widest byte_dots(query, rows, dots))
 }
 
 /// The dot product with 4-bit numbers. The low halves of `levels` go with the first half of
@@ -153,6 +163,15 @@ fn sum_lanes(query: &[f32], stored: &[u8], term: impl Fn(f32, f32) -> f32) -> f3
 mod tests {
     use super::*;
 
+    /// A processor with AVX-512 would otherwise leave these untested.
+    fn narrower_table_sums(codes: &[u8], tables: &[u8]) -> [u16; BLOCK_SLOTS] {
+        dispatch!(table_sums(codes, tables))
+    }
+
+    fn narrower_byte_dots(query: &[i8], rows: &[u8], dots: &mut [i32]) {
+        dispatch!(byte_dots(query, rows, dots))
+    }
+
     #[test]
     fn integer_kernels_agree_with_their_scalar_twins() {
         let mut rng = fastrand::Rng::with_seed(1);
@@ -163,15 +182,19 @@ mod tests {
                 };
                 let most = (usize::from(u16::MAX) / (length / 4)).min(255) as u8;
                 let (codes, tables) = (bytes(4 * length, 255), bytes(4 * length, most));
-                assert_eq!(table_sums(&codes, &tables), scalar::table_sums(&codes, &tables));
+                for kernel in [table_sums, narrower_table_sums] {
+                    assert_eq!(kernel(&codes, &tables), scalar::table_sums(&codes, &tables));
+                }
 
                 let query: Vec<i8> =
                     bytes(length, 254).iter().map(|&it| (127 - i16::from(it)) as i8).collect();
                 let rows = bytes(7 * length, 127);
-                let (mut dots, mut twins) = ([0; 7], [1; 7]);
-                byte_dots(&query, &rows, &mut dots);
-                scalar::byte_dots(&query, &rows, &mut twins);
-                assert_eq!(dots, twins);
+                for kernel in [byte_dots, narrower_byte_dots] {
+                    let (mut dots, mut twins) = ([0; 7], [1; 7]);
+                    kernel(&query, &rows, &mut dots);
+                    scalar::byte_dots(&query, &rows, &mut twins);
+                    assert_eq!(dots, twins);
+                }
 
                 let levels = bytes(length / 2, 255);
                 assert_eq!(level_dot(&query, &levels), scalar::level_dot(&query, &levels));

@@ -2,13 +2,14 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use esker_index::{Source, StoredBody, Sweep, on_helper};
+use esker_index::{Source, Sweep, on_helper};
 use esker_model::{KeyRange, Timestamp, VersionId};
 use fastrand::Rng;
 
 use crate::{
     model::{Write, visible},
-    shelf::{KEEP_ALL, Shelf, read},
+    packing::noise,
+    shelf::{KEEP_ALL, ONE_FILE, SMALL_ROW_FILES, Shelf, read},
 };
 
 pub struct History {
@@ -23,14 +24,16 @@ pub struct History {
 impl History {
     pub fn new(seed: u64, key_count: usize) -> Self {
         let mut rng = Rng::with_seed(seed);
-        // A long common prefix, or a zero byte, makes key samples tie.
+        // A long common prefix, or a zero byte, makes the keys of a block share much.
         let prefix = vec![b'k'; [0, 0, 23, 40][rng.usize(..4)]];
         let mut key = || {
             let suffix = (0..rng.usize(1..6)).map(|_| [0, 1, b'a', 0xFF][rng.usize(..4)]);
             prefix.iter().copied().chain(suffix).collect()
         };
         let keys = (0..key_count).map(|_| key()).collect();
-        let (writes, shelf, sweep) = (Vec::new(), Shelf::default(), KEEP_ALL);
+        let shelf =
+            Shelf { rows: [ONE_FILE, SMALL_ROW_FILES][seed as usize % 2], ..Shelf::default() };
+        let (writes, sweep) = (Vec::new(), KEEP_ALL);
         Self { rng, keys, writes, shelf, now: Timestamp::ZERO, sweep }
     }
 
@@ -46,7 +49,8 @@ impl History {
                     _ => Timestamp::MAX,
                 };
                 let id = VersionId { commit_ts: self.now, position };
-                self.writes.push(Write { id, key, body, vector: None, expires_at });
+                let vector = (body.is_some() && self.rng.bool()).then(|| vec![self.rng.u8(..); 8]);
+                self.writes.push(Write { id, key, body, vector, expires_at });
             }
         }
         self.shelf.flush(&self.writes[start..]);
@@ -128,16 +132,20 @@ impl History {
         assert_eq!(last, log.iter().map(|id| id.commit_ts).rfind(|&ts| ts <= limit));
     }
 
+    /// No body is of such a length as it is.
     fn packed_bodies(&self) -> usize {
-        let versions = self.shelf.sets.iter().flat_map(|set| {
-            (0..set.version_count()).map(|ordinal| set.stored(ordinal).unwrap().body)
-        });
-        versions.filter(|body| matches!(body, StoredBody::Packed { .. })).count()
+        let heads = self
+            .shelf
+            .sets
+            .iter()
+            .flat_map(|set| (0..set.version_count()).map(|ordinal| set.head(ordinal).unwrap()));
+        heads.filter(|head| (12..100).contains(&head.content_bytes)).count()
     }
 }
 
 #[test]
 fn every_snapshot_from_the_horizon_on_reads_as_the_model_does() {
+    esker_index::cache_bodies(0);
     let (mut packed, mut dropped) = (0, 0);
     for seed in 0..150 {
         println!("seed {seed}");
@@ -162,6 +170,7 @@ fn sweeping_each_set_alone_leaves_only_what_is_visible() {
         (0..15).for_each(|_| history.step());
         let sweep = Sweep { horizon: history.now, graced: history.now };
         let shelf = &mut history.shelf;
+        shelf.rows.max_dead_percent = 0;
         // Newest first is the worst order: tombstones must wait for a second pass.
         (0..shelf.sets.len()).rev().for_each(|index| shelf.merge(index..index + 1, sweep));
         for from_end in (1..=shelf.sets.len()).rev() {
@@ -195,7 +204,7 @@ fn a_tombstone_waits_for_its_grace_and_for_what_it_hides() {
 #[test]
 fn an_expired_winner_keeps_hiding_an_older_put() {
     let old = Write::new(1, "k", Some(vec![1]));
-    let expiring = Write { expires_at: Timestamp(5), ..Write::new(2, "k", Some(vec![2; 9000])) };
+    let expiring = Write { expires_at: Timestamp(5), ..Write::new(2, "k", Some(noise(0, 9000))) };
     let (mut shelf, now) = (Shelf::of(&[&[old], &[expiring]]), Timestamp(5));
     shelf.merge(1..2, Sweep { horizon: now, graced: now });
     assert!(shelf.files[1].len() < 9000);

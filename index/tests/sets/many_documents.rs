@@ -1,4 +1,4 @@
-//! A set with more documents than one segment of the metadata index can number.
+//! A set with more documents than two bytes can number, which is indexed in pieces.
 
 use std::{cmp::Reverse, collections::BTreeMap};
 

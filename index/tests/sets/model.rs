@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use esker_index::{Access, Documents, Read, Run, Source, Stored, StoredBody, Window, visibility};
+use esker_index::{
+    Access, Columns, Documents, Head, Read, Run, Source, SplitKey, Window, visibility,
+};
 use esker_model::{KeyRange, Timestamp, Version, VersionId};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,69 +44,65 @@ pub fn visible(writes: &[Write], range: &KeyRange, snapshot: Timestamp) -> Vec<W
 }
 
 /// Writes in commit order, ready to be flushed.
-pub struct Delta<'a> {
-    writes: &'a [Write],
-    /// Each body with its vector, as a row stores them.
-    payloads: Vec<Option<Vec<u8>>>,
+pub struct Delta {
+    writes: Vec<Write>,
     /// The ordinals of each key, newest first.
-    keys: Vec<(&'a [u8], Vec<u32>)>,
+    keys: Vec<(Vec<u8>, Vec<u32>)>,
 }
 
-impl<'a> Delta<'a> {
-    pub fn new(writes: &'a [Write]) -> Self {
+impl Delta {
+    pub fn new(writes: &[Write]) -> Self {
         let mut keys = BTreeMap::<_, Vec<_>>::new();
         for (ordinal, write) in writes.iter().enumerate().rev() {
-            keys.entry(&write.key[..]).or_default().push(ordinal as u32);
+            keys.entry(write.key.clone()).or_default().push(ordinal as u32);
         }
-        let payload = |Write { body, vector, .. }: &Write| {
-            let Some(vector) = vector else { return body.clone() };
-            Some([body.as_deref()?, vector, &(vector.len() as u16 / 4).to_le_bytes()].concat())
-        };
-        Self {
-            writes,
-            payloads: writes.iter().map(payload).collect(),
-            keys: keys.into_iter().collect(),
-        }
+        Self { writes: writes.to_vec(), keys: keys.into_iter().collect() }
     }
 
     /// Each key with the time of its oldest version.
     pub fn first_writes(&self) -> impl Iterator<Item = (&[u8], Timestamp)> {
         let oldest = |ordinals: &[u32]| &self.writes[ordinals[ordinals.len() - 1] as usize];
-        self.keys.iter().map(move |(key, ordinals)| (*key, oldest(ordinals).id.commit_ts))
+        self.keys.iter().map(move |(key, ordinals)| (&key[..], oldest(ordinals).id.commit_ts))
     }
 }
 
-impl Run for Delta<'_> {
+impl Run for Delta {
     fn key_count(&self) -> u32 {
         self.keys.len() as u32
     }
 
-    fn key(&self, rank: u32, _: Access) -> Read<&[u8]> {
-        Ok(self.keys[rank as usize].0)
+    fn key(&self, rank: u32, _: Access) -> Read<SplitKey<'_>> {
+        Ok(self.keys[rank as usize].0[..].into())
     }
 
     fn lower_bound(&self, key: &[u8], _: Access) -> Read<u32> {
-        Ok(self.keys.partition_point(|entry| entry.0 < key) as u32)
+        Ok(self.keys.partition_point(|entry| *entry.0 < *key) as u32)
     }
 
-    fn winner(&self, _: u32, _: Timestamp, _: Access) -> Read<Option<Version<'_>>> {
+    fn winner<'a>(
+        &'a self,
+        _: (u32, &'a [u8]),
+        _: Timestamp,
+        _: Columns,
+        _: Access,
+    ) -> Read<Option<Version<'a>>> {
         unreachable!("a build takes every version")
     }
 }
 
-impl Documents for Delta<'_> {
-    fn key_at(&self, ordinal: u32, _: Access) -> Read<&[u8]> {
-        Ok(&self.writes[ordinal as usize].key)
+impl Documents for Delta {
+    fn key_at(&self, ordinal: u32, _: Access) -> Read<SplitKey<'_>> {
+        Ok(self.writes[ordinal as usize].key[..].into())
     }
 
-    fn version_at(&self, ordinal: u32, _: Access) -> Read<Version<'_>> {
+    fn version_at(&self, ordinal: u32, _: Columns, _: Access) -> Read<Version<'_>> {
         let Write { id, ref key, ref body, ref vector, expires_at } = self.writes[ordinal as usize];
         let [body, vector] = [body, vector].map(|bytes| bytes.as_deref().map(Into::into));
-        Ok(Version { id, key, body, vector, note: None, expires_at })
+        Ok(Version { id, key: key.into(), body, vector, note: None, expires_at })
     }
 }
 
-impl Source for Delta<'_> {
+impl Source for Delta {
     fn window(&self) -> Window {
         let last = self.writes[self.writes.len() - 1].id.commit_ts;
         Window { first: self.writes[0].id.commit_ts, last }
@@ -114,25 +112,15 @@ impl Source for Delta<'_> {
         self.writes.len() as u32
     }
 
-    fn ordinals(&self, rank: u32, visit: &mut dyn FnMut(u32)) -> Read<()> {
-        self.keys[rank as usize].1.iter().copied().for_each(visit);
-        Ok(())
+    fn ordinals(&self, rank: u32, visit: &mut dyn FnMut(u32) -> Read<()>) -> Read<()> {
+        self.keys[rank as usize].1.iter().copied().try_for_each(visit)
     }
 
-    fn stored(&self, ordinal: u32) -> Read<Stored<'_>> {
-        let Write { id, expires_at, ref vector, .. } = self.writes[ordinal as usize];
-        let body = self.payloads[ordinal as usize]
-            .as_deref()
-            .map_or(StoredBody::Tombstone(&[]), StoredBody::Plain);
-        Ok(Stored {
-            id,
-            expires_at,
-            body,
-            parts: if vector.is_some() { esker_index::row::HAS_VECTOR } else { 0 },
-        })
+    fn head(&self, ordinal: u32) -> Read<Head> {
+        Ok(Head::from(&self.version_at(ordinal, Columns::All, Access::Helper)?))
     }
 
-    fn committed(&self, index: u32) -> Read<(VersionId, u32)> {
-        Ok((self.writes[index as usize].id, index))
+    fn committed(&self, index: u32) -> Read<u32> {
+        Ok(index)
     }
 }

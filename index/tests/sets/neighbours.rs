@@ -130,3 +130,20 @@ fn under_filters_among_dead_versions_and_in_the_past() {
         }
     }
 }
+
+/// Each merge codes the vectors against new centroids without reading them, and so could lose more.
+#[test]
+fn after_merges_upon_merges() {
+    let (rng, vector) = (&mut Rng::with_seed(1), &|rng: &mut Rng| clustered(rng, 32));
+    let (mut shelf, mut all) =
+        (shelf(false, Some(VectorSpace::new(32, Metric::Cosine))), Vec::new());
+    for round in 0..4 {
+        let more =
+            rows(rng, vector).into_iter().map(|row| Row { key: round * ROWS + row.key, ..row });
+        all.extend(more);
+        shelf.flush(&commit(round as u64 + 1, &all[round * ROWS..]));
+        shelf.merge(0..shelf.sets.len(), KEEP_ALL);
+    }
+    let search = Search { shelf: &shelf, snapshot: Timestamp(4), filter: None };
+    assert_recall(search, &Vec::from_iter(&all), vector);
+}

@@ -15,6 +15,7 @@ use esker_model::{ErrorCode, KeyRange, Pages, Timestamp};
 
 use crate::{
     model::Write,
+    packing::noise,
     shelf::{SALT, Shelf},
 };
 
@@ -53,15 +54,11 @@ impl Pages for Disk {
 
 /// One set of 2 MB, just opened.
 fn cold_shelf() -> (Shelf, Arc<Disk>) {
-    let write = |n: u64| Write::new(n, format!("{n:04}"), Some(vec![n as u8; 1000]));
+    let write = |n: u64| Write::new(n, format!("{n:04}"), Some(noise(n, 1000)));
     let mut shelf = Shelf::of(&[&(1..=2000).map(write).collect::<Vec<_>>()]);
     let disk = Arc::<Disk>::default();
-    let set = ExtentSet::open(
-        "the.set".into(),
-        esker_model::FileBytes::fixed(shelf.files[0].clone()),
-        disk.clone(),
-        SALT,
-    );
+    let mapped = (esker_model::FileBytes::fixed(shelf.files[0].clone()), disk.clone() as _);
+    let set = ExtentSet::open("the.set".into(), mapped, SALT, Vec::new());
     shelf.sets[0] = set.unwrap().into();
     (shelf, disk)
 }
@@ -92,7 +89,7 @@ fn a_cold_read_needs_a_helper_once_and_again_after_an_eviction() {
             assert_eq!(read(&shelf, Access::Helper).unwrap(), 100);
             assert_eq!(read(&shelf, Access::Core).unwrap(), 100);
             disk.resident.lock().unwrap().clear();
-            shelf.sets[0].forget_residency();
+            shelf.sets[0].own_file().forget_residency();
         }
     }
 }

@@ -108,7 +108,7 @@ impl Search<'_> {
             let live = (0..chain.0.len()).map(|index| chain.live(index, snapshot, access));
             let live = live.collect::<Read<Vec<_>>>()?;
             for (set, [current, past]) in chain.0.iter().zip(&live) {
-                layers.extend([set.layer(false, current, access)?, set.layer(true, past, access)?]);
+                layers.extend([set.layer(false, current), set.layer(true, past)]);
             }
             let meter = Meter::new(access);
             let mut matches = Matches::all(&layers, &meter);

@@ -4,13 +4,14 @@
 //! may come in any order, and any number of times.
 
 mod birth;
+mod indexed;
 mod life;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::{birth::Birth, life::Life};
+pub use self::{birth::Birth, indexed::IndexedSet, life::Life};
 use crate::{ErrorCode, Result, limits, schema::invalid};
 
 /// A whole state, or a delta.
@@ -26,8 +27,8 @@ pub enum Crdt {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ObservedSet {
-    /// Each with its additions that stand.
-    members: BTreeMap<String, BTreeSet<Addition>>,
+    /// Each with its additions that stand, in order. Most have one.
+    members: BTreeMap<String, Vec<Addition>>,
     /// For each author, the additions that are known here, standing or not: inclusive spans.
     seen: BTreeMap<String, Vec<(u64, u64)>>,
 }
@@ -183,6 +184,11 @@ impl Crdt {
 }
 
 impl ObservedSet {
+    /// Its members that `other` lacks.
+    pub fn members_beyond(&self, other: &Self) -> Vec<String> {
+        self.members.keys().filter(|it| !other.members.contains_key(*it)).cloned().collect()
+    }
+
     /// The new additions take the place of the members' earlier ones, which keeps the state small.
     fn adding(&self, members: Vec<String>, author: &str) -> Result<Self> {
         let mut delta = self.removing(&members);
@@ -225,9 +231,13 @@ impl ObservedSet {
         spans.get(spans.partition_point(|span| span.1 < *number)).is_some_and(|it| it.0 <= *number)
     }
 
-    /// Sorts and joins the spans, and drops whatever is empty.
+    /// Sorts the additions, sorts and joins the spans, and drops whatever is empty.
     fn tidy(&mut self) {
-        self.members.retain(|_, additions| !additions.is_empty());
+        self.members.retain(|_, additions| {
+            additions.sort_unstable();
+            additions.dedup();
+            !additions.is_empty()
+        });
         self.seen.retain(|_, spans| {
             spans.sort_unstable();
             spans.dedup_by(|next, kept| {

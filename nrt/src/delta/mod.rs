@@ -12,6 +12,7 @@ mod run_list;
 mod running_count;
 mod segment_list;
 mod segments;
+mod source;
 mod table;
 mod visible;
 mod writer;
@@ -19,7 +20,6 @@ mod writer;
 use std::{
     cmp::Reverse,
     collections::BinaryHeap,
-    io::Write,
     sync::{
         Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU32, AtomicU64, Ordering::Acquire},
@@ -27,13 +27,15 @@ use std::{
 };
 
 use bytes::Bytes;
-use esker_index::{
-    Build, Chain, Erasures, Garbage, HashedKey, Input, SetSummary, Window, bulk_set, on_helper,
-    prefetch, row::Row,
-};
-use esker_model::{FieldReader, Result, Schema, Timestamp, Version, pace::give_way_at};
+use esker_index::{Chain, Erasures, HashedKey, Window, on_helper, prefetch, row::Row};
+use esker_model::{Result, Timestamp, Version, pace::give_way_at};
 
-pub use self::{order::SortedKeys, segments::IndexJob, visible::VisibleCache, writer::DeltaWriter};
+pub use self::{
+    order::SortedKeys,
+    segments::IndexJob,
+    visible::{Visible, VisibleCache},
+    writer::DeltaWriter,
+};
 use self::{
     run_list::RunList, running_count::RunningCount, segment_list::Segments, table::KeyTable,
 };
@@ -125,33 +127,6 @@ impl Delta {
                 next => return next,
             };
         }
-    }
-
-    /// Writes this delta as the set that follows `older`. For helper threads, once it is frozen.
-    /// It must not be empty.
-    pub fn write_set(
-        &self,
-        older: Chain<'_>,
-        reader: &FieldReader,
-        salt: u64,
-        out: &mut dyn Write,
-    ) -> Result<SetSummary> {
-        let oldest = self.first_rows().map(|row| (row.key(), row.id().commit_ts));
-        let supersessions = on_helper(|_| older.superseded_by(oldest))?;
-        let input = Input { source: &self.all_keys_sorted(), garbage: Garbage::default() };
-        Build { inputs: vec![input], supersessions, reader, salt }.write(out)
-    }
-
-    /// Writes the newest version of each key as a set of a bulk load that has had so many keys.
-    pub fn write_bulk_set(
-        &self,
-        keys_before: usize,
-        salt: u64,
-        out: &mut dyn Write,
-    ) -> Result<SetSummary> {
-        let (sorted, reader) = (self.all_keys_sorted(), &FieldReader::new(Schema::default()));
-        let input = Input { source: &bulk_set(&sorted, keys_before)?, garbage: Garbage::default() };
-        Build { inputs: vec![input], supersessions: Vec::new(), reader, salt }.write(out)
     }
 
     /// For helper threads.

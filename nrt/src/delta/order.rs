@@ -1,23 +1,18 @@
 //! A delta's keys in order, as a few sorted runs that scans build as they need them.
 
-use std::sync::{Arc, atomic::Ordering::Acquire};
+use std::{ops::Range, sync::Arc};
 
-use esker_index::{Access, Documents, Read, Run, Source, Stored, Window, Work, prefetch};
-use esker_model::{Timestamp, Version, VersionId};
+use esker_index::{Access, Columns, Live, Read, Run, SplitKey, Work};
+use esker_model::{Timestamp, Version};
 
-use super::{Delta, Entry, lock};
-
-/// A build asks for a key's row this many keys before it needs it.
-const READ_AHEAD_KEYS: usize = 8;
-/// Before that, it asks for the heads of this many rows at once.
-const ENTRY_GROUP: usize = 32;
-/// Further into a row, the processor reads ahead by itself.
-const READ_AHEAD_BYTES: usize = 512;
+use super::{Delta, lock};
 
 /// Some of a delta's keys, in order. No key is in two runs.
 pub struct SortedKeys<'a> {
     delta: &'a Delta,
     firsts: Arc<[u32]>,
+    /// If a scan is to pass over the keys that a snapshot does not show here.
+    shown: Option<(&'a Live, Timestamp)>,
 }
 
 impl Delta {
@@ -36,16 +31,11 @@ impl Delta {
                 kept.clone_from(&order);
             }
         }
-        Ok(order.runs.into_iter().map(|firsts| SortedKeys { delta: self, firsts }))
-    }
-
-    pub(super) fn all_keys_sorted(&self) -> SortedKeys<'_> {
-        let keys: Vec<u32> = self.first_entries(0..self.length()).collect();
-        SortedKeys { delta: self, firsts: self.sort(&keys) }
+        Ok(order.runs.into_iter().map(|firsts| SortedKeys { delta: self, firsts, shown: None }))
     }
 
     /// Compares by the eight bytes after the keys' common prefix, which spares most cache misses.
-    fn sort(&self, firsts: &[u32]) -> Arc<[u32]> {
+    pub(super) fn sort(&self, firsts: &[u32]) -> Arc<[u32]> {
         let keys = || firsts.iter().map(|&first| self.row_in_turn(first).key());
         let shared = keys().reduce(common_prefix).map_or(0, <[u8]>::len);
         let mut sorted: Vec<(u64, u32)> =
@@ -71,25 +61,21 @@ fn leading_word(bytes: &[u8]) -> u64 {
     u64::from_be_bytes(word)
 }
 
-impl SortedKeys<'_> {
+impl<'a> SortedKeys<'a> {
+    /// `live` is what `snapshot` shows of the delta.
+    pub fn only_live(self, live: &'a Live, snapshot: Timestamp) -> Self {
+        Self { shown: Some((live, snapshot)), ..self }
+    }
+
     pub(super) fn first_entry(&self, rank: u32) -> u32 {
         self.firsts[rank as usize]
     }
 
-    /// Key order jumps all over a delta.
-    #[inline]
-    fn read_ahead(&self, rank: usize) {
-        let ahead = self.firsts.iter().skip(rank + READ_AHEAD_KEYS);
-        let mut entries = ahead.map(|&first| self.delta.entry(first));
-        if rank.is_multiple_of(ENTRY_GROUP) {
-            // In loops as tight as these, the misses of the caches and of the TLB overlap.
-            let mut heads = [&[][..]; ENTRY_GROUP];
-            heads.iter_mut().zip(entries.clone()).for_each(|(head, it)| *head = &it.row[..1]);
-            heads.into_iter().for_each(|it| prefetch(it));
-        }
-        if let Some(Entry { row, .. }) = entries.next() {
-            prefetch(&row[..row.len().min(READ_AHEAD_BYTES)]);
-        }
+    fn is_shown(&self, rank: u32) -> bool {
+        self.shown.is_none_or(|(live, snapshot)| {
+            let winner = self.delta.winning_ordinal(self.first_entry(rank), snapshot);
+            winner.is_some_and(|ordinal| live.contains(ordinal))
+        })
     }
 }
 
@@ -98,57 +84,37 @@ impl Run for SortedKeys<'_> {
         self.firsts.len() as u32
     }
 
-    fn key(&self, rank: u32, _: Access) -> Read<&[u8]> {
-        Ok(self.delta.key(self.first_entry(rank)))
+    fn key(&self, rank: u32, _: Access) -> Read<SplitKey<'_>> {
+        Ok(self.delta.key(self.first_entry(rank)).into())
     }
 
     fn lower_bound(&self, key: &[u8], _: Access) -> Read<u32> {
         Ok(self.firsts.partition_point(|&first| self.delta.key(first) < key) as u32)
     }
 
-    fn winner(&self, rank: u32, snapshot: Timestamp, _: Access) -> Read<Option<Version<'_>>> {
+    fn winner<'a>(
+        &'a self,
+        (rank, _): (u32, &'a [u8]),
+        snapshot: Timestamp,
+        _: Columns,
+        _: Access,
+    ) -> Read<Option<Version<'a>>> {
         Ok(self.delta.winner_of(self.first_entry(rank), snapshot))
     }
-}
 
-impl Documents for SortedKeys<'_> {
-    fn key_at(&self, ordinal: u32, access: Access) -> Read<&[u8]> {
-        self.delta.key_at(ordinal, access)
-    }
-
-    fn version_at(&self, ordinal: u32, access: Access) -> Read<Version<'_>> {
-        self.delta.version_at(ordinal, access)
-    }
-}
-
-/// For the run of all keys of a frozen delta.
-impl Source for SortedKeys<'_> {
-    fn window(&self) -> Window {
-        self.delta.window().expect("no set is built from an empty delta")
-    }
-
-    fn version_count(&self) -> u32 {
-        self.delta.length()
-    }
-
-    fn ordinals(&self, rank: u32, visit: &mut dyn FnMut(u32)) -> Read<()> {
-        // A build asks for each rank in turn.
-        self.read_ahead(rank as usize);
-        let first = self.first_entry(rank);
-        let mut ordinal = self.delta.entry(first).newest.load(Acquire);
-        while ordinal != first {
-            visit(ordinal);
-            ordinal = self.delta.entry(ordinal).previous;
+    fn next_rank(
+        &self,
+        ahead: &mut Range<u32>,
+        reverse: bool,
+        access: Access,
+    ) -> Read<Option<u32>> {
+        let mut passed = 0;
+        loop {
+            match if reverse { ahead.next_back() } else { ahead.next() } {
+                Some(rank) if !self.is_shown(rank) => passed += 1,
+                found => return Ok(found),
+            }
+            access.allow(Work::CacheMisses(passed))?;
         }
-        visit(first);
-        Ok(())
-    }
-
-    fn stored(&self, ordinal: u32) -> Read<Stored<'_>> {
-        Ok(self.delta.entry(ordinal).row().stored())
-    }
-
-    fn committed(&self, index: u32) -> Read<(VersionId, u32)> {
-        Ok((self.delta.row_in_turn(index).id(), index))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use esker_index::BuiltSegment;
+use esker_index::BuiltSegments;
 
 use crate::Charge;
 
@@ -12,7 +12,7 @@ const FAN_OUT: usize = 8;
 pub const MAX_JOB_BYTES: usize = 16 << 20;
 
 pub struct Indexed {
-    pub(super) built: BuiltSegment,
+    pub(super) built: BuiltSegments,
     /// Of its rows. A segment that its builder had to end early counts as full.
     pub(super) row_bytes: usize,
     pub(super) memory: Charge,

@@ -5,7 +5,10 @@
 
 use std::{ops::Range, sync::Arc};
 
-use esker_index::{Access, Documents, Layer, Live, Purpose, Read, build_segment, on_helper};
+use esker_index::{
+    Access, BuiltSegments, Columns, Documents, IndexId, Indexes, Layer, Live, Read, Segment,
+    SplitKey, index_documents, join_segments, on_helper,
+};
 use esker_model::{FieldReader, Modality, Result, Timestamp, Version};
 
 use super::{
@@ -48,17 +51,16 @@ impl Delta {
 
     /// At most one job of each kind may run at a time, for each modality.
     pub fn run_job(&self, job: &IndexJob, reader: &FieldReader) -> Result<()> {
-        let (mut fresh, mut rest) = (Vec::new(), job.ordinals.clone());
-        while !rest.is_empty() {
-            let build = |_| build_segment(job.modality, reader, self, rest.clone(), Purpose::Delta);
-            let mut built = on_helper(build)?;
-            built.bytes.shrink_to_fit();
-            rest.start = built.ordinals.end;
-            let row_bytes =
-                if built.ordinals == job.ordinals { job.row_bytes } else { MAX_JOB_BYTES };
-            let memory = self.memory.sibling(built.bytes.len() as u64);
-            fresh.push(Arc::new(Indexed { built, row_bytes, memory }));
-        }
+        let (IndexJob { modality, ordinals, row_bytes }, present) =
+            (job.clone(), self.segments(job.modality));
+        let covered = present.iter().map(|it| &it.built);
+        let covered: Vec<_> = covered.filter(|it| ordinals.contains(&it.ordinals.start)).collect();
+        let fresh = on_helper(|_| match modality {
+            Modality::Metadata if !covered.is_empty() => {
+                Ok(vec![self.charged(join_segments(reader.schema(), &covered)?, row_bytes)])
+            }
+            _ => self.index(modality, ordinals, reader, Some(row_bytes)),
+        })?;
         let mut segments = lock(&self.segments[job.modality as usize]);
         let place = |ordinal| segments.partition_point(|it| it.built.ordinals.start < ordinal);
         let (before, after) =
@@ -67,29 +69,64 @@ impl Delta {
         Ok(())
     }
 
+    /// `row_bytes` are those of all the entries, if they are known.
+    pub(super) fn index(
+        &self,
+        modality: Modality,
+        ordinals: Range<u32>,
+        reader: &FieldReader,
+        row_bytes: Option<usize>,
+    ) -> Read<Vec<Arc<Indexed>>> {
+        let (mut fresh, mut rest) = (Vec::new(), ordinals.clone());
+        while !rest.is_empty() {
+            let built = index_documents(modality, reader, self, rest.clone())?;
+            rest.start = built.ordinals.end;
+            let row_bytes = row_bytes.filter(|_| built.ordinals == ordinals);
+            fresh.push(self.charged(built, row_bytes.unwrap_or(MAX_JOB_BYTES)));
+        }
+        Ok(fresh)
+    }
+
+    fn charged(&self, built: BuiltSegments, row_bytes: usize) -> Arc<Indexed> {
+        let memory = self.memory.sibling(built.memory_bytes() as u64);
+        Arc::new(Indexed { built, row_bytes, memory })
+    }
+
     /// The memory that a modality's index holds, besides [`memory_bytes`](Self::memory_bytes).
     pub fn index_bytes(&self, modality: Modality) -> u64 {
         self.segments(modality).iter().map(|it| it.memory.bytes()).sum()
     }
 
-    pub fn segments(&self, modality: Modality) -> Segments {
+    pub(super) fn segments(&self, modality: Modality) -> Segments {
         Arc::clone(&lock(&self.segments[modality as usize]))
     }
 
-    /// The delta as search sees it, given its metadata and its semantic segments.
-    pub fn layer<'a>(&'a self, live: &'a Live, segments: &'a [Segments; 2]) -> Layer<'a> {
-        let [metadata, semantic] =
-            segments.each_ref().map(|it| it.iter().map(|it| it.built.view()).collect());
-        Layer { documents: self, live, key_order_from: None, metadata, semantic }
+    pub fn indexes(&self) -> DeltaIndexes {
+        DeltaIndexes([Modality::Metadata, Modality::Semantic].map(|it| self.segments(it)))
+    }
+
+    /// The delta as search sees it.
+    pub fn layer<'a>(&'a self, live: &'a Live, indexes: &'a DeltaIndexes) -> Layer<'a> {
+        Layer { documents: self, live, key_order_from: None, indexes, ordinals: 0..u32::MAX }
+    }
+}
+
+/// Its metadata and its semantic segments, as they were at one time.
+pub struct DeltaIndexes([Segments; 2]);
+
+impl Indexes for DeltaIndexes {
+    fn segments_of(&self, index: IndexId) -> Vec<Segment<'_>> {
+        let of_its_kind = &self.0[usize::from(matches!(index, IndexId::Vector(_)))];
+        of_its_kind.iter().filter_map(|it| it.built.get(index)).collect()
     }
 }
 
 impl Documents for Delta {
-    fn key_at(&self, ordinal: u32, _: Access) -> Read<&[u8]> {
-        Ok(self.key(ordinal))
+    fn key_at(&self, ordinal: u32, _: Access) -> Read<SplitKey<'_>> {
+        Ok(self.key(ordinal).into())
     }
 
-    fn version_at(&self, ordinal: u32, _: Access) -> Read<Version<'_>> {
+    fn version_at(&self, ordinal: u32, _: Columns, _: Access) -> Read<Version<'_>> {
         Ok(self.entry(ordinal).row().version())
     }
 

@@ -129,7 +129,7 @@ impl Visible {
         let index = deltas.len() - 1;
         let entry = deltas[index].entry(ordinal);
         let version = entry.row().version();
-        let key = HashedKey::new(version.key);
+        let key = HashedKey::new(&version.key);
         let in_delta = |older: usize| {
             Some((older, deltas[older].entry(deltas[older].find(key)?).newest.load(Acquire)))
         };
@@ -142,6 +142,8 @@ impl Visible {
         } else if let Some((older, superseded)) = (0..index).rev().find_map(in_delta) {
             hide(&mut self.deltas[older], superseded);
         } else if let Some((set, superseded)) = chain.locate(key, access)? {
+            // Its bits may have to be copied.
+            access.allow(Work::BitmapSteps(chain.0[set].key_count() as usize / 64))?;
             hide(&mut self.sets[set][0], superseded);
         }
         if is_unexpired_put(&version, self.snapshot) {
@@ -162,8 +164,10 @@ impl Visible {
     ) -> Read<()> {
         for (set, [current, _]) in chain.0.iter().zip(&mut self.sets) {
             let ranks = set.ranks(range, access)?;
-            access.allow(Work::HiddenRows(ranks.len()))?;
-            ranks.for_each(|ordinal| hide(current, ordinal));
+            access.allow(Work::CountedRows(ranks.len()))?;
+            if !ranks.is_empty() {
+                Arc::make_mut(current).clear(ranks);
+            }
         }
         for (delta, live) in deltas.iter().zip(&mut self.deltas) {
             for run in delta.sorted_runs(access)? {

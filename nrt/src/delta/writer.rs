@@ -9,7 +9,10 @@ use std::{
 };
 
 use bytes::{Bytes, BytesMut};
-use esker_index::{Erasure, HashedKey, prefetch, row};
+use esker_index::{
+    Erasure, HashedKey, prefetch,
+    row::{self, Row},
+};
 use esker_model::{COMMIT_NOTE_KEY, Timestamp, Version};
 
 use super::{Delta, Entry, count::UNKNOWN, lock};
@@ -57,8 +60,8 @@ impl DeltaWriter {
     }
 
     /// Gives the version's row. Versions must come in the order of their ids, one a document a commit.
-    pub fn append(&mut self, version: &Version<'_>) -> &[u8] {
-        let key = HashedKey::new(version.key);
+    pub fn append(&mut self, version: &Version<'_>) -> Row<'_> {
+        let key = HashedKey::new(&version.key);
         // In this order the row is copied while the table's cache line is on its way.
         let (first, row) = (self.delta.find(key), self.store(version));
         let delta = &*self.delta;
@@ -99,12 +102,12 @@ impl DeltaWriter {
 
         let entry_bytes = (ordinal as usize + 1).next_multiple_of(ENTRIES_A_CHARGE) * ENTRY_BYTES;
         delta.memory.grow_to((self.chunk_bytes + entry_bytes + delta.table.memory_bytes()) as u64);
-        &delta.entry(ordinal).row
+        delta.entry(ordinal).row()
     }
 
     /// Chunks grow with the delta, since most deltas stay small.
     fn store(&mut self, version: &Version<'_>) -> Bytes {
-        let row_bytes = row::max_bytes(version.key, version.content_bytes());
+        let row_bytes = row::max_bytes(&version.key, version.content_bytes());
         if row_bytes > self.chunk.capacity() {
             let usual = (self.chunk_bytes / 8).clamp(MIN_CHUNK_BYTES, MAX_CHUNK_BYTES);
             // A large row gets a chunk of its own, rather than waste the end of a shared one.

@@ -10,7 +10,7 @@ use crate::{Node, Process};
 const ENVELOPE_BYTES: usize = 20;
 
 /// After a compaction at the present, with no pins and past every grace period. `rows` are those
-/// that are visible, and the commit notes that name their authors.
+/// that are visible, the versions that they rest on, and the commit notes that name their authors.
 pub fn check_compacted(status: &CollectionStatus, rows: usize) {
     let versions: u64 = status.sets.iter().map(|set| set.versions).sum();
     // A source clock keeps the server time of its last advance.
@@ -32,9 +32,11 @@ pub fn check_stopped(node: &Node, statuses: &[CollectionStatus]) {
         needed.extend(runs.iter().map(|run| format!("{data}/store/names/{run}")));
     }
     for CollectionStatus { id, sets, .. } in statuses {
-        let objects = sets.iter().map(|set| &*set.name).chain(["catalog"]);
+        let row_files = sets.iter().flat_map(|set| &set.row_files).map(|file| &*file.name);
+        let of_sets = sets.iter().map(|set| &*set.name).chain(row_files);
+        let objects = of_sets.clone().chain(["catalog"]);
         needed.extend(objects.map(|name| format!("{data}/store/collections/{id}/{name}")));
-        needed.extend(sets.iter().map(|set| format!("{data}/cache/{id}-{}.copy", set.name)));
+        needed.extend(of_sets.map(|name| format!("{data}/cache/{id}-{name}.copy")));
         needed.push(format!("{data}/wal/{id}/manifest"));
     }
     let mut files = machine.files(&format!("{data}/"));

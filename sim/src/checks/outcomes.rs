@@ -231,7 +231,7 @@ impl Outcomes {
         let outcome = |ticket: &Ticket| ticket.outcome().filter(|_| !ticket.is_stalled());
         while let Some(outcome) = self.in_flight.front().and_then(|first| outcome(&first.0)) {
             let (_, expected) = self.in_flight.pop_front().expect("it is the first");
-            match (expected, outcome.map_err(|error| error.code())) {
+            match (expected, outcome.clone().map_err(|error| error.code())) {
                 (Expected::Commit(entry), Ok(acknowledged)) => {
                     assert_eq!(acknowledged, entry.commit_ts());
                     self.confirm(&entry);
@@ -245,7 +245,10 @@ impl Outcomes {
                 (Expected::Duplicate, _)
                 | (_, Err(ErrorCode::Unavailable | ErrorCode::WriterSuperseded)) => {}
                 (Expected::Refusal(codes), found) => {
-                    assert!(found.is_err_and(|it| codes.contains(&it)), "{found:?}, not {codes:?}");
+                    assert!(
+                        found.is_err_and(|it| codes.contains(&it)),
+                        "{outcome:?}, not {codes:?}"
+                    );
                 }
             }
         }

@@ -7,7 +7,12 @@ use super::pick;
 use crate::model::{Blob, Crdt, CrdtStep};
 
 const AUTHORS: [&str; 2] = ["north", "south"];
-const MEMBERS: [&str; 4] = ["", "a", "b\"", "é"];
+/// The last makes a set so large that changes to it are stored as partial versions.
+const MEMBERS: [&str; 5] = ["", "a", "b\"", "é", LONG_MEMBER];
+const LONG_MEMBER: &str = match str::from_utf8(&[b'x'; 2000]) {
+    Ok(text) => text,
+    Err(_) => unreachable!(),
+};
 
 pub fn step(rng: &mut Rng, key: &Blob, state: Option<&Crdt>) -> CrdtStep {
     // A batch may come to an absent key twice, and should then mostly agree with itself.
@@ -23,7 +28,7 @@ pub fn step(rng: &mut Rng, key: &Blob, state: Option<&Crdt>) -> CrdtStep {
         (false, 1) => return CrdtStep::Remove(members(rng)),
         (true, _) => Crdt::Counter([(pick(rng, &AUTHORS), (rng.u64(..20), rng.u64(..20)))].into()),
         (false, _) => Crdt::Set {
-            added: tags(rng).into_iter().map(|tag| (MEMBERS[tag.1 as usize % 4], tag)).collect(),
+            added: tags(rng).into_iter().map(|tag| (MEMBERS[tag.1 as usize % 5], tag)).collect(),
             removed: tags(rng).into_iter().collect(),
         },
     };

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use esker_io::Env;
-use esker_model::{CollectionStatus, ReadOptions, Result, Timestamp};
+use esker_model::{
+    Annotation, CollectionStatus, Note, ReadOptions, Result, Scan, Timestamp, limits,
+};
 use fastrand::Rng;
 
 use super::{
@@ -13,7 +15,7 @@ use super::{
     reader, reports,
     site::Site,
     stage::Stage,
-    subject::Subject,
+    subject::{Opened, Subject},
     views, writer,
 };
 use crate::{
@@ -106,13 +108,30 @@ async fn compact_fully(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Resul
     stage.machine().set_clock_forward(ahead + Duration::from_hours(2));
     operator::compact(stage, subject, &collection, Some(subject.present(stage.now()))).await?;
     read_everything(stage, subject, rng).await?;
+    let supports = count_supports(stage, &collection).await?;
+    stage.machine().tally().add("version that a partial one rests on", supports as u64);
     let status = collection.status();
     let model = &subject.outcomes.borrow().model;
     leftovers::check_compacted(
         &status,
-        model.visible(status.safe_ts).len() + model.outrun_loads(status.safe_ts),
+        model.visible(status.safe_ts).len() + model.outrun_loads(status.safe_ts) + supports,
     );
     Ok(())
+}
+
+/// The versions that the visible ones rest on. When a set is stored whole is the engine's choice.
+async fn count_supports(stage: &Stage, collection: &Opened) -> Result<usize> {
+    let snapshot =
+        collection.snapshot(&ReadOptions::default(), None, stage.node.deadline()).await?;
+    let count = move |access| {
+        let (all, mut count) = (Scan { limit: limits::MAX_PAGE_ROWS, ..Scan::default() }, 0);
+        snapshot.scan(&all, access, |version, _| {
+            count += Note::decode(version.note.as_deref())?.partial.map_or(0, |it| it.depth);
+            Ok(())
+        })?;
+        Ok(count as usize)
+    };
+    collection.read(count).await
 }
 
 async fn read_everything(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> {

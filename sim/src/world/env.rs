@@ -10,7 +10,7 @@ use std::{
 };
 
 use esker_io::{
-    AlignedBuf, BLOCK_BYTES, Env, Lane, LogFile, MappedFile, NewFile, Patch, Service, Verb,
+    AlignedBuf, BLOCK_BYTES, Env, Lane, LogFile, MappedFile, MmapMut, NewFile, Patch, Service, Verb,
 };
 use esker_model::{Result, StoreAddress, Timestamp};
 
@@ -114,6 +114,10 @@ impl Env for Process {
     }
 
     /// What is patched in stays in the mapping, as it may after a crash.
+    fn map_scratch(_: &Path, bytes: usize) -> io::Result<MmapMut> {
+        MmapMut::map_anon(bytes)
+    }
+
     async fn map_copy(&self, path: &Path, bytes: u64) -> io::Result<(MappedFile, Patch)> {
         self.atomically(Call::MapFile, path, move |machine, path| {
             machine.volume.borrow_mut().create_file(path)?;

@@ -86,7 +86,7 @@ impl World {
         for (path, node) in self.volume.borrow().tree(Path::new("/")).into_iter().skip(1) {
             match node {
                 Node::File(file) => copy.write(path, file.borrow().bytes()),
-                Node::Directory(_) => copy.volume.borrow_mut().create_dir(&path).unwrap(),
+                Node::Directory(_) => copy.volume.borrow_mut().plant_dir(&path).unwrap(),
             }
         }
         copy
@@ -258,6 +258,10 @@ impl Machine {
     /// Creates or replaces a file, durably. What is open or mapped keeps the old contents.
     pub fn write(&self, path: impl AsRef<Path>, bytes: impl Into<Vec<u8>>) {
         self.volume.borrow_mut().plant(path.as_ref(), Some(bytes.into())).unwrap();
+    }
+
+    pub fn make_dir(&self, path: impl AsRef<Path>) {
+        self.volume.borrow_mut().plant_dir(path.as_ref()).unwrap();
     }
 
     /// Flips bytes, truncates, or does whatever else `change` does.

@@ -92,6 +92,11 @@ impl Volume {
         Ok(())
     }
 
+    pub fn plant_dir(&mut self, path: &Path) -> io::Result<()> {
+        self.create_dir(path)?;
+        self.parent(path).map(|(parent, _)| parent.borrow_mut().sync())
+    }
+
     /// `path` and everything under it, parents first.
     pub fn tree(&self, path: &Path) -> Vec<(PathBuf, Node)> {
         let mut tree = Vec::from_iter(self.node(path).map(|node| (path.to_owned(), node)));

@@ -75,7 +75,11 @@ fn replace(world: &World, file: &str, bytes: Option<Vec<u8>>) {
 fn kind_of(file: &str) -> &'static str {
     let kinds =
         ["root", "catalog", "manifest", ".seg", ".copy", ".set", "identity", "/log/", "/readers/"];
-    kinds.into_iter().chain(["released", "/names/"]).find(|kind| file.contains(kind)).expect(file)
+    kinds
+        .into_iter()
+        .chain(["released", "/names/", ".rows"])
+        .find(|kind| file.contains(kind))
+        .expect(file)
 }
 
 /// Checks all that a machine with one damaged file does. Gives whether it met the damage.
@@ -175,9 +179,9 @@ fn damage(home: Home, cases: Range<u64>, kinds: &[&str]) {
     kinds.iter().for_each(|kind| assert!(noticed[kind] > 0, "no damage to a {kind} was met"));
 }
 
-const ON_DISK: &[&str] = &["root", "/names/", "catalog", "manifest", ".seg", ".set"];
+const ON_DISK: &[&str] = &["root", "/names/", "catalog", "manifest", ".seg", ".set", ".rows"];
 const WITH_STORE: &[&str] =
-    &["root", "/names/", "catalog", "manifest", ".seg", ".set", "identity", "/log/"];
+    &["root", "/names/", "catalog", "manifest", ".seg", ".set", ".rows", "identity", "/log/"];
 
 #[test]
 fn a_sample_on_a_disk() {

@@ -51,7 +51,7 @@ fn a_long_replay_backlog_refuses_writes() {
 #[test]
 fn a_long_chain_refuses_puts_but_not_deletes() {
     let (rig, all) =
-        (Rig::new(&["merge.fan_out=2", "merge.max_set_bytes=2MiB"]), numbered(0..4, 10));
+        (Rig::new(&["merge.fan_out=2", "merge.max_set_bytes=2MiB"]), numbered(0..7, 10));
     let books = rig.books();
     rig.world.stall(Lane::Merge);
     for row in all.chunks(1) {

@@ -87,7 +87,7 @@ fn a_bad_block_fails_only_what_needs_it_and_is_never_merged_away() {
     assert!((1..=6).contains(&failed), "{failed} gets failed");
     assert_blames(books.scan(&books.snapshot(None).unwrap(), false), &set);
 
-    books.put("z", "later");
+    books.put_all(&numbered(100..200, 1000)).unwrap();
     assert_blames(books.compact(None), &set);
     assert!(books.status().maintenance_error.is_some_and(|error| error.contains("corruption")));
     assert_eq!((rig.set_files(), books.sets().len()), (books.sets(), 2));
@@ -102,7 +102,7 @@ fn a_damaged_spill_file_is_rebuilt_from_the_log() {
     for row in all.chunks(1) {
         books.put_all(row).unwrap();
     }
-    rig.sleep(100);
+    rig.sleep(2100);
     // The first delta's flush began in memory. If that fails, the next attempt reads the file.
     rig.world.edit(only_file(&rig, ".spill"), |bytes| bytes[100] ^= 1);
     rig.world.fail_next(Failure::Before, |access| access.is(Call::SyncFile, ".set"));

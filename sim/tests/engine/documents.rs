@@ -92,7 +92,7 @@ impl Client<'_> {
         self.rig.run(self.open()?.read(move |access| {
             let mut page = Page::default();
             let end = snapshot.scan(&scan, access, |row, score| {
-                page.keys.push(String::from_utf8_lossy(row.key).into());
+                page.keys.push(String::from_utf8_lossy(&row.key).into());
                 page.scores.extend(score);
                 Ok(())
             })?;

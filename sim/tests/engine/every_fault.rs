@@ -157,9 +157,10 @@ fn a_sample_of_the_jobs_panic() {
 #[test]
 fn the_tour_writes_every_kind_of_file_and_object() {
     let journal = [Home::Disk, Home::Store].map(|home| undisturbed(home).1).concat();
-    for kind in
-        ["root", "names/", "catalog", "manifest", ".seg", ".set", ".spill", "identity", ".copy"]
-    {
+    for kind in [
+        "root", "names/", "catalog", "manifest", ".seg", ".set", ".rows", ".spill", "identity",
+        ".copy",
+    ] {
         assert!(journal.iter().any(|access| access.is(Call::CreateFile, kind)), "no {kind}");
     }
     for kind in ["root", "names/", "/catalog", "/sets/", "/log/", "readers/"] {

@@ -11,7 +11,7 @@ use crate::{
 
 #[test]
 fn an_import_resumes_after_a_power_loss_and_its_cutover_can_be_undone() {
-    let (rig, imported) = (Rig::new(&["flush.bytes=32KiB"]), numbered(0..400, 1000));
+    let (rig, imported) = (Rig::new(&["flush.bytes=8KiB"]), numbered(0..400, 1000));
     let (books, chunks, options) =
         (rig.books(), Vec::from_iter(imported.chunks(40)), Default::default());
     let old = rows(&[("a", "1"), ("b", "2")]);

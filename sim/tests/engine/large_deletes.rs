@@ -170,8 +170,12 @@ fn later_writes_wait_for_it_and_reads_do_not() {
     assert_eq!((count(items), items.send(&second, &delete)), (601, Ok(ack)));
 }
 
-/// `disturb` plans the fault of a round, and gives what tells whether it has struck.
-fn survives_each(disturb: impl Fn(&Rig, u64) -> Box<dyn Fn(&Rig) -> bool>, recover: fn(&Rig)) {
+/// `disturb` plans the fault of a round, and gives what tells whether it has struck. Counts the rounds
+/// that left nothing, and those that left all.
+fn survives_each(
+    disturb: impl Fn(&Rig, u64) -> Box<dyn Fn(&Rig) -> bool>,
+    recover: fn(&Rig),
+) -> [usize; 2] {
     let mut outcomes = [0; 2];
     for round in 0.. {
         let (_case, rig) = (Case(round), filled(SMALL_DELTAS));
@@ -196,7 +200,7 @@ fn survives_each(disturb: impl Fn(&Rig, u64) -> Box<dyn Fn(&Rig) -> bool>, recov
         rig.restart();
         assert_eq!(items.sets().len(), rig.set_files().len());
     }
-    assert!(outcomes[0] > 5 && outcomes[1] > 0, "{outcomes:?}");
+    outcomes
 }
 
 #[test]
@@ -205,7 +209,10 @@ fn a_crash_at_any_step_leaves_all_or_nothing_and_a_retry_takes_effect_once() {
         rig.world.crash_after(steps);
         Box::new(|rig| !rig.world.is_running())
     };
-    survives_each(crash, Rig::lose_power_and_start);
+    // Only the last step leaves all, and a power loss may undo that one.
+    let killed = survives_each(crash, Rig::kill_and_start);
+    let powerless = survives_each(crash, Rig::lose_power_and_start);
+    assert!(killed[0] > 5 && killed[1] > 0 && powerless[0] > 5, "{killed:?}, {powerless:?}");
 }
 
 #[test]
@@ -220,7 +227,8 @@ fn so_does_any_write_that_fails_after_taking_effect() {
         });
         Box::new(move |_| seen.get() > number)
     };
-    survives_each(fail, |rig| rig.sleep(3000));
+    let outcomes = survives_each(fail, |rig| rig.sleep(3000));
+    assert!(outcomes[0] > 5 && outcomes[1] > 0, "{outcomes:?}");
 }
 
 #[test]

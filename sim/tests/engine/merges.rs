@@ -14,7 +14,7 @@ fn a_merge_rebases_over_a_flush_that_came_first() {
         books.flush().unwrap();
     }
     rig.sleep(100);
-    let before = books.status().safe_ts;
+    let (before, inputs) = (books.status().safe_ts, books.sets());
     books.delete_all(&all[5..]);
     books.flush().unwrap();
     let flushed = books.sets().pop().unwrap();
@@ -22,11 +22,11 @@ fn a_merge_rebases_over_a_flush_that_came_first() {
     rig.world.release();
     rig.sleep(500);
     for _ in 0..2 {
-        // The merge took its name first, and swapped last.
+        // The merge chose its inputs first, and swapped last.
         assert!(
-            matches!(&books.sets()[..], [merged, last] if *merged < flushed && *last == flushed)
+            matches!(&books.sets()[..], [merged, last] if !inputs.contains(merged) && *last == flushed)
         );
-        assert_eq!(rig.set_files(), books.sets());
+        assert!(rig.set_files().iter().rev().eq(&books.sets()));
         books.assert_shows(None, &all[..5]);
         books.assert_shows(Some(before), &all);
         rig.lose_power_and_start();

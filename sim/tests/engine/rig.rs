@@ -1,6 +1,6 @@
 //! A machine that runs the engine, and a client that waits for each answer.
 
-use std::{cell::RefCell, fmt::Debug, ops::Range, rc::Rc, time::Duration};
+use std::{cell::RefCell, collections::BTreeSet, fmt::Debug, ops::Range, rc::Rc, time::Duration};
 
 use esker_config::Config;
 use esker_engine::{Collection, Snapshot};
@@ -33,13 +33,18 @@ impl Rig {
 
     /// The head of the root holds only this much of the names.
     pub fn with_head(seed: u64, settings: &[&str], head_bytes: usize) -> Self {
-        let settings: Vec<_> = settings.iter().map(ToString::to_string).collect();
-        let mut config = Config::load("", &settings).unwrap();
-        config.collections.head_bytes = head_bytes;
-        let rig = Self { world: World::new(seed), config, node: RefCell::default() };
+        let mut rig = Self::unused(seed, settings);
+        rig.config.collections.head_bytes = head_bytes;
         rig.start().unwrap();
         rig.create(BOOKS);
         rig
+    }
+
+    /// With an empty disk, and no process.
+    pub fn unused(seed: u64, settings: &[&str]) -> Self {
+        let settings: Vec<_> = settings.iter().map(ToString::to_string).collect();
+        let config = Config::load("", &settings).unwrap();
+        Self { world: World::new(seed), config, node: RefCell::default() }
     }
 
     /// Starts a process, and leaves any other running.
@@ -82,6 +87,11 @@ impl Rig {
         drop(node);
         self.world.release();
         self.start()
+    }
+
+    pub fn kill_and_start(&self) {
+        self.kill();
+        self.start().unwrap();
     }
 
     pub fn lose_power_and_start(&self) {
@@ -141,7 +151,11 @@ impl Rig {
 
     /// The names of the sets on disk.
     pub fn set_files(&self) -> Vec<String> {
-        let files = self.world.files(".set");
+        self.file_names(".set")
+    }
+
+    pub fn file_names(&self, part_of_path: &str) -> Vec<String> {
+        let files = self.world.files(part_of_path);
         files.iter().map(|path| path.file_name().unwrap().display().to_string()).collect()
     }
 }
@@ -195,6 +209,12 @@ impl Client<'_> {
         panic!("no put was refused");
     }
 
+    /// The names of those that its sets have, sorted.
+    pub fn row_files(self) -> Vec<String> {
+        let files = self.status().sets.into_iter().flat_map(|set| set.row_files);
+        BTreeSet::from_iter(files.map(|file| file.name)).into_iter().collect()
+    }
+
     pub fn flush(self) -> Result<()> {
         self.ask(async |collection| collection.flush().await)
     }
@@ -237,7 +257,7 @@ impl Client<'_> {
             let (mut rows, mut scan) = (Vec::new(), scan.clone());
             loop {
                 let end = snapshot.scan(&scan, access, |row, _| {
-                    rows.push((text(row.key), text(&row.body.unwrap())));
+                    rows.push((text(&row.key), text(&row.body.unwrap())));
                     Ok(())
                 })?;
                 scan.continuation = end.continuation;
@@ -296,9 +316,13 @@ pub fn rows(rows: &[(&str, &str)]) -> Vec<Row> {
     rows.iter().map(|&(key, body)| (key.into(), body.into())).collect()
 }
 
-/// Rows in key order, with bodies of `bytes`, which must be at least 6.
+/// Rows in key order, with bodies that do not compress. They have `bytes`, which must be at least 6.
 pub fn numbered(numbers: Range<usize>, bytes: usize) -> Vec<Row> {
-    let row = |number| (format!("k{number:05}"), format!("{number:06}") + &"x".repeat(bytes - 6));
+    let row = |number: usize| {
+        let mut rng = fastrand::Rng::with_seed(number as u64);
+        let noise: String = (6..bytes).map(|_| rng.alphanumeric()).collect();
+        (format!("k{number:05}"), format!("{number:06}{noise}"))
+    };
     numbers.map(row).collect()
 }
 

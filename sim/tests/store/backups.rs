@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, rc::Rc};
 
-use esker_io::{Env, Verb};
+use esker_io::{Env, Lane, Verb};
 use esker_model::{
     BackupOptions, BackupReport, CollectionOptions,
     Durability::{Local, Remote},
@@ -149,14 +149,8 @@ fn a_backup_that_is_being_restored_keeps_its_sets_until_a_later_run() {
     let mut config = cluster.config("alone", &[]);
     config.store = Default::default();
     let alone = cluster.start_with(&config).unwrap();
-    let mut is_armed = true;
-    let (pause, node) = (alone.node.env.clone(), alone.node.clone());
-    cluster.world.hold(move |request| {
-        if request.is(Call::Store(Verb::Get), "/sets/") && std::mem::take(&mut is_armed) {
-            pause.pause_store(true);
-        }
-        false
-    });
+    let node = alone.node.clone();
+    cluster.world.stall(Lane::Bulk);
     alone.node.env.spawn(async move {
         let from = BACKUP.parse().unwrap();
         let restore = Restore { from, original: None, backup: None, at: None, unannounced: false };
@@ -172,7 +166,7 @@ fn a_backup_that_is_being_restored_keeps_its_sets_until_a_later_run() {
         cluster.world.object_urls("backup/collections").len()
     };
     assert_eq!(objects(), 3);
-    alone.node.env.pause_store(false);
+    cluster.world.release();
     cluster.sleep(500);
     assert_eq!((alone.rows(), objects()), (rows([("k", "old")]), 2));
 }

@@ -217,7 +217,7 @@ pub async fn scan(collection: &Collection<Process>, snapshot: &Snapshot) -> Resu
         let (mut rows, mut scan) = (Rows::new(), Scan { limit: 10_000, ..Scan::default() });
         loop {
             let end = snapshot.scan(&scan, access, |row, _| {
-                rows.insert(text(row.key), text(&row.body.unwrap()));
+                rows.insert(text(&row.key), text(&row.body.unwrap()));
                 Ok(())
             })?;
             scan.continuation = end.continuation;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use esker_index::{Access, HashedKey, Read, Run, Stop};
+use esker_index::{Access, Columns, HashedKey, Read, Run, Stop};
 use esker_model::{Timestamp, limits};
 
 use super::{
@@ -34,10 +34,10 @@ impl Copier<'_> {
         runs.extend(in_deltas.iter().map(|run| run as &dyn Run));
         let mut found = Vec::new();
         deletes.spans.walk((&runs, 0), &[], |key, _| {
-            let Some(newest) = state.winner(HashedKey::new(key), at, access)? else {
+            let Some(newest) = state.winner(HashedKey::new(key), at, Columns::All, access)? else {
                 return Ok(true);
             };
-            let prior = Some(Prior::of(state, &newest, false, access)?);
+            let prior = Prior::of(state, &newest, false, access)?;
             let register = Register::of(state, key, prior, arrival.reaped);
             if arrival.apply(register, None, deletes.cover(key), &state.reader)?.version.is_some() {
                 found.push(key.to_vec());

@@ -6,7 +6,9 @@
 
 use std::sync::Arc;
 
-use esker_index::{Access, Chain, Erasure, Erasures, ExtentSet, HashedKey, Read, Run, Source};
+use esker_index::{
+    Access, Chain, Columns, Erasure, Erasures, ExtentSet, HashedKey, Read, Run, Source,
+};
 use esker_io::{Env, Lane};
 use esker_model::{Annotation, COMMIT_NOTE_KEY, CommitNote, KeyRange, Result, Timestamp, Version};
 use esker_nrt::{Delta, VisibleCache};
@@ -103,7 +105,8 @@ impl CopiedLoad {
             {
                 break;
             }
-            let row = runs[run].winner(rank, Timestamp::MAX, Access::Helper)?;
+            let row =
+                runs[run].winner((rank, key), Timestamp::MAX, Columns::All, Access::Helper)?;
             let earlier = Edit::from_staged(&row.expect("a key has a version"))?;
             whole = Some(match whole {
                 Some(later) => later.after(Some(earlier)).map_err(|error| in_key(key, error))?,
@@ -207,18 +210,19 @@ impl Pass {
                 return Ok(false);
             }
             let (run, rank) = holders[0];
-            let newest = runs[run].winner(rank, Timestamp::MAX, access)?;
+            let newest = runs[run].winner((rank, key), Timestamp::MAX, Columns::Body, access)?;
             if newest.is_none_or(|it| it.id.commit_ts <= after) && !erased.contain(key) {
                 return Ok(true);
             }
             let find = |(place, run): (usize, &&dyn Run)| {
                 let rank = run.lower_bound(key, access)?;
-                let is_held = rank < run.key_count() && run.key(rank, access)? == key;
+                let is_held = rank < run.key_count() && run.key(rank, access)?.is(key);
                 Ok(is_held.then_some((place, rank)))
             };
             let holders = staged.iter().enumerate().rev().map(find).filter_map(Read::transpose);
             let right = self.resolve(key, self.load.edit(key, staged, holders)?.as_ref())?;
-            let built = Chain(made).winner(HashedKey::new(key), Timestamp::MAX, access)?;
+            let built =
+                Chain(made).winner(HashedKey::new(key), Timestamp::MAX, Columns::All, access)?;
             if right != built.map(|it| Change::of(&it, true)).transpose()? {
                 rows.push(key, &right.map_or_else(|| self.restate(key), Ok)?);
             }

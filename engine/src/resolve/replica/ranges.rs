@@ -116,10 +116,10 @@ impl Spans {
                 continue;
             }
             let mut keys = KeyMerge::new(runs.iter().copied(), &range, false, Access::Helper)?;
-            while let Some(key) = keys.next_key()? {
+            while let Some((key, holders)) = keys.next_key()? {
                 visited += 1;
                 give_way_at(visited);
-                if key != COMMIT_NOTE_KEY && !visit(key, keys.holders())? {
+                if key != COMMIT_NOTE_KEY && !visit(key, holders)? {
                     return Ok(Some(key.to_vec()));
                 }
             }

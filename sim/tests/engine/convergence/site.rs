@@ -85,7 +85,7 @@ impl Site {
         let read = move |access| {
             let (text, mut rows) = (|it: &[u8]| String::from_utf8(it.into()).unwrap(), Rows::new());
             snapshot.scan(&Scan { limit: 100, ..Scan::default() }, access, |row, _| {
-                rows.insert(text(row.key), (text(&row.body.unwrap()), row.expires_at));
+                rows.insert(text(&row.key), (text(&row.body.unwrap()), row.expires_at));
                 Ok(())
             })?;
             assert_eq!(snapshot.count(&Default::default(), None, access)?, rows.len() as u64);

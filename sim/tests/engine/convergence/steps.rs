@@ -54,7 +54,9 @@ impl Step {
     }
 
     fn any(rng: &mut Rng) -> Self {
-        let (plain, members) = (Self::plain(rng), [rng.char('p'..='s')]);
+        // With the long member, changes to a set are stored as partial versions.
+        let (plain, letter) = (Self::plain(rng), rng.char('p'..='s'));
+        let members = [letter.to_string().repeat(if letter == 's' { 3000 } else { 1 })];
         // Most keys are mostly used as one kind, or nearly every batch would be refused.
         let is_counter = (plain.key < "d") != (rng.u8(..10) == 0);
         let (kind, text) = match (rng.u8(..20), is_counter) {

@@ -1,0 +1,158 @@
+//! Writes a new set's keys, and the tables about its versions.
+
+use std::sync::Arc;
+
+use esker_model::{COMMIT_NOTE_KEY, Timestamp, pace::give_way_at};
+use zerocopy::IntoBytes;
+
+use super::{
+    order::{DROPPED, Order},
+    rows::RowMover,
+};
+use crate::{
+    Access, Columns, Erasure, HashedKey, Read, Supersessions, Workspace,
+    file::Sink,
+    packed::Table,
+    scratch::Scratch,
+    segment::ALIGNMENT,
+    set::{
+        contents::{COMMIT_SAMPLE_SPACING, Contents},
+        filter::{self, Bucket},
+        key_block::{self, BLOCK_KEYS},
+        key_table::{KeyTable, Slot},
+        record,
+    },
+    simd::prefetch,
+};
+
+pub struct Tables<'a> {
+    pub order: &'a Order,
+    pub rows: &'a RowMover,
+    pub workspace: &'a Arc<dyn Workspace>,
+}
+
+impl Tables<'_> {
+    /// Gives contents that have no segments yet.
+    pub fn write(&self, supersessions: &mut Supersessions, out: &mut impl Sink) -> Read<Contents> {
+        let Self { order, workspace, .. } = *self;
+        let (key_blocks, key_filter, key_table) = self.write_keys(out)?;
+        let records = Table::write(out, self.records())?;
+
+        let (mut expiries, mut tombstones) = (Scratch::new(workspace), Scratch::new(workspace));
+        for version in order.versions(order.ordinals()) {
+            let (head, ordinal) = (version.head()?, u64::from(version.ordinal));
+            if head.is_tombstone {
+                tombstones.push([ordinal])?;
+            } else if head.expires_at != Timestamp::MAX {
+                expiries.push([head.expires_at.0, ordinal])?;
+            }
+        }
+        expiries.sort_unstable();
+        supersessions.0.sort_unstable();
+        let commits = self.commit_order()?;
+        let samples = commits.iter().step_by(COMMIT_SAMPLE_SPACING).map(|&ordinal| {
+            let id = order.get(ordinal).head()?.id;
+            Ok([id.commit_ts.0, id.position.into()])
+        });
+        Ok(Contents {
+            key_count: order.key_count,
+            row_files: self.rows.placement.row_files.clone(),
+            key_blocks,
+            key_filter,
+            key_table,
+            records,
+            commits: Table::write(out, commits.iter().map(|&ordinal| Ok([ordinal.into()])))?,
+            commit_samples: Table::write(out, samples)?,
+            supersessions: Table::write(out, supersessions.0.iter().copied().map(Ok))?,
+            expiries: Table::write(out, expiries.iter().copied().map(Ok))?,
+            tombstones: Table::write(out, tombstones.iter().copied().map(Ok))?,
+            erasures: Table::write(out, self.erasing_commit_notes()?.into_iter().map(Ok))?,
+            segments: Vec::new(),
+        })
+    }
+
+    /// Gives the table of their blocks, and where the filter and the key table start.
+    fn write_keys(&self, out: &mut impl Sink) -> Read<(Table<1>, usize, usize)> {
+        let (count, table) = (self.order.key_count, KeyTable::of(self.order.key_count));
+        let mut buckets =
+            Scratch::<Bucket>::zeroed(self.workspace, filter::bucket_count(count as usize))?;
+        let mut slots = Scratch::<Slot>::zeroed(self.workspace, table.slot_count)?;
+        let (buckets, slots, mut starts) =
+            (&mut *buckets, &mut *slots, Scratch::new(self.workspace));
+        let (mut keys, mut hashes, mut block) =
+            (vec![Vec::new(); BLOCK_KEYS], Vec::new(), Vec::new());
+        for first in (0..count).step_by(BLOCK_KEYS) {
+            hashes.clear();
+            for (version, key) in self.order.versions(first..count).take(BLOCK_KEYS).zip(&mut keys)
+            {
+                key.clear();
+                version.source.key_at(version.origin.ordinal, Access::Helper)?.append_to(key);
+                let hash = *hashes.push_mut(HashedKey::new(key).hash);
+                prefetch(&buckets[filter::bucket_of(hash, buckets.len())..][..1]);
+                prefetch(&slots[filter::bucket_of(hash, slots.len())..][..1]);
+            }
+            block.clear();
+            key_block::encode(&keys[..hashes.len()], &mut block);
+            starts.push([out.offset() as u64])?;
+            out.put(&block)?;
+            for (rank, &hash) in (first..).zip(&hashes) {
+                filter::insert(buckets, hash);
+                table.insert(slots, hash, rank);
+            }
+        }
+        starts.push([out.offset() as u64])?;
+        let blocks = Table::write(out, starts.iter().copied().map(Ok))?;
+        let filter_at = out.align(ALIGNMENT)?;
+        out.put(buckets.as_bytes())?;
+        let table_at = out.offset();
+        out.put(slots.as_bytes())?;
+        Ok((blocks, filter_at, table_at))
+    }
+
+    fn records(&self) -> impl Iterator<Item = Read<[u64; record::COLUMNS]>> + Clone {
+        let mut moved = self.rows.moved.iter().peekable();
+        self.order.versions(self.order.ordinals()).map(move |version| {
+            let location = match moved.next_if(|it| it.ordinal == u64::from(version.ordinal)) {
+                Some(moved) => moved.location,
+                None => self.rows.placement.kept(version)?.unwrap_or_default(),
+            };
+            Ok(record::encode(version.head()?, version.origin.link, location))
+        })
+    }
+
+    /// The inputs' windows are in order, so their commit orders need only be joined end to end.
+    fn commit_order(&self) -> Read<Scratch<u32>> {
+        let mut ordinals = Scratch::with_capacity(self.workspace, self.order.origins.len())?;
+        for (input, renumbered) in self.order.inputs.iter().zip(&self.order.renumbered) {
+            let renumbered = &**renumbered;
+            for index in 0..input.source.version_count() {
+                give_way_at(index as usize);
+                match renumbered[input.source.committed(index)? as usize] {
+                    DROPPED => {}
+                    ordinal => ordinals.push(ordinal)?,
+                }
+            }
+        }
+        Ok(ordinals)
+    }
+
+    /// Commit notes have the lowest key of all.
+    fn erasing_commit_notes(&self) -> Read<Vec<[u64; 1]>> {
+        let (order, mut erasing) = (self.order, Vec::new());
+        let past = order.versions(order.key_count..order.ordinals().end);
+        let of_first_key = order
+            .versions(0..order.key_count.min(1))
+            .chain(past.take_while(|it| it.origin.link == 0));
+        for version in of_first_key {
+            if !version.source.key_at(version.origin.ordinal, Access::Helper)?.is(COMMIT_NOTE_KEY) {
+                break;
+            }
+            let note =
+                version.source.version_at(version.origin.ordinal, Columns::Body, Access::Helper)?;
+            if !Erasure::of(&note)?.is_empty() {
+                erasing.push([version.ordinal.into()]);
+            }
+        }
+        Ok(erasing)
+    }
+}

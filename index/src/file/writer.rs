@@ -1,0 +1,92 @@
+//! Writes a file from front to back, checksums its blocks, and ends it with the footer.
+
+use std::{io::Write, sync::Arc};
+
+use esker_model::{Result, pace::give_way};
+
+use super::end::{BLOCK_BYTES, End, MAGIC, block_checksum};
+use crate::{Window, Workspace, scratch::Scratch};
+
+const WRITE_BYTES: usize = 128 << 10;
+
+/// Where an index is written: a file, or memory.
+pub trait Sink {
+    fn offset(&self) -> usize;
+
+    fn put(&mut self, bytes: &[u8]) -> Result<()>;
+
+    /// Gives the offset that it has come to.
+    fn align(&mut self, alignment: usize) -> Result<usize> {
+        let offset = self.offset().next_multiple_of(alignment);
+        self.put(&[0; 64][..offset - self.offset()]).map(|()| offset)
+    }
+}
+
+impl Sink for Scratch<u8> {
+    fn offset(&self) -> usize {
+        self.len()
+    }
+
+    #[inline]
+    fn put(&mut self, bytes: &[u8]) -> Result<()> {
+        self.extend(bytes)
+    }
+}
+
+pub struct FileWriter<'a> {
+    out: &'a mut dyn Write,
+    salt: u64,
+    written_bytes: usize,
+    /// What follows those.
+    pending: Vec<u8>,
+    checksums: Scratch<u8>,
+}
+
+impl<'a> FileWriter<'a> {
+    pub fn new(out: &'a mut dyn Write, salt: u64, workspace: &Arc<dyn Workspace>) -> Self {
+        let (pending, checksums) = (MAGIC.to_vec(), Scratch::new(workspace));
+        Self { out, salt, written_bytes: 0, pending, checksums }
+    }
+
+    /// Gives the file's length.
+    pub fn finish(mut self, window: Window, contents: Vec<u8>) -> Result<u64> {
+        self.write_out(self.pending.len())?;
+        let end = End { window, checked_bytes: self.written_bytes, contents }.encode(self.salt);
+        self.checksums.extend(&end)?;
+        self.out.write_all(&self.checksums)?;
+        Ok((self.written_bytes + self.checksums.len()) as u64)
+    }
+
+    fn write_out(&mut self, bytes: usize) -> Result<()> {
+        let blocks = self.pending[..bytes].chunks(BLOCK_BYTES);
+        for (number, block) in (self.written_bytes / BLOCK_BYTES..).zip(blocks) {
+            self.checksums.extend(&block_checksum(self.salt, number, block))?;
+        }
+        self.out.write_all(&self.pending[..bytes])?;
+        self.pending.drain(..bytes);
+        self.written_bytes += bytes;
+        Ok(())
+    }
+}
+
+impl Sink for FileWriter<'_> {
+    #[inline]
+    fn offset(&self) -> usize {
+        self.written_bytes + self.pending.len()
+    }
+
+    #[inline]
+    fn put(&mut self, bytes: &[u8]) -> Result<()> {
+        for piece in bytes.chunks(WRITE_BYTES) {
+            let blocks = self.pending.len() / BLOCK_BYTES;
+            self.pending.extend_from_slice(piece);
+            if self.pending.len() / BLOCK_BYTES > blocks {
+                give_way();
+            }
+            if self.pending.len() >= WRITE_BYTES {
+                self.write_out(self.pending.len() / BLOCK_BYTES * BLOCK_BYTES)?;
+            }
+        }
+        Ok(())
+    }
+}

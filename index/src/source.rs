@@ -1,0 +1,44 @@
+//! What a set can be built from.
+
+use crate::{
+    Documents, Head, IndexId, Read, Run, Segment, Window,
+    rows::{Location, RowFileEntry},
+};
+
+/// A run whose versions have dense ordinals. For helper threads.
+pub trait Source: Run + Documents + Send + Sync {
+    fn window(&self) -> Window;
+
+    fn version_count(&self) -> u32;
+
+    /// Calls `visit` with the ordinal of each of the key's versions, newest first.
+    fn ordinals(&self, rank: u32, visit: &mut dyn FnMut(u32) -> Read<()>) -> Read<()>;
+
+    fn head(&self, ordinal: u32) -> Read<Head>;
+
+    /// The ordinal of the version at `index` in commit order.
+    fn committed(&self, index: u32) -> Read<u32>;
+
+    /// A hint that the version at `near` is about to be read, and a little later that at `far`.
+    fn prefetch(&self, _near: u32, _far: u32) {}
+
+    /// Those that a new set may take over as they are.
+    fn row_files(&self) -> &[RowFileEntry] {
+        &[]
+    }
+
+    /// Where the version's content is, if that is in one of the row files.
+    fn location(&self, _ordinal: u32) -> Read<Option<Location>> {
+        Ok(None)
+    }
+
+    /// Those that make up an index of all its versions. `None` if it has no indexes.
+    fn segments(&self, _index: IndexId) -> Option<Vec<Segment<'_>>> {
+        None
+    }
+
+    /// Whether those number the versions by their places in commit order, as a delta's do.
+    fn is_indexed_in_commit_order(&self) -> bool {
+        false
+    }
+}
