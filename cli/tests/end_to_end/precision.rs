@@ -66,7 +66,9 @@ fn narrow_vectors_take_a_half_and_a_quarter_of_the_disk() {
     let [exact, half, quarter] = ["f32", "f16", "int8"].map(|precision| {
         let daemon = Daemon::with_schema("", &format!("--vector 256:cosine:{precision}"));
         let vector = |n: u32| Vec::from_iter((0..256).map(|at| f64::from(n * 256 + at).sin()));
-        daemon.commit((0..100).map(|n| json!({"put": n.to_string(), "value": {}, "vector": vector(n)})));
+        daemon.commit(
+            (0..100).map(|n| json!({"put": n.to_string(), "value": {}, "vector": vector(n)})),
+        );
         daemon.collection("c").flush().unwrap().sets[0].bytes
     });
     // Beside the numbers, each block has a checksum and each vector of int8 a scale.

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use esker_model::{CollectionOptions, Field, FieldKind, Action, Author, Expiry, KeyRange, Op, Provenance, Result, Timestamp};
+use esker_model::{
+    Action, Author, CollectionOptions, Expiry, Field, FieldKind, KeyRange, Op, Provenance, Result,
+    Timestamp,
+};
 use fastrand::Rng;
 use serde_json::json;
 

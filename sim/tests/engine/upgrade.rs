@@ -90,7 +90,11 @@ fn its_progress_is_shown_while_it_lasts() {
     let refusal = rig.client(NAME).open().err().unwrap();
     assert!(refusal.message().contains("still being upgraded, and 0% is done"), "{refusal}");
     let progress = rig.node().host.upgrades();
-    assert!(progress.iter().any(|it| it.collection.alias() == NAME.parse().unwrap() && it.total_bytes > 0));
+    assert!(
+        progress
+            .iter()
+            .any(|it| it.collection.alias() == NAME.parse().unwrap() && it.total_bytes > 0)
+    );
     rig.world.release();
     rig.client(NAME).open().unwrap();
     rig.sleep(1000);
