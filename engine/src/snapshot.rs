@@ -70,7 +70,9 @@ impl Snapshot {
 
     pub fn count(&self, range: &KeyRange, filter: Option<&Filter>, access: Access) -> Read<u64> {
         range.check_limits()?;
-        if filter.is_none() && !self.state.deltas.iter().any(|delta| delta.has_erasures(self.at)) {
+        if filter.is_none()
+            && !self.state.deltas.iter().any(|delta| delta.has_range_tombstones(self.at))
+        {
             return self.state.count(range, self.at, access);
         }
         search::with_matches(&self.state, self.at, (range, filter, false), access, |it| {

@@ -46,7 +46,8 @@ pub async fn upgrade_sets<E: Env>(context: &Context<E>, keeper: &CatalogKeeper<E
             keeper.files.delete(old.files()).await;
             progress.done_bytes += old.stored_bytes();
         }
-        Result::<()>::Ok(tracing::info!(%collection, "upgraded its sets"))
+        tracing::info!(%collection, "upgraded its sets");
+        Result::<()>::Ok(())
     };
     let upgraded = upgraded.await;
     lock(upgrades).remove(&context.info.id);

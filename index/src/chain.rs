@@ -49,9 +49,9 @@ impl<'a> Chain<'a> {
     }
 
     /// Whether a range tombstone above `commit_ts`, and at or below `snapshot`, covers the key.
-    pub fn erases(self, key: &[u8], commit_ts: Timestamp, snapshot: Timestamp) -> bool {
+    pub fn range_hides(self, key: &[u8], commit_ts: Timestamp, snapshot: Timestamp) -> bool {
         let mut later = self.0.iter().rev().take_while(|set| set.window().last > commit_ts);
-        later.any(|set| set.erasures().hides(key, commit_ts, snapshot))
+        later.any(|set| set.range_tombstones().hides(key, commit_ts, snapshot))
     }
 
     /// The records for a set of a bulk commit that will follow this chain.

@@ -2,7 +2,7 @@
 //!
 //! | A version at or below the horizon that is | is                                              |
 //! |-------------------------------------------|-------------------------------------------------|
-//! | a put, superseded or erased at the horizon| dropped                                         |
+//! | a put, superseded or deleted at horizon | dropped                                         |
 //! | a put, expired at the horizon             | made a tombstone, and then treated as one       |
 //! | a tombstone                               | dropped, after its grace period, when no set    |
 //! |                                           | older than the merge holds its key              |
@@ -18,7 +18,7 @@ use esker_model::{Annotation, COMMIT_NOTE_KEY, CommitNote, Note, Timestamp};
 use fixedbitset::FixedBitSet;
 
 use crate::{
-    Access, Chain, Columns, Documents, Erasure, ExtentSet, HashedKey, Read, Run, Source,
+    Access, Chain, Columns, Documents, ExtentSet, HashedKey, RangeTombstone, Read, Run, Source,
     visibility::has_happened,
 };
 
@@ -145,7 +145,7 @@ impl Sweep {
                 let key = HashedKey::new(&last_key);
                 if let Some(winner) = chain.winner(key, self.horizon, Columns::Body, access)?
                     && let Some(note) = Note::if_partial(&winner)?
-                    && !chain.erases(key.bytes, winner.id.commit_ts, self.horizon)
+                    && !chain.range_hides(key.bytes, winner.id.commit_ts, self.horizon)
                 {
                     let commit_ts = winner.id.commit_ts;
                     let is_over = has_happened(winner.expires_at, self.horizon)
@@ -196,12 +196,12 @@ impl Sweep {
             return Ok(None);
         }
         if commit_note.author.is_some()
-            && commit_note.erased.is_empty()
+            && commit_note.deleted_ranges.is_empty()
             && all.has_load(commit_ts)?
         {
             return Ok(None);
         }
-        for Erasure { range, .. } in Erasure::of(&version)? {
+        for RangeTombstone { range, .. } in RangeTombstone::of(&version)? {
             for set in older.0 {
                 if !set.ranks(&range, Access::Helper)?.is_empty() {
                     return Ok(None);
@@ -209,7 +209,7 @@ impl Sweep {
             }
         }
         let clock = commit_note.author.map_or(commit_ts, |author| author.clock);
-        Ok(Some(if commit_note.erased.is_empty() { Timestamp::ZERO } else { clock }))
+        Ok(Some(if commit_note.deleted_ranges.is_empty() { Timestamp::ZERO } else { clock }))
     }
 }
 

@@ -17,7 +17,7 @@
 //! - `file`: an immutable file of checksummed blocks.
 //! - `packed`: tables of numbers in as few bits as they need.
 //! - `key_merge`: the keys of several runs in order.
-//! - `erasure`: range tombstones.
+//! - `range_tombstone`: range tombstones.
 //! - `rows`: bodies and vectors, as row files hold them.
 //! - `segment`: one search index over a range of rows.
 //! - `source`: what a set can be built from.
@@ -38,7 +38,6 @@ mod build;
 mod bulk;
 mod chain;
 mod cost;
-mod erasure;
 mod file;
 pub mod format1;
 mod garbage;
@@ -48,6 +47,7 @@ mod layout;
 mod metadata;
 mod packed;
 mod policy;
+mod range_tombstone;
 pub mod row;
 mod rows;
 mod run;
@@ -65,12 +65,12 @@ pub use build::{Input, Recipe, RowPolicy, SetSummary, SetWriter, index_documents
 pub use bulk::{FIRST_BULK_POSITION, Stretch};
 pub use chain::Chain;
 pub use cost::{Meter, Work};
-pub use erasure::{Erasure, Erasures};
 pub use file::{FORMAT, SealedFile, copy_verified};
 pub use garbage::{Garbage, Sweep};
 pub use key::{HashedKey, SplitKey};
 pub use key_merge::KeyMerge;
 pub use policy::MergePolicy;
+pub use range_tombstone::{RangeTombstone, RangeTombstones};
 pub use rows::cache_bodies;
 pub use run::{Columns, Documents, Head, Run, Supersession, Window};
 pub use scratch::{Heap, Memory, Workspace};

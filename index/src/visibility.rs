@@ -16,15 +16,15 @@
 
 use esker_model::{Timestamp, Version};
 
-/// The whole rule, for a key's winner at `snapshot`. `is_erased` says whether any range tombstone
-/// [`erases`] it.
+/// The whole rule, for a key's winner at `snapshot`. `is_covered` says whether any range tombstone
+/// [`range_hides`] it.
 #[inline]
 pub fn is_visible(
     winner: &Version<'_>,
     snapshot: Timestamp,
-    is_erased: impl FnOnce() -> bool,
+    is_covered: impl FnOnce() -> bool,
 ) -> bool {
-    is_unexpired_put(winner, snapshot) && !is_erased()
+    is_unexpired_put(winner, snapshot) && !is_covered()
 }
 
 /// For a commit, a supersession, an expiry or a range tombstone.
@@ -45,8 +45,8 @@ pub fn hidden_from(version: &Version<'_>) -> Timestamp {
     if version.body.is_some() { version.expires_at } else { Timestamp::ZERO }
 }
 
-/// Clause 5, for a range tombstone of `erased_at` that covers the key of a version of `commit_ts`.
+/// Clause 5, for a range tombstone of `deleted_at` that covers the key of a version of `commit_ts`.
 #[inline]
-pub fn erases(erased_at: Timestamp, commit_ts: Timestamp, snapshot: Timestamp) -> bool {
-    commit_ts < erased_at && has_happened(erased_at, snapshot)
+pub fn range_hides(deleted_at: Timestamp, commit_ts: Timestamp, snapshot: Timestamp) -> bool {
+    commit_ts < deleted_at && has_happened(deleted_at, snapshot)
 }

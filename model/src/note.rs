@@ -96,7 +96,7 @@ pub struct CrdtNote {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct CommitNote {
     /// Range tombstones. They hide versions of earlier commits, and none of this one.
-    pub erased: Vec<KeyRange>,
+    pub deleted_ranges: Vec<KeyRange>,
     /// Alone, it is the author of a bulk load at this commit, whose rows name none.
     pub author: Option<Author>,
     /// Replicated revisions that came too late to win, and so are history alone.

@@ -33,7 +33,7 @@ struct Layers {
     sets: Vec<Arc<ExtentSet>>,
     deltas: Vec<Arc<Delta>>,
     versions: Vec<Version<'static>>,
-    erasures: Vec<(Timestamp, KeyRange)>,
+    range_tombstones: Vec<(Timestamp, KeyRange)>,
 }
 
 fn any_range(rng: &mut Rng) -> KeyRange {
@@ -47,11 +47,14 @@ impl Layers {
         for commit_ts in commits.map(Timestamp) {
             let id = |position| VersionId { commit_ts, position };
             if rng.u8(..12) == 0 {
-                let erased = any_range(rng);
-                let note = CommitNote { erased: vec![erased.clone()], ..Default::default() };
+                let deleted_ranges = any_range(rng);
+                let note = CommitNote {
+                    deleted_ranges: vec![deleted_ranges.clone()],
+                    ..Default::default()
+                };
                 let note = note.encode().map(Into::into);
                 writer.append(&Version { note, ..Version::tombstone(id(0), COMMIT_NOTE_KEY) });
-                self.erasures.push((commit_ts, erased));
+                self.range_tombstones.push((commit_ts, deleted_ranges));
             }
             let keys: BTreeSet<_> = (0..3).map(|_| rng.usize(..KEYS.len())).collect();
             for (position, key) in (1..).zip(keys) {
@@ -82,9 +85,10 @@ impl Layers {
         self.sets.push(Arc::new(set.unwrap()));
     }
 
-    fn is_erased(&self, version: &Version<'_>, snapshot: Timestamp) -> bool {
-        self.erasures.iter().any(|(at, range)| {
-            range.contains(&version.key) && visibility::erases(*at, version.id.commit_ts, snapshot)
+    fn is_covered(&self, version: &Version<'_>, snapshot: Timestamp) -> bool {
+        self.range_tombstones.iter().any(|(at, range)| {
+            range.contains(&version.key)
+                && visibility::range_hides(*at, version.id.commit_ts, snapshot)
         })
     }
 
@@ -94,7 +98,7 @@ impl Layers {
         };
         let winners = KEYS.chunks(1).filter(|key| range.contains(key)).filter_map(winner);
         let is_visible = |it: &&Version<'_>| {
-            visibility::is_visible(it, snapshot, || self.is_erased(it, snapshot))
+            visibility::is_visible(it, snapshot, || self.is_covered(it, snapshot))
         };
         winners.filter(is_visible).map(|it| it.id).collect()
     }
@@ -116,7 +120,7 @@ impl Layers {
 
     /// `None` if a delta has a range tombstone by then, which only bitmaps can apply.
     fn count(&self, range: &KeyRange, snapshot: Timestamp) -> Option<u64> {
-        if self.deltas.iter().any(|delta| delta.has_erasures(snapshot)) {
+        if self.deltas.iter().any(|delta| delta.has_range_tombstones(snapshot)) {
             return None;
         }
         let chain = Chain(&self.sets);
@@ -126,7 +130,7 @@ impl Layers {
                 let mut deltas = self.deltas[..index].iter().rev();
                 let newest = deltas.find_map(|it| it.winner(key, Timestamp::MAX));
                 let newest = newest.or(chain.winner(key, Timestamp::MAX, Columns::Body, ACCESS)?);
-                let newest = newest.filter(|it| !self.is_erased(it, snapshot));
+                let newest = newest.filter(|it| !self.is_covered(it, snapshot));
                 Ok(newest.map_or(Timestamp::ZERO, |it| visibility::hidden_from(&it)))
             };
             total = total

@@ -84,20 +84,23 @@ fn changes_of(
 ) -> Read<(Option<Author>, Vec<Change>)> {
     let (state, key, VersionId { commit_ts, position }) = (log.state, &*version.key, version.id);
     if key == COMMIT_NOTE_KEY {
-        let CommitNote { erased, author, .. } = CommitNote::decode(version.note.as_deref())?;
-        let ranges = erased.into_iter().map(|erased| erased.intersection(range.clone()));
+        let CommitNote { deleted_ranges, author, .. } =
+            CommitNote::decode(version.note.as_deref())?;
+        let ranges = deleted_ranges
+            .into_iter()
+            .map(|deleted_ranges| deleted_ranges.intersection(range.clone()));
         return Ok((author, ranges.filter(|it| !it.is_empty()).map(Change::DeleteRange).collect()));
     }
     let Note { author, crdt, is_restated, lives, .. } = Note::decode(version.note.as_deref())?;
-    let is_erased = || state.erases(&key, commit_ts.previous(), commit_ts);
+    let is_covered = || state.range_hides(key, commit_ts.previous(), commit_ts);
     // Only a copied load has rows with authors, and only that is amended.
     let is_amended = || -> Read<bool> {
         Ok(position >= FIRST_BULK_POSITION
             && author.is_some()
-            && (state.winner(HashedKey::new(&key), commit_ts, Columns::Body, log.access)?)
+            && (state.winner(HashedKey::new(key), commit_ts, Columns::Body, log.access)?)
                 .is_some_and(|last| last.id > version.id))
     };
-    if !range.contains(&key) || is_restated && !is_erased() || is_amended()? {
+    if !range.contains(key) || is_restated && !is_covered() || is_amended()? {
         return Ok((author, Vec::new()));
     }
     let Some(CrdtNote { state: whole, delta, restarts, .. }) = crdt else {
@@ -113,7 +116,7 @@ fn changes_of(
             let own = author.clone().unwrap_or_else(|| state.own_author(commit_ts));
             // A change that names no life begins one, after any delete of its own commit.
             let is_implied = birth.by == own
-                && birth.after.as_ref().is_none_or(|it| *it == own && (restarts || is_erased()));
+                && birth.after.as_ref().is_none_or(|it| *it == own && (restarts || is_covered()));
             let expires_at = expiry.filter(|(by, _)| *by == own || birth.by > own).map(|it| it.1);
             (whole, (!is_implied).then_some(birth), expires_at)
         }

@@ -17,9 +17,9 @@ pub fn differences(
     let (Log { state, access, .. }, early, late) = (log, from.min(to), from.max(to));
     access.allow(Work::Unbounded)?;
     let sets = state.chain().up_to(late).0;
-    let erasures = || sets.iter().flat_map(|set| set.erasures().iter());
-    let is_erased = erasures().any(|it| it.at > early)
-        || state.deltas.iter().any(|delta| delta.has_erasures(late));
+    let range_tombstones = || sets.iter().flat_map(|set| set.range_tombstones().iter());
+    let is_covered = range_tombstones().any(|it| it.at > early)
+        || state.deltas.iter().any(|delta| delta.has_range_tombstones(late));
 
     let mut in_deltas = Vec::new();
     for delta in state.deltas_up_to(late) {
@@ -27,7 +27,7 @@ pub fn differences(
     }
     let mut runs: Vec<_> = in_deltas.iter().map(|run| run as &dyn Run).collect();
     for set in sets {
-        if is_erased || changes_between(set, early, late)? {
+        if is_covered || changes_between(set, early, late)? {
             runs.push(&**set);
         }
     }

@@ -133,10 +133,10 @@ impl Timeline for LogWindow<'_> {
         let start = self.start(listing);
         // A source clock leaves a commit note at every advance, and has neither authors nor losers.
         if self.clock == Clock::Source {
-            for erasure in self.log.erasures_over(key, start.whole_before()) {
+            for tombstone in self.log.range_tombstones_over(key, start.whole_before()) {
                 listing.offer(
-                    Place::in_log(0, VersionId::first_of(erasure.at)),
-                    Shape::marker(erasure.at, erasure.range),
+                    Place::in_log(0, VersionId::first_of(tombstone.at)),
+                    Shape::marker(tombstone.at, tombstone.range),
                 );
             }
             return Ok(());

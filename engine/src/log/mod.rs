@@ -10,7 +10,7 @@ mod history;
 mod place;
 mod revision;
 
-use esker_index::{Access, Columns, Erasure, HashedKey, Read, Source};
+use esker_index::{Access, Columns, HashedKey, RangeTombstone, Read, Source};
 use esker_model::{Timestamp, Version, VersionId};
 
 pub use self::{
@@ -63,11 +63,11 @@ impl<'a> Log<'a> {
     }
 
     /// The range tombstones above `after` that cover the key: one for each commit, oldest first.
-    pub fn erasures_over(self, key: &[u8], after: Timestamp) -> Vec<Erasure> {
-        let mut found = self.state.erasures_over(key, after);
-        found.retain(|erasure| erasure.at <= self.through);
+    pub fn range_tombstones_over(self, key: &[u8], after: Timestamp) -> Vec<RangeTombstone> {
+        let mut found = self.state.range_tombstones_over(key, after);
+        found.retain(|tombstone| tombstone.at <= self.through);
         found.sort_by(|a, b| (a.at, &a.range.start).cmp(&(b.at, &b.range.start)));
-        found.dedup_by_key(|erasure| erasure.at);
+        found.dedup_by_key(|tombstone| tombstone.at);
         found
     }
 

@@ -39,11 +39,11 @@ impl Shape {
             visit(Subject::Key(&version.key), version.id, self.revision(version)?);
             return Ok(());
         }
-        let CommitNote { mut erased, author, losers, .. } =
+        let CommitNote { mut deleted_ranges, author, losers, .. } =
             CommitNote::decode(version.note.as_deref())?;
         let author = self.foreign(author);
-        erased.sort_by(|a, b| a.start.cmp(&b.start));
-        for (position, range) in (0..).zip(erased) {
+        deleted_ranges.sort_by(|a, b| a.start.cmp(&b.start));
+        for (position, range) in (0..).zip(deleted_ranges) {
             let marker = Revision { author: author.clone(), ..Self::marker(commit_ts, range) };
             visit(Subject::Range, VersionId { commit_ts, position }, marker);
         }

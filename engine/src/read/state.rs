@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use esker_index::{
-    Access, Chain, Columns, Erasure, ExtentSet, HashedKey, Read, Source, visibility,
+    Access, Chain, Columns, ExtentSet, HashedKey, RangeTombstone, Read, Source, visibility,
 };
 use esker_model::{Author, CollectionId, FieldReader, KeyRange, Timestamp, Version};
 use esker_nrt::{Delta, VisibleCache};
@@ -24,7 +24,7 @@ pub struct ReadState {
     pub sets: Vec<Arc<ExtentSet>>,
     pub published: usize,
     /// Whether any set has a range tombstone.
-    pub sets_erase: bool,
+    pub sets_delete_ranges: bool,
     /// Oldest first, and newer than every set. The last one still grows, above the frontier.
     pub deltas: Vec<Arc<Delta>>,
     pub visible: VisibleCache,
@@ -58,24 +58,26 @@ impl ReadState {
 
     /// Whether a range tombstone above `commit_ts`, and at or below `snapshot`, covers the key.
     #[inline]
-    pub fn erases(&self, key: &[u8], commit_ts: Timestamp, snapshot: Timestamp) -> bool {
-        self.deltas.iter().any(|delta| delta.erases(key, commit_ts, snapshot))
-            || (self.sets_erase && self.chain().erases(key, commit_ts, snapshot))
+    pub fn range_hides(&self, key: &[u8], commit_ts: Timestamp, snapshot: Timestamp) -> bool {
+        self.deltas.iter().any(|delta| delta.range_hides(key, commit_ts, snapshot))
+            || (self.sets_delete_ranges && self.chain().range_hides(key, commit_ts, snapshot))
     }
 
     /// The range tombstones above `commit_ts` that cover the key, in no order.
-    pub fn erasures_over(&self, key: &[u8], commit_ts: Timestamp) -> Vec<Erasure> {
-        let in_sets = self.sets.iter().flat_map(|set| set.erasures().over(key, commit_ts));
-        in_sets.chain(self.deltas.iter().flat_map(|it| it.erasures_over(key, commit_ts))).collect()
+    pub fn range_tombstones_over(&self, key: &[u8], commit_ts: Timestamp) -> Vec<RangeTombstone> {
+        let in_sets = self.sets.iter().flat_map(|set| set.range_tombstones().over(key, commit_ts));
+        in_sets
+            .chain(self.deltas.iter().flat_map(|it| it.range_tombstones_over(key, commit_ts)))
+            .collect()
     }
 
     /// The latest author among those.
-    pub fn last_eraser(&self, key: &[u8], commit_ts: Timestamp) -> Option<Author> {
-        if !self.erases(key, commit_ts, Timestamp::MAX) {
+    pub fn last_range_deleter(&self, key: &[u8], commit_ts: Timestamp) -> Option<Author> {
+        if !self.range_hides(key, commit_ts, Timestamp::MAX) {
             return None;
         }
-        let erasures = self.erasures_over(key, commit_ts).into_iter();
-        erasures.map(|it| it.author.unwrap_or_else(|| self.own_author(it.at))).max()
+        let range_tombstones = self.range_tombstones_over(key, commit_ts).into_iter();
+        range_tombstones.map(|it| it.author.unwrap_or_else(|| self.own_author(it.at))).max()
     }
 
     /// Of a commit that names none.
@@ -86,8 +88,8 @@ impl ReadState {
     /// Whether a key's winner at `snapshot` is [visible](visibility).
     #[inline]
     pub fn shows(&self, winner: &Version<'_>, snapshot: Timestamp) -> bool {
-        let is_erased = || self.erases(&winner.key, winner.id.commit_ts, snapshot);
-        visibility::is_visible(winner, snapshot, is_erased)
+        let is_covered = || self.range_hides(&winner.key, winner.id.commit_ts, snapshot);
+        visibility::is_visible(winner, snapshot, is_covered)
     }
 
     /// The key's highest version at or below `snapshot`, visible or not.
@@ -109,7 +111,8 @@ impl ReadState {
             let older = |key: HashedKey<'_>| {
                 let newest =
                     self.winner_below(index, key, Timestamp::MAX, Columns::Body, access)?;
-                let newest = newest.filter(|it| !self.erases(&it.key, it.id.commit_ts, snapshot));
+                let newest =
+                    newest.filter(|it| !self.range_hides(&it.key, it.id.commit_ts, snapshot));
                 Ok(newest.map_or(Timestamp::ZERO, |version| visibility::hidden_from(&version)))
             };
             total = total.strict_add_signed(delta.count_change(range, snapshot, access, &older)?);

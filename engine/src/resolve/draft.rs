@@ -81,16 +81,16 @@ impl Draft {
 
     /// What the draft makes of the key, if it touches it.
     pub fn get(&self, key: &[u8]) -> Option<Cow<'_, Change>> {
-        let erased = || self.erases(key).then(|| Cow::Owned(Change::delete()));
-        self.changes.get(key).map(Cow::Borrowed).or_else(erased)
+        let deleted_ranges = || self.range_hides(key).then(|| Cow::Owned(Change::delete()));
+        self.changes.get(key).map(Cow::Borrowed).or_else(deleted_ranges)
     }
 
     pub fn change_mut(&mut self, key: &[u8]) -> Option<&mut Change> {
         self.changes.get_mut(key)
     }
 
-    pub fn erases(&self, key: &[u8]) -> bool {
-        self.commit_note.erased.iter().any(|range| range.contains(key))
+    pub fn range_hides(&self, key: &[u8]) -> bool {
+        self.commit_note.deleted_ranges.iter().any(|range| range.contains(key))
     }
 
     /// Two changes to a CRDT leave the join of their deltas, so that the log loses neither.
@@ -110,21 +110,21 @@ impl Draft {
         self.changes.insert(key.to_vec(), change);
     }
 
-    pub fn erase(&mut self, range: KeyRange) {
+    pub fn delete_range(&mut self, range: KeyRange) {
         let end = range.end.clone().map_or(Bound::Unbounded, Bound::Excluded);
         self.changes
             .extract_if((Bound::Included(range.start.clone()), end), |_, _| true)
             .for_each(drop);
-        self.commit_note.erased.push(range);
+        self.commit_note.deleted_ranges.push(range);
     }
 
     /// Applies a version of a later batch of the same commit.
     pub fn absorb(&mut self, version: &Version<'_>) -> Result<()> {
         if version.key == COMMIT_NOTE_KEY {
             CommitNote::decode(version.note.as_deref())?
-                .erased
+                .deleted_ranges
                 .into_iter()
-                .for_each(|it| self.erase(it));
+                .for_each(|it| self.delete_range(it));
         } else {
             self.put(&version.key, Change::of(version, true)?);
         }
@@ -133,7 +133,7 @@ impl Draft {
 
     /// Applies a later part of the same commit.
     pub fn extend(&mut self, later: Self) {
-        later.commit_note.erased.into_iter().for_each(|range| self.erase(range));
+        later.commit_note.deleted_ranges.into_iter().for_each(|range| self.delete_range(range));
         later.changes.into_iter().for_each(|(key, change)| self.put(&key, change));
     }
 

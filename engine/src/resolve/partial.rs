@@ -139,9 +139,9 @@ impl Parts {
     /// Makes partial versions of what `draft` has for these sets. False if any must be whole.
     pub fn finish(self, draft: &mut Draft) -> bool {
         self.0.into_iter().all(|(key, part)| {
-            let is_erased = draft.erases(&key);
+            let is_covered = draft.range_hides(&key);
             match draft.change_mut(&key).filter(|change| change.note.crdt.is_some()) {
-                Some(change) => !is_erased && part.finish(change).is_some(),
+                Some(change) => !is_covered && part.finish(change).is_some(),
                 None => true,
             }
         })

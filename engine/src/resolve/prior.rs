@@ -11,20 +11,20 @@ pub struct Prior {
     pub commit_ts: Timestamp,
     pub change: Change,
     /// The latest author of a range tombstone over it, which compaction may drop at any time.
-    pub eraser: Option<Author>,
+    pub range_deleter: Option<Author>,
     /// About how much is read to make or to copy it.
     pub bytes: usize,
 }
 
 impl Prior {
     pub fn new(commit_ts: Timestamp, change: Change) -> Self {
-        Self { commit_ts, bytes: change.content_bytes(), change, eraser: None }
+        Self { commit_ts, bytes: change.content_bytes(), change, range_deleter: None }
     }
 
     /// As a delete if a range tombstone lies over it.
-    pub fn under_erasures(mut self, state: &ReadState, key: &[u8]) -> Self {
-        self.eraser = self.eraser.max(state.last_eraser(key, self.commit_ts));
-        if self.eraser.is_some() {
+    pub fn under_range_tombstones(mut self, state: &ReadState, key: &[u8]) -> Self {
+        self.range_deleter = self.range_deleter.max(state.last_range_deleter(key, self.commit_ts));
+        if self.range_deleter.is_some() {
             self.change = Change { note: self.change.note, ..Change::delete() };
         }
         self
@@ -56,7 +56,7 @@ impl Prior {
         let mut prior = Self::as_stored(state, version, with_body, access)?;
         let Change { body, note, .. } = &mut prior.change;
         // Under a range tombstone its state no longer counts.
-        if note.partial.is_some() && prior.eraser.is_none() {
+        if note.partial.is_some() && prior.range_deleter.is_none() {
             let Some(supports) = state.supports(version, note.clone(), None, access)? else {
                 return Ok(None);
             };
@@ -85,6 +85,6 @@ impl Prior {
             change.note.author = state.chain().author_of_load(version.id, access)?;
         }
         let prior = Self { bytes, ..Self::new(version.id.commit_ts, change) };
-        Ok(prior.under_erasures(state, &version.key))
+        Ok(prior.under_range_tombstones(state, &version.key))
     }
 }

@@ -53,18 +53,18 @@ impl Register {
     /// Deletes with clocks up to `reaped` may have been forgotten.
     pub fn of(state: &ReadState, key: &[u8], prior: Option<Prior>, reaped: Timestamp) -> Self {
         let Some(prior) = prior else {
-            let floor = state.last_eraser(key, Timestamp::ZERO);
+            let floor = state.last_range_deleter(key, Timestamp::ZERO);
             return Self { floor, forgotten: reaped, ..Self::default() };
         };
-        let (rank, Prior { mut change, eraser, .. }) = (prior.rank(state), prior);
+        let (rank, Prior { mut change, range_deleter, .. }) = (prior.rank(state), prior);
         let Note { crdt, lives, .. } = std::mem::take(&mut change.note);
         let Some(CrdtNote { state, since, .. }) = crdt else {
-            let floor = eraser.max(Some(rank.clone()));
+            let floor = range_deleter.max(Some(rank.clone()));
             let document = (floor == Some(rank)).then_some(change);
             return Self { floor, document, has_version: true, ..Self::default() };
         };
-        if eraser.is_some() {
-            return Self { floor: eraser.max(since), has_version: true, ..Self::default() };
+        if range_deleter.is_some() {
+            return Self { floor: range_deleter.max(since), has_version: true, ..Self::default() };
         }
         let is_undated = lives.is_none();
         let (lives, forgotten) = match lives.map(|it| *it) {

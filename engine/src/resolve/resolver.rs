@@ -109,7 +109,10 @@ impl<'a> Pass<'a> {
         for op in ops {
             match op.action {
                 Action::DeleteRange { end } => {
-                    self.draft.erase(KeyRange { start: op.key.to_vec(), end: end.map(Into::into) });
+                    self.draft.delete_range(KeyRange {
+                        start: op.key.to_vec(),
+                        end: end.map(Into::into),
+                    });
                 }
                 Action::DeleteWhere { filter, parameters } => {
                     self.spend(1, filter.len() + parameters.len())?;
@@ -246,8 +249,8 @@ impl<'a> Pass<'a> {
         let changed: BTreeSet<Vec<u8>> = changed.into_iter().map(Into::into).collect();
         let stands = |key: &&Vec<u8>| {
             !changed.contains(*key)
-                && !state.erases(key, *matched_at, Timestamp::MAX)
-                && !drafts().any(|draft| draft.erases(key))
+                && !state.range_hides(key, *matched_at, Timestamp::MAX)
+                && !drafts().any(|draft| draft.range_hides(key))
         };
         let unexpired = matched.iter().filter(|it| self.commit_ts < it.1).map(|it| &it.0);
         let mut doomed: Vec<_> = unexpired.filter(stands).collect();
@@ -304,7 +307,7 @@ impl<'a> Pass<'a> {
                 }
             },
         };
-        Ok(prior.map(|prior| prior.under_erasures(self.state, key)))
+        Ok(prior.map(|prior| prior.under_range_tombstones(self.state, key)))
     }
 
     fn spend(&mut self, rows: usize, bytes: usize) -> Read<()> {

@@ -73,7 +73,7 @@ impl<E: Env> Layers<E> {
             horizon: catalog.horizon,
             visible: VisibleCache::default(),
             published: sets.len(),
-            sets_erase: false,
+            sets_delete_ranges: false,
             sets,
             deltas: vec![Arc::clone(active.delta())],
         };
@@ -295,7 +295,7 @@ impl<E: Env> Layers<E> {
     fn change<T>(&self, edit: impl FnOnce(&mut ReadState) -> T) -> T {
         let mut state = ReadState::clone(&self.state.borrow());
         let made = edit(&mut state);
-        state.sets_erase = state.sets.iter().any(|set| !set.erasures().is_empty());
+        state.sets_delete_ranges = state.sets.iter().any(|set| !set.range_tombstones().is_empty());
         self.state.replace(Arc::new(state));
         self.context.changed.notify();
         made

@@ -44,14 +44,14 @@ pub async fn record<E: Env>(
     mut last_piece: u32,
 ) -> Result<()> {
     let (earlier, start) = (Archive::of(view, 0).await?, Place::start_of(drain.sink.era));
-    let find = move || on_helper(|_| Erased::before(&earlier, start));
-    let erased = Arc::new(drain.env.offload(Lane::Query, find).await?);
+    let find = move || on_helper(|_| Markers::before(&earlier, start));
+    let markers = Arc::new(drain.env.offload(Lane::Query, find).await?);
     let mut next = Some(Next::Documents(KeyRange::all()));
     while let Some(from) = next {
-        let (earlier, erased) = (Archive::of(view, 0).await?, Arc::clone(&erased));
+        let (earlier, markers) = (Archive::of(view, 0).await?, Arc::clone(&markers));
         let read = move |source: &Snapshot, recording: Recording, size| {
             let opening =
-                Opening { source, earlier: &earlier, erased: &erased, recording, cutover, size };
+                Opening { source, earlier: &earlier, markers: &markers, recording, cutover, size };
             match &from {
                 Next::Documents(range) => opening.changed(range),
                 Next::Rows(range) => opening.gone(range),
@@ -78,7 +78,7 @@ pub fn tells_of(last: &Revision, live: &Version<'_>, shape: Shape) -> Result<boo
 struct Opening<'a> {
     source: &'a Snapshot,
     earlier: &'a Archive,
-    erased: &'a Erased,
+    markers: &'a Markers,
     recording: Recording,
     cutover: Cutover,
     size: Size,
@@ -149,7 +149,7 @@ impl Opening<'_> {
         let own = self.earlier.latest(key, Place::start_of(self.recording.era), ACCESS)?;
         // A commit's markers come before its other versions.
         let is_later = |&marker: &Place| own.as_ref().is_none_or(|(place, _)| marker > *place);
-        Ok(match self.erased.over(key).filter(is_later) {
+        Ok(match self.markers.over(key).filter(is_later) {
             Some(marker) => Some(Shape::marker(marker.id.commit_ts, KeyRange::all())),
             None => own.map(|(_, revision)| revision),
         })
@@ -163,18 +163,19 @@ impl Opening<'_> {
 
 /// The last marker over each key: an entry holds from its key up to the next.
 #[derive(Default)]
-struct Erased(BTreeMap<Vec<u8>, Option<Place>>);
+struct Markers(BTreeMap<Vec<u8>, Option<Place>>);
 
-impl Erased {
+impl Markers {
     fn before(archive: &Archive, end: Place) -> Read<Self> {
-        let (mut erased, always) = (Self::default(), Timestamp::ZERO..=Timestamp::MAX);
+        let (mut markers, always) = (Self::default(), Timestamp::ZERO..=Timestamp::MAX);
         archive.walk(Subject::Range, [Place::FIRST, end], &always, ACCESS, |place, marker| {
             if let Some(range) = marker.and_then(|it| it.range).filter(|it| !it.is_empty()) {
-                erased.cover(range, Place { id: VersionId::first_of(place.id.commit_ts), ..place });
+                markers
+                    .cover(range, Place { id: VersionId::first_of(place.id.commit_ts), ..place });
             }
             Ok(true)
         })?;
-        Ok(erased)
+        Ok(markers)
     }
 
     fn cover(&mut self, KeyRange { start, end }: KeyRange, marker: Place) {

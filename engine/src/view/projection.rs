@@ -4,7 +4,7 @@
 
 use std::sync::Arc;
 
-use esker_index::{Erasure, FIRST_BULK_POSITION, Read};
+use esker_index::{FIRST_BULK_POSITION, RangeTombstone, Read};
 use esker_model::{
     COMMIT_NOTE_KEY, Change, Condition, ErrorCode, FieldKind, FieldReader, Result, Timestamp,
     Version, VersionId, ViewDefinition,
@@ -63,11 +63,12 @@ impl Projection {
             return Ok(true);
         };
         if version.key == COMMIT_NOTE_KEY {
-            let erasures = Erasure::of(version)?;
+            let range_tombstones = RangeTombstone::of(version)?;
             if selection.key.is_some() {
-                return Ok(erasures.is_empty());
+                return Ok(range_tombstones.is_empty());
             }
-            let ranges = erasures.into_iter().map(|it| it.range).filter(|it| !it.is_empty());
+            let ranges =
+                range_tombstones.into_iter().map(|it| it.range).filter(|it| !it.is_empty());
             ranges.map(Change::DeleteRange).for_each(emit);
             return Ok(true);
         }

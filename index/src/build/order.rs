@@ -54,11 +54,12 @@ impl Order {
             for &(input, there) in holders {
                 let (Input { source, garbage }, input) = (&inputs[input], input as u32);
                 source.ordinals(there, &mut |ordinal| {
-                    Ok(match origins.len() as u32 == rank {
-                        _ if garbage.dropped.contains(ordinal as usize) => (),
+                    match origins.len() as u32 == rank {
+                        _ if garbage.dropped.contains(ordinal as usize) => {}
                         true => origins.push(Origin { input, ordinal, link: first_past })?,
                         false => past.push(Origin { input, ordinal, link: rank })?,
-                    })
+                    }
+                    Ok(())
                 })?;
             }
         }

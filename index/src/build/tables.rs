@@ -10,7 +10,7 @@ use super::{
     rows::RowMover,
 };
 use crate::{
-    Access, Columns, Erasure, HashedKey, Read, Supersessions, Workspace,
+    Access, Columns, HashedKey, RangeTombstone, Read, Supersessions, Workspace,
     file::Sink,
     packed::Table,
     scratch::Scratch,
@@ -66,7 +66,10 @@ impl Tables<'_> {
             supersessions: Table::write(out, supersessions.0.iter().copied().map(Ok))?,
             expiries: Table::write(out, expiries.iter().copied().map(Ok))?,
             tombstones: Table::write(out, tombstones.iter().copied().map(Ok))?,
-            erasures: Table::write(out, self.erasing_commit_notes()?.into_iter().map(Ok))?,
+            range_tombstones: Table::write(
+                out,
+                self.notes_with_range_tombstones()?.into_iter().map(Ok),
+            )?,
             segments: Vec::new(),
         })
     }
@@ -137,8 +140,8 @@ impl Tables<'_> {
     }
 
     /// Commit notes have the lowest key of all.
-    fn erasing_commit_notes(&self) -> Read<Vec<[u64; 1]>> {
-        let (order, mut erasing) = (self.order, Vec::new());
+    fn notes_with_range_tombstones(&self) -> Read<Vec<[u64; 1]>> {
+        let (order, mut deleting) = (self.order, Vec::new());
         let past = order.versions(order.key_count..order.ordinals().end);
         let of_first_key = order
             .versions(0..order.key_count.min(1))
@@ -149,10 +152,10 @@ impl Tables<'_> {
             }
             let note =
                 version.source.version_at(version.origin.ordinal, Columns::Body, Access::Helper)?;
-            if !Erasure::of(&note)?.is_empty() {
-                erasing.push([version.ordinal.into()]);
+            if !RangeTombstone::of(&note)?.is_empty() {
+                deleting.push([version.ordinal.into()]);
             }
         }
-        Ok(erasing)
+        Ok(deleting)
     }
 }

@@ -97,7 +97,9 @@ impl PostingsWriter {
             true => self.map(postings)?,
             false => postings.sort_unstable_by_key(|it| it.document),
         }
-        let list = <[DocumentNumber]>::mut_from_bytes(&mut self.bytes).ok().expect("it is sized");
+        let Ok(list) = <[DocumentNumber]>::mut_from_bytes(&mut self.bytes) else {
+            unreachable!("it is sized")
+        };
         let mut list = list.iter_mut();
         let mut add =
             |it: u32| *list.next().expect("it is sized") = DocumentNumber::new(it as usize);

@@ -33,7 +33,7 @@ pub struct Contents {
     /// Their ordinals.
     pub tombstones: Table<1>,
     /// The ordinals of the commit notes that hold range tombstones.
-    pub erasures: Table<1>,
+    pub range_tombstones: Table<1>,
     /// In the order of their indexes, and then of their ordinals.
     pub segments: Vec<SegmentEntry>,
 }

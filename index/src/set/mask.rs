@@ -42,9 +42,9 @@ impl ExtentSet {
                     }
                     Ok(())
                 })?;
-                if !set.erasures.is_empty() {
+                if !set.range_tombstones.is_empty() {
                     let winners = Arc::make_mut(&mut mask.winners);
-                    self.erase(set, snapshot, winners, access)?;
+                    self.delete_range(set, snapshot, winners, access)?;
                     mask.count = winners.count_ones(..) as u64;
                 }
             }
@@ -84,7 +84,7 @@ impl ExtentSet {
             }
         }
         self.tombstones(access)?.for_each(|ordinal| winners.remove(ordinal as usize));
-        self.erase(self, snapshot, &mut winners, access)?;
+        self.delete_range(self, snapshot, &mut winners, access)?;
         Ok(Mask { snapshot, count: winners.count_ones(..) as u64, winners: winners.into() })
     }
 

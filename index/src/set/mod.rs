@@ -4,7 +4,6 @@
 //! is in row files, which it passes on to the set that it is merged into.
 
 pub(crate) mod contents;
-mod erasures;
 mod expiries;
 pub(crate) mod filter;
 pub(crate) mod key_block;
@@ -15,6 +14,7 @@ mod lookup;
 mod mask;
 mod mask_cache;
 mod prefetch;
+mod range_tombstones;
 pub(crate) mod record;
 mod supersessions;
 mod versions;
@@ -26,7 +26,7 @@ use esker_model::{Error, ErrorCode, FileBytes, Pages, Result, Timestamp};
 pub use self::supersessions::Supersessions;
 use self::{contents::Contents, key_table::KeyTable, mask_cache::MaskCache, record::Stamp};
 pub(crate) use self::{mask_cache::Mask, prefetch::prefetch_gets};
-use crate::{Erasures, FORMAT, SealedFile, Window, on_helper, segment::INDEX_VERSION};
+use crate::{FORMAT, RangeTombstones, SealedFile, Window, on_helper, segment::INDEX_VERSION};
 
 pub struct ExtentSet {
     file: Arc<SealedFile>,
@@ -35,7 +35,7 @@ pub struct ExtentSet {
     key_table: KeyTable,
     window: Window,
     stamp: Stamp,
-    erasures: Erasures,
+    range_tombstones: RangeTombstones,
     masks: MaskCache,
 }
 
@@ -62,14 +62,15 @@ impl ExtentSet {
             )));
         }
         let (key_table, window) = (KeyTable::of(contents.key_count), end.window);
-        let (file, (stamp, erasures, masks)) = (Arc::new(file), Default::default());
-        let set = Self { file, row_files, contents, key_table, window, stamp, erasures, masks };
-        Ok(Self { erasures: on_helper(|_| set.read_erasures())?, ..set })
+        let (file, (stamp, range_tombstones, masks)) = (Arc::new(file), Default::default());
+        let set =
+            Self { file, row_files, contents, key_table, window, stamp, range_tombstones, masks };
+        Ok(Self { range_tombstones: on_helper(|_| set.read_range_tombstones())?, ..set })
     }
 
     /// Gives a set of a bulk commit its timestamp.
     pub fn stamped(mut self, at: Timestamp) -> Self {
-        self.erasures.stamp(at);
+        self.range_tombstones.stamp(at);
         Self { window: Window { first: at, last: at }, stamp: Stamp(at), ..self }
     }
 

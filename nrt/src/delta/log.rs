@@ -2,7 +2,7 @@
 
 use std::{iter, sync::atomic::Ordering::Acquire};
 
-use esker_index::{Erasure, HashedKey};
+use esker_index::{HashedKey, RangeTombstone};
 use esker_model::{Timestamp, Version, VersionId};
 
 use super::{Delta, Entry, lock};
@@ -41,8 +41,8 @@ impl Delta {
     }
 
     /// The range tombstones above `commit_ts` that cover the key, in no order.
-    pub fn erasures_over(&self, key: &[u8], commit_ts: Timestamp) -> Vec<Erasure> {
-        lock(&self.erasures).over(key, commit_ts)
+    pub fn range_tombstones_over(&self, key: &[u8], commit_ts: Timestamp) -> Vec<RangeTombstone> {
+        lock(&self.range_tombstones).over(key, commit_ts)
     }
 
     /// The newest version from `entry` back that has at most `depth` older ones.

@@ -27,7 +27,7 @@ use std::{
 };
 
 use bytes::Bytes;
-use esker_index::{Chain, Erasures, HashedKey, Window, on_helper, prefetch, row::Row};
+use esker_index::{Chain, HashedKey, RangeTombstones, Window, on_helper, prefetch, row::Row};
 use esker_model::{Result, Timestamp, Version, pace::give_way_at};
 
 pub use self::{
@@ -50,9 +50,9 @@ pub struct Delta {
     order: Mutex<RunList>,
     count: Mutex<RunningCount>,
     expiries: Mutex<BinaryHeap<Reverse<Timestamp>>>,
-    erasures: Mutex<Erasures>,
+    range_tombstones: Mutex<RangeTombstones>,
     /// The commit of the first of them, or the highest timestamp.
-    first_erasure: AtomicU64,
+    first_range_tombstone: AtomicU64,
     /// By modality.
     segments: [Mutex<Segments>; 2],
     memory: Charge,
@@ -106,15 +106,16 @@ impl Delta {
 
     /// Whether it has a range tombstone at or below `snapshot`.
     #[inline]
-    pub fn has_erasures(&self, snapshot: Timestamp) -> bool {
-        let first = self.first_erasure.load(Acquire);
+    pub fn has_range_tombstones(&self, snapshot: Timestamp) -> bool {
+        let first = self.first_range_tombstone.load(Acquire);
         first <= snapshot.0 && first != Timestamp::MAX.0
     }
 
     /// Whether a range tombstone above `commit_ts`, and at or below `snapshot`, covers the key.
     #[inline]
-    pub fn erases(&self, key: &[u8], commit_ts: Timestamp, snapshot: Timestamp) -> bool {
-        self.has_erasures(snapshot) && lock(&self.erasures).hides(key, commit_ts, snapshot)
+    pub fn range_hides(&self, key: &[u8], commit_ts: Timestamp, snapshot: Timestamp) -> bool {
+        self.has_range_tombstones(snapshot)
+            && lock(&self.range_tombstones).hides(key, commit_ts, snapshot)
     }
 
     /// The first expiry above `after`, or [`Timestamp::MAX`]. `after` must never decrease.

@@ -8,7 +8,7 @@
 use std::sync::{Arc, Mutex, atomic::Ordering::Acquire};
 
 use esker_index::{
-    Access, Chain, Erasure, HashedKey, Live, Read, Run, Source, Work,
+    Access, Chain, HashedKey, Live, RangeTombstone, Read, Run, Source, Work,
     visibility::{has_happened, is_unexpired_put},
 };
 use esker_model::{COMMIT_NOTE_KEY, Timestamp};
@@ -134,9 +134,9 @@ impl Visible {
             Some((older, deltas[older].entry(deltas[older].find(key)?).newest.load(Acquire)))
         };
         if version.key == COMMIT_NOTE_KEY {
-            Erasure::of(&version)?
+            RangeTombstone::of(&version)?
                 .iter()
-                .try_for_each(|it| self.erase(chain, deltas, it, access))?;
+                .try_for_each(|it| self.delete_range(chain, deltas, it, access))?;
         } else if entry.depth > 0 {
             hide(&mut self.deltas[index], entry.previous);
         } else if let Some((older, superseded)) = (0..index).rev().find_map(in_delta) {
@@ -155,11 +155,11 @@ impl Visible {
     }
 
     /// A commit note is first in its commit, so whatever is live in its ranges is older.
-    fn erase(
+    fn delete_range(
         &mut self,
         chain: Chain<'_>,
         deltas: &[Arc<Delta>],
-        Erasure { at, range, .. }: &Erasure,
+        RangeTombstone { at, range, .. }: &RangeTombstone,
         access: Access,
     ) -> Read<()> {
         for (set, [current, _]) in chain.0.iter().zip(&mut self.sets) {

@@ -10,7 +10,7 @@ use std::{
 
 use bytes::{Bytes, BytesMut};
 use esker_index::{
-    Erasure, HashedKey, prefetch,
+    HashedKey, RangeTombstone, prefetch,
     row::{self, Row},
 };
 use esker_model::{COMMIT_NOTE_KEY, Timestamp, Version};
@@ -24,7 +24,7 @@ const WRITE_AHEAD_BYTES: usize = 1024;
 /// An entry with its presence flag, its expiry and its place in key order.
 const ENTRY_BYTES: usize = size_of::<Entry>() + 20;
 /// What a range tombstone takes beside its bounds.
-const ERASURE_BYTES: usize = 96;
+const RANGE_TOMBSTONE_BYTES: usize = 96;
 /// Entries are charged this many at a time, to keep off the accounts' shared cache lines.
 const ENTRIES_A_CHARGE: usize = 16;
 
@@ -46,8 +46,8 @@ impl DeltaWriter {
             order: Default::default(),
             count: Default::default(),
             expiries: Default::default(),
-            erasures: Default::default(),
-            first_erasure: Timestamp::MAX.0.into(),
+            range_tombstones: Default::default(),
+            first_range_tombstone: Timestamp::MAX.0.into(),
             segments: Default::default(),
             memory: account.charge(0),
         };
@@ -87,12 +87,12 @@ impl DeltaWriter {
             }
         }
         if version.key == COMMIT_NOTE_KEY {
-            let erasures =
-                Erasure::of(version).expect("whoever appends a commit note has encoded it");
-            if !erasures.is_empty() {
-                lock(&delta.erasures).add(erasures);
-                delta.first_erasure.fetch_min(version.id.commit_ts.0, Release);
-                self.chunk_bytes += version.content_bytes() + ERASURE_BYTES;
+            let range_tombstones =
+                RangeTombstone::of(version).expect("whoever appends a commit note has encoded it");
+            if !range_tombstones.is_empty() {
+                lock(&delta.range_tombstones).add(range_tombstones);
+                delta.first_range_tombstone.fetch_min(version.id.commit_ts.0, Release);
+                self.chunk_bytes += version.content_bytes() + RANGE_TOMBSTONE_BYTES;
             }
         }
         delta.length.store(ordinal + 1, Release);

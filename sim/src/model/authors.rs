@@ -51,7 +51,7 @@ impl Model {
                 };
                 let versions = self.versions.values().flatten();
                 let deletes = versions.filter(|it| may_be_reaped(it.1)).map(|it| it.0);
-                let mut deletes = deletes.chain(self.erasures.keys());
+                let mut deletes = deletes.chain(self.range_tombstones.keys());
                 deletes.all(|&(place, _)| self.author_of(place).clock < author.clock)
             }
             _ => {
@@ -75,8 +75,9 @@ impl Model {
     /// Of the range deletes that are foreseen, the last has the latest author.
     pub fn last_write(&self, key: &Blob) -> Option<Place> {
         let written = self.versions.get(key).and_then(|versions| versions.keys().next_back());
-        let erased = self.erasures.iter().rfind(|(_, range)| key.is_in(range)).map(|it| it.0);
-        written.max(erased).map(|order| order.0)
+        let deleted_ranges =
+            self.range_tombstones.iter().rfind(|(_, range)| key.is_in(range)).map(|it| it.0);
+        written.max(deleted_ranges).map(|order| order.0)
     }
 
     /// How many loads that the snapshot shows a row of have an author's clock beside their own.
@@ -93,7 +94,7 @@ impl Model {
     /// The key's document, be that expired.
     fn newest(&self, key: &Blob) -> Option<&Document> {
         let (&order, version) = self.versions.get(key)?.last_key_value()?;
-        version.as_ref().filter(|_| !self.erasures.range(order..).any(|it| key.is_in(it.1)))
+        version.as_ref().filter(|_| !self.range_tombstones.range(order..).any(|it| key.is_in(it.1)))
     }
 
     /// A local batch or load comes after every author that was heard before it.

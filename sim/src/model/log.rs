@@ -23,7 +23,7 @@ impl Model {
     /// Oldest first. A commit leaves a key at most a marker, a version, and that of a load.
     pub fn revisions(&self, key: &Blob) -> Vec<(Timestamp, Revision<'_>)> {
         let mut found = BTreeMap::new();
-        for ((place, _), _) in self.erasures.iter().filter(|(_, range)| key.is_in(range)) {
+        for ((place, _), _) in self.range_tombstones.iter().filter(|(_, range)| key.is_in(range)) {
             found.insert((place.commit_ts, 0), Revision::Marker);
         }
         for (&order, version) in self.versions.get(key).into_iter().flatten() {
@@ -39,13 +39,13 @@ impl Model {
         found.into_iter().map(|((commit_ts, _), revision)| (commit_ts, revision)).collect()
     }
 
-    /// Those that changed anything: the ranges that each erased, and what it wrote after that.
+    /// Those that changed anything: the ranges that each covered, and what it wrote after that.
     pub fn commits(
         &self,
         span: RangeInclusive<Timestamp>,
     ) -> BTreeMap<Timestamp, (BTreeSet<Bounds>, Writes<'_>)> {
         let mut commits = BTreeMap::<_, (BTreeSet<_>, Writes<'_>)>::new();
-        for ((place, _), range) in &self.erasures {
+        for ((place, _), range) in &self.range_tombstones {
             let is_empty = range.end.as_ref().is_some_and(|end| *end <= range.start);
             if span.contains(&place.commit_ts) && !is_empty {
                 commits.entry(place.commit_ts).or_default().0.insert(bounds(range));
@@ -63,7 +63,7 @@ impl Model {
 
     /// Whether a later range delete of the same commit covers the version.
     pub(super) fn is_taken_back(&self, key: &Blob, order: Order) -> bool {
-        let mut later = self.erasures.range(order..=Place::last_at(order.0.commit_ts));
+        let mut later = self.range_tombstones.range(order..=Place::last_at(order.0.commit_ts));
         later.any(|(_, range)| key.is_in(range))
     }
 }

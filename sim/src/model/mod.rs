@@ -87,7 +87,7 @@ type Order = (Place, usize);
 enum Effect {
     /// `None` is a tombstone.
     Set(Blob, Option<Document>),
-    Erase(KeyRange),
+    DeleteRange(KeyRange),
 }
 
 /// All that a batch did, which no longer depends on what came before it.
@@ -103,7 +103,7 @@ impl Commit {
     pub fn writes(&self, key: &Blob) -> bool {
         self.effects.iter().any(|effect| match effect {
             Effect::Set(written, _) => written == key,
-            Effect::Erase(range) => key.is_in(range),
+            Effect::DeleteRange(range) => key.is_in(range),
         })
     }
 }
@@ -111,7 +111,7 @@ impl Commit {
 #[derive(Clone, Default)]
 pub struct Model {
     versions: BTreeMap<Blob, BTreeMap<Order, Option<Document>>>,
-    erasures: BTreeMap<Order, KeyRange>,
+    range_tombstones: BTreeMap<Order, KeyRange>,
     /// Of the copies.
     authors: BTreeMap<Place, Author>,
 }
@@ -128,7 +128,7 @@ impl Model {
             let order = (*place, index);
             match effect {
                 Effect::Set(key, _) => drop(self.versions.get_mut(key).map(|it| it.remove(&order))),
-                Effect::Erase(_) => drop(self.erasures.remove(&order)),
+                Effect::DeleteRange(_) => drop(self.range_tombstones.remove(&order)),
             }
         }
     }
@@ -136,8 +136,9 @@ impl Model {
     pub fn get(&self, key: &Blob, snapshot: Timestamp) -> Option<&Document> {
         let last = Place::last_at(snapshot);
         let (&order, winner) = self.versions.get(key)?.range(..=last).next_back()?;
-        let is_erased = self.erasures.range(order..=last).any(|(_, range)| key.is_in(range));
-        winner.as_ref().filter(|it| !is_erased && snapshot < it.row.expires_at)
+        let is_covered =
+            self.range_tombstones.range(order..=last).any(|(_, range)| key.is_in(range));
+        winner.as_ref().filter(|it| !is_covered && snapshot < it.row.expires_at)
     }
 
     /// Every row that the snapshot shows, in key order.
@@ -148,7 +149,7 @@ impl Model {
     fn apply(&mut self, order: Order, effect: &Effect) {
         match effect.clone() {
             Effect::Set(key, it) => drop(self.versions.entry(key).or_default().insert(order, it)),
-            Effect::Erase(range) => drop(self.erasures.insert(order, range)),
+            Effect::DeleteRange(range) => drop(self.range_tombstones.insert(order, range)),
         }
     }
 }

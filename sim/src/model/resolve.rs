@@ -56,7 +56,7 @@ impl Model {
             }
             Deed::DeleteRange { end } => {
                 let end = end.as_ref().map(|end| end.0.to_vec());
-                vec![Effect::Erase(KeyRange { start: key.0.to_vec(), end })]
+                vec![Effect::DeleteRange(KeyRange { start: key.0.to_vec(), end })]
             }
             Deed::DeleteWhere { filter, .. } => {
                 let doomed = self.visible(commit_ts).into_iter().filter(|row| filter.matches(row));

@@ -118,11 +118,11 @@ impl Historian<'_> {
         for (Commit { changes, commit_ts, .. }, (ranges, writes)) in
             page.commits.iter().zip(expected.values())
         {
-            let (mut erased, mut written) = (BTreeSet::new(), BTreeMap::new());
+            let (mut deleted_ranges, mut written) = (BTreeSet::new(), BTreeMap::new());
             for change in changes {
                 match change {
                     Change::DeleteRange(range) if written.is_empty() => {
-                        _ = erased.insert(bounds(range))
+                        _ = deleted_ranges.insert(bounds(range))
                     }
                     _ => _ = written.insert(change.as_op().key, change),
                 }
@@ -132,7 +132,10 @@ impl Historian<'_> {
                     **key == *theirs.0 && is_change_to(change, Option::as_deref(document))
                 };
             let agrees = written.len() == writes.len() && written.iter().zip(writes).all(is_same);
-            assert!(agrees && erased == *ranges, "{commit_ts} is {writes:?}, not {changes:?}");
+            assert!(
+                agrees && deleted_ranges == *ranges,
+                "{commit_ts} is {writes:?}, not {changes:?}"
+            );
             self.stage.note("commit in the change feed");
         }
         let (through, epoch) = (page.through, self.stage.node.host.epoch());

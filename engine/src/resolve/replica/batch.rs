@@ -61,14 +61,15 @@ impl Copier<'_> {
         let (deletes, under) = deletes.unzip();
         let mut keys = under.unwrap_or_default();
         keys.extend(edits.keys.keys().cloned());
-        draft.commit_note.erased = deletes.iter().flat_map(RangeDeletes::tombstones).collect();
+        draft.commit_note.deleted_ranges =
+            deletes.iter().flat_map(RangeDeletes::tombstones).collect();
         for key in keys {
             let cover = deletes.as_ref().map_or(Cover::Outside, |it| it.cover(&key));
             let edit = edits.keys.remove(&key);
             if edit.is_none() && cover == Cover::Outside {
                 continue;
             }
-            let prior = prior(&key, cover == Cover::Erased)?;
+            let prior = prior(&key, cover == Cover::Covered)?;
             let register = Register::of(state, &key, prior, arrival.reaped);
             let outcome = arrival.apply(register, edit.as_ref(), cover, &state.reader);
             let outcome = outcome.map_err(|error| in_key(&key, error))?;

@@ -161,7 +161,7 @@ impl Edit {
 }
 
 impl Arrival {
-    /// `register` must have its body if the commit erases the key.
+    /// `register` must have its body if the commit range-deletes the key.
     pub(super) fn apply(
         &self,
         mut register: Register,
@@ -192,12 +192,12 @@ impl Arrival {
         // A range tombstone records the new floor of a key that it leaves empty.
         let has_changed = fate == Fate::Wins
             || has_risen && (register.has_lives() || had_version && cover == Cover::Deleted);
-        let is_spared = cover == Cover::Erased && register.has_value();
+        let is_spared = cover == Cover::Covered && register.has_value();
         let version = (has_changed || is_spared).then(|| -> Result<_> {
             let mut version = register.into_version(author, change, reader)?;
-            version.note.is_restated = fate != Fate::Wins && cover == Cover::Erased;
+            version.note.is_restated = fate != Fate::Wins && cover == Cover::Covered;
             if let Some(crdt) = &mut version.note.crdt {
-                crdt.restarts = has_risen && cover != Cover::Erased;
+                crdt.restarts = has_risen && cover != Cover::Covered;
             }
             Ok(version)
         });

@@ -7,7 +7,8 @@
 use std::sync::Arc;
 
 use esker_index::{
-    Access, Chain, Columns, Erasure, Erasures, ExtentSet, HashedKey, Read, Run, Source,
+    Access, Chain, Columns, ExtentSet, HashedKey, RangeTombstone, RangeTombstones, Read, Run,
+    Source,
 };
 use esker_io::{Env, Lane};
 use esker_model::{Annotation, COMMIT_NOTE_KEY, CommitNote, KeyRange, Result, Timestamp, Version};
@@ -45,7 +46,7 @@ pub struct CopiedLoad {
     staged: Staged,
     deletes: RangeDeletes,
     /// What its range deletes take back of its own runs, whose places stand for timestamps.
-    taken_back: Erasures,
+    taken_back: RangeTombstones,
 }
 
 /// One pass over the keys.
@@ -63,13 +64,13 @@ impl CopiedLoad {
         let ranges = staged.ranges.iter().map(|it| it.0.clone()).collect();
         let stored = of_sets(state, state.published_sets().to_vec());
         let (deletes, mut taken_back) =
-            (RangeDeletes::new(ranges, &arrival, &stored), Erasures::default());
-        let erasure = |(range, runs): &(KeyRange, usize)| Erasure {
+            (RangeDeletes::new(ranges, &arrival, &stored), RangeTombstones::default());
+        let tombstone = |(range, runs): &(KeyRange, usize)| RangeTombstone {
             at: Timestamp(*runs as u64),
             range: range.clone(),
             author: None,
         };
-        taken_back.add(staged.ranges.iter().map(erasure).collect());
+        taken_back.add(staged.ranges.iter().map(tombstone).collect());
         Arc::new(Self { arrival, staged, deletes, taken_back })
     }
 
@@ -120,7 +121,7 @@ impl CopiedLoad {
 fn of_sets(state: &ReadState, sets: Vec<Arc<ExtentSet>>) -> ReadState {
     ReadState {
         published: sets.len(),
-        sets_erase: sets.iter().any(|set| !set.erasures().is_empty()),
+        sets_delete_ranges: sets.iter().any(|set| !set.range_tombstones().is_empty()),
         sets,
         deltas: Vec::new(),
         visible: VisibleCache::default(),
@@ -169,12 +170,13 @@ impl Pass {
         rows: &mut Rows,
     ) -> Read<Option<Vec<u8>>> {
         let deletes = &self.load.deletes;
-        if let (COMMIT_NOTE_KEY, erased) = (start, deletes.tombstones())
-            && !erased.is_empty()
+        if let (COMMIT_NOTE_KEY, deleted_ranges) = (start, deletes.tombstones())
+            && !deleted_ranges.is_empty()
         {
             let author = Some(self.arrival.author.clone());
-            let note =
-                CommitNote { erased, author, ..CommitNote::default() }.encode().map(Into::into);
+            let note = CommitNote { deleted_ranges, author, ..CommitNote::default() }
+                .encode()
+                .map(Into::into);
             let commit_note =
                 Version { note, ..Version::tombstone(rows.next_id(), COMMIT_NOTE_KEY) };
             rows.push_version(commit_note);
@@ -201,17 +203,17 @@ impl Pass {
         let access = Access::Helper;
         let recent: Vec<_> =
             self.stored.sets.iter().filter(|it| it.window().last > after).collect();
-        let erasures = recent.iter().flat_map(|set| set.erasures().iter());
-        let erased = erasures.filter(|it| it.at > after).map(|it| it.range.clone());
-        let erased = Spans::new(erased.collect());
+        let range_tombstones = recent.iter().flat_map(|set| set.range_tombstones().iter());
+        let deleted_ranges = range_tombstones.filter(|it| it.at > after).map(|it| it.range.clone());
+        let deleted_ranges = Spans::new(deleted_ranges.collect());
         let runs: Vec<_> = recent.iter().copied().chain(made).map(|it| &**it as &dyn Run).collect();
-        erased.walk((&runs, recent.len()), start, |key, holders| {
+        deleted_ranges.walk((&runs, recent.len()), start, |key, holders| {
             if rows.is_full() {
                 return Ok(false);
             }
             let (run, rank) = holders[0];
             let newest = runs[run].winner((rank, key), Timestamp::MAX, Columns::Body, access)?;
-            if newest.is_none_or(|it| it.id.commit_ts <= after) && !erased.contain(key) {
+            if newest.is_none_or(|it| it.id.commit_ts <= after) && !deleted_ranges.contain(key) {
                 return Ok(true);
             }
             let find = |(place, run): (usize, &&dyn Run)| {
@@ -236,7 +238,7 @@ impl Pass {
         if edit.is_none() && cover == Cover::Outside {
             return Ok(None);
         }
-        let register = self.register(key, cover == Cover::Erased)?;
+        let register = self.register(key, cover == Cover::Covered)?;
         let outcome = self.arrival.apply(register, edit, cover, &self.stored.reader);
         Ok(outcome.map_err(|error| in_key(key, error))?.version.map(|it| self.signed(it)))
     }

@@ -14,7 +14,7 @@ use crate::read::ReadState;
 pub enum Cover {
     Outside,
     /// A range tombstone will lie over it.
-    Erased,
+    Covered,
     /// It is deleted by itself, if its author is earlier.
     Deleted,
 }
@@ -31,12 +31,12 @@ pub struct RangeDeletes {
 
 impl RangeDeletes {
     pub fn new(mut ranges: Vec<KeyRange>, arrival: &Arrival, state: &ReadState) -> Self {
-        ranges.retain(|range| !range.is_empty() && !is_erased(range, arrival, state));
+        ranges.retain(|range| !range.is_empty() && !is_covered(range, arrival, state));
         // So old a tombstone may have come and been forgotten, and would restate all that is there.
         // Nor is it needed: whatever it would keep out is refused as too old.
         let (cover, earliest) = match arrival.author.clock <= arrival.reaped {
             true => (Cover::Deleted, Timestamp::ZERO),
-            false => (Cover::Erased, arrival.earliest),
+            false => (Cover::Covered, arrival.earliest),
         };
         Self { spans: Spans::new(ranges.clone()), ranges, cover, earliest }
     }
@@ -46,7 +46,7 @@ impl RangeDeletes {
     }
 
     pub fn restates(&self) -> bool {
-        self.cover == Cover::Erased
+        self.cover == Cover::Covered
     }
 
     pub(super) fn tombstones(&self) -> Vec<KeyRange> {
@@ -61,9 +61,9 @@ impl RangeDeletes {
 }
 
 /// Whether one tombstone, of this author or a later one, lies over all of `range`.
-fn is_erased(range: &KeyRange, arrival: &Arrival, state: &ReadState) -> bool {
+fn is_covered(range: &KeyRange, arrival: &Arrival, state: &ReadState) -> bool {
     let range = KeyRange::beyond(COMMIT_NOTE_KEY, false).intersection(range.clone());
-    state.erasures_over(&range.start, Timestamp::ZERO).into_iter().any(|it| {
+    state.range_tombstones_over(&range.start, Timestamp::ZERO).into_iter().any(|it| {
         it.author.unwrap_or_else(|| state.own_author(it.at)) >= arrival.author
             && it.range.intersection(range.clone()) == range
     })

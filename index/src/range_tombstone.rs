@@ -11,7 +11,7 @@ use crate::visibility;
 
 /// Hides every version in `range` that was committed before `at`, from that snapshot on.
 #[derive(Clone, Debug)]
-pub struct Erasure {
+pub struct RangeTombstone {
     pub at: Timestamp,
     /// It never holds the key of commit notes.
     pub range: KeyRange,
@@ -19,28 +19,28 @@ pub struct Erasure {
     pub author: Option<Author>,
 }
 
-impl Erasure {
+impl RangeTombstone {
     /// Those of a version, which has some only if it is a commit note.
     pub fn of(version: &Version<'_>) -> Result<Vec<Self>> {
         let note = version.note.as_deref().filter(|_| version.key == COMMIT_NOTE_KEY);
-        let CommitNote { erased, author, .. } = CommitNote::decode(note)?;
-        let erasure = |range| Self {
+        let CommitNote { deleted_ranges, author, .. } = CommitNote::decode(note)?;
+        let tombstone = |range| Self {
             at: version.id.commit_ts,
             range: KeyRange::beyond(COMMIT_NOTE_KEY, false).intersection(range),
             author: author.clone(),
         };
-        Ok(erased.into_iter().map(erasure).collect())
+        Ok(deleted_ranges.into_iter().map(tombstone).collect())
     }
 }
 
 #[derive(Default)]
-pub struct Erasures {
+pub struct RangeTombstones {
     trees: Vec<Vec<Node>>,
 }
 
 struct Node {
-    erasure: Erasure,
-    /// The place in the tree of the span's erasure that ends last.
+    tombstone: RangeTombstone,
+    /// The place in the tree of the span's range tombstone that ends last.
     farthest: usize,
     latest: Timestamp,
 }
@@ -53,23 +53,24 @@ struct Probe<'a> {
     snapshot: Timestamp,
 }
 
-impl Erasures {
+impl RangeTombstones {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.trees.is_empty()
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Erasure> {
-        self.trees.iter().flatten().map(|node| &node.erasure)
+    pub fn iter(&self) -> impl Iterator<Item = &RangeTombstone> {
+        self.trees.iter().flatten().map(|node| &node.tombstone)
     }
 
-    pub fn add(&mut self, erasures: Vec<Erasure>) {
-        let leaf = |erasure: Erasure| Node { farthest: 0, latest: erasure.at, erasure };
-        let mut tree: Vec<Node> = erasures.into_iter().map(leaf).collect();
+    pub fn add(&mut self, range_tombstones: Vec<RangeTombstone>) {
+        let leaf =
+            |tombstone: RangeTombstone| Node { farthest: 0, latest: tombstone.at, tombstone };
+        let mut tree: Vec<Node> = range_tombstones.into_iter().map(leaf).collect();
         while let Some(smaller) = self.trees.pop_if(|last| last.len() <= tree.len()) {
             tree.extend(smaller);
         }
-        tree.sort_by(|a, b| a.erasure.range.start.cmp(&b.erasure.range.start));
+        tree.sort_by(|a, b| a.tombstone.range.start.cmp(&b.tombstone.range.start));
         let length = tree.len();
         if summarise(&mut tree, 0, length).is_some() {
             self.trees.push(tree);
@@ -79,7 +80,7 @@ impl Erasures {
     /// For a set of a bulk commit, which stores no timestamp.
     pub(crate) fn stamp(&mut self, at: Timestamp) {
         for node in self.trees.iter_mut().flatten() {
-            (node.erasure.at, node.latest) = (at, at);
+            (node.tombstone.at, node.latest) = (at, at);
         }
     }
 
@@ -90,11 +91,11 @@ impl Erasures {
     }
 
     /// Those above `commit_ts` that cover the key, in no order.
-    pub fn over(&self, key: &[u8], commit_ts: Timestamp) -> Vec<Erasure> {
+    pub fn over(&self, key: &[u8], commit_ts: Timestamp) -> Vec<RangeTombstone> {
         let (probe, mut found) = (Probe { key, commit_ts, snapshot: Timestamp::MAX }, Vec::new());
         for tree in &self.trees {
-            probe.any_in(tree, 0, tree.len(), &mut |erasure| {
-                found.push(erasure.clone());
+            probe.any_in(tree, 0, tree.len(), &mut |tombstone| {
+                found.push(tombstone.clone());
                 false
             });
         }
@@ -105,11 +106,11 @@ impl Erasures {
 /// Gives the middle of the span, unless that is empty.
 fn summarise(tree: &mut [Node], start: usize, end: usize) -> Option<usize> {
     let middle = (start < end).then(|| start.midpoint(end))?;
-    let (mut farthest, mut latest) = (middle, tree[middle].erasure.at);
+    let (mut farthest, mut latest) = (middle, tree[middle].tombstone.at);
     for half in [summarise(tree, start, middle), summarise(tree, middle + 1, end)] {
         let Some(half) = half.map(|middle| &tree[middle]) else { continue };
         let reach = |place: usize| {
-            let end = &tree[place].erasure.range.end;
+            let end = &tree[place].tombstone.range.end;
             (end.is_none(), end)
         };
         farthest = std::cmp::max_by_key(farthest, half.farthest, |&place| reach(place));
@@ -120,26 +121,27 @@ fn summarise(tree: &mut [Node], start: usize, end: usize) -> Option<usize> {
 }
 
 impl Probe<'_> {
-    /// Whether any erasure of the span that hides the version `is_wanted`.
+    /// Whether any range tombstone of the span that hides the version `is_wanted`.
     fn any_in(
         self,
         tree: &[Node],
         start: usize,
         end: usize,
-        is_wanted: &mut impl FnMut(&Erasure) -> bool,
+        is_wanted: &mut impl FnMut(&RangeTombstone) -> bool,
     ) -> bool {
         if start == end {
             return false;
         }
         let middle = start.midpoint(end);
-        let Node { erasure: erasure @ Erasure { at, range, .. }, farthest, latest } = &tree[middle];
-        let reach = tree[*farthest].erasure.range.end.as_deref();
+        let Node { tombstone: tombstone @ RangeTombstone { at, range, .. }, farthest, latest } =
+            &tree[middle];
+        let reach = tree[*farthest].tombstone.range.end.as_deref();
         if *latest <= self.commit_ts || reach.is_some_and(|reach| reach <= self.key) {
             return false;
         }
-        (visibility::erases(*at, self.commit_ts, self.snapshot)
+        (visibility::range_hides(*at, self.commit_ts, self.snapshot)
             && range.contains(self.key)
-            && is_wanted(erasure))
+            && is_wanted(tombstone))
             || self.any_in(tree, start, middle, is_wanted)
             || (*range.start <= *self.key && self.any_in(tree, middle + 1, end, is_wanted))
     }
@@ -157,7 +159,7 @@ mod tests {
             commits in vec(vec((0..20u8, option::weighted(0.9, 0..6u8)), 0..4), 0..30),
             key in 0..26u8, commit_ts in 0..30u64, snapshot in 0..31u64,
         ) {
-            let (mut erasures, mut expected, mut over) = (Erasures::default(), false, 0);
+            let (mut range_tombstones, mut expected, mut over) = (RangeTombstones::default(), false, 0);
             for (at, ranges) in (1..).zip(commits) {
                 let range = |(start, length): (u8, Option<u8>)| {
                     KeyRange { start: vec![start], end: length.map(|it| vec![start + it]) }
@@ -166,11 +168,11 @@ mod tests {
                 expected |= commit_ts < at && at <= snapshot
                     && ranges.iter().any(|range| range.contains(&[key]));
                 over += ranges.iter().filter(|it| commit_ts < at && it.contains(&[key])).count();
-                let erasure = |range| Erasure { at: Timestamp(at), range, author: None };
-                erasures.add(ranges.into_iter().map(erasure).collect());
+                let tombstone = |range| RangeTombstone { at: Timestamp(at), range, author: None };
+                range_tombstones.add(ranges.into_iter().map(tombstone).collect());
             }
-            let found = erasures.hides(&[key], Timestamp(commit_ts), Timestamp(snapshot));
-            let visited = erasures.over(&[key], Timestamp(commit_ts)).len();
+            let found = range_tombstones.hides(&[key], Timestamp(commit_ts), Timestamp(snapshot));
+            let visited = range_tombstones.over(&[key], Timestamp(commit_ts)).len();
             prop_assert_eq!((found, visited), (expected, over));
         }
     }

@@ -7,46 +7,46 @@ use fixedbitset::FixedBitSet;
 
 use super::ExtentSet;
 use crate::{
-    Access, Columns, Documents, Erasure, Erasures, Read, Run,
-    visibility::{erases, has_happened},
+    Access, Columns, Documents, RangeTombstone, RangeTombstones, Read, Run,
+    visibility::{has_happened, range_hides},
 };
 
 impl ExtentSet {
     #[inline]
-    pub fn erasures(&self) -> &Erasures {
-        &self.erasures
+    pub fn range_tombstones(&self) -> &RangeTombstones {
+        &self.range_tombstones
     }
 
-    pub(super) fn read_erasures(&self) -> Read<Erasures> {
-        let (mut all, mut erasures) = (Vec::new(), Erasures::default());
-        for row in self.contents.erasures.all(&self.file, Access::Helper)? {
-            all.extend(Erasure::of(&self.version_at(
+    pub(super) fn read_range_tombstones(&self) -> Read<RangeTombstones> {
+        let (mut all, mut range_tombstones) = (Vec::new(), RangeTombstones::default());
+        for row in self.contents.range_tombstones.all(&self.file, Access::Helper)? {
+            all.extend(RangeTombstone::of(&self.version_at(
                 row.get(0) as u32,
                 Columns::Body,
                 Access::Helper,
             )?)?);
         }
-        erasures.add(all);
-        Ok(erasures)
+        range_tombstones.add(all);
+        Ok(range_tombstones)
     }
 
     /// Clears the rows that the range tombstones of `owner`, this set or a newer one, hide at
     /// `snapshot`.
-    pub(super) fn erase(
+    pub(super) fn delete_range(
         &self,
         owner: &Self,
         snapshot: Timestamp,
         rows: &mut FixedBitSet,
         access: Access,
     ) -> Read<()> {
-        let mut erasures: Vec<_> =
-            owner.erasures.iter().filter(|it| has_happened(it.at, snapshot)).collect();
+        let mut range_tombstones: Vec<_> =
+            owner.range_tombstones.iter().filter(|it| has_happened(it.at, snapshot)).collect();
         // A row that the latest of those over it spares, all the earlier ones spare too.
-        erasures.sort_unstable_by_key(|erasure| Reverse(erasure.at));
+        range_tombstones.sort_unstable_by_key(|tombstone| Reverse(tombstone.at));
         let mut spared = FixedBitSet::new();
-        for Erasure { at, range, .. } in erasures {
+        for RangeTombstone { at, range, .. } in range_tombstones {
             for span in self.spans(range, access)? {
-                if erases(*at, self.window.last, snapshot) {
+                if range_hides(*at, self.window.last, snapshot) {
                     rows.remove_range(span);
                     continue;
                 }
@@ -54,7 +54,8 @@ impl ExtentSet {
                     if !rows.contains(ordinal) || spared.contains(ordinal) {
                         continue;
                     }
-                    if erases(*at, self.record(ordinal as u32, access)?.commit_ts(), snapshot) {
+                    if range_hides(*at, self.record(ordinal as u32, access)?.commit_ts(), snapshot)
+                    {
                         rows.remove(ordinal);
                     } else {
                         spared.grow_and_insert(ordinal);
