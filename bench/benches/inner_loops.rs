@@ -78,6 +78,7 @@ fn protocol(criterion: &mut Criterion) {
         bencher.iter(|| Request::decode(Frame::first(black_box(&bytes)).unwrap().unwrap()).unwrap())
     });
     let row = Row {
+        vectors: None,
         state: None,
         key: &key,
         commit_ts: Timestamp(1),

@@ -34,6 +34,13 @@ impl Context {
         self
     }
 
+    pub fn with_message(mut self, message: Option<String>) -> Self {
+        if let Some(message) = message {
+            self.options = self.options.message(message);
+        }
+        self
+    }
+
     pub fn client(&self) -> Client {
         Client::new(self.options.clone())
     }

@@ -1,8 +1,10 @@
 //! What calls return, and how each is taken from its reply.
 
+use std::collections::BTreeMap;
+
 use esker_model::{
     ChangePage, CollectionId, Crdt, DiffPage, Error, ErrorCode, Facets, HistoryPage, Result,
-    Timestamp,
+    Timestamp, Vector, bundle,
 };
 use esker_proto::Reply;
 use serde::de::DeserializeOwned;
@@ -30,10 +32,19 @@ pub struct Row {
     pub expires_at: Option<Timestamp>,
     /// If it has one, and the read [asked](crate::Read::with_vector).
     pub vector: Option<Vec<f32>>,
+    /// Its named vectors, likewise.
+    pub vectors: BTreeMap<String, Vector>,
     /// In a search. Higher is better.
     pub score: Option<f32>,
     /// Of a CRDT key, if the read [asked](crate::Read::with_state).
     pub state: Option<Crdt>,
+}
+
+impl Row {
+    #[doc(hidden)]
+    pub fn bundle(&self) -> Option<Vec<u8>> {
+        bundle::join(self.vector.as_deref(), &self.vectors).expect("they came from a bundle")
+    }
 }
 
 /// The answer to a get of several keys.
@@ -138,10 +149,20 @@ pub(crate) fn report<T: DeserializeOwned>(reply: Reply<'_>) -> Result<T> {
 }
 
 fn own(row: esker_proto::Row<'_>) -> Result<Row> {
-    let esker_proto::Row { key, commit_ts, body, expires_at, vector, score, state } = row;
+    let esker_proto::Row { key, commit_ts, body, expires_at, vector, vectors, score, state } = row;
+    let vectors = vectors.map(|it| bundle::decode(it).1).unwrap_or_default();
     let state = state.map(|json| report(Reply::Json(json))).transpose()?;
     let vector = vector.map(|bytes| esker_model::vector::numbers(bytes).collect());
-    Ok(Row { key: key.to_vec(), commit_ts, body: body.to_vec(), expires_at, vector, score, state })
+    Ok(Row {
+        key: key.to_vec(),
+        commit_ts,
+        body: body.to_vec(),
+        expires_at,
+        vector,
+        vectors,
+        score,
+        state,
+    })
 }
 
 fn expected(what: &str) -> Error {

@@ -6,7 +6,7 @@ macro_rules! define_client {
     ($runtime:ty $(, $async:ident)?) => {
         use esker_proto::Command;
 
-        use crate::{answer, cursor::Cursor, link::Link, load::Loader, stream::Partition, Ack, AliasStatus, Author, BackupInfo, BackupOptions, BackupReport, Batch, ChangePage, ChangeQuery, CollectionId, CollectionInfo, CollectionName, CollectionOptions, CollectionStatus, Count, DaemonStatus, DiffPage, DiffQuery, Filter, HistoryPage, HistoryQuery, KeyRange, Lookup, Moment, Options, Page, Pending, Pin, Read, Reconciliation, Report, Restore, RestoreReport, Result, Row, Scan, Search, Source, SourcePosition, StoreUrl, Timestamp, ViewDefinition, ViewInfo};
+        use crate::{answer, cursor::Cursor, link::Link, load::Loader, stream::Partition, Ack, AliasStatus, Author, BackupInfo, BackupOptions, BackupReport, Batch, BranchReport, Erase, EraseReport, LogPage, LogQuery, Revert, RevertReport, ChangePage, ChangeQuery, CollectionId, CollectionInfo, CollectionName, CollectionOptions, CollectionStatus, Count, DaemonStatus, DiffPage, DiffQuery, Filter, HistoryPage, HistoryQuery, KeyRange, Lookup, Moment, Options, Page, Pending, Pin, Read, Reconciliation, Report, Restore, RestoreReport, Result, Row, Scan, SchemaProgress, Search, Source, SourcePosition, StoreUrl, Timestamp, ViewDefinition, ViewInfo};
 
         /// A daemon: the way to its collections, and the calls that concern them all.
         pub struct Client(Link<$runtime>);
@@ -161,6 +161,30 @@ macro_rules! define_client {
 
             pub $($async)? fn diff(&mut self, query: &DiffQuery) -> Result<DiffPage> {
                 finish!(self.0.call(Command::Diff(query.clone().into()), answer::diff))
+            }
+        }
+
+        /// Undoing.
+        impl Collection {
+            /// One page of the commits, newest first.
+            pub $($async)? fn log(&mut self, query: &LogQuery) -> Result<LogPage> {
+                finish!(self.0.call(Command::Log(query.clone().into()), answer::report))
+            }
+
+            /// Takes commits back, in one new commit of any size.
+            pub $($async)? fn revert(&mut self, request: Revert) -> Result<RevertReport> {
+                finish!(self.0.call(Command::Revert { request: request.into(), id: None }, answer::report))
+            }
+
+            /// Makes a writable collection that shares this one's files, and has its history up to
+            /// `at`, by default the present.
+            pub $($async)? fn branch(&mut self, name: &str, at: Option<Moment>) -> Result<BranchReport> {
+                finish!(self.0.call(Command::Branch { name, at }, answer::report))
+            }
+
+            /// Removes every version of some keys for good. Returns when no file holds them.
+            pub $($async)? fn erase(&mut self, request: Erase) -> Result<EraseReport> {
+                finish!(self.0.call(Command::Erase { request: request.into(), id: None }, answer::report))
             }
         }
 
@@ -336,6 +360,11 @@ macro_rules! define_client {
                 finish!(self.0.add(number, chunk))
             }
 
+            /// Says why its commit is made.
+            pub fn message(&mut self, message: impl Into<String>) {
+                self.0.message = Some(message.into());
+            }
+
             /// Makes all of it appear. May be called again after a failure.
             pub $($async)? fn publish(&mut self) -> Result<Ack> {
                 finish!(self.0.publish(Default::default()))
@@ -366,11 +395,22 @@ macro_rules! define_client {
                 finish!(self.0.call(Command::Create(options), answer::report))
             }
 
-            /// Changes the settings that `options` names.
-            pub $($async)? fn alter(
+            /// Changes what `options` names, and returns when the new indexes are ready.
+            pub $($async)? fn alter(&mut self, options: CollectionOptions) -> Result<CollectionStatus> {
+                finish!(crate::alter::run(&mut self.0, options, |_| {}))
+            }
+
+            /// The same, with a call of `watch` every so often while the indexes are built.
+            pub $($async)? fn alter_watching(
                 &mut self,
                 options: CollectionOptions,
+                watch: impl FnMut(&SchemaProgress),
             ) -> Result<CollectionStatus> {
+                finish!(crate::alter::run(&mut self.0, options, watch))
+            }
+
+            /// Returns at once. [`status`](Self::status) tells how the change goes on.
+            pub $($async)? fn start_alter(&mut self, options: CollectionOptions) -> Result<CollectionStatus> {
                 finish!(self.0.call(Command::Alter(options), answer::report))
             }
 

@@ -90,6 +90,7 @@ pub fn id_of<'a>(command: &'a mut Command<'_>) -> Option<&'a mut Option<WriteId>
         Command::Write { provenance, .. } | Command::PublishLoad { provenance, .. } => {
             Some(&mut provenance.get_or_insert_default().id)
         }
+        Command::Revert { id, .. } | Command::Erase { id, .. } => Some(id),
         _ => None,
     }
 }

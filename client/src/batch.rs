@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use esker_model::{
     Action, Author, Change, Commit, CrdtOp, Expiry, Filter, KeyRange, Op, Provenance, Result,
-    Source, Timestamp, chunk_checksum, limits,
+    Source, Timestamp, Vector, bundle, chunk_checksum, limits,
 };
 use esker_proto::Command;
 
@@ -35,7 +35,8 @@ struct Entry {
     kind: Kind,
     key: Vec<u8>,
     body: Vec<u8>,
-    vector: Option<Vec<u8>>,
+    /// All its vectors, or why they cannot be sent.
+    vector: Result<Option<Vec<u8>>>,
     expiry: Expiry,
     if_version: Option<Timestamp>,
 }
@@ -48,6 +49,9 @@ enum Kind {
         must_exist: bool,
     },
     DeleteRange {
+        end: Option<Vec<u8>>,
+    },
+    Erase {
         end: Option<Vec<u8>>,
     },
     /// The entry's body holds the parameters.
@@ -74,21 +78,32 @@ impl Batch {
                 Change::DeleteRange(KeyRange { start, end }) => {
                     (Kind::DeleteRange { end }, start, Vec::new(), None, None)
                 }
+                Change::Erase(KeyRange { start, end }) => {
+                    (Kind::Erase { end }, start, Vec::new(), None, None)
+                }
                 Change::Crdt { key, op, expires_at } => (Kind::Crdt, key, op, None, expires_at),
             };
             let expiry = expires_at.map_or(Expiry::Never, Expiry::At);
-            batch.entries.push(Entry { kind, key, body, vector, expiry, if_version: None });
+            batch.entries.push(Entry {
+                kind,
+                key,
+                body,
+                vector: Ok(vector),
+                expiry,
+                if_version: None,
+            });
         }
-        batch.provenance.get_or_insert_default().author = Some(commit.author);
+        let provenance = batch.provenance.get_or_insert_default();
+        (provenance.author, provenance.message) = (Some(commit.author), commit.attribution.message);
         batch
     }
 
-    /// Replaces the whole document, its vector and expiry included.
+    /// Replaces the whole document, its vectors and expiry included.
     pub fn put(&mut self, key: impl Into<Vec<u8>>, body: impl Into<Vec<u8>>) -> Put<'_> {
         self.push(Kind::Put, key.into(), body.into())
     }
 
-    /// Applies a JSON merge patch to the document, or to an empty one if there is none. The vector
+    /// Applies a JSON merge patch to the document, or to an empty one if there is none. Each vector
     /// and the expiry stay unless they are given.
     pub fn patch(&mut self, key: impl Into<Vec<u8>>, patch: impl Into<Vec<u8>>) -> Put<'_> {
         self.push(Kind::Patch { must_exist: false }, key.into(), patch.into())
@@ -118,6 +133,12 @@ impl Batch {
         self.push(Kind::DeleteRange { end }, start, Vec::new());
     }
 
+    /// Removes every version of the keys, as the feed of another collection has it. The batch may have
+    /// no other kind of operation. A collection's `erase` also counts, and takes filters.
+    pub fn erase_range(&mut self, KeyRange { start, end }: KeyRange) {
+        self.push(Kind::Erase { end }, start, Vec::new());
+    }
+
     /// Deletes the documents that match when the batch commits.
     pub fn delete_where(&mut self, filter: impl Into<Filter>) {
         let filter = filter.into();
@@ -129,6 +150,12 @@ impl Batch {
     /// `stream` does this for its batches, and retries them too.
     pub fn source(&mut self, source: Source) -> &mut Self {
         self.provenance.get_or_insert_default().source = Some(source);
+        self
+    }
+
+    /// Says why the commit is made. History, the log and the feed show it.
+    pub fn message(&mut self, message: impl Into<String>) -> &mut Self {
+        self.provenance.get_or_insert_default().message = Some(message.into());
         self
     }
 
@@ -171,14 +198,16 @@ impl Batch {
             kind,
             key,
             body,
-            vector: None,
+            vector: Ok(None),
             expiry: Expiry::Never,
             if_version: None,
         }))
     }
 
     pub(crate) fn bytes(&self) -> usize {
-        let of = |it: &Entry| it.key.len() + it.body.len() + it.vector.as_ref().map_or(0, Vec::len);
+        let of = |it: &Entry| {
+            it.key.len() + it.body.len() + it.vector.iter().flatten().map(Vec::len).sum::<usize>()
+        };
         self.entries.iter().map(of).sum()
     }
 
@@ -205,7 +234,8 @@ impl Batch {
 
 impl Entry {
     fn op(&self) -> Result<Op<'_>> {
-        let (body, vector, expiry) = (&self.body[..], self.vector.as_deref(), self.expiry);
+        let (body, vector, expiry) =
+            (&self.body[..], self.vector.as_ref().map_err(Clone::clone)?.as_deref(), self.expiry);
         let action = match &self.kind {
             Kind::Put => Action::Put { body, vector, expiry },
             Kind::Delete => Action::Delete,
@@ -213,6 +243,7 @@ impl Entry {
                 Action::Patch { patch: body, vector, expiry, must_exist }
             }
             Kind::DeleteRange { end } => Action::DeleteRange { end: end.as_deref() },
+            Kind::Erase { end } => Action::Erase { end: end.as_deref() },
             Kind::DeleteWhere { filter } => Action::DeleteWhere { filter, parameters: body },
             Kind::Crdt if vector.is_none() => Action::Crdt { op: body, expiry },
             Kind::Crdt => {
@@ -230,7 +261,26 @@ pub struct Put<'a>(&'a mut Entry);
 
 impl Put<'_> {
     pub fn vector(&mut self, vector: &[f32]) -> &mut Self {
-        self.0.vector = Some(esker_model::vector::to_bytes(vector));
+        self.overlay(Ok(Some(esker_model::vector::to_bytes(vector))))
+    }
+
+    pub fn named_vector(&mut self, name: &str, vector: &Vector) -> &mut Self {
+        self.overlay(bundle::encode([(name, Some(vector))]))
+    }
+
+    /// Only in a patch. `vector` names the unnamed one.
+    pub fn remove_vector(&mut self, name: &str) -> &mut Self {
+        self.overlay(bundle::encode([(name, None)]))
+    }
+
+    #[doc(hidden)]
+    pub fn bundle(&mut self, vectors: Vec<u8>) -> &mut Self {
+        self.overlay(Ok(Some(vectors)))
+    }
+
+    fn overlay(&mut self, part: Result<Option<Vec<u8>>>) -> &mut Self {
+        let earlier = std::mem::replace(&mut self.0.vector, Ok(None));
+        self.0.vector = earlier.and_then(|earlier| Ok(bundle::overlay(earlier, part?)));
         self
     }
 

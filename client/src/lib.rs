@@ -69,6 +69,7 @@
 //! - `link`: connects, times out and reconnects.
 //! - `resend`: repeats pipelined requests in order.
 //! - `cursor`: walks through the pages of a scan.
+//! - `alter`: waits for a change of the schema.
 //! - `load`: a bulk load.
 //! - `stream`: writes one partition of a stream exactly once.
 //! - `api`: the methods of both clients.
@@ -76,6 +77,7 @@
 //! - `asynchronous`: the client for tokio.
 
 mod address;
+mod alter;
 mod answer;
 mod api;
 pub mod asynchronous;
@@ -97,16 +99,18 @@ pub use address::{Address, default_socket};
 pub use answer::{Ack, Count, Lookup, Page, Row};
 pub use batch::{Batch, Delete, Put};
 pub use esker_model::{
-    Activity, AliasStatus, Author, BackupId, BackupInfo, BackupOptions, BackupReport, Birth,
-    Change, ChangePage, ChangeQuery, Clock, CollectionGauges, CollectionId, CollectionInfo,
-    CollectionName, CollectionOptions, CollectionStatus, Commit, Consistency, Crdt, CrdtOp,
-    DaemonStatus, DiffPage, DiffQuery, Difference, Durability, Error, ErrorCode, FacetCount,
-    Facets, Field, FieldKind, Filter, Follows, HistoryMode, HistoryPage, HistoryQuery,
-    HistorySource, HistoryWindow, HorizonHolder, KeyRange, Language, Latencies, LoadStatus,
-    LostInterval, Metric, Moment, Override, Pin, Precision, Rebuild, RebuildReason, Reconciliation,
-    Replication, Report, Restore, RestoreReport, Result, Retention, Revision, RevisionKind, Role,
-    SetStatus, Source, SourcePosition, Span, StoreStatus, StoreUrl, Timestamp, VectorSpace,
-    ViewDefinition, ViewInfo, ViewStatus, WriteTotals, limits,
+    Activity, AliasStatus, Attribution, Author, BackupId, BackupInfo, BackupOptions, BackupReport,
+    Birth, BranchReport, Change, ChangePage, ChangeQuery, Clock, CollectionGauges, CollectionId,
+    CollectionInfo, CollectionName, CollectionOptions, CollectionStatus, Commit, Consistency, Crdt,
+    CrdtOp, DaemonStatus, DiffPage, DiffQuery, Difference, Durability, Erase, EraseReport, Error,
+    ErrorCode, FacetCount, Facets, Field, FieldKind, Filter, Follows, HistoryMode, HistoryPage,
+    HistoryQuery, HistorySource, HistoryWindow, HorizonHolder, KeyRange, Language, Latencies,
+    LoadStatus, LogEntry, LogPage, LogQuery, LostInterval, Metric, Moment, Override, Pin,
+    Precision, Rebuild, RebuildReason, Reconciliation, Replication, Report, Restore, RestoreReport,
+    Result, Retention, Revert, RevertReport, Revision, RevisionKind, Role, SchemaProgress,
+    SchemaStage, SetStatus, Source, SourcePosition, Span, SparseVector, StoreStatus, StoreUrl,
+    Timestamp, Undo, Vector, VectorKind, VectorSpace, ViewDefinition, ViewInfo, ViewStatus,
+    WriteTotals, limits,
 };
 pub use options::Options;
 pub use query::{Read, Scan, Search};

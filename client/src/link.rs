@@ -108,13 +108,19 @@ impl<R: Runtime> Link<R> {
         pending.into_answer()
     }
 
-    fn submit<T>(&mut self, command: Command<'_>, decode: Decode<T>) -> Result<Pending<T>>
+    fn submit<T>(&mut self, mut command: Command<'_>, decode: Decode<T>) -> Result<Pending<T>>
     where
         T: Send + Sync + 'static,
     {
         let timeout = self.options.timeout;
         let (then, since) = self.greeted.expect("it is connected");
         let now = || then.saturating_add(since.elapsed());
+        if let Some(message) = &self.options.message
+            && let Command::Write { provenance, .. } | Command::PublishLoad { provenance, .. } =
+                &mut command
+        {
+            provenance.get_or_insert_default().message.get_or_insert_with(|| message.clone());
+        }
         if let Command::Status = command {
             // The one request that is not about the handshake's collection unless it says so.
             let collection = self.collection.as_ref().map(CollectionName::as_str);

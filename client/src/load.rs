@@ -18,6 +18,7 @@ pub struct Loader<R: Runtime> {
     chunks: Resender<Chunk>,
     pub id: u64,
     pub next_chunk: u64,
+    pub message: Option<String>,
 }
 
 struct Chunk {
@@ -39,7 +40,13 @@ impl<R: Runtime> Loader<R> {
     pub async fn open(mut link: Link<R>, id: Option<u64>) -> Result<Self> {
         let command = id.map_or(Command::BeginLoad, |load| Command::LoadStatus { load });
         let status: LoadStatus = link.call(command, answer::report).await?;
-        Ok(Self { link, chunks: Resender::new(), id: status.load, next_chunk: status.chunks })
+        Ok(Self {
+            link,
+            chunks: Resender::new(),
+            id: status.load,
+            next_chunk: status.chunks,
+            message: None,
+        })
     }
 
     pub async fn import(
@@ -60,6 +67,7 @@ impl<R: Runtime> Loader<R> {
 
     pub async fn publish(&mut self, provenance: Provenance) -> Result<Ack> {
         self.chunks.settle(&mut self.link, 0).await?;
+        let provenance = Provenance { message: self.message.clone(), ..provenance };
         let command = Command::PublishLoad { load: self.id, provenance: Some(provenance.into()) };
         self.link.call(command, answer::ack).await
     }

@@ -29,6 +29,7 @@ pub struct Options {
     silence_timeout: Option<Duration>,
     reconnect_for: Option<Duration>,
     pub(crate) window: usize,
+    pub(crate) message: Option<String>,
 }
 
 #[derive(Clone)]
@@ -50,6 +51,7 @@ impl Default for Options {
             silence_timeout: None,
             reconnect_for: None,
             window: 256,
+            message: None,
         }
     }
 }
@@ -103,6 +105,12 @@ impl Options {
     /// the most is 8,192.
     pub fn window(mut self, requests: usize) -> Self {
         self.window = requests.clamp(1, MAX_AWAITED_WRITES);
+        self
+    }
+
+    /// Says why, for each write and load that has no [message](crate::Batch::message) of its own.
+    pub fn message(mut self, message: impl Into<String>) -> Self {
+        self.message = Some(message.into());
         self
     }
 

@@ -1,7 +1,7 @@
 //! What to read, and at which snapshot.
 
 use esker_model::{
-    Consistency, Filter, KeyRange, Moment, ReadOptions, Sort, TextQuery, VectorQuery,
+    Consistency, Filter, KeyRange, Moment, ReadOptions, Sort, SparseVector, TextQuery, VectorQuery,
 };
 use esker_proto::Command;
 
@@ -213,6 +213,18 @@ impl Search {
         self
     }
 
+    /// Ranks by the dot product with a sparse vector, exactly.
+    pub fn sparse_vector(mut self, vector: SparseVector) -> Self {
+        self.scan.0.vector = Some(VectorQuery { sparse: Some(vector), ..VectorQuery::default() });
+        self
+    }
+
+    /// The name of the vector to rank by. Needed if there are several, and none is the unnamed one.
+    pub fn using(mut self, name: impl Into<String>) -> Self {
+        self.vector.using = Some(name.into());
+        self
+    }
+
     /// Whether to score every vector, so that no neighbour is missed.
     pub fn exact(mut self, exact: bool) -> Self {
         self.vector.exact = exact;
@@ -237,7 +249,11 @@ impl Search {
 impl From<Search> for Scan {
     fn from(Search { mut scan, text, vector }: Search) -> Self {
         scan.0.text = scan.0.text.take().map(|it| TextQuery { text: it.text, ..text });
-        scan.0.vector = scan.0.vector.take().map(|it| VectorQuery { vector: it.vector, ..vector });
+        scan.0.vector = scan.0.vector.take().map(|it| VectorQuery {
+            vector: it.vector,
+            sparse: it.sparse,
+            ..vector
+        });
         scan
     }
 }

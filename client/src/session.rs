@@ -11,7 +11,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use esker_model::{CollectionId, Error, ErrorCode, Result, Timestamp, WriteId};
+use esker_model::{CollectionId, Error, ErrorCode, Op, Result, Timestamp, WriteId};
 use esker_proto::{CONNECTION_ID, Command, Frame, Reply, Request};
 
 use crate::{
@@ -114,6 +114,7 @@ impl Session {
         request.encode(id, &mut self.output)?;
         let (frame, end) = (&self.output[start..], self.sent_bytes + self.unsent().len() as u64);
         let mut predecessor = None;
+        let is_erasure = matches!(&request.command, Command::Write { ops, .. } if ops.first().is_some_and(Op::is_erasure));
         if let Command::Write { after, .. } = request.command {
             (self.last_write, predecessor) = (LastWrite::InFlight(id), after);
         }
@@ -125,17 +126,21 @@ impl Session {
         } else {
             Effect::Change { end }
         };
-        let is_unhurried = matches!(
-            request.command,
-            Command::Flush
-                | Command::Compact { .. }
-                | Command::AddChunk { .. }
-                | Command::PublishLoad { .. }
-                | Command::AbortLoad { .. }
-                | Command::BackUp { .. }
-                | Command::Restore { .. }
-                | Command::ReconcileView { .. }
-        );
+        let is_unhurried = is_erasure
+            || matches!(
+                request.command,
+                Command::Flush
+                    | Command::Compact { .. }
+                    | Command::AddChunk { .. }
+                    | Command::PublishLoad { .. }
+                    | Command::AbortLoad { .. }
+                    | Command::Revert { .. }
+                    | Command::Erase { .. }
+                    | Command::Branch { .. }
+                    | Command::BackUp { .. }
+                    | Command::Restore { .. }
+                    | Command::ReconcileView { .. }
+            );
         let pending = Pending(Arc::default());
         let slot = Arc::clone(&pending.0);
         let settle: Settle = Box::new(move |reply| drop(slot.set(reply.and_then(decode))));
@@ -345,6 +350,7 @@ pub fn is_repeatable(command: &Command<'_>) -> bool {
             | History { .. }
             | Changes(_)
             | Diff(_)
+            | Log(_)
             | Hold { .. }
             | Release
             | ListBackups { .. }

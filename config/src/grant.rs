@@ -5,14 +5,15 @@ use std::{fmt, str::FromStr};
 use esker_model::{CollectionName, Error, ErrorCode, Result, limits};
 use serde::{Deserialize, Serialize};
 
-/// Each level includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
     /// Status and metrics, but no documents.
     Monitor,
     Read,
     Write,
     Admin,
+    /// It reaches past pins, retention and branches, so no other level includes it.
+    Erase,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,10 +33,17 @@ pub struct Grant {
 }
 
 impl Level {
-    const ALL: [Self; 4] = [Self::Monitor, Self::Read, Self::Write, Self::Admin];
+    const ALL: [Self; 5] = [Self::Monitor, Self::Read, Self::Write, Self::Admin, Self::Erase];
+
+    pub fn includes(self, other: Self) -> bool {
+        match self {
+            Self::Erase => matches!(other, Self::Erase | Self::Monitor),
+            _ => self as u8 >= other as u8,
+        }
+    }
 
     pub fn name(self) -> &'static str {
-        ["monitor", "read", "write", "admin"][self as usize]
+        ["monitor", "read", "write", "admin", "erase"][self as usize]
     }
 }
 
@@ -50,8 +58,12 @@ impl Scope {
 }
 
 impl Grant {
-    pub const EVERYTHING: Self =
-        Self { level: Level::Admin, scope: Scope::Everything, prefix: String::new() };
+    pub const EVERYTHING: [Self; 2] =
+        [Self::everywhere(Level::Admin), Self::everywhere(Level::Erase)];
+
+    const fn everywhere(level: Level) -> Self {
+        Self { level, scope: Scope::Everything, prefix: String::new() }
+    }
 
     fn parse(text: &str) -> Result<Self> {
         let invalid = |why: &str| ErrorCode::InvalidArgument.with(why);
@@ -59,7 +71,7 @@ impl Grant {
             invalid("expected LEVEL:SCOPE[:KEY_PREFIX], as in read:books or write:shop/*")
         })?;
         let level = (Level::ALL.into_iter().find(|it| it.name() == level))
-            .ok_or_else(|| invalid("the level must be monitor, read, write or admin"))?;
+            .ok_or_else(|| invalid("the level must be monitor, read, write, admin or erase"))?;
         let (scope, prefix) = rest.split_once(':').map_or((rest, None), |(a, b)| (a, Some(b)));
         let scope = match scope.strip_suffix("/*") {
             _ if scope == "*" => Scope::Everything,

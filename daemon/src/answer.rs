@@ -1,7 +1,7 @@
 //! Answers to reads, encoded straight from storage into the output.
 
 use esker_engine::{Access, Columns, PageEnd, Read, Snapshot, Work};
-use esker_model::{Filter, Indexes, KeyRange, ReadOptions, Result, Scan, Version, select};
+use esker_model::{Filter, Indexes, KeyRange, ReadOptions, Result, Scan, Version, bundle, select};
 use esker_proto::{Command, Reply, Row, RowsWriter};
 
 /// A read of documents at one snapshot.
@@ -105,12 +105,19 @@ fn push(
     let selected = (!read.select.is_empty()).then(|| select(body, &read.select)).transpose()?;
     let crdt = if read.with_state { snapshot.crdt_state(version)? } else { None };
     let state = crdt.map(|crdt| serde_json::to_vec(&crdt).expect("its maps have string keys"));
+    let (vector, vectors) = version
+        .vector
+        .as_deref()
+        .filter(|_| read.with_vector)
+        .map(bundle::split)
+        .unwrap_or_default();
     rows.push(Some(Row {
         key: &version.key,
         commit_ts: version.id.commit_ts,
         body: selected.as_deref().unwrap_or(body),
         expires_at: version.expiry(),
-        vector: version.vector.as_deref().filter(|_| read.with_vector),
+        vector: vector.as_deref(),
+        vectors: vectors.as_deref(),
         score,
         state: state.as_deref(),
     }))

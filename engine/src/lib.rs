@@ -24,7 +24,7 @@
 //! - `resolve`: what a batch does to the keys that it names.
 //! - `storage`: an open collection's deltas and sets.
 //! - `write`: admission and commit.
-//! - `upkeep`: flush, merge, spill, expiry and retention.
+//! - `upkeep`: flush, merge, spill, expiry, retention, new indexes and erasure.
 //! - `bulk`: bulk loads.
 //! - `collection`: puts those parts together.
 //! - `shard`: the open collections of one core.

@@ -71,6 +71,7 @@ impl Snapshot {
     pub fn count(&self, range: &KeyRange, filter: Option<&Filter>, access: Access) -> Read<u64> {
         range.check_limits()?;
         if filter.is_none()
+            && !self.state.erasures.is_pending()
             && !self.state.deltas.iter().any(|delta| delta.has_range_tombstones(self.at))
         {
             return self.state.count(range, self.at, access);
@@ -94,12 +95,10 @@ impl Snapshot {
         let position = token.map(|token| token?.0.position_in(query, self.at)).transpose()?;
         let page = PageWriter::new(&self.state, scan.limit, access, &mut visit);
         let (position, facets) = if scan.needs_indexes() {
-            let (schema, rows) = (
-                self.state.reader.schema(),
-                (&scan.range, scan.filter.as_ref(), scan.range_statistics),
-            );
+            let (reader, rows) =
+                (&*self.state.reader, (&scan.range, scan.filter.as_ref(), scan.range_statistics));
             let search = |matches: Matches<'_>| {
-                Search { scan, schema, matches, position, page, columns: self.columns }.run()
+                Search { scan, reader, matches, position, page, columns: self.columns }.run()
             };
             search::with_matches(&self.state, self.at, rows, access, search)?
         } else {

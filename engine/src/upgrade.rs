@@ -6,9 +6,9 @@
 
 use std::sync::{Arc, atomic::Ordering::Relaxed};
 
-use esker_index::{ExtentSet, Input, Read, Recipe, SetWriter, format1::OldSet};
+use esker_index::{ExtentSet, Read, Recipe, SetWriter, format1::OldSet};
 use esker_io::{Env, Lane, MappedFile};
-use esker_model::{ErrorCode, FieldReader, Result, UpgradeProgress};
+use esker_model::{ErrorCode, Result, UpgradeProgress};
 
 use crate::{
     catalog::{Catalog, SetEntry},
@@ -66,9 +66,9 @@ pub async fn rewrite<E: Env>(
     catalog: &Catalog,
     old: &SetEntry,
 ) -> Result<NewSet> {
-    let plan = plan(files, old, context.recipe(reader(catalog))).await?;
+    let plan = plan(files, old, context.recipe(catalog.reader())).await?;
     let mut new = files.write(Lane::Bulk, plan).await?;
-    new.entry.commit_ts = old.commit_ts;
+    new.entry = old.in_files_of(new.entry);
     Ok(new)
 }
 
@@ -79,18 +79,14 @@ pub async fn convert<E: Env>(
     catalog: &Catalog,
     old: &SetEntry,
 ) -> Result<Arc<ExtentSet>> {
-    let mut recipe = context.temporary_recipe(reader(catalog));
+    let mut recipe = context.temporary_recipe(catalog.reader());
     recipe.rows.compresses = true;
     let plan = plan(files, old, recipe).await?;
     let spilled = context.host.spill.spill(&context.env, old.stored_bytes(), plan).await?;
     let why = "spill.budget has no room for a set of format 1: raise it, or upgrade the writer";
     let (file, set) = spilled.ok_or_else(|| ErrorCode::DiskFull.with(why))?;
     file.remove(&context.env).await?;
-    Ok(Arc::new(old.commit_ts.into_iter().fold(set, ExtentSet::stamped)))
-}
-
-fn reader(catalog: &Catalog) -> Arc<FieldReader> {
-    Arc::new(FieldReader::new(catalog.schema.clone()))
+    old.complete(set).map(Arc::new)
 }
 
 async fn plan<E: Env>(
@@ -99,9 +95,5 @@ async fn plan<E: Env>(
     recipe: Recipe,
 ) -> Result<impl FnOnce() -> Read<SetWriter> + Send + use<E>> {
     let ((place, MappedFile { bytes, pages }), salt) = (files.map(&old.file).await?, old.file.salt);
-    Ok(move || {
-        let set = OldSet::open(place, (bytes, pages), salt)?;
-        let supersessions = set.supersessions(&recipe.workspace)?;
-        recipe.plan(vec![Input::whole(Arc::new(set))], supersessions)
-    })
+    Ok(move || OldSet::open(place, (bytes, pages), salt)?.plan(recipe))
 }

@@ -21,6 +21,7 @@ const MAX_BATCH_BYTES: usize = 16 << 20;
 pub struct CommitChunk {
     pub batch: Batch,
     pub author: Author,
+    pub message: Option<String>,
     pub has_ranges: bool,
     pub bytes: usize,
     /// On the last chunk of a commit: its timestamp in the collection that it comes from.
@@ -85,6 +86,7 @@ struct Header {
     commit_ts: Option<Timestamp>,
     origin: Option<String>,
     author_clock: Option<Timestamp>,
+    message: Option<String>,
 }
 
 struct CommitReader<'a> {
@@ -111,8 +113,12 @@ impl CommitReader<'_> {
     }
 
     fn emit(&mut self, is_last: bool) -> Result<()> {
-        let Header { commit_ts: Some(commit_ts), origin: Some(origin), author_clock: Some(clock) } =
-            &self.header
+        let Header {
+            commit_ts: Some(commit_ts),
+            origin: Some(origin),
+            author_clock: Some(clock),
+            message,
+        } = &self.header
         else {
             return Err(invalid(
                 "a commit needs `commit_ts`, `origin` and `author_clock`, as `esker changes` prints them",
@@ -123,6 +129,7 @@ impl CommitReader<'_> {
         (self.sink)(CommitChunk {
             batch,
             author: Author { clock: *clock, origin: origin.clone() },
+            message: message.clone(),
             has_ranges: mem::take(&mut self.ranges) > 0,
             bytes: self.held.take(),
             ends: is_last.then_some(*commit_ts),
@@ -157,6 +164,9 @@ impl<'de> Visitor<'de> for &mut CommitReader<'_> {
                 "commit_ts" => self.header.commit_ts = Some(members.next_value()?),
                 "origin" => self.header.origin = Some(members.next_value()?),
                 "author_clock" => self.header.author_clock = Some(members.next_value()?),
+                "message" => self.header.message = members.next_value()?,
+                // The copy is made by whoever imports it.
+                "who" => _ = members.next_value::<Option<String>>()?,
                 "ops" => members.next_value_seed(&mut *self)?,
                 _ => return Err(A::Error::custom(format!("a commit has no `{name:.60}`"))),
             }

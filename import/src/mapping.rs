@@ -5,6 +5,7 @@ use esker_json::{self as json, Document, Members, invalid};
 use esker_model::{FieldReader, Schema};
 
 use crate::{format::Format, key::record_key, names, options::ParseOptions, reporter::Reporter};
+use esker_model::{VECTOR_NAME, bundle};
 
 pub struct Mapping {
     pub options: ParseOptions,
@@ -100,14 +101,23 @@ impl Mapping {
             let kept = members.iter().filter(|(name, _)| is_kept(name));
             json::compact(&json::object(kept.map(|(name, value)| (name, value.get()))))?
         };
-        Ok(Document { key, body, vector, expires_at: None, state: None })
+        Ok(Document {
+            key,
+            body,
+            vector: vector.as_deref().map(esker_model::vector::to_bytes),
+            expires_at: None,
+            state: None,
+        })
     }
 
     /// A row of an export, without the parts that `--omit` names.
     pub fn row(&self, record: &str) -> Result<Document> {
         let mut row = json::parse_row(record)?;
         let is_omitted = |part: &str| self.options.omitted.iter().any(|it| it == part);
-        row.vector.take_if(|_| is_omitted("vector"));
+        let is_kept = |part: &bundle::Part<'_>| {
+            !is_omitted(if part.name == VECTOR_NAME { "vector" } else { "vectors" })
+        };
+        row.vector = row.vector.and_then(|all| bundle::pack(bundle::parts(&all).filter(is_kept)));
         row.state.take_if(|_| is_omitted("state"));
         row.expires_at.take_if(|_| is_omitted("expires_at"));
         Ok(row)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use esker_client::{CollectionName, Field, FieldKind, Result, limits};
 use esker_json::{self as json, Proposal};
-use esker_model::Schema;
+use esker_model::{Schema, bundle};
 use indexmap::IndexMap;
 use serde_json::Value;
 
@@ -84,7 +84,8 @@ fn bodies(input: Input, mapping: Arc<Mapping>) -> ReadAhead<(Value, Option<usize
         let mut events = Events::default();
         let mut body = |record: &str| -> Result<_> {
             let (body, vector) = match mapping.format {
-                Format::Rows => json::parse_row(record).map(|row| (row.body, row.vector))?,
+                Format::Rows => json::parse_row(record)
+                    .map(|row| (row.body, row.vector.and_then(|it| bundle::decode(&it).0)))?,
                 Format::Debezium => {
                     (events.sample(record, &mapping)?.unwrap_or("{}".into()).into_bytes(), None)
                 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use esker_client::{Error, Result};
 use esker_json::{self as json, Document, ExportMarks, invalid};
+use esker_model::bundle;
 
 use crate::{
     checkpoint::Checkpoint,
@@ -145,8 +146,13 @@ impl Reader {
             }
             _ => mapping.document(record)?,
         };
-        let document =
-            mapping.check(Document { vector: vector.or(document.vector), ..document })?;
+        let document = mapping.check(Document {
+            vector: bundle::overlay(
+                document.vector,
+                vector.map(|it| esker_model::vector::to_bytes(&it)),
+            ),
+            ..document
+        })?;
         if mapping.options.patch && mapping.format == Format::Rows {
             json::members(&String::from_utf8_lossy(&document.body))?;
         }

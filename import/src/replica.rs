@@ -103,7 +103,7 @@ impl Replica {
     }
 
     fn send(&mut self, line: u64, chunk: CommitChunk) -> Result<(), (u64, Error)> {
-        let (CommitChunk { mut batch, author, has_ranges, ends, .. }, at_line) =
+        let (CommitChunk { mut batch, author, message, has_ranges, ends, .. }, at_line) =
             (chunk, |it| (line, it));
         let Some(commit_ts) = ends else {
             if author.origin == self.origin {
@@ -114,10 +114,11 @@ impl Replica {
         };
         let source = self.advance_bookmark(commit_ts);
         if self.load.is_some() {
-            let ack = self.publish(batch, author, source).map_err(at_line)?;
+            let ack = self.publish(batch, author, source, message).map_err(at_line)?;
             self.count(commit_ts, ack);
             return Ok(());
         }
+        message.iter().for_each(|text| _ = batch.message(text));
         batch.author(author.clone()).until_visible(self.until_visible);
         source.iter().for_each(|source| _ = batch.source(source.clone()));
         if !has_ranges {
@@ -133,7 +134,7 @@ impl Replica {
         self.take_answers(true)?;
         let ack = match self.pipeline.collection().write(&batch) {
             Err(error) if error.code() == ErrorCode::LimitExceeded => {
-                self.publish(batch, author, source)
+                self.publish(batch, author, source, message)
             }
             answer => answer,
         };
@@ -155,9 +156,17 @@ impl Replica {
         }
     }
 
-    fn publish(&mut self, last: Batch, author: Author, source: Option<Source>) -> Result<Ack> {
+    fn publish(
+        &mut self,
+        last: Batch,
+        author: Author,
+        source: Option<Source>,
+        message: Option<String>,
+    ) -> Result<Ack> {
         self.stage(last)?;
-        let ack = self.load.as_mut().expect("it has a chunk").publish_copy(author, source)?;
+        let load = self.load.as_mut().expect("it has a chunk");
+        message.into_iter().for_each(|text| load.message(text));
+        let ack = load.publish_copy(author, source)?;
         (self.load, self.is_chained) = (None, false);
         Ok(ack)
     }

@@ -79,7 +79,8 @@ impl<'a> Chain<'a> {
     ) -> Read<Supersessions> {
         let (mut records, access) = (Supersessions::new(workspace), Access::Helper);
         for set in self.0.iter().filter(|set| set.window().last > after) {
-            for index in set.commits_before(VersionId::after(after), access)?..set.version_count() {
+            for index in set.commits_before(VersionId::after(after), access)?..set.committed_count()
+            {
                 let (target, ordinal) = set.commit(index, access)?;
                 let key = set.key_at(ordinal, access)?.joined();
                 if bulk.locate(HashedKey::new(&key), access)?.is_some() {
@@ -92,7 +93,9 @@ impl<'a> Chain<'a> {
 
     /// The place in the chain, and the ordinal there, of the key's newest version.
     pub fn locate(self, key: HashedKey<'_>, access: Access) -> Read<Option<(usize, u32)>> {
-        self.search(key, access, |index, rank| Ok(Some((index, rank))))
+        self.search(key, access, |index, rank| {
+            Ok(self.0[index].newest(rank, access)?.map(|it| (index, it)))
+        })
     }
 
     /// The current and the past rows of a set that `snapshot` would show if no commit followed.
@@ -148,7 +151,7 @@ impl<'a> Chain<'a> {
                 total += mask.count;
             } else {
                 spans[0] = set.ranks(range, access)?;
-                if snapshot < set.window().last {
+                if snapshot < set.window().last || set.is_cut() {
                     spans[1] = set.past_ordinals(&spans[0], access)?;
                 }
                 for span in &spans {

@@ -12,8 +12,8 @@ use zerocopy::{
 };
 
 use crate::{
-    Access, Columns, Documents, Head, Read, Run, SealedFile, Source, SplitKey, Supersession,
-    Supersessions, Window, Workspace,
+    Access, Columns, Documents, Head, Input, Read, Recipe, Run, SealedFile, SetWriter, Source,
+    SplitKey, Supersession, Supersessions, Window, Workspace,
     bisect::partition_point,
     layout::{Entry, layout},
     row::{EXPIRES, Header, take_expiry, with_payload},
@@ -101,6 +101,12 @@ impl OldSet {
             })
         });
         Ok(Self { file, window: end.window, sections })
+    }
+
+    /// The same commits in the present format.
+    pub fn plan(self, recipe: Recipe) -> Read<SetWriter> {
+        let supersessions = self.supersessions(&recipe.workspace)?;
+        recipe.plan(vec![Input::whole(Arc::new(self))], supersessions)
     }
 
     pub fn supersessions(&self, workspace: &Arc<dyn Workspace>) -> Read<Supersessions> {

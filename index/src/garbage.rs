@@ -12,7 +12,10 @@
 //! But a put stays while its key's winner at the horizon is a partial version that rests on it.
 //! A partial version has no body to lose, and is never made a tombstone.
 
-use std::borrow::Cow;
+use std::{
+    borrow::Cow,
+    collections::{BTreeMap, BTreeSet},
+};
 
 use esker_model::{Annotation, COMMIT_NOTE_KEY, CommitNote, Note, Timestamp};
 use fixedbitset::FixedBitSet;
@@ -38,6 +41,11 @@ pub struct Garbage {
     pub(crate) dropped: FixedBitSet,
     /// Expired puts that must stay, as tombstones.
     pub(crate) emptied: FixedBitSet,
+    /// Commit notes that stay with other bytes.
+    pub(crate) rewritten: BTreeMap<u32, Vec<u8>>,
+    /// The numbers of the row files that must not be passed on. `Some` only for an erasure, which
+    /// also encodes all vectors anew, since their codes are relative to means of them.
+    pub(crate) tainted: Option<BTreeSet<u32>>,
     /// An estimate, which is zero only if there is no garbage.
     pub bytes: u64,
     /// The latest author's clock among the deletes that are forgotten.
@@ -78,7 +86,10 @@ impl Sweep {
     pub fn garbage(self, chain: Chain<'_>, index: usize, first_input: usize) -> Read<Garbage> {
         let (set, access) = (&*chain.0[index], Access::Helper);
         if set.window().first > self.horizon {
-            return Ok(Garbage { bytes: set.dead_bytes(), ..Garbage::default() });
+            return Ok(Garbage {
+                bytes: set.dead_bytes() + u64::from(set.is_cut()),
+                ..Garbage::default()
+            });
         }
         let winners = chain.mask(index, self.horizon, access)?.winners;
         let mut dropped = set.committed_by(self.horizon, access)?;
@@ -117,11 +128,12 @@ impl Sweep {
             [] => RECORD_BYTES,
             _ => set.own_file().length() / u64::from(set.version_count().max(1)),
         };
-        let mut bytes = set.dead_bytes() + share * dropped.count_ones(..) as u64;
+        let mut bytes =
+            set.dead_bytes() + u64::from(set.is_cut()) + share * dropped.count_ones(..) as u64;
         for ordinal in dropped.ones().chain(emptied.ones()) {
             bytes += set.head(ordinal as u32)?.content_bytes.max(1);
         }
-        Ok(Garbage { dropped, emptied, bytes, reaped, end: None })
+        Ok(Garbage { dropped, emptied, bytes, reaped, ..Garbage::default() })
     }
 
     /// Takes out of `dropped` the puts that partial versions rest on. Those of a set that has expired

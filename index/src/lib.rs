@@ -28,6 +28,7 @@
 //! - `chain`: a collection's sets, read as one.
 //! - `bulk`: the sets of a bulk load.
 //! - `garbage`: what a merge may drop.
+//! - `erasure`: finds what a set holds of keys that have been erased.
 //! - `build`: writing a set.
 //! - `policy`: which sets to merge.
 //! - `format1`: reads a set of format 1, so that it can be written anew.
@@ -38,6 +39,7 @@ mod build;
 mod bulk;
 mod chain;
 mod cost;
+mod erasure;
 mod file;
 pub mod format1;
 mod garbage;
@@ -65,7 +67,8 @@ pub use build::{Input, Recipe, RowPolicy, SetSummary, SetWriter, index_documents
 pub use bulk::{FIRST_BULK_POSITION, Stretch};
 pub use chain::Chain;
 pub use cost::{Meter, Work};
-pub use file::{FORMAT, SealedFile, copy_verified};
+pub use erasure::Erased;
+pub use file::{FORMAT, SealedFile, copy_verified, seal, unseal};
 pub use garbage::{Garbage, Sweep};
 pub use key::{HashedKey, SplitKey};
 pub use key_merge::KeyMerge;
@@ -75,7 +78,7 @@ pub use rows::cache_bodies;
 pub use run::{Columns, Documents, Head, Run, Supersession, Window};
 pub use scratch::{Heap, Memory, Workspace};
 pub use search::{Document, Effort, Hit, Indexes, Layer, Live, Matches, Placed, TextSearch};
-pub use segment::{BuiltSegments, IndexId, Segment};
+pub use segment::{BuiltSegments, Segment};
 pub use set::{ExtentSet, Supersessions};
 pub use simd::prefetch;
 pub use source::Source;

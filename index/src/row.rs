@@ -1,12 +1,12 @@
 //! A version with its key, as the WAL and the delta tier store it.
 //!
 //! A header, any expiry, the key, then the payload. A payload is the body, then any vector and the
-//! number of its dimensions, then any note and its length.
+//! number of its dimensions, or a bundle and its length, then any note and its length.
 
 use std::{borrow::Cow, ops::Range, ptr};
 
 use bytes::BufMut;
-use esker_model::{Timestamp, Version, VersionId};
+use esker_model::{Timestamp, Version, VersionId, bundle};
 use zerocopy::{
     FromBytes, Immutable, IntoBytes, KnownLayout,
     little_endian::{U16, U32, U64},
@@ -17,6 +17,7 @@ use crate::{Head, simd};
 const TOMBSTONE: u8 = 1;
 /// An expiry follows the header.
 pub(crate) const EXPIRES: u8 = 2;
+const HAS_BUNDLE: u8 = 4;
 const HAS_VECTOR: u8 = 16;
 const HAS_NOTE: u8 = 32;
 /// The header is a [`ShortHeader`]. Only in the WAL.
@@ -46,17 +47,19 @@ struct ShortHeader {
 /// The most that a row can take, given the length of its body, vector and note together.
 #[inline]
 pub fn max_bytes(key: &[u8], content_bytes: usize) -> usize {
-    size_of::<Header>() + 8 + key.len() + content_bytes + size_of::<U16>() + size_of::<U32>()
+    size_of::<Header>() + 8 + key.len() + content_bytes + 2 * size_of::<U32>()
 }
 
 #[inline]
 pub fn encode(version: &Version<'_>, out: &mut impl BufMut) {
     let (body, vector, note) =
         (version.body.as_deref(), version.vector.as_deref(), version.note.as_deref());
-    let lengths = vector.map_or(0, |_| size_of::<U16>()) + note.map_or(0, |_| size_of::<U32>());
+    let is_bundle = vector.is_some_and(bundle::is_bundle);
+    let vector_length = if is_bundle { size_of::<U32>() } else { size_of::<U16>() };
+    let lengths = vector.map_or(0, |_| vector_length) + note.map_or(0, |_| size_of::<U32>());
     let header = Header {
         flags: flag(TOMBSTONE, body.is_none())
-            | flag(HAS_VECTOR, vector.is_some())
+            | flag(if is_bundle { HAS_BUNDLE } else { HAS_VECTOR }, vector.is_some())
             | flag(HAS_NOTE, note.is_some())
             | flag(EXPIRES, version.expiry().is_some()),
         key_bytes: (version.key.len() as u16).into(),
@@ -72,7 +75,10 @@ pub fn encode(version: &Version<'_>, out: &mut impl BufMut) {
     out.put_slice(body.unwrap_or_default());
     if let Some(vector) = vector {
         out.put_slice(vector);
-        out.put_u16_le((vector.len() / size_of::<f32>()) as u16);
+        match is_bundle {
+            true => out.put_u32_le(vector.len() as u32),
+            false => out.put_u16_le((vector.len() / size_of::<f32>()) as u16),
+        }
     }
     if let Some(note) = note {
         out.put_slice(note);
@@ -128,7 +134,7 @@ impl<'a> Row<'a> {
             id: self.id(),
             expires_at: take_expiry(flags, &mut self.rest).expect("it was encoded so"),
             is_tombstone: flags & TOMBSTONE != 0,
-            has_vector: flags & HAS_VECTOR != 0,
+            has_vector: flags & (HAS_VECTOR | HAS_BUNDLE) != 0,
             has_note: flags & HAS_NOTE != 0,
             content_bytes: self.header.payload_bytes.get().into(),
         }
@@ -182,7 +188,7 @@ impl GroupCoder {
         self.last = Some(id);
         let length = expiry_bytes(flags) + usize::from(key_bytes) + payload_bytes as usize;
         let version = parse(flags, id, key_bytes.into(), bytes.split_off(..length)?);
-        version.filter(|_| flags & !(TOMBSTONE | EXPIRES | HAS_VECTOR | HAS_NOTE) == 0)
+        version.filter(|_| flags & !(TOMBSTONE | EXPIRES | HAS_VECTOR | HAS_BUNDLE | HAS_NOTE) == 0)
     }
 }
 
@@ -237,6 +243,8 @@ pub(crate) fn with_payload<'a>(
     }
     if flags & HAS_VECTOR != 0 {
         version.vector = Some(split_part::<U16>(&mut payload, size_of::<f32>())?);
+    } else if flags & HAS_BUNDLE != 0 {
+        version.vector = Some(split_part::<U32>(&mut payload, 1)?);
     }
     version.body = (flags & TOMBSTONE == 0).then_some(payload);
     Some(version)

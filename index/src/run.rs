@@ -103,6 +103,7 @@ pub trait Documents {
 
     fn version_at(&self, ordinal: u32, columns: Columns, access: Access) -> Read<Version<'_>>;
 
+    /// All its vectors. Those of a bundle may be in the precision in which they are stored.
     fn vector_at(&self, ordinal: u32, access: Access) -> Read<Option<Cow<'_, [u8]>>> {
         Ok(self.version_at(ordinal, Columns::All, access)?.vector)
     }

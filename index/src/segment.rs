@@ -4,6 +4,7 @@
 
 use std::{ops::Range, sync::Arc};
 
+use esker_model::IndexId;
 use fixedbitset::FixedBitSet;
 use serde::{Deserialize, Serialize};
 use zerocopy::FromBytes;
@@ -17,12 +18,6 @@ const _: () = assert!(usize::BITS == WORD_BITS, "stored bitmaps are laid over bi
 pub(crate) const MAX_DOCUMENTS: u32 = 1 << 24;
 /// Segments start on a cache line.
 pub(crate) const ALIGNMENT: usize = 64;
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum IndexId {
-    Field(usize),
-    Vector(usize),
-}
 
 /// Where a segment is. Documents that no segment of an index covers have no value for it.
 #[derive(Clone, Serialize, Deserialize)]
@@ -60,7 +55,9 @@ impl BuiltSegments {
         write(&mut self.bytes)?;
         let bytes = start..self.bytes.len();
         if !bytes.is_empty() {
-            self.entries.push(SegmentEntry { index, version: INDEX_VERSION, ordinals, bytes });
+            let place = self.entries.partition_point(|it| it.index < index);
+            self.entries
+                .insert(place, SegmentEntry { index, version: INDEX_VERSION, ordinals, bytes });
         }
         Ok(())
     }
@@ -69,6 +66,11 @@ impl BuiltSegments {
         let entry = &self.entries[self.entries.binary_search_by_key(&index, |it| it.index).ok()?];
         let (place, length) = (Place::Memory(&self.bytes[entry.bytes.clone()]), entry.bytes.len());
         Some(Segment { ordinals: self.ordinals.clone(), place, length })
+    }
+
+    pub(crate) fn shrunk(mut self) -> Self {
+        self.bytes.shrink_to_fit();
+        self
     }
 
     pub fn memory_bytes(&self) -> usize {

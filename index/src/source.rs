@@ -1,7 +1,9 @@
 //! What a set can be built from.
 
+use esker_model::{FieldReader, IndexId, Timestamp};
+
 use crate::{
-    Documents, Head, IndexId, Read, Run, Segment, Window,
+    Documents, Head, Read, Run, Segment, Window,
     rows::{Location, RowFileEntry},
 };
 
@@ -32,7 +34,22 @@ pub trait Source: Run + Documents + Send + Sync {
         Ok(None)
     }
 
-    /// Those that make up an index of all its versions. `None` if it has no indexes.
+    /// The rows that it has dropped from its row files: each one's file, and the hash of its key.
+    fn dead_rows(&self) -> Read<Vec<[u64; 2]>> {
+        Ok(Vec::new())
+    }
+
+    /// The run at `index`, of commits that share an attribution: the first of them, and its bytes.
+    fn attribution(&self, _index: usize) -> Read<Option<(Timestamp, &[u8])>> {
+        Ok(None)
+    }
+
+    /// Whether its rows may hold a vector that the reader has no index of.
+    fn has_dropped_vectors(&self, _: &FieldReader) -> bool {
+        false
+    }
+
+    /// Those that make up an index of all its versions. `None` if it lacks that index.
     fn segments(&self, _index: IndexId) -> Option<Vec<Segment<'_>>> {
         None
     }

@@ -86,6 +86,9 @@ pub trait Env: Clone + 'static {
     /// Replaces `to` atomically. Both are in one directory.
     fn rename(&self, from: &Path, to: &Path) -> impl Future<Output = io::Result<()>>;
 
+    /// Gives the file `from` a second name, on the same file system.
+    fn link(&self, from: &Path, to: &Path) -> impl Future<Output = io::Result<()>>;
+
     /// Succeeds if the file is already gone.
     fn remove_file(&self, path: &Path) -> impl Future<Output = io::Result<()>>;
 

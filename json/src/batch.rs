@@ -25,6 +25,7 @@ struct BatchJson<'a> {
     commit_ts: Option<Timestamp>,
     #[serde(default)]
     more: bool,
+    message: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -46,7 +47,7 @@ pub fn parse_batch(json: &str) -> Result<BatchLine> {
         #[serde(borrow)]
         source: &'a RawValue,
     }
-    let BatchJson { ops, source, commit_ts, more } = match parse_object(json) {
+    let BatchJson { ops, source, commit_ts, more, message } = match parse_object(json) {
         Ok(parsed) => parsed,
         Err(error) => {
             let source =
@@ -58,6 +59,9 @@ pub fn parse_batch(json: &str) -> Result<BatchLine> {
     let batch = parse_ops(&ops).map(|mut batch| {
         if let Some(commit_ts) = commit_ts {
             batch.commit_ts(commit_ts);
+        }
+        if let Some(message) = message {
+            batch.message(message);
         }
         if more {
             batch.more(true);

@@ -1,7 +1,9 @@
 //! The change feed: a commit a line, however large, written piece by piece.
 
 use esker_client::{Birth, Change, Commit, Crdt, CrdtOp, Result, Timestamp};
+use esker_model::{Vector, bundle};
 use serde::Serialize;
+use std::collections::BTreeMap;
 
 use crate::{
     bytes::{Body, Key, RangeJson},
@@ -63,12 +65,17 @@ impl CommitWriter {
 }
 
 impl CommitLayout for RowFormat {
-    fn begin(&self, Commit { commit_ts, author, .. }: &Commit, out: &mut Vec<u8>) {
+    fn begin(&self, Commit { commit_ts, author, attribution, .. }: &Commit, out: &mut Vec<u8>) {
         let (origin, clock) = (string(&author.origin), author.clock);
-        let start = format!(
-            r#"{{"commit_ts":"{commit_ts}","origin":{origin},"author_clock":"{clock}","ops":["#
+        out.extend(
+            format!(r#"{{"commit_ts":"{commit_ts}","origin":{origin},"author_clock":"{clock}""#)
+                .bytes(),
         );
-        out.extend(start.bytes());
+        for (name, text) in [("who", &attribution.who), ("message", &attribution.message)] {
+            text.iter()
+                .for_each(|text| out.extend(format!(r#","{name}":{}"#, string(text)).bytes()));
+        }
+        out.extend(br#","ops":["#);
     }
 
     #[inline]
@@ -93,6 +100,8 @@ enum OpJson<'a> {
         body: Body<'a>,
         #[serde(skip_serializing_if = "Option::is_none")]
         vector: Option<Vec<f32>>,
+        #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+        vectors: BTreeMap<String, Vector>,
         #[serde(skip_serializing_if = "Option::is_none")]
         expires_at: Option<Timestamp>,
     },
@@ -101,6 +110,9 @@ enum OpJson<'a> {
     },
     DeleteRange {
         delete_range: RangeJson,
+    },
+    EraseRange {
+        erase_range: RangeJson,
     },
     Join {
         join: Key,
@@ -123,12 +135,17 @@ enum Joined {
 impl<'a> OpJson<'a> {
     fn of(change: &'a Change, format: RowFormat) -> Result<Self> {
         Ok(match change {
-            Change::Put { key, body, vector, expires_at } => Self::Put {
-                put: Key::of(key),
-                body: format.body(body),
-                vector: vector.as_deref().map(|it| esker_model::vector::numbers(it).collect()),
-                expires_at: *expires_at,
-            },
+            Change::Put { key, body, vector, expires_at } => {
+                let (vector, vectors) = vector.as_deref().map(bundle::decode).unwrap_or_default();
+                Self::Put {
+                    put: Key::of(key),
+                    body: format.body(body),
+                    vector,
+                    vectors,
+                    expires_at: *expires_at,
+                }
+            }
+            Change::Erase(range) => Self::EraseRange { erase_range: RangeJson::of(range) },
             Change::Delete { key } => Self::Delete { delete: Key::of(key) },
             Change::DeleteRange(range) => Self::DeleteRange { delete_range: RangeJson::of(range) },
             Change::Crdt { key, op, expires_at } => {

@@ -1,9 +1,10 @@
 //! A document to import, and the rows of an export read back as such.
 
 use esker_client::{Batch, Crdt, CrdtOp, Put, Result, Timestamp};
-use esker_model::{FieldReader, Op, vector};
+use esker_model::{FieldReader, Op, Vector, bundle};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
+use std::collections::BTreeMap;
 
 use crate::{
     bytes::{BODY_NEEDED, Key, parse_body},
@@ -14,7 +15,8 @@ use crate::{
 pub struct Document {
     pub key: Vec<u8>,
     pub body: Vec<u8>,
-    pub vector: Option<Vec<f32>>,
+    /// All its vectors, as a bundle has them.
+    pub vector: Option<Vec<u8>>,
     pub expires_at: Option<Timestamp>,
     /// Of a counter or a set, whose body only shows it.
     pub state: Option<Box<Crdt>>,
@@ -25,7 +27,7 @@ impl Document {
     #[inline]
     pub fn check(&self, fields: &FieldReader) -> Result<()> {
         Op::put(&self.key, &self.body).check_limits()?;
-        fields.check(&self.body, self.vector.as_deref().map(vector::to_bytes).as_deref())?;
+        fields.check(&self.body, self.vector.as_deref())?;
         fields.check_terms(&self.body)
     }
 
@@ -36,8 +38,8 @@ impl Document {
             None if as_patch => batch.patch(self.key, self.body),
             None => batch.put(self.key, self.body),
         };
-        if let Some(vector) = &self.vector {
-            put.vector(vector);
+        if let Some(vectors) = self.vector {
+            put.bundle(vectors);
         }
         if let Some(at) = self.expires_at {
             put.expires_at(at);
@@ -56,6 +58,8 @@ struct RowJson<'a> {
     base64: Option<String>,
     #[serde(borrow)]
     vector: Option<&'a RawValue>,
+    #[serde(default)]
+    vectors: BTreeMap<String, Vector>,
     expires_at: Option<Timestamp>,
     state: Option<Box<Crdt>>,
     // An import makes new versions, so these are allowed and ignored.
@@ -68,8 +72,10 @@ struct RowJson<'a> {
 }
 
 pub fn parse_row(json: &str) -> Result<Document> {
-    let RowJson { key, value, text, base64, vector, expires_at, state, .. } = parse_object(json)?;
+    let RowJson { key, value, text, base64, vector, vectors, expires_at, state, .. } =
+        parse_object(json)?;
     let body = parse_body(value, text, base64)?.ok_or_else(|| invalid(BODY_NEEDED))?;
     let vector = vector.map(|json| parse_vector(json.get())).transpose()?;
+    let vector = bundle::join(vector.as_deref(), &vectors)?;
     Ok(Document { key: key.into_bytes()?, body, vector, expires_at, state })
 }

@@ -29,6 +29,10 @@ pub struct RevisionJson<'a> {
     pub origin: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub author_clock: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub who: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<&'a str>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lost: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -97,6 +101,8 @@ impl<'a> RevisionJson<'a> {
             kind: revision.kind,
             origin: revision.author.as_ref().map(|author| &*author.origin),
             author_clock: revision.author.as_ref().map(|author| author.clock),
+            who: revision.attribution.who.as_deref(),
+            message: revision.attribution.message.as_deref(),
             lost: revision.is_loser,
             hash: revision.hash.map(|hash| format!("{hash:016x}")),
             length: revision.length,

@@ -55,7 +55,7 @@ pub use self::{
     import::{ImportSummary, NoteJson, Proposal, SkippedJson},
     members::{Members, find, members, object, rewrite, string, unquote},
     op::op_name,
-    parse::{explain, invalid, parse_duration, parse_object, parse_vector},
+    parse::{explain, invalid, parse_any_vector, parse_duration, parse_object, parse_vector},
     query::{Query, parse_query},
     reply::{AckJson, CountJson, Dropped, ErrorJson, Forgotten, LineJson, WarningJson},
     rows::{PageJson, RowFormat, RowJson, parse_token},

@@ -1,8 +1,10 @@
 //! One operation of a batch. It is named by the member that holds its key, range or filter.
 
 use esker_client::{Batch, Birth, Crdt, CrdtOp, Filter, KeyRange, Result, Timestamp};
+use esker_model::Vector;
 use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
+use std::collections::BTreeMap;
 
 use crate::{
     bytes::{BODY_NEEDED, Key, parse_body},
@@ -11,12 +13,13 @@ use crate::{
 };
 
 /// Each operation, with the other members that it may have.
-const OPERATIONS: [(&str, &[&str]); 10] = [
-    ("put", &["value", "text", "base64", "vector", "ttl", "expires_at", "if_version"]),
+const OPERATIONS: [(&str, &[&str]); 11] = [
+    ("put", &["value", "text", "base64", "vector", "vectors", "ttl", "expires_at", "if_version"]),
     ("delete", &["if_version"]),
-    ("patch", &["value", "vector", "ttl", "expires_at", "if_version", "must_exist"]),
+    ("patch", &["value", "vector", "vectors", "ttl", "expires_at", "if_version", "must_exist"]),
     ("delete_range", &[]),
     ("delete_prefix", &[]),
+    ("erase_range", &[]),
     ("delete_where", &["params"]),
     ("increment", &["by", "ttl", "expires_at", "if_version"]),
     ("add", &["members", "ttl", "expires_at", "if_version"]),
@@ -32,6 +35,8 @@ struct OpMembers<'a> {
     base64: Option<String>,
     #[serde(borrow)]
     vector: Option<&'a RawValue>,
+    #[serde(default)]
+    vectors: BTreeMap<String, Option<Vector>>,
     ttl: Option<String>,
     expires_at: Option<Timestamp>,
     #[serde(default, deserialize_with = "present")]
@@ -52,10 +57,13 @@ pub fn add_op(json: &str, batch: &mut Batch) -> Result<()> {
     let (name, subject) = name_and_subject(json)?;
     let mut parts: OpMembers<'_> = parse_object(json)?;
     let key = || parse::<Key>(subject)?.into_bytes();
-    let mut body = || {
-        parse_body(parts.value, parts.text.take(), parts.base64.take())?.ok_or_else(|| {
-            invalid(if name == "put" { BODY_NEEDED } else { "a patch needs `value`" })
-        })
+    // A patch may set vectors alone.
+    let no_change = (name == "patch" && (parts.vector.is_some() || !parts.vectors.is_empty()))
+        .then(|| b"{}".to_vec());
+    let body = || {
+        parse_body(parts.value, parts.text.take(), parts.base64.take())?.or(no_change).ok_or_else(
+            || invalid(if name == "put" { BODY_NEEDED } else { "a patch needs `value`" }),
+        )
     };
     let mut write = match name {
         "put" => batch.put(key()?, body()?),
@@ -69,6 +77,7 @@ pub fn add_op(json: &str, batch: &mut Batch) -> Result<()> {
             return Ok(());
         }
         "delete_range" => return range(subject).map(|range| batch.delete_range(range)),
+        "erase_range" => return range(subject).map(|range| batch.erase_range(range)),
         "delete_prefix" if key()?.is_empty() => {
             let why = r#"the prefix is empty; to delete every key, write "delete_range":["",null]"#;
             return Err(invalid(why));
@@ -84,6 +93,13 @@ pub fn add_op(json: &str, batch: &mut Batch) -> Result<()> {
     };
     if let Some(vector) = parts.vector {
         write.vector(&parse_vector(vector.get())?);
+    }
+    for (vector_name, vector) in &parts.vectors {
+        match vector {
+            Some(vector) => write.named_vector(vector_name, vector),
+            None if name == "patch" => write.remove_vector(vector_name),
+            None => &mut write,
+        };
     }
     match (parts.ttl, parts.expires_at) {
         (None, None) => &mut write,

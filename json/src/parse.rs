@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use esker_client::{Error, ErrorCode, Result};
+use esker_model::Vector;
 use serde::{Deserialize, Deserializer};
 use serde_json::error::Category;
 
@@ -12,6 +13,13 @@ pub fn invalid(message: impl Into<String>) -> Error {
 
 pub fn parse_vector(json: &str) -> Result<Vec<f32>> {
     parse(json).map_err(|error| error.context("the vector must be a list of finite numbers"))
+}
+
+pub fn parse_any_vector(json: &str) -> Result<Vector> {
+    match json.trim_start().starts_with('{') {
+        true => parse(json).map(Vector::Sparse).map_err(|error| error.context("a sparse vector")),
+        false => parse_vector(json).map(Vector::Dense),
+    }
 }
 
 /// Reads an object. serde alone would also fill a struct from an array, by position.

@@ -1,15 +1,16 @@
 //! A line of `esker search --queries`.
 
 use esker_client::Result;
+use esker_model::Vector;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::parse::{parse_object, parse_vector};
+use crate::parse::{parse_any_vector, parse_object};
 
 #[derive(Default)]
 pub struct Query {
     pub text: Option<String>,
-    pub vector: Option<Vec<f32>>,
+    pub vector: Option<Vector>,
     pub filter: Option<String>,
 }
 
@@ -23,6 +24,6 @@ pub fn parse_query(json: &str) -> Result<Query> {
         r#where: Option<String>,
     }
     let QueryJson { text, vector, r#where } = parse_object(json)?;
-    let vector = vector.map(|json| parse_vector(json.get())).transpose()?;
+    let vector = vector.map(|json| parse_any_vector(json.get())).transpose()?;
     Ok(Query { text, vector, filter: r#where })
 }

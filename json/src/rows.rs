@@ -2,7 +2,9 @@
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use esker_client::{CollectionStatus, Crdt, ErrorCode, Facets, Page, Result, Row, Timestamp};
+use esker_model::Vector;
 use serde::Serialize;
+use std::collections::BTreeMap;
 
 use crate::bytes::{Body, Key};
 
@@ -14,7 +16,7 @@ pub struct RowFormat {
 
 impl RowFormat {
     pub fn of(status: &CollectionStatus) -> Self {
-        Self { has_fields: !status.fields.is_empty() }
+        Self { has_fields: status.dynamic || !status.fields.is_empty() }
     }
 
     #[inline]
@@ -30,6 +32,7 @@ impl RowFormat {
             score: row.score,
             body: self.body(&row.body),
             vector: row.vector.as_deref(),
+            vectors: &row.vectors,
             state: row.state.as_ref(),
             expires_at: row.expires_at,
             snapshot: None,
@@ -58,6 +61,8 @@ pub struct RowJson<'a> {
     pub body: Body<'a>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vector: Option<&'a [f32]>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub vectors: &'a BTreeMap<String, Vector>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub state: Option<&'a Crdt>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 use crate::{
     CollectionId, CollectionName, Durability, Error, ErrorCode, Field, HistoryMode, HistoryWindow,
     Override, Replication, Result, Schema, SourcePosition, Span, StoreStatus, StoredSet, Timestamp,
-    VectorSpace, ViewStatus, check_merge_settings, limits, schema::invalid, spelling::spelled,
+    VECTOR_NAME, VectorKind, VectorSpace, ViewStatus, check_merge_settings, limits,
+    schema::invalid,
+    spelling::{named, spelled},
 };
 
 /// How long past snapshots stay readable.
@@ -78,12 +80,27 @@ pub struct CollectionOptions {
     /// In place of the daemon's `merge.max_set_bytes`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub merge_max_set_bytes: Option<Override>,
-    /// Only for `create`.
+    /// For `alter`, declared fields with the type that each is to have.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub fields: Vec<Field>,
     /// Only for `create`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vector: Option<VectorSpace>,
+    /// The named vectors. Only for `create`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub vectors: BTreeMap<String, VectorKind>,
+    /// Whether members that no field declares can be filtered, sorted and counted by.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub dynamic: Option<bool>,
+    /// This and the next three are only for `alter`. There, `vector` names the unnamed vector.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub add_fields: Vec<Field>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub drop_fields: Vec<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub add_vectors: BTreeMap<String, VectorKind>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub drop_vectors: Vec<String>,
     /// Only for `create`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub clock: Option<Clock>,
@@ -96,7 +113,7 @@ pub struct CollectionOptions {
     /// Only for a snapshot import: it inherits no fields.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub no_fields: bool,
-    /// Only for a snapshot import: it inherits no vector.
+    /// Only for a snapshot import: it inherits no vectors.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub no_vector: bool,
 }
@@ -109,6 +126,9 @@ impl CollectionOptions {
 
     /// For `create`.
     pub fn check(&self) -> Result<()> {
+        if self.adds_or_drops() {
+            return Err(invalid("only `alter` adds and drops fields and vectors"));
+        }
         Schema::from(self).check()?;
         self.check_settings()?;
         match (self.clock.unwrap_or_default(), self.partitions) {
@@ -122,13 +142,22 @@ impl CollectionOptions {
 
     /// For `alter`.
     pub fn check_alterable(&self) -> Result<()> {
-        let names_schema = !Schema::from(self).is_empty() || self.no_fields || self.no_vector;
-        if names_schema || self.clock.is_some() || self.partitions.is_some() {
+        if self.clock.is_some() || self.partitions.is_some() {
+            return Err(invalid("the clock is fixed when a collection is created"));
+        }
+        if self.vector.is_some() || !self.vectors.is_empty() || self.no_fields || self.no_vector {
             return Err(invalid(
-                "fields, the vector and the clock are fixed when a collection is created",
+                "a vector is not changed in place: add another, and drop this one",
             ));
         }
         self.check_settings()
+    }
+
+    pub(crate) fn adds_or_drops(&self) -> bool {
+        !(self.add_fields.is_empty()
+            && self.drop_fields.is_empty()
+            && self.add_vectors.is_empty()
+            && self.drop_vectors.is_empty())
     }
 
     fn check_settings(&self) -> Result<()> {
@@ -187,11 +216,51 @@ impl CollectionOptions {
         self.vector = Some(space);
         self
     }
+
+    pub fn named_vector(mut self, name: impl Into<String>, kind: impl Into<VectorKind>) -> Self {
+        match (name.into(), kind.into()) {
+            (name, VectorKind::Dense(space)) if name == VECTOR_NAME => self.vector = Some(space),
+            (name, kind) => _ = self.vectors.insert(name, kind),
+        }
+        self
+    }
+
+    pub fn dynamic(mut self, is_dynamic: bool) -> Self {
+        self.dynamic = Some(is_dynamic);
+        self
+    }
+
+    pub fn add_field(mut self, field: Field) -> Self {
+        self.add_fields.push(field);
+        self
+    }
+
+    pub fn drop_field(mut self, name: impl Into<String>) -> Self {
+        self.drop_fields.push(name.into());
+        self
+    }
+
+    pub fn add_vector(mut self, name: impl Into<String>, kind: impl Into<VectorKind>) -> Self {
+        self.add_vectors.insert(name.into(), kind.into());
+        self
+    }
+
+    pub fn drop_vector(mut self, name: impl Into<String>) -> Self {
+        self.drop_vectors.push(name.into());
+        self
+    }
 }
 
 impl From<&CollectionOptions> for Schema {
     fn from(options: &CollectionOptions) -> Self {
-        Self { fields: options.fields.clone(), vector: options.vector }
+        let (fields, vectors) = (options.fields.clone(), options.vectors.clone());
+        Self {
+            fields,
+            vector: options.vector,
+            vectors,
+            dynamic: options.dynamic == Some(true),
+            ..Self::default()
+        }
     }
 }
 
@@ -211,6 +280,28 @@ pub struct AliasStatus {
     pub former: Vec<CollectionId>,
     /// The one that a snapshot import is filling, or has filled and not yet cut over to.
     pub importing: Option<CollectionId>,
+}
+
+/// How far a change of the schema has got.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SchemaProgress {
+    /// The fields as they are to be.
+    pub fields: Vec<Field>,
+    pub dynamic: bool,
+    pub stage: SchemaStage,
+    /// Of the rows that the stage has to read.
+    pub done: u64,
+    pub total: u64,
+}
+
+named! {
+    #[derive(Default)]
+    SchemaStage, "a stage" {
+        /// Whether the live documents fit.
+        #[default]
+        Checking = "checking",
+        Indexing = "indexing",
+    }
 }
 
 /// A bulk load that has begun.
@@ -288,6 +379,22 @@ pub struct CollectionStatus {
     pub view: Option<ViewStatus>,
     pub fields: Vec<Field>,
     pub vector: Option<VectorSpace>,
+    #[serde(default)]
+    pub vectors: BTreeMap<String, VectorKind>,
+    #[serde(default)]
+    pub dynamic: bool,
+    /// Until a change of the schema is done. The members above are as they were before it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema_change: Option<SchemaProgress>,
+    /// Why the last change of the schema was given up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema_error: Option<String>,
+    /// If it is a branch, the name that it was made from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch_of: Option<CollectionName>,
+    /// Whether erased rows may still be in some file.
+    #[serde(default)]
+    pub erasing: bool,
     pub clock: Clock,
     /// On a source clock, what each partition has closed.
     pub closed_ts: Vec<Timestamp>,
@@ -319,7 +426,8 @@ pub struct CollectionStatus {
 
 impl From<&CollectionStatus> for Schema {
     fn from(status: &CollectionStatus) -> Self {
-        Self { fields: status.fields.clone(), vector: status.vector }
+        let (fields, vectors) = (status.fields.clone(), status.vectors.clone());
+        Self { fields, vector: status.vector, vectors, dynamic: status.dynamic, ..Self::default() }
     }
 }
 
@@ -330,6 +438,9 @@ pub struct SetStatus {
     pub bytes: u64,
     #[serde(default)]
     pub row_files: Vec<StoredSet>,
+    /// Of the fields that were added after it was written.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub index_files: Vec<StoredSet>,
     pub versions: u64,
     pub first_ts: Timestamp,
     pub last_ts: Timestamp,

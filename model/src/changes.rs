@@ -1,6 +1,8 @@
 //! What has changed in a collection: commit by commit, or between two snapshots.
 
-use crate::{Action, Author, Expiry, KeyRange, Moment, Op, Timestamp, Version};
+use crate::{
+    Action, Attribution, Author, Expiry, Filter, KeyRange, Moment, Op, Timestamp, Version,
+};
 
 /// One page of the change feed.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,6 +42,7 @@ pub struct Commit {
     pub commit_ts: Timestamp,
     /// This collection and this timestamp, unless the commit was replicated from elsewhere.
     pub author: Author,
+    pub attribution: Attribution,
     /// Applied in order, they have the commit's effect.
     pub changes: Vec<Change>,
     /// The commit is too large for one page, and the next goes on with it.
@@ -49,7 +52,7 @@ pub struct Commit {
 /// An operation whose effect does not depend on what is stored.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Change {
-    /// The vector is little-endian floats.
+    /// `vector` is all its vectors, as [`bundle`](crate::bundle) has them.
     Put {
         key: Vec<u8>,
         body: Vec<u8>,
@@ -60,6 +63,8 @@ pub enum Change {
         key: Vec<u8>,
     },
     DeleteRange(KeyRange),
+    /// Every earlier version of these keys is gone. Its commit has no other kind of change.
+    Erase(KeyRange),
     /// A delta or a resync, as the JSON of a [`CrdtOp`](crate::CrdtOp).
     Crdt {
         key: Vec<u8>,
@@ -85,6 +90,7 @@ impl Change {
             ),
             Self::Delete { key } => Op::delete(key),
             Self::DeleteRange(range) => Op::delete_range(range),
+            Self::Erase(range) => Op::erase(range),
             Self::Crdt { key, op, expires_at } => {
                 Op::new(key, Action::Crdt { op, expiry: expiry(expires_at) })
             }
@@ -102,6 +108,7 @@ impl Change {
             Action::DeleteRange { end } => {
                 Self::DeleteRange(KeyRange { start: key, end: end.map(Into::into) })
             }
+            Action::Erase { end } => Self::Erase(KeyRange { start: key, end: end.map(Into::into) }),
             Action::Crdt { op, .. } => Self::Crdt { key, op: op.into(), expires_at },
             Action::Patch { .. } | Action::DeleteWhere { .. } => return None,
         })
@@ -121,6 +128,8 @@ pub struct DiffQuery {
     pub from: Moment,
     pub to: Moment,
     pub range: KeyRange,
+    /// Only the keys whose document passes it in either snapshot.
+    pub filter: Option<Filter>,
     pub limit: usize,
     /// The token of the previous page, which overrides both moments.
     pub continuation: Option<Vec<u8>>,
@@ -129,7 +138,7 @@ pub struct DiffQuery {
 impl DiffQuery {
     pub fn new(from: impl Into<Moment>, to: impl Into<Moment>) -> Self {
         let (from, to) = (from.into(), to.into());
-        Self { from, to, range: KeyRange::all(), limit: 1000, continuation: None }
+        Self { from, to, range: KeyRange::all(), filter: None, limit: 1000, continuation: None }
     }
 }
 

@@ -1,50 +1,100 @@
-//! Reads the declared fields out of a body, in one pass and without building a tree.
-//!
-//! A path leads through objects, and through lists of them. A member whose own name has dots is
-//! the same as the nested ones, so `{"a.b":1}` and `{"a":{"b":1}}` both give `a.b`.
+//! A schema at work: what its indexes are, which documents fit it, and what they give each index.
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeMap, HashSet},
-    fmt,
-};
+use std::{borrow::Cow, collections::HashSet, sync::OnceLock};
 
-use serde::{
-    Deserialize, Deserializer,
-    de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor},
-};
-use serde_json::Number;
+use serde_json::Value;
 use smallvec::SmallVec;
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{Error, ErrorCode, FieldKind, Result, Schema, limits, schema::invalid, value::Scalar};
+use crate::{
+    Column, Error, ErrorCode, Field, FieldKind, IndexId, Modality, Precision, Result, Schema,
+    Timestamp, VECTOR_NAME, VectorKind, VectorSpace,
+    bundle::{self, Form, Part},
+    limits, member,
+    schema::invalid,
+    value::Scalar,
+    walk::{Paths, Visit, check_depth},
+};
 
-/// A checked schema, arranged for reading bodies.
+/// A checked schema, arranged for reading documents.
 #[derive(Debug)]
 pub struct FieldReader {
+    /// What queries may use.
     schema: Schema,
-    /// A tree of the paths' steps. The root is first.
-    steps: Vec<Step>,
+    /// Those of the schema, and after them any that are being built.
+    fields: Vec<FieldIndex>,
+    vectors: Vec<VectorIndex>,
+    paths: Paths,
+    /// For each of `fields` alone.
+    single_paths: OnceLock<Vec<Paths>>,
 }
 
-#[derive(Debug, Default)]
-struct Step {
-    field: Option<usize>,
-    children: BTreeMap<String, usize>,
+#[derive(Clone, Debug)]
+pub struct FieldIndex {
+    pub id: IndexId,
+    /// `None` for the members of a dynamic collection.
+    pub field: Option<Field>,
+}
+
+#[derive(Clone, Debug)]
+pub struct VectorIndex {
+    pub id: IndexId,
+    pub name: String,
+    pub kind: VectorKind,
+}
+
+impl FieldIndex {
+    pub fn is_text(&self) -> bool {
+        self.field.as_ref().is_some_and(|field| field.kind == FieldKind::Text)
+    }
+}
+
+impl Schema {
+    #[doc(hidden)]
+    pub fn field_indexes(&self) -> impl Iterator<Item = FieldIndex> {
+        let declared =
+            self.fields.iter().map(|it| FieldIndex { id: it.index(), field: Some(it.clone()) });
+        declared.chain(self.dynamic.then_some(FieldIndex { id: IndexId::MEMBERS, field: None }))
+    }
 }
 
 impl FieldReader {
     pub fn new(schema: Schema) -> Self {
-        let mut steps = vec![Step::default()];
-        for (index, field) in schema.fields.iter().enumerate() {
-            let mut at = 0;
-            for name in field.name.split('.') {
-                let fresh = steps.len();
-                at = *steps[at].children.entry(name.to_owned()).or_insert(fresh);
-                steps.resize_with(fresh.max(at + 1), Step::default);
-            }
-            steps[at].field = Some(index);
-        }
-        Self { schema, steps }
+        Self::changing(schema, None)
+    }
+
+    /// Until `schema` has become `target`, documents must fit the fields of both.
+    pub fn changing(schema: Schema, target: Option<&Schema>) -> Self {
+        let mut fields = Vec::from_iter(schema.field_indexes());
+        let is_new = |new: &FieldIndex| fields.iter().all(|old| old.id != new.id);
+        fields.extend(Vec::from_iter(
+            target.into_iter().flat_map(Schema::field_indexes).filter(is_new),
+        ));
+        Self::of(schema, fields)
+    }
+
+    /// For building just some of its indexes. It answers no query.
+    pub fn only(&self, is_wanted: impl Fn(IndexId) -> bool) -> Self {
+        let fields = self.fields.iter().filter(|it| is_wanted(it.id)).cloned().collect();
+        let mut only = Self::of(self.schema.clone(), fields);
+        only.vectors.retain(|it| is_wanted(it.id));
+        only
+    }
+
+    fn of(schema: Schema, fields: Vec<FieldIndex>) -> Self {
+        let index = |(name, kind): (&str, VectorKind)| {
+            let since = schema.dropped_vectors.get(name).copied().unwrap_or_default();
+            let hash = xxh3_64(format!("{name}={kind}@{since}").as_bytes());
+            let id = if kind == VectorKind::Sparse {
+                IndexId::Sparse(hash)
+            } else {
+                IndexId::Vector(hash)
+            };
+            VectorIndex { id, name: name.to_owned(), kind }
+        };
+        let (vectors, paths) =
+            (schema.all_vectors().map(index).collect(), Paths::new(declared(&fields)));
+        Self { schema, fields, vectors, paths, single_paths: OnceLock::new() }
     }
 
     #[inline]
@@ -52,200 +102,302 @@ impl FieldReader {
         &self.schema
     }
 
+    #[inline]
+    pub fn fields(&self) -> &[FieldIndex] {
+        &self.fields
+    }
+
+    #[inline]
+    pub fn vectors(&self) -> &[VectorIndex] {
+        &self.vectors
+    }
+
+    /// Whether it has no index at all.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.fields.is_empty() && self.vectors.is_empty()
+    }
+
+    /// The same for any two readers that have the same field indexes.
+    #[inline]
+    pub fn fingerprint(&self) -> u64 {
+        let mark = |it: &FieldIndex| if let IndexId::Field(hash) = it.id { hash | 1 } else { 0 };
+        self.fields.iter().map(mark).fold(0, u64::wrapping_add)
+    }
+
+    /// The indexes that have a dictionary, each with whether its lists have frequencies.
+    pub fn dictionaries(&self) -> impl Iterator<Item = (IndexId, bool)> {
+        let sparse = self.vectors.iter().filter(|it| it.kind == VectorKind::Sparse);
+        self.fields.iter().map(|it| (it.id, it.is_text())).chain(sparse.map(|it| (it.id, true)))
+    }
+
+    pub fn dense_vectors(&self) -> impl Iterator<Item = (&VectorIndex, VectorSpace)> {
+        self.vectors.iter().filter_map(|it| match it.kind {
+            VectorKind::Dense(space) => Some((it, space)),
+            VectorKind::Sparse => None,
+        })
+    }
+
+    /// Whether old rows may hold numbers under this name that are no longer theirs.
+    #[inline]
+    pub fn was_dropped(&self, vector: &str) -> bool {
+        self.schema.dropped_vectors.contains_key(vector)
+    }
+
+    pub fn has_index(&self, id: IndexId) -> bool {
+        self.fields.iter().any(|it| it.id == id) || self.vectors.iter().any(|it| it.id == id)
+    }
+
+    /// Whether any index has the values of this top-level member.
+    pub fn reads_member(&self, name: &str) -> bool {
+        self.fields.iter().any(|it| it.field.as_ref().is_none_or(|field| field.name == name))
+    }
+
+    /// A sparse vector has a dictionary, as a field has.
+    pub fn has(&self, modality: Modality) -> bool {
+        match modality {
+            Modality::Metadata => self.dictionaries().next().is_some(),
+            Modality::Semantic => self.dense_vectors().next().is_some(),
+        }
+    }
+
+    pub fn modalities(&self) -> impl Iterator<Item = Modality> {
+        [Modality::Metadata, Modality::Semantic].into_iter().filter(|&it| self.has(it))
+    }
+
+    /// What a filter, a sort or a facet means by `name`.
+    pub fn column(&self, name: &str) -> Result<Column> {
+        match self.schema.find(name).map(|place| &self.schema.fields[place]) {
+            Ok(field) if field.kind != FieldKind::Text => Ok(field.into()),
+            _ if self.schema.dynamic => {
+                limits::check("bytes in a path", name.len(), limits::MAX_NAME_BYTES)?;
+                Ok(Column::member(name))
+            }
+            found => {
+                let mut coming = self.coming();
+                match coming.any(|it| {
+                    it.is_none_or(|it| {
+                        it.name == name && (found.is_err() || it.kind != FieldKind::Text)
+                    })
+                }) {
+                    true => Err(not_ready(name)),
+                    false => found.map(Column::from),
+                }
+            }
+        }
+    }
+
+    /// The field that a search for words means by `name`, or by none.
+    pub fn text_field(&self, name: Option<&str>) -> Result<&Field> {
+        let fits =
+            |it: &&Field| it.kind == FieldKind::Text && name.is_none_or(|name| it.name == name);
+        match (&Vec::from_iter(self.schema.fields.iter().filter(fits))[..], name) {
+            ([only], _) => Ok(only),
+            ([], _) if let Some(field) = self.coming().flatten().find(fits) => {
+                Err(not_ready(&field.name))
+            }
+            ([], Some(name)) => {
+                self.schema.find(name).and(Err(invalid(format!("field {name:?} is not text"))))
+            }
+            ([], None) => Err(invalid("the collection declares no text field")),
+            (several, _) => {
+                let names = Vec::from_iter(several.iter().map(|it| &*it.name)).join(", ");
+                Err(invalid(format!("the search must name its text field, one of {names}")))
+            }
+        }
+    }
+
+    pub fn vector(&self, name: &str) -> Result<&VectorIndex> {
+        let found = self.vectors.iter().find(|it| it.name == name);
+        found.ok_or_else(|| self.schema.find_vector(name).expect_err("it has an index for each"))
+    }
+
     /// Refuses a document that does not fit the schema.
     #[inline]
-    pub fn check(&self, body: &[u8], vector: Option<&[u8]>) -> Result<()> {
-        if let Some(vector) = vector {
-            self.schema.vector_space()?.check_vector(vector)?;
-        }
-        if self.schema.fields.is_empty() {
+    pub fn check(&self, body: &[u8], vectors: Option<&[u8]>) -> Result<()> {
+        vectors.map_or(Ok(()), |vectors| self.check_vectors(vectors, false))?;
+        if self.fields.is_empty() {
             return Ok(());
         }
         check_depth(body)?;
-        self.read(body, &mut |_, _| {})
+        if !self.paths.is_empty() {
+            self.paths.walk(body, &mut |_, _| {})?;
+        }
+        self.members().map_or(Ok(()), |_| check_members(body))
+    }
+
+    /// Only a patch `may_remove` one.
+    pub fn check_vectors(&self, vectors: &[u8], may_remove: bool) -> Result<()> {
+        bundle::check(vectors)?;
+        bundle::parts(vectors).try_for_each(|Part { name, form, bytes }| {
+            let checked = match (self.schema.find_vector(name)?, form) {
+                (_, Form::Removed) if may_remove => Ok(()),
+                (_, Form::Removed) => Err(invalid("only a patch can remove a vector")),
+                (VectorKind::Dense(space), Form::Dense(_)) => space.check_vector(&bytes),
+                (VectorKind::Sparse, Form::Sparse) => bundle::check_sparse(&bytes),
+                (VectorKind::Sparse, _) => {
+                    Err(invalid("it is sparse, and needs indices and values"))
+                }
+                (VectorKind::Dense(_), _) => {
+                    Err(invalid("it is dense, and needs a list of numbers"))
+                }
+            };
+            checked.map_err(|it| {
+                if name == VECTOR_NAME { it } else { it.context(format_args!("vector {name:?}")) }
+            })
+        })
     }
 
     /// Refuses a body that would give the indexes too many terms. It must fit the schema.
     #[inline]
     pub fn check_terms(&self, body: &[u8]) -> Result<()> {
         // A word or a value takes a byte, and another parts it from the next.
-        if body.len() <= 2 * limits::MAX_DOCUMENT_TERMS || self.schema.fields.is_empty() {
+        if body.len() <= 2 * limits::MAX_DOCUMENT_TERMS || self.fields.is_empty() {
             return Ok(());
         }
-        let Some(field) = self.field_past_limit(body)? else { return Ok(()) };
+        let Some(place) = self.field_past_limit(body) else { return Ok(()) };
+        let field = self.fields[place].field.as_ref();
         Err(ErrorCode::LimitExceeded.with(format!(
-            "field {:?} takes the document past the limit of {} distinct words and values",
-            self.schema.fields[field].name,
+            "{} takes the document past the limit of {} distinct words and values",
+            field.map_or("a member".to_owned(), |field| format!("field {:?}", field.name)),
             limits::MAX_DOCUMENT_TERMS
         )))
     }
 
     /// Words count as they are written, which is never fewer than the terms that they become.
-    fn field_past_limit(&self, body: &[u8]) -> Result<Option<usize>> {
-        let mut seen = vec![HashSet::<Box<[u8]>>::new(); self.schema.fields.len()];
+    fn field_past_limit(&self, body: &[u8]) -> Option<usize> {
+        let mut seen = vec![HashSet::<Box<[u8]>>::new(); self.fields.len()];
         let (mut count, mut culprit) = (0, None);
-        self.read(body, &mut |field, value| {
+        self.read(body, &mut |place, value| {
             let mut is_excess = |term: &[u8]| {
                 count +=
-                    usize::from(!seen[field].contains(term) && seen[field].insert(term.into()));
+                    usize::from(!seen[place].contains(term) && seen[place].insert(term.into()));
                 count > limits::MAX_DOCUMENT_TERMS
             };
-            let has_excess = match self.schema.fields[field].kind {
+            let has_excess = match self.fields[place].is_text() {
                 _ if culprit.is_some() => return,
-                FieldKind::Text => (str::from_utf8(value).expect("a text field holds strings"))
+                true => (str::from_utf8(value).expect("a text field holds strings"))
                     .split(|it: char| !it.is_alphanumeric())
                     .any(|word| !word.is_empty() && is_excess(word.as_bytes())),
-                _ => is_excess(value),
+                false => is_excess(value),
             };
-            culprit = has_excess.then_some(field);
-        })?;
-        Ok(culprit)
+            culprit = has_excess.then_some(place);
+        });
+        culprit
     }
 
-    /// Calls `visit` with the place of a field and the sortable form of each of its values.
-    pub fn read(&self, body: &[u8], visit: &mut dyn FnMut(usize, &[u8])) -> Result<()> {
-        let not_an_object = |why: &dyn fmt::Display| {
-            invalid(format!("the collection has fields, so a body must be a JSON object: {why}"))
-        };
-        let text = str::from_utf8(body).map_err(|cause| not_an_object(&cause))?;
-        if !text.trim_ascii_start().starts_with('{') {
-            return Err(not_an_object(&"it does not start with {"));
-        }
-        let mut walk = Walk { reader: self, visit, refusal: None };
-        let mut json = serde_json::Deserializer::from_str(text);
-        let parsed = At { walk: &mut walk, step: 0 }.deserialize(&mut json);
-        let parsed = parsed.and_then(|()| json.end());
-        parsed.map_err(|cause| walk.refusal.unwrap_or_else(|| not_an_object(&cause)))
-    }
-
-    fn child(&self, step: usize, member: &str) -> Option<usize> {
-        member.split('.').try_fold(step, |at, name| self.steps[at].children.get(name).copied())
-    }
-}
-
-struct Walk<'a> {
-    reader: &'a FieldReader,
-    visit: &'a mut dyn FnMut(usize, &[u8]),
-    /// Kept apart from the parser's error, which would lose its code.
-    refusal: Option<Error>,
-}
-
-/// The walk, about to read the value at one step of the paths.
-struct At<'w, 'a> {
-    walk: &'w mut Walk<'a>,
-    step: usize,
-}
-
-#[derive(Deserialize)]
-struct Member<'a>(#[serde(borrow)] Cow<'a, str>);
-
-impl At<'_, '_> {
-    fn field(&self) -> Option<usize> {
-        self.walk.reader.steps[self.step].field
-    }
-
-    /// Where an object was expected, a scalar just means that the fields below it are missing.
-    fn scalar<E: de::Error>(self, scalar: Scalar<'_>) -> Result<(), E> {
-        let Some(field) = self.field() else { return Ok(()) };
-        let kind = self.walk.reader.schema.fields[field].kind;
-        let visited = kind.encode(scalar, |bytes| (self.walk.visit)(field, bytes));
-        visited.map_err(|error| self.refuse_field(field, error))
-    }
-
-    fn refuse_field<E: de::Error>(self, field: usize, error: Error) -> E {
-        let name = &self.walk.reader.schema.fields[field].name;
-        self.refuse(error.context(format_args!("field {name:?}")))
-    }
-
-    fn refuse<E: de::Error>(self, error: Error) -> E {
-        self.walk.refusal = Some(error);
-        E::custom("refused")
-    }
-}
-
-impl<'de> DeserializeSeed<'de> for At<'_, '_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
-        json.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for At<'_, '_> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("JSON")
-    }
-
-    fn visit_unit<E>(self) -> Result<(), E> {
-        Ok(())
-    }
-
-    fn visit_bool<E: de::Error>(self, truth: bool) -> Result<(), E> {
-        self.scalar(Scalar::Bool(truth))
-    }
-
-    fn visit_i64<E: de::Error>(self, number: i64) -> Result<(), E> {
-        self.scalar(Scalar::Number(number.into()))
-    }
-
-    fn visit_u64<E: de::Error>(self, number: u64) -> Result<(), E> {
-        self.scalar(Scalar::Number(number.into()))
-    }
-
-    fn visit_f64<E: de::Error>(self, number: f64) -> Result<(), E> {
-        self.scalar(Scalar::Number(Number::from_f64(number).expect("JSON numbers are finite")))
-    }
-
-    fn visit_str<E: de::Error>(self, text: &str) -> Result<(), E> {
-        self.scalar(Scalar::String(text))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
-        while list.next_element_seed(At { walk: self.walk, step: self.step })?.is_some() {}
-        Ok(())
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
-        if let Some(field) = self.field() {
-            let error = self.walk.reader.schema.fields[field].kind.refuse("an object");
-            return Err(self.refuse_field(field, error));
-        }
-        let mut seen = SmallVec::<[usize; 16]>::new();
-        while let Some(Member(name)) = object.next_key()? {
-            let Some(step) = self.walk.reader.child(self.step, &name) else {
-                object.next_value::<IgnoredAny>()?;
-                continue;
-            };
-            // Readers of JSON disagree about which of the two counts.
-            if seen.contains(&step) {
-                return Err(self.refuse(invalid(format!("member {name:?} appears twice"))));
+    /// Calls `visit` with the place of a field index, and the sortable form of each of its values.
+    ///
+    /// A body that was stored before a field was declared may not fit that. It then gives it nothing.
+    pub fn read(&self, body: &[u8], visit: Visit<'_>) {
+        if !self.paths.is_empty() && !all_or_none(visit, |visit| self.paths.walk(body, visit)) {
+            let each = || declared(&self.fields).map(|it| Paths::new([it].into_iter())).collect();
+            for paths in self.single_paths.get_or_init(each) {
+                all_or_none(visit, |visit| paths.walk(body, visit));
             }
-            seen.push(step);
-            object.next_value_seed(At { walk: self.walk, step })?;
         }
-        Ok(())
+        if let Some(place) = self.members() {
+            all_or_none(visit, |visit| member::walk(body, &mut |found| visit(place, found.form)));
+        }
+    }
+
+    /// The string in `body` that has this form in the index of members.
+    pub fn find_string(body: &[u8], form: &[u8]) -> Option<Value> {
+        let mut whole = None;
+        let walked = member::walk(body, &mut |found| match found.value {
+            Some(Scalar::String(text)) if found.form == form => whole = Some(text.into()),
+            _ => {}
+        });
+        walked.ok().and(whole)
+    }
+
+    /// The vectors of a version of that commit, less those that have been dropped since.
+    #[inline]
+    pub fn shown<'a>(
+        &self,
+        vectors: Option<Cow<'a, [u8]>>,
+        commit_ts: Timestamp,
+    ) -> Option<Cow<'a, [u8]>> {
+        let is_shown = |part: &Part<'_>| self.shows(part, commit_ts);
+        match vectors {
+            Some(all)
+                if !self.schema.dropped_vectors.is_empty()
+                    && !bundle::parts(&all).all(|it| is_shown(&it)) =>
+            {
+                bundle::pack(bundle::parts(&all).filter(is_shown)).map(Into::into)
+            }
+            vectors => vectors,
+        }
+    }
+
+    /// The rows of a bulk load have no commit yet, and so come after every drop.
+    fn shows(&self, part: &Part<'_>, commit_ts: Timestamp) -> bool {
+        let Some(&through) = self.schema.dropped_vectors.get(part.name) else { return true };
+        // A batch may have been admitted before the drop, and committed after the name came back.
+        let fits = |kind| match (kind, part.form) {
+            (VectorKind::Dense(space), Form::Dense(precision)) => {
+                part.bytes.len() == precision.stored_bytes(space.dimensions)
+            }
+            (kind, form) => (kind, form) == (VectorKind::Sparse, Form::Sparse),
+        };
+        (commit_ts > through || commit_ts == Timestamp::ZERO)
+            && self.schema.find_vector(part.name).is_ok_and(fits)
+    }
+
+    /// In which a vector of that name is stored.
+    pub fn precision_of(&self, name: &str) -> Precision {
+        match self.vectors.iter().find(|it| it.name == name).map(|it| it.kind) {
+            Some(VectorKind::Dense(space)) => space.precision,
+            _ => Precision::F32,
+        }
+    }
+
+    #[inline]
+    fn members(&self) -> Option<usize> {
+        self.fields.iter().rposition(|it| it.field.is_none())
+    }
+
+    /// The fields whose indexes are still being built. `None` stands for all members.
+    fn coming(&self) -> impl Iterator<Item = Option<&Field>> {
+        let ready = self.schema.fields.len() + usize::from(self.schema.dynamic);
+        self.fields.iter().skip(ready).map(|it| it.field.as_ref())
     }
 }
 
-/// The parser does not count the depth of what it skips.
-pub(crate) fn check_depth(json: &[u8]) -> Result<()> {
-    if memchr::memchr2_iter(b'[', b'{', json).nth(limits::MAX_JSON_DEPTH).is_none() {
-        return Ok(());
+fn declared(fields: &[FieldIndex]) -> impl Iterator<Item = (usize, &Field)> {
+    fields.iter().enumerate().filter_map(|(place, it)| Some((place, it.field.as_ref()?)))
+}
+
+/// Passes on what `walk` finds, unless it fails.
+#[inline]
+fn all_or_none(visit: Visit<'_>, walk: impl FnOnce(Visit<'_>) -> Result<()>) -> bool {
+    let (mut bytes, mut ends) = (SmallVec::<[u8; 1024]>::new(), SmallVec::<[_; 32]>::new());
+    let walked = walk(&mut |place, value| {
+        bytes.extend_from_slice(value);
+        ends.push((place, bytes.len()));
+    });
+    let mut start = 0;
+    for (place, end) in ends.into_iter().filter(|_| walked.is_ok()) {
+        visit(place, &bytes[std::mem::replace(&mut start, end)..end]);
     }
-    let (mut bytes, mut depth, mut is_quoted) = (json.iter(), 0usize, false);
-    while let Some(byte) = bytes.next() {
-        match (byte, is_quoted) {
-            (b'"', _) => is_quoted = !is_quoted,
-            (b'\\', true) => _ = bytes.next(),
-            (b'[' | b'{', false) => depth += 1,
-            (b']' | b'}', false) => depth = depth.saturating_sub(1),
-            _ => {}
+    walked.is_ok()
+}
+
+fn check_members(body: &[u8]) -> Result<()> {
+    // A path takes at least `"":0,` and a name.
+    let (may_be_too_many, mut paths) =
+        (body.len() > 6 * limits::MAX_DOCUMENT_PATHS, HashSet::new());
+    member::walk(body, &mut |found| {
+        if may_be_too_many && paths.len() <= limits::MAX_DOCUMENT_PATHS {
+            paths.insert(xxh3_64(found.path));
         }
-        limits::check("levels of JSON nesting", depth, limits::MAX_JSON_DEPTH)?;
-    }
-    Ok(())
+    })?;
+    let what = "or more distinct paths in a document of a dynamic collection";
+    limits::check(what, paths.len(), limits::MAX_DOCUMENT_PATHS)
+}
+
+fn not_ready(name: &str) -> Error {
+    ErrorCode::NotReady.with(format!("field {name:?} is still being indexed"))
 }
 
 #[cfg(test)]
@@ -259,7 +411,7 @@ mod tests {
         reader.read(body.as_bytes(), &mut |place, bytes| {
             let field = &reader.schema.fields[place];
             found.push(format!("{}={}", field.name, field.kind.decode(bytes)));
-        })?;
+        });
         Ok(found.join(" "))
     }
 
@@ -292,6 +444,18 @@ mod tests {
         ] {
             let error = values(body).unwrap_err();
             assert!(error.message().contains(cause), "{error}");
+        }
+    }
+
+    #[test]
+    fn a_field_that_a_stored_body_does_not_fit_is_null_and_the_others_are_not() {
+        let reader = FieldReader::new(Schema::of("n:int k:keyword"));
+        for (body, places) in
+            [(r#"{"n":[1,"x"],"k":"a"}"#, &[1][..]), (r#"{"k":1e999,"n":1}"#, &[0]), ("bytes", &[])]
+        {
+            let mut found = Vec::new();
+            reader.read(body.as_bytes(), &mut |place, _| found.push(place));
+            assert_eq!(found, places, "{body}");
         }
     }
 

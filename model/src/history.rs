@@ -5,7 +5,7 @@ use std::{fmt, str::FromStr, time::Duration};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Author, Error, KeyRange, Moment, Result, Span, Timestamp, limits,
+    Attribution, Author, Error, KeyRange, Moment, Result, Span, Timestamp, limits,
     schema::invalid,
     spelling::{named, spelled},
 };
@@ -133,6 +133,7 @@ pub struct Revision {
     pub kind: RevisionKind,
     /// If it was replicated from elsewhere.
     pub author: Option<Author>,
+    pub attribution: Attribution,
     /// It was replicated, lost to a later author, and has changed no read.
     pub is_loser: bool,
     /// XXH3-64 of the whole body of a set, or of the whole delta.

@@ -29,13 +29,16 @@ impl CollectionOptions {
                 .or(old.merge_max_set_bytes.map(Override::To)),
             fields,
             vector: self.vector.or(old.vector.filter(|_| !self.no_vector)),
+            vectors: (old.vectors.iter().filter(|_| !self.no_vector).chain(&self.vectors))
+                .map(|(name, &kind)| (name.clone(), kind))
+                .collect(),
+            dynamic: self.dynamic.or((old.dynamic && !self.no_fields).then_some(true)),
             clock: Some(clock),
             partitions: self
                 .partitions
                 .or(keeps_source_clock.then_some(old.closed_ts.len() as u32)),
             durability: self.durability.or(Some(old.durability)),
-            no_fields: self.no_fields,
-            no_vector: self.no_vector,
+            ..self.clone()
         }
     }
 }

@@ -19,13 +19,18 @@
 //! - `span`: lengths of time in settings.
 //! - `value`: the values of fields, as bytes that sort.
 //! - `vector`: vectors as bytes, and the precisions that store them.
-//! - `document`: reads the declared fields out of a body.
+//! - `bundle`: the vectors of one document, by name.
+//! - `column`: what filters, sorts and facets read, and the ids of indexes.
+//! - `member`: reads the members of a body that no field declares.
+//! - `walk`: reads the declared fields out of a body.
+//! - `document`: checks documents against a schema, and says what its indexes are.
 //! - `patch`: JSON merge patch.
 //! - `select`: cuts a body down to some of its members.
 //! - `filter`: parses filters, and evaluates them on one document.
 //! - `search`: what a search ranks, sorts and sums up by.
 //! - `read`: what a read asks for.
 //! - `mutation`: the operations of a batch.
+//! - `attribution`: who made a commit, and why.
 //! - `provenance`: where a batch comes from.
 //! - `crdt`: counters and sets that several authors change.
 //! - `note`: what a version holds beside its document.
@@ -36,12 +41,18 @@
 //! - `store`: the reports of stores and backups.
 //! - `merging`: the settings of merges that a collection may have for itself.
 //! - `admin`: the settings and reports of collections.
+//! - `alteration`: changes to the schema of a live collection.
+//! - `undo`: the list of commits, reverts, branches and erasures.
 //! - `inheritance`: what an import takes from the collection that it replaces.
 //! - `report`: the figures behind `/metrics` and `esker top`.
 
 mod admin;
+mod alteration;
+mod attribution;
+pub mod bundle;
 mod calendar;
 mod changes;
+mod column;
 mod crdt;
 mod document;
 pub mod envelope;
@@ -52,6 +63,7 @@ mod history;
 mod inheritance;
 pub mod interrupt;
 pub mod limits;
+mod member;
 mod merging;
 mod mutation;
 mod name;
@@ -71,20 +83,25 @@ mod spelling;
 mod store;
 mod store_url;
 mod time;
+mod undo;
 mod value;
 pub mod vector;
 mod version;
 mod view;
+mod walk;
 
 pub use admin::{
     AliasStatus, Clock, CollectionInfo, CollectionOptions, CollectionStatus, DaemonStatus,
-    HeldSnapshot, HorizonHolder, LoadStatus, Pin, Retention, SetStatus, UpgradeProgress,
-    WriteTotals,
+    HeldSnapshot, HorizonHolder, LoadStatus, Pin, Retention, SchemaProgress, SchemaStage,
+    SetStatus, UpgradeProgress, WriteTotals,
 };
+pub use attribution::{Attribution, AttributionRef};
+pub use bundle::{SparseVector, Vector};
 pub use calendar::Time;
 pub use changes::{Change, ChangePage, ChangeQuery, Commit, DiffPage, DiffQuery, Difference};
+pub use column::{Column, IndexId};
 pub use crdt::{Birth, Crdt, CrdtOp, IndexedSet, Life, ObservedSet};
-pub use document::FieldReader;
+pub use document::{FieldIndex, FieldReader, VectorIndex};
 pub use error::{Error, ErrorCode, Result};
 pub use file_bytes::FileBytes;
 pub use filter::{Condition, Filter, ValueRange};
@@ -105,7 +122,10 @@ pub use provenance::{
 pub use range::KeyRange;
 pub use read::{Consistency, Indexes, Moment, ReadOptions, Scan, SnapshotRequest};
 pub use report::{Activity, CollectionGauges, Latencies, Report};
-pub use schema::{Field, FieldKind, Language, Metric, Modality, Precision, Schema, VectorSpace};
+pub use schema::{
+    Field, FieldKind, Language, Metric, Modality, NamedVector, Precision, Schema, VECTOR_NAME,
+    VectorKind, VectorSpace,
+};
 pub use search::{FacetCount, Facets, Sort, TextQuery, VectorQuery};
 pub use select::select;
 pub use span::Span;
@@ -116,5 +136,8 @@ pub use store::{
 };
 pub use store_url::{Provider, StoreAddress, StoreUrl};
 pub use time::Timestamp;
+pub use undo::{
+    BranchReport, Erase, EraseReport, LogEntry, LogPage, LogQuery, Revert, RevertReport, Undo,
+};
 pub use version::{Version, VersionId};
 pub use view::{Rebuild, RebuildReason, Reconciliation, ViewDefinition, ViewInfo, ViewStatus};

@@ -25,7 +25,18 @@ pub const MAX_KEYWORD_BYTES: usize = 8 << 10;
 /// The distinct words and values in the declared fields of one document. Indexing takes a few
 /// hundred bytes for each. It holds for new documents only: format 1 had no such limit.
 pub const MAX_DOCUMENT_TERMS: usize = 100_000;
+/// The distinct paths in one document of a dynamic collection.
+pub const MAX_DOCUMENT_PATHS: usize = 1000;
+/// An undeclared string is put in order by so many of its bytes. Equality is of all of it.
+pub const MAX_ORDERED_BYTES: usize = 256;
 pub const MAX_DIMENSIONS: usize = 4096;
+/// Declared in a collection.
+pub const MAX_VECTORS: usize = 16;
+pub const MAX_SPARSE_VALUES: usize = 65_536;
+/// Of a commit.
+pub const MAX_MESSAGE_BYTES: usize = 1024;
+/// That one erasure names, or that its filter matches.
+pub const MAX_ERASED_KEYS: usize = 1_000_000;
 /// Each of a filter's text, its parameters, and the text of a search.
 pub const MAX_FILTER_BYTES: usize = 1 << 20;
 pub const MAX_COMPARISONS: usize = 1024;

@@ -18,14 +18,14 @@ pub struct Op<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action<'a> {
-    /// Replaces the whole document. The vector is little-endian floats.
+    /// Replaces the whole document. `vector` is all its vectors, as [`bundle`](crate::bundle) has them.
     Put {
         body: &'a [u8],
         vector: Option<&'a [u8]>,
         expiry: Expiry,
     },
     Delete,
-    /// A JSON merge patch. The vector and the expiry stay unless they are given.
+    /// A JSON merge patch. Each vector and the expiry stay unless they are given.
     Patch {
         patch: &'a [u8],
         vector: Option<&'a [u8]>,
@@ -34,6 +34,11 @@ pub enum Action<'a> {
     },
     /// Up to, but not including, `end`.
     DeleteRange {
+        end: Option<&'a [u8]>,
+    },
+    /// Removes every version of the keys up to `end`, from every snapshot. A batch that has one has
+    /// no other kind of operation.
+    Erase {
         end: Option<&'a [u8]>,
     },
     /// `parameters` is a JSON object, or empty.
@@ -93,6 +98,15 @@ impl<'a> Op<'a> {
         Self::new(&range.start, Action::DeleteRange { end: range.end.as_deref() })
     }
 
+    pub fn erase(range: &'a KeyRange) -> Self {
+        Self::new(&range.start, Action::Erase { end: range.end.as_deref() })
+    }
+
+    #[inline]
+    pub fn is_erasure(&self) -> bool {
+        matches!(self.action, Action::Erase { .. })
+    }
+
     pub fn delete_where(filter: &'a str) -> Self {
         Self::new(&[], Action::DeleteWhere { filter, parameters: &[] })
     }
@@ -116,7 +130,10 @@ impl<'a> Op<'a> {
     /// Whether it concerns one key.
     #[inline]
     pub fn has_key(&self) -> bool {
-        !matches!(self.action, Action::DeleteRange { .. } | Action::DeleteWhere { .. })
+        !matches!(
+            self.action,
+            Action::DeleteRange { .. } | Action::Erase { .. } | Action::DeleteWhere { .. }
+        )
     }
 
     /// The body of a put, or what a patch or a CRDT operation carries in its place.
@@ -173,10 +190,12 @@ impl<'a> Op<'a> {
             _ if self.if_version.is_some() => {
                 Err(invalid("if_version needs one key, and not a range or a filter"))
             }
-            Action::DeleteRange { end: Some(end) } if end < self.key => {
+            Action::DeleteRange { end: Some(end) } | Action::Erase { end: Some(end) }
+                if end < self.key =>
+            {
                 Err(ErrorCode::InvalidArgument.with("the range ends before it starts"))
             }
-            Action::DeleteRange { end } => {
+            Action::DeleteRange { end } | Action::Erase { end } => {
                 KeyRange::check_bound(self.key.len().max(end.map_or(0, <[u8]>::len)))
             }
             _ => Ok(()),

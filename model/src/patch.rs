@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
-use crate::{ErrorCode, Result, document::check_depth, schema::invalid};
+use crate::{ErrorCode, Result, schema::invalid, walk::check_depth};
 
 type Members<'a> = IndexMap<String, &'a RawValue>;
 

@@ -2,19 +2,33 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CollectionId, Op, Result, Timestamp, limits, name::check_name};
+use crate::{AttributionRef, CollectionId, Op, Result, Timestamp, limits, name::check_name};
 
 /// A batch. Any list of operations converts into one.
 #[derive(Clone, Copy, Debug)]
 pub struct Write<'a> {
     pub ops: &'a [Op<'a>],
     pub provenance: Option<&'a Provenance>,
+    /// Who sent it, as the daemon knows. It does not travel.
+    pub who: &'a str,
+}
+
+impl<'a> Write<'a> {
+    #[inline]
+    pub fn new(ops: &'a [Op<'a>], provenance: Option<&'a Provenance>) -> Self {
+        Self { ops, provenance, who: "" }
+    }
+
+    #[inline]
+    pub fn attribution(self) -> AttributionRef<'a> {
+        AttributionRef::new(self.who, self.provenance.and_then(|it| it.message.as_deref()))
+    }
 }
 
 impl<'a, T: AsRef<[Op<'a>]> + ?Sized> From<&'a T> for Write<'a> {
     #[inline]
     fn from(ops: &'a T) -> Self {
-        Self { ops: ops.as_ref(), provenance: None }
+        Self::new(ops.as_ref(), None)
     }
 }
 
@@ -48,6 +62,8 @@ pub struct Provenance {
     /// Makes the batch a copy of a commit that was made elsewhere.
     pub author: Option<Author>,
     pub id: Option<WriteId>,
+    /// Why the commit is made. History and the feed show it.
+    pub message: Option<String>,
 }
 
 /// What a client calls a write, so that a second try gets the answer of the first.
@@ -126,16 +142,18 @@ impl Source {
 }
 
 impl Provenance {
-    /// Whether it has more than an id, and so concerns all the keys of its collection.
+    /// Whether it has more than an id and a message, and so concerns all the keys of its collection.
     #[inline]
     pub fn is_shared(&self) -> bool {
-        let Self { source, commit_ts, more, author, id: _ } = self;
+        let Self { source, commit_ts, more, author, id: _, message: _ } = self;
         source.is_some() || commit_ts.is_some() || *more || author.is_some()
     }
 
     pub fn check(&self) -> Result<()> {
         self.source.iter().try_for_each(|source| check_name("stream name", &source.stream))?;
         self.author.iter().try_for_each(|author| check_name("origin", &author.origin))?;
+        let message_bytes = self.message.as_ref().map_or(0, String::len);
+        limits::check("bytes in a message", message_bytes, limits::MAX_MESSAGE_BYTES)?;
         // The clock must always have room for one more step.
         let clocks = self.commit_ts.into_iter().chain(self.author.iter().map(|it| it.clock));
         let highest = clocks.max().unwrap_or_default();

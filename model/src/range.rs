@@ -30,6 +30,15 @@ impl KeyRange {
         Self { start, end }
     }
 
+    pub fn only(key: &[u8]) -> Self {
+        Self::between(key, [key, &[0]].concat())
+    }
+
+    /// Its one key, if it can hold no other.
+    pub fn as_key(&self) -> Option<&[u8]> {
+        self.end.as_deref()?.strip_suffix(&[0]).filter(|&key| key == self.start)
+    }
+
     /// The keys that a scan reaches after `key`.
     pub fn beyond(key: &[u8], reverse: bool) -> Self {
         if reverse {

@@ -144,6 +144,10 @@ impl Scan {
     pub fn indexes(&self) -> Indexes {
         let Indexes { metadata, semantic } = Indexes::of_filter(self.filter.as_ref());
         let reads_fields = self.text.is_some() || self.sort.is_some() || !self.facets.is_empty();
-        Indexes { metadata: metadata || reads_fields, semantic: semantic || self.vector.is_some() }
+        let is_sparse = self.vector.as_ref().map(|it| it.sparse.is_some());
+        Indexes {
+            metadata: metadata || reads_fields || is_sparse == Some(true),
+            semantic: semantic || is_sparse == Some(false),
+        }
     }
 }

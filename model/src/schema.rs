@@ -1,10 +1,10 @@
-//! What a collection declares about its documents. It is fixed when the collection is created.
+//! What a collection declares about its documents.
 
-use std::{fmt, str::FromStr};
+use std::{collections::BTreeMap, fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ErrorCode, Result, limits, spelling::named};
+use crate::{Error, ErrorCode, Result, Timestamp, limits, name::check_name, spelling::named};
 
 named! {
     FieldKind, "a type of field" {
@@ -87,9 +87,36 @@ pub struct Schema {
     /// With none, a body is any bytes. With some, it is a JSON object.
     pub fields: Vec<Field>,
     pub vector: Option<VectorSpace>,
+    /// The named ones.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub vectors: BTreeMap<String, VectorKind>,
+    /// Whether every member of a body is indexed, each value by its JSON type.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub dynamic: bool,
+    /// Rows may still hold a vector that was dropped. Versions up to this commit do not show it.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub dropped_vectors: BTreeMap<String, Timestamp>,
 }
 
-/// In a filter, the name of the document's vector.
+/// In JSON it is a [`VectorSpace`], or `"sparse"`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase", expecting = "expected \"sparse\", or dimensions and a metric")]
+pub enum VectorKind {
+    /// Scored exactly, by the dot product.
+    Sparse,
+    #[serde(untagged)]
+    Dense(VectorSpace),
+}
+
+/// Spelled `[NAME=]DIMENSIONS[:METRIC][:PRECISION]`, or `NAME=sparse`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NamedVector {
+    pub name: String,
+    pub kind: VectorKind,
+}
+
+/// Stands for the unnamed vector wherever a name is needed.
 pub const VECTOR_NAME: &str = "vector";
 
 impl Field {
@@ -198,14 +225,93 @@ impl fmt::Display for VectorSpace {
     }
 }
 
+impl FromStr for VectorKind {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        if text == "sparse" { Ok(Self::Sparse) } else { text.parse().map(Self::Dense) }
+    }
+}
+
+impl fmt::Display for VectorKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Sparse => f.write_str("sparse"),
+            Self::Dense(space) => space.fmt(f),
+        }
+    }
+}
+
+impl From<VectorSpace> for VectorKind {
+    fn from(space: VectorSpace) -> Self {
+        Self::Dense(space)
+    }
+}
+
+impl FromStr for NamedVector {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (name, kind) = text.split_once('=').unwrap_or((VECTOR_NAME, text));
+        let kind = kind.parse()?;
+        check_vector(name, kind).map(|()| Self { name: name.to_owned(), kind })
+    }
+}
+
+pub(crate) fn check_vector(name: &str, kind: VectorKind) -> Result<()> {
+    check_name("vector name", name)?;
+    match kind {
+        VectorKind::Dense(space) => space.check(),
+        VectorKind::Sparse if name == VECTOR_NAME => {
+            Err(invalid("a sparse vector needs a name, as in terms=sparse"))
+        }
+        VectorKind::Sparse => Ok(()),
+    }
+}
+
 impl Schema {
     pub fn is_empty(&self) -> bool {
-        self.fields.is_empty() && self.vector.is_none()
+        !self.needs_json() && self.all_vectors().next().is_none()
     }
 
-    pub fn modalities(&self) -> impl Iterator<Item = Modality> + use<> {
-        let metadata = (!self.fields.is_empty()).then_some(Modality::Metadata);
-        metadata.into_iter().chain(self.vector.map(|_| Modality::Semantic))
+    /// Whether a body must be a JSON object.
+    #[inline]
+    pub fn needs_json(&self) -> bool {
+        !self.fields.is_empty() || self.dynamic
+    }
+
+    /// With the unnamed one, as [`VECTOR_NAME`].
+    pub fn all_vectors(&self) -> impl Iterator<Item = (&str, VectorKind)> {
+        let unnamed = self.vector.map(|space| (VECTOR_NAME, VectorKind::Dense(space)));
+        unnamed.into_iter().chain(self.vectors.iter().map(|(name, &kind)| (&**name, kind)))
+    }
+
+    pub fn find_vector(&self, name: &str) -> Result<VectorKind> {
+        self.all_vectors().find(|it| it.0 == name).map(|it| it.1).ok_or_else(|| {
+            let names = Vec::from_iter(self.all_vectors().map(|it| it.0)).join(", ");
+            invalid(match name {
+                _ if names.is_empty() => "the collection declares no vector".to_owned(),
+                VECTOR_NAME => format!("the collection has no unnamed vector; it declares {names}"),
+                _ => format!("there is no vector {name:?}; the collection declares {names}"),
+            })
+        })
+    }
+
+    /// Declares a vector in the place of any other of that name, or takes the name away.
+    pub fn set_vector(&mut self, name: &str, kind: Option<VectorKind>) {
+        match (name, kind) {
+            (VECTOR_NAME, None) => self.vector = None,
+            (VECTOR_NAME, Some(VectorKind::Dense(space))) => self.vector = Some(space),
+            (_, Some(kind)) => _ = self.vectors.insert(name.to_owned(), kind),
+            (_, None) => _ = self.vectors.remove(name),
+        }
+    }
+
+    /// For a copy of the collection whose commits go on from `end`.
+    #[doc(hidden)]
+    pub fn rewind(&mut self, end: Timestamp) {
+        let declared_again = self.dropped_vectors.values_mut().filter(|it| **it != Timestamp::MAX);
+        declared_again.for_each(|through| *through = end.min(*through));
     }
 
     /// The place of a declared field.
@@ -240,7 +346,11 @@ impl Schema {
                 }
             }
         }
-        self.vector.map_or(Ok(()), VectorSpace::check)
+        limits::check("declared vectors", self.all_vectors().count(), limits::MAX_VECTORS)?;
+        if self.vectors.contains_key(VECTOR_NAME) {
+            return Err(invalid("no vector can be named \"vector\": that means the unnamed one"));
+        }
+        self.all_vectors().try_for_each(|(name, kind)| check_vector(name, kind))
     }
 }
 
@@ -251,7 +361,10 @@ pub(crate) fn invalid(message: impl Into<String>) -> Error {
 #[cfg(test)]
 impl Schema {
     pub(crate) fn of(fields: &str) -> Self {
-        Self { fields: fields.split(' ').map(|it| it.parse().unwrap()).collect(), vector: None }
+        Self {
+            fields: fields.split(' ').map(|it| it.parse().unwrap()).collect(),
+            ..Self::default()
+        }
     }
 }
 

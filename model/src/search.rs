@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::SparseVector;
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TextQuery {
     pub text: String,
@@ -16,6 +18,11 @@ pub struct TextQuery {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct VectorQuery {
     pub vector: Vec<f32>,
+    /// In the place of `vector`, for a sparse one.
+    pub sparse: Option<SparseVector>,
+    /// The name of the vector to search. It may be left out if the collection has the unnamed one, or
+    /// only one.
+    pub using: Option<String>,
     /// Scores every row, so that no neighbour is missed.
     pub exact: bool,
     /// How hard an approximate search looks. `None` is [`DEFAULT_EFFORT`](Self::DEFAULT_EFFORT).

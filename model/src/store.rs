@@ -170,6 +170,8 @@ pub struct BackupOptions {
     pub repair: bool,
     /// Remove all but so many of the name's newest backups, the new one among them.
     pub keep: Option<NonZeroUsize>,
+    /// Take the rows that have been erased out of the name's earlier backups too.
+    pub erase: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -202,6 +204,10 @@ pub struct BackupReport {
     pub copied_bytes: u64,
     pub views: Vec<CollectionName>,
     pub removed: Vec<BackupId>,
+    /// How many earlier backups still hold rows that have been erased.
+    pub holding_erased: u64,
+    /// Those that such rows have just been taken out of.
+    pub erased_from: Vec<BackupId>,
 }
 
 /// What to restore.

@@ -29,11 +29,7 @@ impl FieldKind {
             (Self::Int, Scalar::Number(number)) => {
                 integer(number).map(|number| take(&(number as u64 ^ SIGN).to_be_bytes()))
             }
-            (Self::Float, Scalar::Number(number)) => number.as_f64().map(|number| {
-                // Adding zero turns -0 into 0.
-                let bits = (number + 0.0).to_bits();
-                take(&if bits & SIGN == 0 { bits | SIGN } else { !bits }.to_be_bytes())
-            }),
+            (Self::Float, Scalar::Number(number)) => number.as_f64().map(|it| take(&sortable(it))),
             (Self::Bool, Scalar::Bool(truth)) => Some(take(&[u8::from(*truth)])),
             (Self::Time, Scalar::String(text)) => Time::parse(text).map(|time| time.encode(take)),
             _ => None,
@@ -70,7 +66,23 @@ impl FieldKind {
     }
 }
 
-impl Scalar<'_> {
+#[inline]
+pub(crate) fn sortable(float: f64) -> [u8; 8] {
+    // Adding zero turns -0 into 0.
+    let bits = (float + 0.0).to_bits();
+    if bits & SIGN == 0 { bits | SIGN } else { !bits }.to_be_bytes()
+}
+
+impl<'a> Scalar<'a> {
+    pub(crate) fn of(value: &'a Value) -> Option<Self> {
+        match value {
+            Value::String(text) => Some(Self::String(text)),
+            Value::Number(number) => Some(Self::Number(number.clone())),
+            Value::Bool(truth) => Some(Self::Bool(*truth)),
+            Value::Null | Value::Array(_) | Value::Object(_) => None,
+        }
+    }
+
     fn describe(&self, wanted: FieldKind) -> String {
         match self {
             Self::String(text) if text.len() > 60 => {
@@ -113,12 +125,7 @@ mod tests {
 
     fn encode(kind: FieldKind, json: &str) -> Result<Vec<u8>> {
         let value: Value = serde_json::from_str(json).unwrap();
-        let scalar = match &value {
-            Value::String(text) => Scalar::String(text),
-            Value::Number(number) => Scalar::Number(number.clone()),
-            other => Scalar::Bool(other.as_bool().unwrap()),
-        };
-        kind.encode(scalar, <[u8]>::to_vec)
+        kind.encode(Scalar::of(&value).unwrap(), <[u8]>::to_vec)
     }
 
     #[test]

@@ -47,7 +47,7 @@ pub struct Version<'a> {
     pub key: Cow<'a, [u8]>,
     /// `None` in a tombstone.
     pub body: Option<Cow<'a, [u8]>>,
-    /// Little-endian floats. Only beside a body.
+    /// All its vectors, as [`bundle`](crate::bundle) has them. Only beside a body.
     pub vector: Option<Cow<'a, [u8]>>,
     /// An encoded [`Note`](crate::Note), or a [`CommitNote`](crate::CommitNote).
     pub note: Option<Cow<'a, [u8]>>,

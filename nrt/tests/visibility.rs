@@ -104,7 +104,7 @@ impl Layers {
     }
 
     fn by_bitmaps(&self, cache: &VisibleCache, snapshot: Timestamp) -> BTreeSet<VersionId> {
-        let visible = cache.at(snapshot, Chain(&self.sets), &self.deltas, ACCESS).unwrap();
+        let visible = cache.at(snapshot, (Chain(&self.sets), None), &self.deltas, ACCESS).unwrap();
         let mut ids = BTreeSet::new();
         let mut add = |layer: &dyn Documents, live: &Live| {
             ids.extend(

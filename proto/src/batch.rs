@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use esker_model::{
     Action, Author, Expiry, Follows, Op, Provenance, Result, Retry, Source, Timestamp, WriteId,
-    limits,
+    bundle, limits,
 };
 use smallvec::SmallVec;
 
@@ -29,6 +29,10 @@ pub fn put_op(out: &mut Vec<u8>, op: &Op<'_>) {
             out.put_bytes(tag::DELETE_RANGE, op.key);
             end.iter().for_each(|end| out.put_bytes(tag::RANGE_END, end));
         }
+        Action::Erase { end } => {
+            out.put_bytes(tag::ERASE_RANGE, op.key);
+            end.iter().for_each(|end| out.put_bytes(tag::RANGE_END, end));
+        }
         Action::DeleteWhere { filter, parameters } => {
             out.put_bytes(tag::DELETE_WHERE, filter.as_bytes());
             if !parameters.is_empty() {
@@ -37,7 +41,9 @@ pub fn put_op(out: &mut Vec<u8>, op: &Op<'_>) {
         }
     }
     op.body().iter().for_each(|body| out.put_bytes(tag::BODY, body));
-    op.vector().iter().for_each(|vector| out.put_bytes(tag::VECTOR, vector));
+    if let Some(vectors) = op.vector() {
+        out.put_bytes(if bundle::is_bundle(vectors) { tag::VECTORS } else { tag::VECTOR }, vectors);
+    }
     match op.expiry() {
         Expiry::Never => {}
         Expiry::After(ttl) => out.put_uint(tag::TTL_NS, saturate(ttl.as_nanos())),
@@ -54,8 +60,9 @@ pub fn take_op_field<'a>(ops: &mut Ops<'a>, field: Field<'a>) -> Result<()> {
         tag::PATCH => Op::patch(field.bytes, &[]),
         tag::CRDT => Op::crdt(field.bytes, &[]),
         tag::DELETE_RANGE => Op::new(field.bytes, Action::DeleteRange { end: None }),
+        tag::ERASE_RANGE => Op::new(field.bytes, Action::Erase { end: None }),
         tag::DELETE_WHERE => Op::delete_where(field.text()?),
-        tag::BODY..=tag::PARAMETERS => {
+        tag::BODY..=tag::VECTORS => {
             return take_part(required(ops.last_mut(), "operation")?, field);
         }
         _ => return field.skip_if_ignorable(),
@@ -70,13 +77,18 @@ pub fn take_op_field<'a>(ops: &mut Ops<'a>, field: Field<'a>) -> Result<()> {
 
 #[inline]
 fn take_part<'a>(op: &mut Op<'a>, field: Field<'a>) -> Result<()> {
-    use Action::{Crdt, DeleteRange, DeleteWhere, Patch, Put};
+    use Action::{Crdt, DeleteRange, DeleteWhere, Erase, Patch, Put};
     match (field.tag, &mut op.action) {
         (tag::BODY, Put { body, .. } | Patch { patch: body, .. } | Crdt { op: body, .. }) => {
             *body = field.bytes
         }
         (tag::VECTOR, Put { vector, .. } | Patch { vector, .. }) => {
             *vector = Some(search::take_vector(field)?)
+        }
+        (tag::VECTORS, Put { vector, .. } | Patch { vector, .. })
+            if bundle::is_bundle(field.bytes) =>
+        {
+            *vector = Some(field.bytes)
         }
         (tag::TTL_NS, Put { expiry, .. } | Patch { expiry, .. } | Crdt { expiry, .. }) => {
             *expiry = Expiry::After(Duration::from_nanos(field.uint()?));
@@ -86,7 +98,7 @@ fn take_part<'a>(op: &mut Op<'a>, field: Field<'a>) -> Result<()> {
         }
         (tag::IF_VERSION, _) => op.if_version = Some(Timestamp(field.uint()?)),
         (tag::MUST_EXIST, Patch { must_exist, .. }) => *must_exist = field.uint()? != 0,
-        (tag::RANGE_END, DeleteRange { end }) => *end = Some(field.bytes),
+        (tag::RANGE_END, DeleteRange { end } | Erase { end }) => *end = Some(field.bytes),
         (tag::PARAMETERS, DeleteWhere { parameters, .. }) => *parameters = field.bytes,
         (tag, _) => {
             return Err(malformed(format!(
@@ -98,7 +110,8 @@ fn take_part<'a>(op: &mut Op<'a>, field: Field<'a>) -> Result<()> {
 }
 
 pub fn put_provenance(out: &mut Vec<u8>, provenance: &Option<Box<Provenance>>) {
-    let Some(Provenance { source, commit_ts, more, author, id }) = provenance.as_deref() else {
+    let Some(Provenance { source, commit_ts, more, author, id, message }) = provenance.as_deref()
+    else {
         return;
     };
     if let Some(source) = source {
@@ -118,6 +131,20 @@ pub fn put_provenance(out: &mut Vec<u8>, provenance: &Option<Box<Provenance>>) {
         out.put_bytes(tag::ORIGIN, origin.as_bytes());
         out.put_uint(tag::AUTHOR_CLOCK, clock.0);
     }
+    put_message(out, message);
+    put_write_id(out, id);
+}
+
+pub fn put_message(out: &mut Vec<u8>, message: &Option<String>) {
+    message.iter().for_each(|text| out.put_bytes(tag::MESSAGE, text.as_bytes()));
+}
+
+pub fn take_message(field: Field<'_>) -> Result<Option<String>> {
+    limits::check("bytes in a message", field.bytes.len(), limits::MAX_MESSAGE_BYTES)?;
+    field.text().map(|text| Some(text.to_owned()))
+}
+
+pub fn put_write_id(out: &mut Vec<u8>, id: &Option<WriteId>) {
     if let &Some(WriteId { client, number, awaited_from, sent_at, retry }) = id {
         let words = [client, number, awaited_from, sent_at.0].map(u64::to_le_bytes);
         out.put_bytes(tag::WRITE_ID, words.as_flattened());
@@ -130,21 +157,14 @@ pub fn put_provenance(out: &mut Vec<u8>, provenance: &Option<Box<Provenance>>) {
     }
 }
 
-/// For the tags from `STREAM` to `AUTHOR_CLOCK`, and from `WRITE_ID` to `FIRST_SENT_TO`.
+/// For the tags from `STREAM` to `AUTHOR_CLOCK`, and from `WRITE_ID` to `MESSAGE`.
 #[inline]
 pub fn take_provenance(provenance: &mut Option<Box<Provenance>>, field: Field<'_>) -> Result<()> {
-    let Provenance { source, commit_ts, more, author, id } =
+    let Provenance { source, commit_ts, more, author, id, message } =
         &mut **provenance.get_or_insert_default();
     match field.tag {
-        tag::WRITE_ID => *id = Some(take_write_id(field)?),
-        tag::RETRY => {
-            let retry = Retry { count: field.uint()?, collection: None };
-            required(id.as_mut(), "write_id")?.retry = Some(retry);
-        }
-        tag::FIRST_SENT_TO => {
-            let retry = required(id.as_mut().and_then(|id| id.retry.as_mut()), "retry")?;
-            retry.collection = Some(field.name()?.parse()?);
-        }
+        tag::WRITE_ID..=tag::FIRST_SENT_TO => take_write_id(id, field)?,
+        tag::MESSAGE => *message = take_message(field)?,
         tag::STREAM => *source = Some(Source::new(field.name()?, 0, 0, 0)),
         tag::COMMIT_TS => *commit_ts = Some(Timestamp(field.uint()?)),
         tag::MORE => *more = field.uint()? != 0,
@@ -165,8 +185,25 @@ pub fn take_provenance(provenance: &mut Option<Box<Provenance>>, field: Field<'_
     Ok(())
 }
 
+/// For the tags from `WRITE_ID` to `FIRST_SENT_TO`.
 #[inline]
-fn take_write_id(field: Field<'_>) -> Result<WriteId> {
+pub fn take_write_id(id: &mut Option<WriteId>, field: Field<'_>) -> Result<()> {
+    match field.tag {
+        tag::WRITE_ID => *id = Some(first_try(field)?),
+        tag::RETRY => {
+            let retry = Retry { count: field.uint()?, collection: None };
+            required(id.as_mut(), "write_id")?.retry = Some(retry);
+        }
+        _ => {
+            let retry = required(id.as_mut().and_then(|id| id.retry.as_mut()), "retry")?;
+            retry.collection = Some(field.name()?.parse()?);
+        }
+    }
+    Ok(())
+}
+
+#[inline]
+fn first_try(field: Field<'_>) -> Result<WriteId> {
     let (&[client, number, awaited_from, sent_at], []) = field.bytes.as_chunks() else {
         return Err(malformed("a write_id has 32 bytes"));
     };

@@ -37,7 +37,12 @@ impl<'a> Field<'a> {
     }
 
     pub fn json<T: DeserializeOwned>(self, what: &str) -> Result<T> {
-        serde_json::from_slice(&self.short()?)
+        self.long_json(what, 64 << 10)
+    }
+
+    pub fn long_json<T: DeserializeOwned>(self, what: &str, max_bytes: usize) -> Result<T> {
+        limits::check(&format!("bytes in {what}"), self.bytes.len(), max_bytes)?;
+        serde_json::from_slice(self.bytes)
             .map_err(|cause| ErrorCode::InvalidArgument.with(format!("{what}: {cause}")))
     }
 

@@ -13,6 +13,7 @@ pub mod kind {
     pub const DIFF: u8 = 0x25;
     pub const HOLD: u8 = 0x26;
     pub const RELEASE: u8 = 0x27;
+    pub const LOG: u8 = 0x28;
     pub const CREATE: u8 = 0x40;
     pub const ALTER: u8 = 0x41;
     pub const DROP: u8 = 0x42;
@@ -26,6 +27,9 @@ pub mod kind {
     pub const BEGIN_IMPORT: u8 = 0x4A;
     pub const SHOW_ALIAS: u8 = 0x4B;
     pub const SET_ALIAS: u8 = 0x4C;
+    pub const BRANCH: u8 = 0x4D;
+    pub const REVERT: u8 = 0x4E;
+    pub const ERASE: u8 = 0x4F;
     pub const BEGIN_LOAD: u8 = 0x50;
     pub const LOAD_STATUS: u8 = 0x51;
     pub const ADD_CHUNK: u8 = 0x52;
@@ -68,6 +72,8 @@ pub mod tag {
     pub const WRITE_ID: u8 = 0x17;
     pub const RETRY: u8 = 0x18;
     pub const FIRST_SENT_TO: u8 = 0x19;
+    pub const MESSAGE: u8 = 0x1A;
+    pub const ERASE_RANGE: u8 = 0x1B;
     pub const UNTIL_VISIBLE: u8 = 0x1F;
     // These belong to the operation before them.
     pub const BODY: u8 = 0x20;
@@ -78,6 +84,7 @@ pub mod tag {
     pub const MUST_EXIST: u8 = 0x25;
     pub const RANGE_END: u8 = 0x26;
     pub const PARAMETERS: u8 = 0x27;
+    pub const VECTORS: u8 = 0x28;
 
     pub const AS_OF: u8 = 0x30;
     pub const AT_LEAST: u8 = 0x31;
@@ -97,6 +104,9 @@ pub mod tag {
     pub const TO: u8 = 0x47;
     pub const PREVIEW_BYTES: u8 = 0x48;
     pub const WAIT: u8 = 0x49;
+    pub const ERASURES: u8 = 0x4A;
+    pub const UNDONE_COMMIT: u8 = 0x4B;
+    pub const DRY_RUN: u8 = 0x4C;
 
     pub const OPTIONS: u8 = 0x60;
     pub const PIN_NAME: u8 = 0x61;
@@ -106,6 +116,7 @@ pub mod tag {
     pub const LOAD: u8 = 0x65;
     pub const CHUNK: u8 = 0x66;
     pub const CHECKSUM: u8 = 0x67;
+    pub const NAME: u8 = 0x69;
     pub const ALLOW_EMPTY: u8 = 0x6E;
 
     pub const KEEP: u8 = 0x7B;

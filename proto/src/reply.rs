@@ -52,6 +52,8 @@ pub struct Row<'a> {
     pub expires_at: Option<Timestamp>,
     /// Little-endian floats.
     pub vector: Option<&'a [u8]>,
+    /// The named vectors, as a bundle.
+    pub vectors: Option<&'a [u8]>,
     pub score: Option<f32>,
     /// Of a CRDT, as JSON.
     pub state: Option<&'a [u8]>,
@@ -94,6 +96,7 @@ mod tag {
     pub const VECTOR: u8 = 0x23;
     pub const SCORE: u8 = 0x24;
     pub const STATE: u8 = 0x25;
+    pub const VECTORS: u8 = 0x26;
 }
 
 impl<'a> Reply<'a> {
@@ -239,6 +242,7 @@ fn decode_rows(frame: Frame<'_>) -> Result<Reply<'_>> {
             tag::FACETS => facets = Some(field.bytes),
             tag::ROW => rows.push(Some(Row { key: field.bytes, ..Row::default() })),
             tag::VECTOR => required(row, "row")?.vector = Some(field.bytes),
+            tag::VECTORS => required(row, "row")?.vectors = Some(field.bytes),
             tag::STATE => required(row, "row")?.state = Some(field.bytes),
             tag::SCORE => required(row, "row")?.score = Some(f32::from_bits(field.uint()? as u32)),
             tag::COMMIT_TS => required(row, "row")?.commit_ts = Timestamp(field.uint()?),
@@ -275,6 +279,7 @@ impl<'a> RowsWriter<'a> {
                     out.put_uint(tag::EXPIRES_AT, at.0);
                 }
                 row.vector.iter().for_each(|vector| out.put_bytes(tag::VECTOR, vector));
+                row.vectors.iter().for_each(|vectors| out.put_bytes(tag::VECTORS, vectors));
                 row.state.iter().for_each(|state| out.put_bytes(tag::STATE, state));
                 row.score.iter().for_each(|score| out.put_bytes(tag::SCORE, &score.to_le_bytes()));
             }

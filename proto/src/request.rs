@@ -3,19 +3,21 @@
 use std::{num::NonZeroUsize, time::Duration};
 
 use esker_model::{
-    BackupId, BackupOptions, ChangeQuery, CollectionId, CollectionOptions, DiffQuery, ErrorCode,
-    Filter, HistoryQuery, KeyRange, Moment, Provenance, ReadOptions, Result, Scan, Timestamp,
-    ViewDefinition, limits,
+    BackupId, BackupOptions, ChangeQuery, CollectionId, CollectionOptions, DiffQuery, Erase,
+    ErrorCode, Filter, HistoryQuery, KeyRange, LogQuery, Moment, Provenance, ReadOptions, Result,
+    Revert, Scan, Timestamp, ViewDefinition, WriteId, limits,
 };
 use smallvec::SmallVec;
 
 use crate::{
     Secret,
-    batch::{Ops, put_op, put_provenance, take_op_field, take_provenance},
+    batch::{
+        Ops, put_op, put_provenance, put_write_id, take_op_field, take_provenance, take_write_id,
+    },
     field::{Field, PutField, saturate},
     frame::{Frame, OpenFrame},
     numbers::{kind, tag},
-    past::queries,
+    past::{queries, undo},
     read::{put_moment, put_range, put_read_options, take_bound, take_moment, take_read_option},
     search,
 };
@@ -66,6 +68,21 @@ pub enum Command<'a> {
     },
     Changes(Box<ChangeQuery>),
     Diff(Box<DiffQuery>),
+    Log(Box<LogQuery>),
+    /// With an `id`, a second try gets the answer of the first.
+    Revert {
+        request: Box<Revert>,
+        id: Option<WriteId>,
+    },
+    Erase {
+        request: Box<Erase>,
+        id: Option<WriteId>,
+    },
+    /// Makes `name` a branch of the request's collection.
+    Branch {
+        name: &'a str,
+        at: Option<Moment>,
+    },
     /// Keeps the snapshot readable until the connection releases it, or ends.
     Hold {
         read: ReadOptions,
@@ -242,6 +259,10 @@ impl<'a> Command<'a> {
             Self::History { .. } => kind::HISTORY,
             Self::Changes(_) => kind::CHANGES,
             Self::Diff(_) => kind::DIFF,
+            Self::Log(_) => kind::LOG,
+            Self::Revert { .. } => kind::REVERT,
+            Self::Erase { .. } => kind::ERASE,
+            Self::Branch { .. } => kind::BRANCH,
             Self::Hold { .. } => kind::HOLD,
             Self::Release => kind::RELEASE,
             Self::CreateView(_) => kind::CREATE_VIEW,
@@ -299,6 +320,13 @@ impl<'a> Command<'a> {
             kind::HISTORY => Self::History { query: HistoryQuery::new([]).into(), read: read() },
             kind::CHANGES => Self::Changes(Box::default()),
             kind::DIFF => Self::Diff(DiffQuery::new(Timestamp::ZERO, Timestamp::ZERO).into()),
+            kind::LOG => Self::Log(Box::default()),
+            // No commit has this timestamp, so a request that names nothing to undo is refused.
+            kind::REVERT => {
+                Self::Revert { request: Revert::commit(Timestamp::ZERO).into(), id: None }
+            }
+            kind::ERASE => Self::Erase { request: Box::default(), id: None },
+            kind::BRANCH => Self::Branch { name: "", at: None },
             kind::HOLD => Self::Hold { read: read() },
             kind::RELEASE => Self::Release,
             kind::CREATE_VIEW => Self::CreateView(None),
@@ -368,7 +396,8 @@ impl<'a> Command<'a> {
                 put_provenance(out, provenance);
             }
             Self::ListBackups { url } => out.put_bytes(tag::URL, url.as_bytes()),
-            Self::BackUp { url, options: BackupOptions { repair, keep } } => {
+            Self::BackUp { url, options: BackupOptions { repair, keep, erase } } => {
+                out.put_flag(tag::ERASURES, *erase);
                 out.put_bytes(tag::URL, url.as_bytes());
                 out.put_flag(tag::REPAIR, *repair);
                 keep.iter().for_each(|keep| out.put_uint(tag::KEEP, keep.get() as u64));
@@ -393,6 +422,19 @@ impl<'a> Command<'a> {
             Self::Hold { read } => put_read_options(out, read),
             Self::Changes(query) => queries::put_changes(out, query),
             Self::Diff(query) => queries::put_diff(out, query),
+            Self::Log(query) => undo::put_log(out, query),
+            Self::Revert { request, id } => {
+                put_write_id(out, id);
+                undo::put_revert(out, request);
+            }
+            Self::Erase { request, id } => {
+                put_write_id(out, id);
+                undo::put_erase(out, request);
+            }
+            Self::Branch { name, at } => {
+                out.put_bytes(tag::NAME, name.as_bytes());
+                put_moment(out, tag::AT, at);
+            }
             Self::CreateView(view) => view.iter().for_each(|it| out.put_json(tag::OPTIONS, it)),
             Self::ReconcileView { repair } => out.put_flag(tag::REPAIR, *repair),
             Self::Ping
@@ -423,7 +465,7 @@ impl<'a> Command<'a> {
             }
             (
                 Self::Write { provenance, .. } | Self::PublishLoad { provenance, .. },
-                tag::STREAM..=tag::AUTHOR_CLOCK | tag::WRITE_ID..=tag::FIRST_SENT_TO,
+                tag::STREAM..=tag::AUTHOR_CLOCK | tag::WRITE_ID..=tag::MESSAGE,
             ) => take_provenance(provenance, field)?,
             (
                 Self::LoadStatus { load }
@@ -480,7 +522,10 @@ impl<'a> Command<'a> {
                 *unannounced = field.uint()? != 0
             }
             (
-                Self::AddPin { at, .. } | Self::Compact { horizon: at } | Self::Restore { at, .. },
+                Self::AddPin { at, .. }
+                | Self::Compact { horizon: at }
+                | Self::Restore { at, .. }
+                | Self::Branch { at, .. },
                 tag::AT,
             ) => {
                 *at = Some(take_moment(field)?);
@@ -492,6 +537,15 @@ impl<'a> Command<'a> {
             }
             (Self::Changes(query), _) => queries::take_changes(query, field)?,
             (Self::Diff(query), _) => queries::take_diff(query, field)?,
+            (Self::Log(query), _) => undo::take_log(query, field)?,
+            (
+                Self::Revert { id, .. } | Self::Erase { id, .. },
+                tag::WRITE_ID..=tag::FIRST_SENT_TO,
+            ) => take_write_id(id, field)?,
+            (Self::Revert { request, .. }, _) => undo::take_revert(request, field)?,
+            (Self::Erase { request, .. }, _) => undo::take_erase(request, field)?,
+            (Self::Branch { name, .. }, tag::NAME) => *name = field.text()?,
+            (Self::BackUp { options, .. }, tag::ERASURES) => options.erase = field.uint()? != 0,
             (Self::CreateView(view), tag::OPTIONS) => *view = Some(field.json("a view")?),
             (
                 Self::ReconcileView { repair }

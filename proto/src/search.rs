@@ -1,6 +1,8 @@
 //! The fields of a request that filter, rank, sort and sum up.
 
-use esker_model::{Filter, Result, Scan, Sort, TextQuery, VectorQuery, limits, vector};
+use esker_model::{
+    ErrorCode, Filter, Result, Scan, Sort, TextQuery, VectorQuery, bundle, limits, vector,
+};
 
 use crate::field::{Field, PutField, malformed, required};
 
@@ -8,6 +10,7 @@ mod tag {
     pub const FILTER: u8 = 0x50;
     pub const TEXT: u8 = 0x52;
     pub const NEAR: u8 = 0x55;
+    pub const NEAR_SPARSE: u8 = 0x5C;
     pub const SORT: u8 = 0x58;
     pub const FACET: u8 = 0x5A;
     pub const FACET_LIMIT: u8 = 0x5B;
@@ -19,6 +22,7 @@ mod tag {
     pub const EXACT: u8 = 0x56;
     pub const EFFORT: u8 = 0x57;
     pub const DESCENDING: u8 = 0x59;
+    pub const USING: u8 = 0x5D;
 }
 
 pub fn put_filter(out: &mut Vec<u8>, filter: &Option<Filter>) {
@@ -38,7 +42,11 @@ pub fn put_search(out: &mut Vec<u8>, scan: &Scan) {
     }
     out.put_flag(tag::RANGE_STATISTICS, scan.range_statistics);
     if let Some(query) = &scan.vector {
-        out.put_bytes(tag::NEAR, &vector::to_bytes(&query.vector));
+        match &query.sparse {
+            Some(sparse) => out.put_json(tag::NEAR_SPARSE, sparse),
+            None => out.put_bytes(tag::NEAR, &vector::to_bytes(&query.vector)),
+        }
+        query.using.iter().for_each(|name| out.put_bytes(tag::USING, name.as_bytes()));
         out.put_flag(tag::EXACT, query.exact);
         query.effort.iter().for_each(|&effort| out.put_uint(tag::EFFORT, effort.into()));
     }
@@ -78,6 +86,11 @@ pub fn take_search(scan: &mut Scan, field: Field<'_>) -> Result<bool> {
             let numbers = vector::numbers(take_vector(field)?).collect();
             *vector = Some(VectorQuery { vector: numbers, ..VectorQuery::default() });
         }
+        tag::NEAR_SPARSE => {
+            let sparse = field.long_json("a sparse vector", 32 * limits::MAX_SPARSE_VALUES)?;
+            *vector = Some(VectorQuery { sparse: Some(sparse), ..VectorQuery::default() });
+        }
+        tag::USING => required(vector.as_mut(), "near")?.using = Some(field.name()?),
         tag::EXACT => required(vector.as_mut(), "near")?.exact = field.uint()? != 0,
         tag::EFFORT => {
             let effort = field.uint()?.try_into().unwrap_or(u32::MAX);
@@ -104,6 +117,9 @@ pub fn take_vector(field: Field<'_>) -> Result<&[u8]> {
             "a vector of {} bytes is not whole floats",
             field.bytes.len()
         )));
+    }
+    if bundle::is_bundle(field.bytes) {
+        return Err(ErrorCode::InvalidArgument.with("a vector must have only finite numbers"));
     }
     limits::check("dimensions in a vector", numbers.len(), limits::MAX_DIMENSIONS)?;
     Ok(field.bytes)

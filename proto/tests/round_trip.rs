@@ -97,8 +97,15 @@ fn scan() -> impl Strategy<Value = Box<Scan>> {
     let field = || name().prop_map(String::from);
     let text = (".*", option::of(field()), any::<bool>())
         .prop_map(|(text, field, all_terms)| TextQuery { text, field, all_terms });
-    let vector = (vector(), any::<(bool, Option<u32>)>())
-        .prop_map(|(vector, (exact, effort))| VectorQuery { vector, exact, effort });
+    let vector = (vector(), any::<(bool, Option<u32>)>()).prop_map(|(vector, (exact, effort))| {
+        VectorQuery {
+            vector,
+            exact,
+            effort,
+            sparse: None,
+            using: effort.map(|it| format!("v{it}")),
+        }
+    });
     let sort = (field(), any::<bool>()).prop_map(|(field, descending)| Sort { field, descending });
     let page = (range(), any::<bool>(), 0..20_000_usize, option::of(bytes().prop_map(Vec::from)));
     let search = (filter(), option::of(text), option::of(vector), option::of(sort));
@@ -171,7 +178,8 @@ fn provenance() -> impl Strategy<Value = Option<Box<Provenance>>> {
     );
     (option::of(source), option::of(timestamp()), any::<bool>(), option::of(author), option::of(id))
         .prop_map(|(source, commit_ts, more, author, id)| {
-            Some(Box::new(Provenance { source, commit_ts, more, author, id }))
+            let message = commit_ts.map(|at| format!("why {at}"));
+            Some(Box::new(Provenance { source, commit_ts, more, author, id, message }))
                 .filter(|it| **it != Provenance::default())
         })
 }
@@ -209,9 +217,38 @@ fn command() -> impl Strategy<Value = Command<'static>> {
         (range(), filter(), read()).prop_map(|(range, filter, read)| Count { range, filter, read }),
         (name(), any::<bool>(), any::<usize>()).prop_map(|(url, repair, keep)| BackUp {
             url,
-            options: esker_model::BackupOptions { repair, keep: keep.try_into().ok() }
+            options: esker_model::BackupOptions {
+                repair,
+                keep: keep.try_into().ok(),
+                erase: keep % 2 == 0
+            }
         }),
         name().prop_map(|url| ListBackups { url }),
+        (name(), moment()).prop_map(|(name, at)| Branch { name, at }),
+        (moment(), moment(), any::<bool>()).prop_map(|(from, to, erasures)| {
+            let mut query = esker_model::LogQuery::default();
+            (query.from, query.to, query.erasures) = (from, to, erasures);
+            Log(query.into())
+        }),
+        (moment(), timestamp(), range(), filter(), provenance()).prop_map(
+            |(to, commit, range, filter, from)| {
+                let mut request =
+                    to.map_or(esker_model::Revert::commit(commit), esker_model::Revert::to);
+                let from = from.unwrap_or_default();
+                (request.range, request.filter, request.dry_run, request.message) =
+                    (range, filter, from.more, from.message);
+                Revert { request: request.into(), id: from.id }
+            }
+        ),
+        (vec(key(), 0..3), option::of(range()), filter(), provenance()).prop_map(
+            |(keys, range, filter, from)| {
+                let (mut request, from) =
+                    (esker_model::Erase::keys(keys), from.unwrap_or_default());
+                (request.range, request.filter, request.dry_run, request.message) =
+                    (range, filter, from.more, from.message);
+                Erase { request: request.into(), id: from.id }
+            }
+        ),
         (name(), option::of(name()), option::of(number()), moment(), any::<bool>()).prop_map(
             |(url, original, backup, at, unannounced)| {
                 Restore {
@@ -249,6 +286,7 @@ fn reply() -> impl Strategy<Value = Reply<'static>> {
         option::of(bytes()),
     )
         .prop_map(|(key, commit_ts, body, expires_at, vector, score, state)| Row {
+            vectors: state,
             key,
             commit_ts,
             body,

@@ -90,7 +90,12 @@ fn request<'a>(name: &str) -> Option<Request<'a>> {
                     field: Some("t".into()),
                     all_terms: true,
                 }),
-                vector: Some(VectorQuery { vector: vec![1.0, 0.0], exact: true, effort: Some(20) }),
+                vector: Some(VectorQuery {
+                    vector: vec![1.0, 0.0],
+                    exact: true,
+                    effort: Some(20),
+                    ..Default::default()
+                }),
                 sort: Some(Sort { field: "n".into(), descending: true }),
                 facets: vec!["n".into()],
                 facet_limit: 5,
@@ -200,7 +205,13 @@ fn reply<'a>(name: &str) -> Reply<'a> {
         }),
         "commits" => {
             let changes = vec![Change::Delete { key: "a".into() }];
-            let commits = vec![Commit { commit_ts: at_70, author, changes, more: false }];
+            let commits = vec![Commit {
+                commit_ts: at_70,
+                author,
+                attribution: Default::default(),
+                changes,
+                more: false,
+            }];
             Reply::Changes(ChangePage {
                 snapshot: at_70,
                 through: at_70,

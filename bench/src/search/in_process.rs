@@ -70,7 +70,8 @@ pub fn measure<const ARMS: usize>(
 fn scan(Arm { corpus, ask, .. }: &Arm<'_>, query: usize) -> Scan {
     let (text, vector) = (&corpus.queries.records[query].text, corpus.queries.vectors.get(query));
     let text = TextQuery { text: text.clone(), ..TextQuery::default() };
-    let vector = VectorQuery { vector: vector.into(), exact: false, effort: Some(ask.effort) };
+    let vector =
+        VectorQuery { vector: vector.into(), effort: Some(ask.effort), ..VectorQuery::default() };
     Scan {
         text: (ask.by == By::Text).then_some(text),
         vector: (ask.by == By::Vector).then_some(vector),

@@ -41,12 +41,15 @@ pub struct Backup {
     /// Afterwards, remove all but the newest N backups of this name [default: remove none]
     #[arg(long, value_name = "N")]
     keep: Option<NonZeroUsize>,
+    /// Take the rows that `esker erase` has removed out of the earlier backups too
+    #[arg(long)]
+    erase: bool,
 }
 
 impl Backup {
     pub fn run(self, context: Context) -> Outcome {
         let spinner = context.output.progress("{spinner} backing up, {elapsed}");
-        let options = BackupOptions { repair: self.repair, keep: self.keep };
+        let options = BackupOptions { repair: self.repair, keep: self.keep, erase: self.erase };
         let report = context.collection(&self.target.name)?.back_up(&self.to, options)?;
         spinner.finish_and_clear();
         context.output.print(&report)
@@ -55,15 +58,27 @@ impl Backup {
 
 impl Show for BackupReport {
     fn show(&self) -> String {
-        text::facts([
-            ("backed up", with_views(&self.name, &self.views)),
-            ("backup", self.backup.to_string()),
-            ("restorable from", text::moment(self.horizon)),
-            ("restorable to", text::moment(self.end_ts)),
-            ("sets", format!("{} ({})", self.sets, size(self.bytes))),
-            ("copied now", format!("{} ({})", self.copied_sets, size(self.copied_bytes))),
-            ("removed", plural(self.removed.len() as u64, "older backup")),
-        ])
+        text::facts(
+            [
+                ("backed up", with_views(&self.name, &self.views)),
+                ("backup", self.backup.to_string()),
+                ("restorable from", text::moment(self.horizon)),
+                ("restorable to", text::moment(self.end_ts)),
+                ("sets", format!("{} ({})", self.sets, size(self.bytes))),
+                ("copied now", format!("{} ({})", self.copied_sets, size(self.copied_bytes))),
+                ("removed", plural(self.removed.len() as u64, "older backup")),
+            ]
+            .into_iter()
+            .chain(
+                [
+                    ("erased from", self.erased_from.len() as u64, ""),
+                    ("erased rows stay in", self.holding_erased, "; --erase removes them"),
+                ]
+                .into_iter()
+                .filter(|it| it.1 > 0)
+                .map(|(label, count, hint)| (label, plural(count, "earlier backup") + hint)),
+            ),
+        )
     }
 }
 

@@ -121,14 +121,17 @@ impl Changes {
             let (changes, more) =
                 (page.rows.into_iter().map(setting).collect(), page.continuation.is_some());
             let through = if more { Timestamp::ZERO } else { commit_ts };
-            printer.print(&[Commit { commit_ts, author, changes, more }], through)?;
+            printer.print(
+                &[Commit { commit_ts, author, attribution: Default::default(), changes, more }],
+                through,
+            )?;
         }
         Ok(commit_ts)
     }
 }
 
-fn setting(Row { key, body, vector, state, expires_at, .. }: Row) -> Change {
-    let vector = vector.as_deref().map(esker_model::vector::to_bytes);
+fn setting(row: Row) -> Change {
+    let (vector, Row { key, body, state, expires_at, .. }) = (row.bundle(), row);
     match state {
         Some(state) => Change::Crdt { key, op: CrdtOp::Resync(state).to_json(), expires_at },
         None => Change::Put { key, body, vector, expires_at },

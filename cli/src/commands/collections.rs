@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::{
     context::Context,
     failure::{Failure, Outcome},
-    flags::{Confirmation, Declaration, Target, parsed},
+    flags::{Alteration, Confirmation, Declaration, Target, parsed},
     output::Show,
 };
 
@@ -81,8 +81,8 @@ Given a collection that does not exist, `esker import` proposes the fields that 
 
 /// Create a collection
 ///
-/// Only `import --lane replace` changes its fields, vector or clock later. With no fields, a body is
-/// any bytes. With some, it is a JSON object, which may have other members too.
+/// `esker alter` changes its fields and vectors later. With no fields and no --dynamic, a body is
+/// any bytes. Otherwise it is a JSON object, which may have other members too.
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Create {
@@ -97,7 +97,7 @@ pub struct Create {
 
 impl Create {
     pub fn run(self, context: Context) -> Outcome {
-        let options = self.declaration.apply(self.settings.options());
+        let options = self.declaration.apply(self.settings.options())?;
         let info = context.collection(&self.target.name)?.create(options)?;
         context.output.print(&Created(info))
     }
@@ -112,16 +112,22 @@ impl Show for Created {
     }
 }
 
-/// Change a collection's settings
+/// Change a collection's fields, vectors or settings
 ///
-/// On a terminal it asks before it shortens the retention.
+/// Reads and writes go on meanwhile. It returns when the new indexes are ready. If live documents do
+/// not fit a new type, nothing changes. On a terminal it asks before it shortens the retention or
+/// drops a vector.
 #[derive(Args)]
 pub struct Alter {
     #[command(flatten)]
     target: Target,
     #[command(flatten)]
+    alteration: Alteration,
+    /// Return at once; `esker status` shows how the change goes on
+    #[arg(long)]
+    no_wait: bool,
+    #[command(flatten)]
     settings: Settings,
-
     /// Acknowledge a write once it is on this machine's disk, or in the shared store
     #[arg(long, value_name = "local|remote", value_parser = parsed::<Durability>)]
     durability: Option<Durability>,
@@ -132,10 +138,13 @@ pub struct Alter {
 
 impl Alter {
     pub fn run(self, context: Context) -> Outcome {
-        let (name, mut options) = (&self.target.name, self.settings.options());
+        let (name, mut options) =
+            (&self.target.name, self.alteration.apply(self.settings.options())?);
         options.durability = self.durability;
         if options == CollectionOptions::default() {
-            return Err(Failure::usage("name a setting to change, such as --retention"));
+            return Err(Failure::usage(
+                "name a setting to change, such as --retention or --add-field",
+            ));
         }
         let mut collection = context.collection(name)?;
         if let Some(new @ Retention::For(span)) = options.retention
@@ -144,7 +153,21 @@ impl Alter {
             let deed = format!("give up the unpinned history of {name} older than {new}");
             self.confirmation.ask_if_attended(&deed)?;
         }
-        context.output.print(&collection.alter(options)?)
+        for vector in &options.drop_vectors {
+            self.confirmation
+                .ask_if_attended(&format!("delete the vector {vector:?} from all of {name}"))?;
+        }
+        if self.no_wait {
+            return context.output.print(&collection.start_alter(options)?);
+        }
+        let bar = context.output.progress("{msg} {wide_bar} {percent}%, {elapsed}");
+        let status = collection.alter_watching(options, |progress| {
+            bar.set_message(progress.stage.name());
+            bar.set_length(progress.total);
+            bar.set_position(progress.done);
+        })?;
+        bar.finish_and_clear();
+        context.output.print(&status)
     }
 }
 

@@ -7,13 +7,14 @@ use esker_json::{DiffTotalsJson, DifferenceJson, diff_lines};
 use crate::{
     context::Context,
     failure::Outcome,
-    flags::{Keys, Target, moment},
+    flags::{Selection, Target, moment},
     output::{Show, text},
 };
 
 /// List the keys whose bodies or vectors differ between two snapshots, in key order
 ///
-/// The snapshots and the counts go to standard error.
+/// With --where, a key is listed if its document passes in either snapshot. The snapshots and the
+/// counts go to standard error.
 #[derive(Args)]
 pub struct Diff {
     #[command(flatten)]
@@ -32,7 +33,7 @@ pub struct Diff {
     bodies: bool,
 
     #[command(flatten)]
-    keys: Keys,
+    selection: Selection,
 }
 
 impl Diff {
@@ -42,7 +43,8 @@ impl Diff {
         let to = collection.hold(self.to.map_or_else(Read::latest, Read::as_of))?;
         let from = collection.hold(Read::as_of(self.from))?;
         let (mut query, mut totals) = (DiffQuery::new(from, to), DiffTotalsJson::default());
-        query.range = self.keys.range();
+        (query.range, query.filter) =
+            (self.selection.keys.range(), self.selection.condition.filter());
         loop {
             let page = collection.diff(&query)?;
             (totals.from, totals.to) = (page.from, page.to);

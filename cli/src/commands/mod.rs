@@ -2,18 +2,22 @@
 
 mod alias;
 mod backup;
+mod branch;
 mod changes;
 mod collections;
 mod diff;
 mod doctor;
+mod erase;
 mod export;
 mod history;
 mod import;
+mod log;
 mod maintenance;
 mod manual;
 mod pin;
 mod put;
 mod read;
+mod revert;
 mod search;
 mod serve;
 mod status;
@@ -91,6 +95,10 @@ pub enum Command {
     History(history::History),
     Diff(diff::Diff),
     Changes(changes::Changes),
+    Log(log::Log),
+    Revert(revert::Revert),
+    Branch(branch::Branch),
+    Erase(erase::Erase),
     #[command(subcommand)]
     View(view::View),
 
@@ -139,6 +147,7 @@ impl Command {
                 | Self::Export(_)
                 | Self::History(_)
                 | Self::Diff(_)
+                | Self::Log(_)
                 | Self::Changes(_)
                 | Self::View(view::View::List)
                 | Self::Pin(pin::Pin::List { .. })
@@ -183,6 +192,10 @@ impl Command {
             Self::History(command) => command.run(context),
             Self::Diff(command) => command.run(context),
             Self::Changes(command) => command.run(context),
+            Self::Log(command) => command.run(context),
+            Self::Revert(command) => command.run(context),
+            Self::Branch(command) => command.run(context),
+            Self::Erase(command) => command.run(context),
             Self::View(command) => command.run(context),
             Self::Pin(command) => command.run(context),
             Self::Flush(command) => command.run(context),

@@ -15,8 +15,8 @@ use crate::{
     context::Context,
     failure::{Failure, Outcome},
     flags::{
-        Bytes, Confirmation, Provenance, Selection, Target, Visibility, WriteTimeout, duration,
-        vector,
+        Bytes, Confirmation, Message, Provenance, Selection, Target, Vectors, Visibility,
+        WriteTimeout, duration,
     },
     output::text,
 };
@@ -34,6 +34,8 @@ struct Commit {
     #[command(flatten)]
     provenance: Provenance,
     #[command(flatten)]
+    reason: Message,
+    #[command(flatten)]
     visibility: Visibility,
     #[command(flatten)]
     wait: WriteTimeout,
@@ -42,13 +44,14 @@ struct Commit {
 impl Commit {
     fn send(self, mut batch: Batch, context: Context) -> Outcome {
         batch.until_visible(self.visibility.until_visible);
+
         if let Some(source) = self.provenance.source {
             batch.source(source);
         }
         if let Some(commit_ts) = self.provenance.commit_ts {
             batch.commit_ts(commit_ts);
         }
-        let context = context.with_timeout(self.wait.timeout);
+        let context = context.with_timeout(self.wait.timeout).with_message(self.reason.message);
         let ack = context.collection(&self.target.name)?.write(&batch)?;
         context.output.print(&AckJson::from(ack))
     }
@@ -81,15 +84,13 @@ fn expiry(text: &str) -> Result<Timestamp, &'static str> {
 impl Subject {
     fn write(
         self,
-        vector_flag: Option<&str>,
+        vectors: &Vectors,
         context: Context,
         add: impl FnOnce(&mut Batch, Vec<u8>) -> esker_client::Put<'_>,
     ) -> Outcome {
         let mut batch = Batch::new();
         let mut write = add(&mut batch, self.key.0);
-        if let Some(argument) = vector_flag {
-            write.vector(&vector(argument)?);
-        }
+        vectors.add_to(&mut write)?;
         if let Some(ttl) = self.ttl {
             write.ttl(ttl);
         }
@@ -109,7 +110,7 @@ impl Subject {
     }
 
     fn change(self, op: CrdtOp, context: Context) -> Outcome {
-        self.write(None, context, |batch, key| batch.crdt(key, &op))
+        self.write(&Vectors::default(), context, |batch, key| batch.crdt(key, &op))
     }
 }
 
@@ -122,33 +123,31 @@ pub struct Put {
     /// Stored byte for byte, up to 16 MiB; - reads standard input
     body: Bytes,
 
-    /// The document's vector; without this it has none
-    #[arg(long, value_name = "JSON|@FILE")]
-    vector: Option<String>,
+    #[command(flatten)]
+    vectors: Vectors,
 }
 
 impl Put {
     pub fn run(self, context: Context) -> Outcome {
         let body = read_body(self.body)?;
-        self.subject.write(self.vector.as_deref(), context, |batch, key| batch.put(key, body))
+        self.subject.write(&self.vectors, context, |batch, key| batch.put(key, body))
     }
 }
 
 /// Change some members of one JSON document
 ///
-/// The vector and the expiry stay unless they are given. If there is no document, one is made.
+/// Each vector and the expiry stay unless they are given. If there is no document, one is made.
 #[derive(Args)]
 pub struct Patch {
     #[command(flatten)]
     subject: Subject,
 
     /// A JSON merge patch: objects are merged, and null removes a member; - reads standard input
+    #[arg(default_value = "{}", required_unless_present = "arguments", hide_default_value = true)]
     patch: Bytes,
 
-    /// A new vector
-    #[arg(long, value_name = "JSON|@FILE")]
-    vector: Option<String>,
-
+    #[command(flatten)]
+    vectors: Vectors,
     /// Fail with not-found if there is no document
     #[arg(long)]
     must_exist: bool,
@@ -157,7 +156,7 @@ pub struct Patch {
 impl Patch {
     pub fn run(self, context: Context) -> Outcome {
         let patch = read_body(self.patch)?;
-        self.subject.write(self.vector.as_deref(), context, |batch, key| match self.must_exist {
+        self.subject.write(&self.vectors, context, |batch, key| match self.must_exist {
             true => batch.patch_existing(key, patch),
             false => batch.patch(key, patch),
         })

@@ -8,7 +8,7 @@ use esker_client::{
 };
 use esker_import::{Entry, Input, Pipeline, ReadAhead, Vectors};
 use esker_json::{Query, RowFormat, invalid, parse_query};
-use esker_model::{Condition, Schema};
+use esker_model::{Condition, FieldReader, Schema, Vector, VectorKind};
 
 use crate::{
     context::Context,
@@ -50,6 +50,9 @@ pub struct Search {
     #[arg(long, value_name = "JSON|@FILE")]
     vector: Option<String>,
 
+    /// The name of the vector to rank by, if there are several
+    #[arg(long, value_name = "NAME")]
+    using: Option<String>,
     /// Score every vector, so that no neighbour is missed
     #[arg(long)]
     exact: bool,
@@ -86,7 +89,7 @@ impl Search {
         let context = context.with_timeout(self.snapshot.timeout);
         let mut collection = context.collection(&self.target.name)?;
         let status = collection.status()?;
-        let plan = Plan { flags: &self, vector, schema: Schema::from(&status) };
+        let plan = Plan { flags: &self, vector, fields: FieldReader::new(Schema::from(&status)) };
         if let Some(path) = &self.queries {
             return plan.run_file(path, collection, &status, context.output);
         }
@@ -99,8 +102,8 @@ impl Search {
 /// What every query of one command shares.
 struct Plan<'a> {
     flags: &'a Search,
-    vector: Option<Vec<f32>>,
-    schema: Schema,
+    vector: Option<Vector>,
+    fields: FieldReader,
 }
 
 impl Plan<'_> {
@@ -119,8 +122,13 @@ impl Plan<'_> {
         if let Some(field) = &flags.text_field {
             search = search.text_field(field);
         }
-        if let Some(vector) = query.vector.or_else(|| self.vector.clone()) {
-            search = search.vector(vector);
+        search = match query.vector.or_else(|| self.vector.clone()) {
+            Some(Vector::Dense(vector)) => search.vector(vector),
+            Some(Vector::Sparse(vector)) => search.sparse_vector(vector),
+            None => search,
+        };
+        if let Some(name) = &flags.using {
+            search = search.using(name);
         }
         if let Some(filter) = self.filter(query.filter)? {
             search = search.filter(filter);
@@ -137,8 +145,8 @@ impl Plan<'_> {
                 (Some(own), Some(shared)) => (own, shared),
                 (own, shared) => return Ok(own.or(shared)),
             };
-        Condition::new(&own, &self.schema)?;
-        Condition::new(&shared, &self.schema).map_err(|error| error.context("--where"))?;
+        Condition::new(&own, &self.fields)?;
+        Condition::new(&shared, &self.fields).map_err(|error| error.context("--where"))?;
         Ok(Some(selection.condition.bind(format!("({}) AND ({})", shared.text, own.text))))
     }
 
@@ -151,7 +159,11 @@ impl Plan<'_> {
         output: Output,
     ) -> Outcome {
         let mut vectors = self.flags.vectors.as_deref().map(Vectors::open).transpose()?;
-        vectors.iter().try_for_each(|vectors| vectors.check_fits(status.vector))?;
+        let space = match self.flags.using.as_ref().and_then(|name| status.vectors.get(name)) {
+            Some(&VectorKind::Dense(space)) => Some(space),
+            _ => status.vector,
+        };
+        vectors.iter().try_for_each(|vectors| vectors.check_fits(space))?;
         let input = Input::open(path)?;
         let name = input.name.clone();
         let lines = ReadAhead::of_lines(input, parse_query);
@@ -186,7 +198,7 @@ fn with_row(query: Query, vectors: Option<&mut Vectors>) -> Result<Query> {
         Some(_) if query.vector.is_some() => {
             Err(invalid("it has a vector, and --vectors gives one"))
         }
-        Some(vectors) => Ok(Query { vector: Some(vectors.next_vector()?), ..query }),
+        Some(vectors) => Ok(Query { vector: Some(vectors.next_vector()?.into()), ..query }),
         None => Ok(query),
     }
 }

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use clap::Args;
 use esker_client::{
-    CollectionName, CollectionStatus, DaemonStatus, HistoryMode, SetStatus, SourcePosition,
+    CollectionName, CollectionStatus, DaemonStatus, HistoryMode, SchemaProgress, SetStatus,
+    SourcePosition,
 };
 
 use crate::{
@@ -67,13 +68,15 @@ impl Show for DaemonStatus {
 impl Show for CollectionStatus {
     fn show(&self) -> String {
         let status = self;
+        let named = status.vectors.iter().map(|(name, kind)| format!("{name}={kind}"));
+        let vectors: Vec<_> = status.vector.iter().map(ToString::to_string).chain(named).collect();
         let set_bytes = status.sets.iter().map(|set| set.bytes).sum();
         let mut facts = vec![
             ("collection", status.name.to_string()),
             ("id", status.id.to_string()),
             ("core", status.core.to_string()),
             ("fields", or_none(&status.fields)),
-            ("vector", or_none(status.vector.as_slice())),
+            ("vector", or_none(&vectors)),
             ("retention", status.retention.to_string()),
             ("horizon", moment(status.horizon)),
             ("flushed to", moment(status.flushed_ts)),
@@ -88,6 +91,18 @@ impl Show for CollectionStatus {
             Some(view) => _ = facts.splice(1..1, super::view::facts(view)),
             None => facts.push(("history", history_policy(status))),
         }
+        facts.extend(status.dynamic.then(|| ("dynamic", "yes".to_owned())));
+        facts.extend(status.branch_of.iter().map(|origin| ("branch of", origin.to_string())));
+        if let Some(SchemaProgress { fields, stage, done, total, .. }) = &status.schema_change {
+            facts.push((
+                "changing to",
+                format!("{}: {stage}, {done} of {total} rows", or_none(fields)),
+            ));
+        }
+        facts.extend(
+            status.schema_error.iter().map(|why| ("not changed", text::printable(why.as_bytes()))),
+        );
+        facts.extend(status.erasing.then(|| ("erasing", "files are being rewritten".to_owned())));
         facts.extend(status.merge_fan_out.map(|sets| ("merge fan-out", sets.to_string())));
         facts.extend(status.merge_max_set_bytes.map(|bytes| ("merge up to", size(bytes))));
         for holder in &status.horizon_held_by {

@@ -10,7 +10,7 @@ use esker_json::{AckJson, BatchLine, ErrorJson, LineJson, parse_batch};
 use crate::{
     context::Context,
     failure::Outcome,
-    flags::{Target, Visibility, WriteTimeout},
+    flags::{Message, Target, Visibility, WriteTimeout},
     output::Output,
 };
 
@@ -38,7 +38,8 @@ pub struct Write {
     /// Commit nothing after a batch that fails
     #[arg(long)]
     stop_on_error: bool,
-
+    #[command(flatten)]
+    reason: Message,
     #[command(flatten)]
     visibility: Visibility,
     #[command(flatten)]
@@ -47,8 +48,8 @@ pub struct Write {
 
 impl Write {
     pub fn run(self, context: Context) -> Outcome {
-        let Self { target, stop_on_error, visibility, wait } = self;
-        let context = context.with_timeout(wait.timeout);
+        let Self { target, stop_on_error, reason, visibility, wait } = self;
+        let context = context.with_timeout(wait.timeout).with_message(reason.message);
         let lines = ReadAhead::of_lines(Input::open(Path::new("-"))?, move |text| {
             let mut line = parse_batch(text)?;
             line.batch

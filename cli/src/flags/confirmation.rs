@@ -24,6 +24,11 @@ impl Confirmation {
         self.ask_if_attended(deed)
     }
 
+    /// Whether the user has said to go ahead already.
+    pub fn is_given(&self) -> bool {
+        self.yes
+    }
+
     pub fn ask_if_attended(&self, deed: &str) -> Outcome {
         if self.yes || !can_ask() {
             return Ok(());

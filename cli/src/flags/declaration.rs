@@ -1,7 +1,10 @@
-//! What is fixed when a collection is made.
+//! What a new collection is declared with.
 
+use crate::failure::{Failure, Outcome};
 use clap::{Args, ValueEnum};
-use esker_client::{Clock, CollectionOptions, Durability, Field, VectorSpace};
+use esker_client::{Clock, CollectionOptions, Durability, Field};
+use esker_model::{NamedVector, VectorKind};
+use std::collections::BTreeMap;
 
 use super::parsed;
 
@@ -11,10 +14,12 @@ pub struct Declaration {
     #[arg(long = "field", value_name = "NAME:TYPE", value_parser = parsed::<Field>)]
     fields: Vec<Field>,
 
-    /// Let documents have a vector of this size, compared by cosine (the default), dot or l2, and stored as f32 (the default), f16 or int8
-    #[arg(long, value_name = "DIM[:METRIC][:PRECISION]", value_parser = parsed::<VectorSpace>)]
-    vector: Option<VectorSpace>,
-
+    /// Let documents have a vector of this size, compared by cosine (the default), dot or l2, and stored as f32 (the default), f16 or int8; NAME=sparse declares a sparse one; repeats
+    #[arg(id = "declared_vectors", long = "vector", value_name = "[NAME=]DIM[:METRIC][:PRECISION]", value_parser = parsed::<NamedVector>)]
+    vectors: Vec<NamedVector>,
+    /// Filter, sort and facet on any member, each value by its JSON type, without declaring it
+    #[arg(long)]
+    dynamic: bool,
     /// Who gives commits their timestamps
     #[arg(long)]
     clock: Option<ClockName>,
@@ -38,11 +43,17 @@ enum ClockName {
 
 impl Declaration {
     /// Replaces the parts of `options` that a flag names.
-    pub fn apply(&self, mut options: CollectionOptions) -> CollectionOptions {
+    pub fn apply(&self, mut options: CollectionOptions) -> Outcome<CollectionOptions> {
         if !self.fields.is_empty() {
             options.fields.clone_from(&self.fields);
         }
-        options.vector = self.vector.or(options.vector);
+        if !self.vectors.is_empty() {
+            (options.vector, options.vectors) = Default::default();
+        }
+        for (name, kind) in by_name(&self.vectors)? {
+            options = options.named_vector(name, kind);
+        }
+        options.dynamic = self.dynamic.then_some(true).or(options.dynamic);
         match self.clock {
             Some(ClockName::Server) => options.clock = Some(Clock::Server),
             Some(ClockName::Source) => options.clock = Some(Clock::Source),
@@ -50,6 +61,16 @@ impl Declaration {
         }
         options.partitions = self.partitions.or(options.partitions);
         options.durability = self.durability.or(options.durability);
-        options
+        Ok(options)
     }
+}
+
+pub fn by_name(vectors: &[NamedVector]) -> Outcome<BTreeMap<String, VectorKind>> {
+    let mut named = BTreeMap::new();
+    for NamedVector { name, kind } in vectors {
+        if named.insert(name.clone(), *kind).is_some() {
+            return Err(Failure::usage(format!("vector {name:?} is declared twice")));
+        }
+    }
+    Ok(named)
 }

@@ -1,5 +1,6 @@
 //! Flags and values that several commands share.
 
+mod alteration;
 mod confirmation;
 mod connection;
 mod declaration;
@@ -23,18 +24,19 @@ use esker_client::{CollectionName, Error};
 pub use esker_json::parse_duration as duration;
 
 pub use self::{
+    alteration::Alteration,
     confirmation::Confirmation,
     connection::Connection,
     declaration::Declaration,
     moment::moment,
     parsing::ParseFlags,
-    provenance::Provenance,
+    provenance::{Message, Provenance},
     rows::{Paging, Projection},
     selection::{Condition, Keys, Selection},
     settings::Settings,
     snapshot::SnapshotFlags,
     store::{StoreFlags, StoreUrlParser},
-    vector::vector,
+    vector::{Vectors, vector},
 };
 
 #[derive(Args)]

@@ -15,6 +15,13 @@ pub struct Provenance {
     pub commit_ts: Option<Timestamp>,
 }
 
+#[derive(Args, Clone)]
+pub struct Message {
+    /// Say why, for `esker log`, history and the feed
+    #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]
+    pub message: Option<String>,
+}
+
 fn source(json: &str) -> Result<Source, String> {
     parse_source(json).map_err(|error| error.message().to_owned())
 }

@@ -64,6 +64,10 @@ impl Condition {
 }
 
 impl Keys {
+    pub fn are_given(&self) -> bool {
+        self.prefix.is_some() || !self.range.is_empty()
+    }
+
     /// Whether a bound is empty, as one from an unset shell variable is.
     pub fn has_empty_bound(&self) -> bool {
         self.prefix.iter().chain(&self.range).any(|Bytes(bound)| bound.is_empty())

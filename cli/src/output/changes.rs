@@ -35,6 +35,7 @@ struct TextLayout;
 impl CommitLayout for TextLayout {
     fn begin(&self, commit: &Commit, out: &mut Vec<u8>) {
         out.extend(text::moment(commit.commit_ts).bytes());
+        out.extend(text::attribution(&commit.attribution).bytes());
     }
 
     fn change(&self, change: &Change, _: bool, out: &mut Vec<u8>) -> Result<()> {
@@ -54,6 +55,7 @@ fn describe(change: &Change) -> String {
         }
         Change::Delete { key } => format!("delete {}", text::printable(key)),
         Change::DeleteRange(range) => format!("delete {}", text::range(range)),
+        Change::Erase(range) => format!("erase {}", text::range(range)),
         Change::Crdt { key, op, .. } => {
             format!("join {}  {}", text::printable(key), text::excerpt(op))
         }

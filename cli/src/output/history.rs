@@ -51,7 +51,8 @@ fn headline(json: &RevisionJson<'_>) -> String {
         (RevisionKind::CrdtDelta, _) => ('●', "changed by a delta".to_owned()),
         _ => ('●', format!("set, {size}")),
     };
-    format!("{} {}  {deed}", if json.lost { '×' } else { mark }, text::moment(json.commit_ts))
+    let by = text::attribution(&json.revision.attribution);
+    format!("{} {}  {deed}{by}", if json.lost { '×' } else { mark }, text::moment(json.commit_ts))
 }
 
 fn details(json: &RevisionJson<'_>) -> Vec<String> {

@@ -13,6 +13,7 @@ impl Show for RowJson<'_> {
         facts.extend(self.expires_at.map(|at| ("expires", text::moment(at))));
         facts.extend(self.snapshot.map(|at| ("snapshot", text::moment(at))));
         facts.extend(self.vector.map(|vector| ("vector", format!("{vector:?}"))));
+        facts.extend(named_vectors(self).map(|json| ("vectors", json)));
         let state = self.state.and_then(|state| serde_json::to_vec(state).ok());
         facts.extend(state.map(|json| ("state", text::printable(&json))));
         format!("{}\n{}", text::facts(facts), text::printable_lines(&self.row.body))
@@ -48,5 +49,13 @@ fn cells(json: &RowJson<'_>, format: RowFormat) -> Vec<(String, String)> {
         vec![("COMMITTED".into(), time), ("BODY".into(), body)]
     }));
     cells.extend(json.vector.map(|vector| ("VECTOR".into(), format!("{vector:?}"))));
+    cells.extend(named_vectors(json).map(|json| ("VECTORS".into(), json)));
     cells
+}
+
+fn named_vectors(row: &RowJson<'_>) -> Option<String> {
+    serde_json::to_vec(row.vectors)
+        .ok()
+        .filter(|_| !row.vectors.is_empty())
+        .map(|json| text::printable(&json))
 }

@@ -4,6 +4,7 @@ use bytesize::ByteSize;
 use comfy_table::{Row, Table, presets};
 use esker_client::{KeyRange, Timestamp};
 pub use esker_json::{plural, printable, printable_lines};
+use esker_model::Attribution;
 use jiff::tz::TimeZone;
 
 /// Ends with a line break.
@@ -88,4 +89,12 @@ mod tests {
         assert_eq!(excerpt("🦀".repeat(60).as_bytes()), "🦀".repeat(60));
         assert_eq!(excerpt("🦀".repeat(99).as_bytes()), "🦀".repeat(60) + "…");
     }
+}
+
+/// What follows a commit's time.
+pub fn attribution(Attribution { who, message }: &Attribution) -> String {
+    let part = |lead: &str, text: &Option<String>| {
+        text.iter().map(|it| format!("{lead}{}", printable(it.as_bytes()))).collect::<String>()
+    };
+    part("  by ", who) + &part(": ", message)
 }

@@ -65,7 +65,10 @@ fn in_a_read() {
     let filter = |text: String| scan(Scan { filter: Some(Filter::new(text)), ..all() });
     let text = |text| scan(Scan { text: Some(TextQuery { text, ..Default::default() }), ..all() });
     let near = |vector, effort| {
-        scan(Scan { vector: Some(VectorQuery { vector, effort, exact: false }), ..all() })
+        scan(Scan {
+            vector: Some(VectorQuery { vector, effort, ..VectorQuery::default() }),
+            ..all()
+        })
     };
     let keys = vec![&b"k"[..]; 100 * MAX_PAGE_ROWS].into();
     let cases = [

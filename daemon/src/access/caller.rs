@@ -3,19 +3,29 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use esker_config::Level::Monitor;
-use esker_model::{CollectionName, CollectionStatus, Result, WriteTotals};
+use esker_model::{CollectionName, CollectionStatus, Result, SchemaProgress, WriteTotals};
 
 use super::{Credentials, Guard, rights::Rights};
 
 pub struct Caller {
     pub(super) guard: Arc<Guard>,
     credentials: Credentials,
+    /// What its commits record.
+    pub name: Arc<str>,
 }
 
 impl Caller {
     pub fn authenticate(guard: &Arc<Guard>, credentials: Credentials) -> Result<Self> {
-        let caller = Self { guard: Arc::clone(guard), credentials };
-        caller.rights().map(|_| caller)
+        let policy = guard.policy();
+        policy.rights(&credentials)?;
+        let name = match &credentials {
+            Credentials::Token(hash) => {
+                policy.token(hash).map(|(name, _)| name).unwrap_or_default().into()
+            }
+            &Credentials::Local { uid, .. } => guard.user_name(uid),
+            Credentials::None => Arc::default(),
+        };
+        Ok(Self { guard: Arc::clone(guard), credentials, name })
     }
 
     pub(super) fn rights(&self) -> Result<Rights> {
@@ -48,6 +58,16 @@ impl Caller {
             merge_max_set_bytes: status.merge_max_set_bytes,
             fields: status.fields,
             vector: status.vector,
+            vectors: status.vectors,
+            dynamic: status.dynamic,
+            schema_change: status.schema_change.map(|it| SchemaProgress {
+                done: 0,
+                total: 0,
+                ..it
+            }),
+            schema_error: None,
+            branch_of: None,
+            erasing: false,
             clock: status.clock,
             closed_ts: status.closed_ts,
             waiting_for: status.waiting_for,

@@ -3,7 +3,7 @@
 //! The patterns here name every command, action and field. So one that is added does not compile
 //! until it says what it needs.
 
-use esker_config::Level::{Admin, Monitor, Read, Write};
+use esker_config::Level::{Admin, Erase, Monitor, Read, Write};
 use esker_model::{Action, KeyRange, Op, Result};
 use esker_proto::{Command, Request};
 
@@ -63,6 +63,19 @@ pub fn judge<'r>(
         Command::Changes(query) => return on()?.narrow(Read, &mut query.range).map(narrowed),
         Command::Diff(query) => return on()?.narrow(Read, &mut query.range).map(narrowed),
 
+        // Counts and messages tell of all keys.
+        Command::Log(_) => on()?.need_whole(Read)?,
+        Command::Revert { request, id: _ } => on()?.need_range(Write, &request.range)?,
+        Command::Erase { request, id: _ } => {
+            on()?.need_whole(Erase)?;
+            // What a filter matches tells of the documents.
+            request.filter.iter().try_for_each(|_| on()?.need_whole(Read))?;
+        }
+        Command::Branch { name, at: _ } => {
+            on()?.need_whole(Read)?;
+            rights.on(name.parse()?).need_whole(Admin)?;
+        }
+
         Command::Write { ops, provenance, after: _, until_visible: _ } => {
             let on = on()?;
             on.need_any_part(Write)?;
@@ -80,6 +93,7 @@ pub fn judge<'r>(
                         Write,
                         &KeyRange { start: key.to_vec(), end: end.map(Into::into) },
                     )?,
+                    Action::Erase { .. } => on.need_whole(Erase)?,
                     Action::DeleteWhere { .. } => on.need_whole(Write)?,
                 }
             }
@@ -93,9 +107,13 @@ pub fn judge<'r>(
         | Command::AddPin { name: _, at: _ } => on()?.need_whole(Write)?,
 
         // They reach any path and any bucket that the daemon can.
-        Command::BackUp { .. } | Command::ListBackups { .. } | Command::Restore { .. } => {
-            rights.need_everywhere(Admin)?
+        Command::BackUp { options, url: _ } => {
+            rights.need_everywhere(Admin)?;
+            if options.erase {
+                on()?.need_whole(Erase)?;
+            }
         }
+        Command::ListBackups { .. } | Command::Restore { .. } => rights.need_everywhere(Admin)?,
 
         // A view shows all of its source, holds its horizon and keeps it from being dropped.
         Command::CreateView(view) => {

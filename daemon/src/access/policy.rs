@@ -77,19 +77,21 @@ impl Policy {
         )))
     }
 
+    /// Its name and its grants.
+    pub(super) fn token(&self, hash: &[u8; 32]) -> Option<(&str, &[Grant])> {
+        // Every entry is compared, so the time taken says nothing about any of them.
+        let equal =
+            self.tokens.as_ref()?.tokens.iter().filter(|(_, it)| it.sha256.ct_eq(hash).into());
+        equal.collect::<Vec<_>>().first().map(|(name, entry)| (name.as_str(), &entry.grants[..]))
+    }
+
     pub(super) fn rights(&self, credentials: &Credentials) -> Result<Rights> {
         let refuse = |why: &str| Err(ErrorCode::Unauthenticated.with(why));
         match (credentials, &self.tokens) {
-            (Credentials::Token(hash), Some(file)) => {
-                // Every entry is compared, so the time taken says nothing about any of them.
-                let equal = file.tokens.iter().filter(|(_, it)| it.sha256.ct_eq(hash).into());
-                match equal.collect::<Vec<_>>()[..] {
-                    [(name, entry), ..] => {
-                        Ok(Rights::new(format!("token {name}"), entry.grants.clone()))
-                    }
-                    [] => refuse("the token is not one that this daemon knows"),
-                }
-            }
+            (Credentials::Token(hash), Some(_)) => match self.token(hash) {
+                Some((name, grants)) => Ok(Rights::new(format!("token {name}"), grants.to_vec())),
+                None => refuse("the token is not one that this daemon knows"),
+            },
             (Credentials::Token(_), None) => {
                 refuse("a token was given, but this daemon has none (access.tokens)")
             }

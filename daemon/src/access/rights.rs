@@ -20,11 +20,15 @@ pub struct On<'a> {
 
 impl Rights {
     pub fn new(holder: String, grants: Vec<Grant>) -> Self {
-        Self { holder, is_unlimited: grants.contains(&Grant::EVERYTHING), grants }
+        Self {
+            holder,
+            is_unlimited: Grant::EVERYTHING.iter().all(|it| grants.contains(it)),
+            grants,
+        }
     }
 
     pub fn unlimited() -> Self {
-        Self::new(String::new(), vec![Grant::EVERYTHING])
+        Self::new(String::new(), Grant::EVERYTHING.into())
     }
 
     #[inline]
@@ -37,8 +41,9 @@ impl Rights {
     }
 
     pub fn need_everywhere(&self, level: Level) -> Result<()> {
-        let suffices =
-            |it: &Grant| it.level >= level && it.scope == Scope::Everything && it.prefix.is_empty();
+        let suffices = |it: &Grant| {
+            it.level.includes(level) && it.scope == Scope::Everything && it.prefix.is_empty()
+        };
         self.grants.iter().any(suffices).then_some(()).ok_or_else(|| self.lack(level, "*"))
     }
 
@@ -51,7 +56,8 @@ impl Rights {
 impl On<'_> {
     /// The empty prefix stands for the whole collection.
     fn prefixes(&self, level: Level) -> impl Iterator<Item = &[u8]> {
-        let applies = move |it: &&Grant| it.level >= level && it.scope.includes(&self.collection);
+        let applies =
+            move |it: &&Grant| it.level.includes(level) && it.scope.includes(&self.collection);
         self.rights.grants.iter().filter(applies).map(|it| it.prefix.as_bytes())
     }
 

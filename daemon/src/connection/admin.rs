@@ -127,10 +127,17 @@ impl<N: Net> Admin<N> {
                 let alter = async |it: &Rc<Collection<N>>| {
                     host.confirm_lease(env, deadline).await?;
                     shard.views().settle(it).await;
-                    it.alter(&options).await?;
+                    shard.alter(it, &options, deadline).await?;
                     json(shard.status(it))
                 };
                 at.in_line(alter).await
+            }
+            Command::Branch { name, at: moment } => {
+                let branch = async |it: &Rc<Collection<N>>| {
+                    host.confirm_lease(env, deadline).await?;
+                    json(shard.branch(it, &name.parse()?, moment, deadline).await?)
+                };
+                at.in_line(branch).await
             }
             Command::AddPin { name, at: moment } => {
                 let add = async |it: &Rc<Collection<N>>| {
@@ -198,6 +205,13 @@ impl<N: Net> Admin<N> {
             }
             Command::History { query, read } => {
                 at.in_task(async move |task| task.history(&query, &read).await).await
+            }
+            Command::Log(query) => at.in_task(async move |task| task.log(&query).await).await,
+            Command::Revert { request, id } => {
+                at.in_task(async move |task| task.revert(&request, id).await).await
+            }
+            Command::Erase { request, id } => {
+                at.in_task(async move |task| task.erase(&request, id).await).await
             }
             Command::Changes(query) => {
                 at.in_task(async move |task| task.changes(&query).await).await

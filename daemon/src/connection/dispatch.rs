@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use esker_engine::{Access, Collection, Stop, Ticket};
 use esker_io::Net;
-use esker_model::{CollectionId, ErrorCode, Result, Write};
+use esker_model::{CollectionId, ErrorCode, Op, Result, Write};
 use esker_proto::{Command, Frame, Reply, Request};
 use futures_lite::future::yield_now;
 
@@ -76,7 +76,7 @@ impl<'a, N: Net> Dispatcher<'a, N> {
         }
         if let Command::Write { ops, provenance, after, until_visible } = &command {
             let Some(collection) = self.router.collection(call).await? else { return Ok(()) };
-            let batch = Write { ops, provenance: provenance.as_deref() };
+            let batch = Write::new(ops, provenance.as_deref());
             let ticket = self.write(call, &collection, batch, *after).await?;
             self.acknowledge(call, &collection, ticket, *until_visible);
             return Ok(());
@@ -121,6 +121,7 @@ impl<'a, N: Net> Dispatcher<'a, N> {
         after: Option<u32>,
     ) -> Result<Ticket> {
         let (Router { core, outbox, .. }, collection_id) = (&self.router, collection.info().id);
+        let batch = Write { who: &self.router.greeting.caller.name, ..batch };
         if let Some(after) = after {
             let last = self.last_writes.get(&collection_id);
             if !last.is_some_and(|(id, ticket)| *id == after && !ticket.is_doomed()) {
@@ -128,7 +129,13 @@ impl<'a, N: Net> Dispatcher<'a, N> {
                     .with(format!("request {after}, which this write follows, did not commit")));
             }
         }
-        let ticket = match collection.try_write(batch)? {
+        let is_erasure = batch.ops.first().is_some_and(Op::is_erasure);
+        let ticket = match if is_erasure { None } else { collection.try_write(batch)? } {
+            None if is_erasure => {
+                // The connection waits, so that its later writes come after the erasure.
+                let erased = Box::pin(core.shard.erase_batch(collection, batch, call.deadline));
+                Box::pin(outbox.while_wanted(&core.env, erased)).await?
+            }
             Some(ticket) => ticket,
             None => {
                 let admission = Box::pin(collection.write(batch, call.deadline));

@@ -5,8 +5,9 @@ use std::{rc::Rc, sync::Arc, time::Duration};
 use esker_engine::{Access, Collection, Past, Placement, Snapshot};
 use esker_io::Net;
 use esker_model::{
-    BackupOptions, ChangeQuery, CollectionId, CollectionName, Consistency, DiffQuery, Error,
-    ErrorCode, HistoryQuery, Indexes, Moment, Provenance, ReadOptions, Result, StoreUrl, Timestamp,
+    BackupOptions, ChangeQuery, CollectionId, CollectionName, Consistency, DiffQuery, Erase, Error,
+    ErrorCode, HistoryQuery, Indexes, LogQuery, Moment, Provenance, ReadOptions, Result, Revert,
+    StoreUrl, Timestamp, WriteId,
 };
 use esker_proto::{Command, Frame, Reply, Request};
 
@@ -25,6 +26,7 @@ pub struct Task<N: Net> {
     core: Rc<Core<N>>,
     outbox: Rc<Outbox>,
     id: u32,
+    who: Arc<str>,
     placement: Placement,
     timeout: Duration,
     deadline: Duration,
@@ -39,6 +41,7 @@ impl<N: Net> Task<N> {
             core: Rc::clone(core),
             outbox: Rc::clone(outbox),
             id: call.frame.id(),
+            who: Arc::clone(&router.greeting.caller.name),
             placement: Placement { info: collection.info().clone(), core: core.index },
             timeout: call.timeout,
             deadline: call.deadline,
@@ -125,6 +128,21 @@ impl<N: Net> Task<N> {
         Ok(Answer::Reply(Reply::Diff(page)))
     }
 
+    pub async fn log(&self, query: &LogQuery) -> Result<Answer> {
+        Ok(Answer::json(&self.in_its_turn(Box::pin(self.past().log(query.clone()))).await?))
+    }
+
+    pub async fn revert(&self, request: &Revert, id: Option<WriteId>) -> Result<Answer> {
+        Ok(Answer::json(&self.open().await?.revert(request, &self.who, id, self.deadline).await?))
+    }
+
+    pub async fn erase(&self, request: &Erase, id: Option<WriteId>) -> Result<Answer> {
+        let collection = self.open().await?;
+        Ok(Answer::json(
+            &self.core.shard.erase(&collection, request, (&self.who, id), self.deadline).await?,
+        ))
+    }
+
     pub async fn flush(&self) -> Result<Answer> {
         let collection = self.open().await?;
         collection.flush().await?;
@@ -139,7 +157,12 @@ impl<N: Net> Task<N> {
     }
 
     pub async fn publish(&self, load: u64, provenance: Provenance) -> Result<Answer> {
-        let ack = self.open().await?.loads().publish(load, provenance, self.deadline).await?;
+        let ack = self
+            .open()
+            .await?
+            .loads()
+            .publish(load, (provenance, &self.who), self.deadline)
+            .await?;
         Ok(Answer::Reply(Reply::Ack(ack)))
     }
 

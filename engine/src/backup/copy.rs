@@ -1,22 +1,18 @@
 //! Makes collections from those of a backup, cut back to a moment. No name leads to them yet.
 
-use std::{io::Write, iter, rc::Rc, slice, sync::Arc};
+use std::{io::Write, rc::Rc, slice, sync::Arc};
 
 use esker_index::{Chain, ExtentSet, Garbage, Input, Read, Recipe, SetWriter, on_helper};
-use esker_io::{Env, Lane, wal::Position};
-use esker_model::{
-    CollectionId, CollectionInfo, CollectionName, ErrorCode, FieldReader, LostInterval, Result,
-    Timestamp, interrupt,
-};
+use esker_io::{Env, Lane};
+use esker_model::{CollectionInfo, CollectionName, Result, Timestamp, interrupt};
 
 use super::repository::{Backup, Repository};
 use crate::{
-    catalog::{Catalog, FileKind, SetEntry, StoreState},
-    host::{new_id, purge},
+    catalog::{Catalog, ErasureState, FileKind, SetEntry},
     instance::{CatalogKeeper, Context, SetFiles},
-    lock::lock,
     panics,
-    shard::Shard,
+    read::{Erasure, Erasures, KeyForm},
+    shard::{Shard, Unnamed},
     store::{Announcer, Versions},
     upgrade,
     view::Cutoff,
@@ -55,12 +51,14 @@ impl Cut {
 }
 
 pub struct Copier<'a, E: Env> {
+    pub unnamed: Unnamed<'a, E>,
     shard: &'a Shard<E>,
     repository: &'a Repository<'a, E>,
     /// The name and the nonce of its records in the backup.
     reader: Option<(String, u64)>,
     records: Vec<Announcer<E>>,
-    made: Vec<CollectionId>,
+    /// All that have been made since the backup, and all that it has, oldest first.
+    pub erasures: Vec<Erasure>,
 }
 
 impl<'a, E: Env> Copier<'a, E> {
@@ -69,7 +67,14 @@ impl<'a, E: Env> Copier<'a, E> {
         repository: &'a Repository<'a, E>,
         reader: Option<(String, u64)>,
     ) -> Self {
-        Self { shard, repository, reader, records: Vec::new(), made: Vec::new() }
+        Self {
+            unnamed: Unnamed::new(shard),
+            shard,
+            repository,
+            reader,
+            records: Vec::new(),
+            erasures: Vec::new(),
+        }
     }
 
     /// If the backup has not been removed when this returns, its sets stay until the end.
@@ -86,60 +91,24 @@ impl<'a, E: Env> Copier<'a, E> {
         Ok(())
     }
 
-    /// The catalog of a new collection that is what `saved` was at `end`, but has no sets yet.
-    pub fn plan(&self, saved: &Catalog, end: Timestamp) -> Catalog {
-        let host = self.shard.host();
-        let durability = host.sharing.as_ref().map(|_| saved.store.durability).unwrap_or_default();
-        let lost = saved.store.lost.iter().filter(|it| it.after < it.through && it.through < end);
-        // Epochs count anew here.
-        let lost = lost.map(|it| LostInterval { epoch: 0, ..*it }).collect();
-        let mut new = Catalog {
-            id: new_id(self.shard.env()),
-            epoch: host.epoch(),
-            version: 0,
-            sets: Vec::new(),
-            anchor: Position::default(),
-            known_frames: 0,
-            flushed_ts: end,
-            view_pins: Default::default(),
-            import: None,
-            store: StoreState { durability, lost, ..StoreState::default() },
-            ..saved.clone()
-        };
-        new.pins.retain(|_, at| *at <= end);
-        new.ledger.rewind(end);
-        new
-    }
-
-    /// Makes the files of a collection. Until it is named, a crash leaves it to be deleted.
-    pub async fn create(&mut self, new: &Catalog) -> Result<()> {
-        let (env, host) = (self.shard.env(), self.shard.host());
-        self.made.push(new.id);
-        host.create_files(env, new).await?;
-        if let Some(sharing) = &host.sharing {
-            lock(&sharing.unfinished).insert(new.id);
-            self.shard.registrar().await.disown(new.id).await?;
-        }
-        Ok(())
-    }
-
-    /// Creates `new`, and gives it the sets of `saved`.
+    /// Creates `new`, and gives it the sets of `saved`, with the erasures that those have yet to obey.
     pub async fn copy(
         &mut self,
         name: &CollectionName,
         saved: &Catalog,
         new: &Catalog,
-        cut: Cut,
+        (cut, form): (Cut, KeyForm),
     ) -> Result<()> {
-        self.create(new).await?;
+        self.unnamed.create(new).await?;
         let (env, host) = (self.shard.env().clone(), Arc::clone(self.shard.host()));
         let info = CollectionInfo { name: name.clone(), id: new.id };
         let context = Context::new(env, host, Rc::clone(&self.shard.disk), info);
         let keeper = CatalogKeeper::open(Rc::clone(&context)).await?;
         let filled = async {
             let sets = self.copy_sets(saved, (&context, &keeper.files), cut).await?;
+            let erasures = self.write_erasures(saved, new, form, &keeper.files).await?;
             let edit = |catalog: &mut Catalog| {
-                catalog.sets = sets;
+                (catalog.sets, catalog.erasures) = (sets, erasures);
                 Ok(())
             };
             keeper.update(edit).await
@@ -153,18 +122,32 @@ impl<'a, E: Env> Copier<'a, E> {
 
     /// `named` is how the swap that was to name its collections ended, or what came in its way.
     pub async fn finish<T>(self, named: &Result<T>) {
-        let (env, host) = (self.shard.env(), self.shard.host());
         for mut record in self.records {
             record.withdraw(false).await;
         }
-        for id in self.made {
-            if named.as_ref().is_err_and(|error| error.code() != ErrorCode::OutcomeUnknown) {
-                host.layout.delete(env, id).await;
-                // What fails here is tried again in the background.
-                let _ = purge(env, host, id).await;
-            }
-            host.sharing.iter().for_each(|sharing| _ = lock(&sharing.unfinished).remove(&id));
+        self.unnamed.finish(named).await;
+    }
+
+    async fn write_erasures(
+        &self,
+        saved: &Catalog,
+        new: &Catalog,
+        key_form: KeyForm,
+        files: &SetFiles<E>,
+    ) -> Result<ErasureState> {
+        let mut all = self.erasures.clone();
+        let purged = all.partition_point(|it| it.when <= saved.erasures.latest);
+        for (place, erasure) in all.iter_mut().enumerate() {
+            // One that the backup has obeyed has no place in a feed that begins later.
+            erasure.through = if place < purged { Timestamp::ZERO } else { Timestamp::MAX };
+            erasure.rewind(new.flushed_ts, new.ledger.clock());
         }
+        if all.is_empty() {
+            return Ok(new.erasures.clone());
+        }
+        let all = Arc::new(Erasures::new(all, purged, key_form));
+        let file = files.write_erasures(&all).await?;
+        Ok(ErasureState { purged, key_form, ..new.erasures.with(file, all.all()) })
     }
 
     async fn copy_sets(
@@ -173,7 +156,7 @@ impl<'a, E: Env> Copier<'a, E> {
         (context, files): (&Context<E>, &SetFiles<E>),
         cut: Cut,
     ) -> Result<Vec<SetEntry>> {
-        let recipe = context.recipe(Arc::new(FieldReader::new(saved.schema.clone())));
+        let recipe = context.recipe(saved.reader());
         let (mut entries, mut chain) = (Vec::new(), Vec::new());
         for original in &saved.sets {
             let Some(mut entry) = self.download(saved, original, files, cut).await? else { break };
@@ -214,8 +197,8 @@ impl<'a, E: Env> Copier<'a, E> {
         cut: Cut,
     ) -> Result<Option<SetEntry>> {
         let (mut copy, format) = (original.clone(), original.format);
-        let kinds = iter::once(FileKind::Set).chain(iter::repeat(FileKind::Rows));
-        for (entry, kind) in copy.files_mut().zip(kinds) {
+        for entry in copy.files_mut() {
+            let kind = FileKind::of(&entry.name).unwrap_or(FileKind::Set);
             self.shard.check_running().and(interrupt::check())?;
             self.shard.disk.request(entry.bytes).await?;
             let stored = self.repository.file(saved.id, entry);
@@ -223,7 +206,7 @@ impl<'a, E: Env> Copier<'a, E> {
             let (name, window) = files.create((kind, Lane::Bulk), fill).await?;
             entry.name = name;
             let first = original.commit_ts.unwrap_or(window.first);
-            if matches!(cut, Cut::CommitsAbove(end) if first > end) {
+            if kind == FileKind::Set && matches!(cut, Cut::CommitsAbove(end) if first > end) {
                 files.delete([&*entry]).await;
                 return Ok(None);
             }

@@ -2,6 +2,7 @@
 
 mod choice;
 mod copy;
+mod erased;
 mod prune;
 mod repository;
 mod restore;

@@ -30,7 +30,7 @@ pub async fn prune<E: Env>(
     let (mut kept, mut removed, mut ids) = (0, Vec::new(), BTreeSet::new());
     for (id, backup) in repository.read_all(name).await?.into_iter().rev() {
         match backup {
-            Ok(backup) if backup.taker != Some(nonce) && !own.holds(backup.catalog.id) => continue,
+            Ok(backup) if !backup.is_of(nonce, own) => continue,
             Ok(backup) => {
                 ids.extend(backup.catalogs().map(|catalog| catalog.id));
                 if backup.is_removed {
@@ -51,7 +51,7 @@ pub async fn prune<E: Env>(
 }
 
 /// Deletes what no backup of the name needs of those collections, and the marked backups after it.
-async fn sweep<E: Env>(
+pub async fn sweep<E: Env>(
     repository: &Repository<'_, E>,
     name: &CollectionName,
     ids: &BTreeSet<CollectionId>,

@@ -18,11 +18,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     cas::CasHandle,
-    catalog::{Catalog, FileEntry, Head, Registration, SetEntry, WriterTerm},
+    catalog::{Alias, Catalog, FileEntry, Head, Registration, SetEntry, WriterTerm},
     store::{MAX_ROUNDS, PARALLEL_REQUESTS, Place, StoredFile, read_head},
 };
 
-/// It never changes, until it is marked as removed.
+/// It changes only to lose rows that have been erased, or to be marked as removed.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Backup {
     /// Format 1 did not record it.
@@ -56,6 +56,11 @@ impl Enveloped for Backup {
 impl Backup {
     pub fn catalogs(&self) -> impl Iterator<Item = &Catalog> {
         self.views.iter().map(|view| &view.catalog).chain([&self.catalog])
+    }
+
+    /// Another daemon may have a collection of the same name.
+    pub fn is_of(&self, nonce: u64, own: &Alias) -> bool {
+        self.taker == Some(nonce) || own.holds(self.catalog.id)
     }
 
     pub fn info(&self, id: BackupId) -> BackupInfo {
@@ -173,6 +178,26 @@ impl<E: Env> Repository<'_, E> {
             Backup { is_removed: true, ..Backup::unseal(&bytes, folder.locate(&object))? };
         // Whoever got in between can only have done the same.
         folder.put(&object, Some(&tag), removed.seal().into()).await.map(drop)
+    }
+
+    /// Puts `new` in the place of `old`.
+    pub async fn replace(
+        &self,
+        name: &CollectionName,
+        id: BackupId,
+        [old, new]: [&Backup; 2],
+    ) -> Result<()> {
+        let (folder, object) = (self.folder(name), object_name(id));
+        let (bytes, tag) = folder.get(&object).await?.ok_or_else(|| self.contended())?;
+        if Backup::unseal(&bytes, folder.locate(&object))? == *old {
+            folder.put(&object, Some(&tag), new.seal().into()).await?;
+        }
+        // What stands in the way may be the request's own first attempt.
+        if self.read(name, id).await?.as_ref() == Some(new) {
+            Ok(())
+        } else {
+            Err(self.contended())
+        }
     }
 
     pub async fn delete(&self, name: &CollectionName, ids: Vec<BackupId>) -> Result<()> {

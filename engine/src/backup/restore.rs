@@ -2,7 +2,10 @@
 //! What the names pointed to is kept, the views' generations included, so that it can be undone. A
 //! history goes on instead, and takes over what the backup has of it.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
 
 use esker_io::{Env, Remote};
 use esker_model::{
@@ -17,8 +20,9 @@ use super::{
 };
 use crate::{
     catalog::{Alias, Catalog, Checkpoint, Cutover, Generation, Registration, ViewPin},
+    read::{Erasure, KeyForm},
     shard::Shard,
-    store::Identity,
+    store::{Identity, download_erasures},
     view::SavedHistory,
 };
 
@@ -49,14 +53,17 @@ impl<E: Env> Restoration<'_, E> {
             let why = format!("a restored collection cannot choose its id: {name}");
             return Err(ErrorCode::InvalidArgument.with(why));
         }
-        let alias = host.names.alias(name).unwrap_or_default();
+        let alias_of = |name| host.names.alias(name).unwrap_or_default();
+        let alias = alias_of(name);
         alias.refuse_view(name)?;
         alias.check_room()?;
         let remote = Remote::connect(env, host.config.store.address(&restore.from)?).await?;
         let (repository, original) =
             (&Repository { env, remote }, restore.original.as_ref().unwrap_or(name));
         let _turn = host.backups.lock().await;
-        let (id, backup, end) = choose(repository.list(original).await?, restore)?;
+        let backups = repository.list(original).await?;
+        let newest = backups.iter().rev().find_map(|it| it.1.as_ref().ok()).cloned();
+        let (id, backup, end) = choose(backups, restore)?;
         let views = self.wanted_views(&backup, original)?;
         let Identity { reader, nonce, .. } =
             Identity::read_or_make(env, host.layout.data()).await?;
@@ -67,20 +74,57 @@ impl<E: Env> Restoration<'_, E> {
             if !repository.list(original).await?.iter().any(|it| it.0 == id) {
                 return Err(ErrorCode::NotFound.with(format!("backup {id} has just been removed")));
             }
-            self.build(&mut copier, &backup.catalog, end, views).await
+            let known = self.erasures_here(original).await?;
+            copier.erasures.clone_from(&known);
+            let is_related =
+                |it: &&Backup| it.taker == backup.taker || it.catalog.id == backup.catalog.id;
+            for Backup { catalog, .. } in newest.iter().filter(is_related).chain([&backup]) {
+                let saved = download_erasures(env, &repository.place(catalog.id), catalog).await?;
+                add_unknown(&mut copier.erasures, saved);
+            }
+            let (new, views) = self.build(&mut copier, &backup.catalog, end, views).await?;
+            let kinship = host.kinship.lock().await;
+            if self.erasures_here(original).await?.len() != known.len()
+                || alias_of(name).erasing_after.is_some()
+            {
+                return Err(
+                    ErrorCode::Unavailable.with("an erasure is under way; restore once it is done")
+                );
+            }
+            Ok((new, views, kinship))
         };
         let outcome = match built.await {
-            Ok((new, views)) => self.name_all(&new, id, views).await,
+            Ok((new, views, _kinship)) => self.name_all(&new, id, views).await,
             // No name can lead to what it has made.
             Err(error) if error.code() == ErrorCode::OutcomeUnknown => {
                 Err(ErrorCode::Unavailable.with(error.message()))
             }
             Err(error) => Err(error),
         };
+        let has_erased_rows =
+            copier.erasures.last().is_some_and(|it| it.when > backup.catalog.erasures.latest);
         copier.finish(&outcome).await;
+        if outcome.is_ok() && has_erased_rows {
+            // Reads obey the erasures already. Their rows leave the files in the background.
+            let mut registrar = self.shard.registrar().await;
+            let marked = Alias { erasing_after: Some(Timestamp::MAX), ..alias_of(name) };
+            // Without the mark, each collection still does that when it is opened.
+            let _ = registrar.change(name, marked).await;
+        }
         self.shard.registry().declare().await;
         self.shard.views().attend(name);
         outcome
+    }
+
+    /// Those of the name, and of the one that the backup was taken of.
+    async fn erasures_here(&self, original: &CollectionName) -> Result<Vec<Erasure>> {
+        let (env, host, mut all) = (self.shard.env(), self.shard.host(), Vec::new());
+        for name in BTreeSet::from([self.name.clone(), original.alias()]) {
+            if let Some(id) = host.names.alias(&name).and_then(|alias| alias.current) {
+                add_unknown(&mut all, host.read_erasures(env, &name, id).await?);
+            }
+        }
+        Ok(all)
     }
 
     /// Those of the backup, and those that the name has now, whose definitions prevail.
@@ -128,7 +172,9 @@ impl<E: Env> Restoration<'_, E> {
         end: Timestamp,
         wanted: BTreeMap<CollectionName, WantedView>,
     ) -> Result<(Catalog, Vec<RestoredView>)> {
-        let (mut new, mut views) = (copier.plan(saved, end), Vec::new());
+        let (mut new, mut views) = (copier.unnamed.plan(saved, end), Vec::new());
+        new.erasures.latest =
+            copier.erasures.iter().map(|it| it.when).fold(new.erasures.latest, Timestamp::max);
         for (name, WantedView { definition, saved: view }) in wanted {
             let copied = match &view {
                 Some(view) if definition.history => {
@@ -143,14 +189,14 @@ impl<E: Env> Restoration<'_, E> {
                 None => {
                     let planned = self.shard.registry().plan_on(new.clone(), &definition);
                     let (empty, generation) = planned.map_err(|it| it.context(&name))?;
-                    copier.create(&empty).await?;
+                    copier.unnamed.create(&empty).await?;
                     Registration::new(definition, generation)
                 }
             };
             views.push(RestoredView { name, registration, original: view.map(|it| it.catalog.id) });
         }
         let cut = if end < saved.flushed_ts { Cut::CommitsAbove(end) } else { Cut::Nothing };
-        copier.copy(self.name, saved, &new, cut).await.map(|()| (new, views))
+        copier.copy(self.name, saved, &new, (cut, KeyForm::Plain)).await.map(|()| (new, views))
     }
 
     async fn name_all(
@@ -202,6 +248,12 @@ impl<E: Env> Restoration<'_, E> {
     }
 }
 
+fn add_unknown(all: &mut Vec<Erasure>, mut more: Vec<Erasure>) {
+    more.retain(|new| all.iter().all(|it| it.id != new.id));
+    all.extend(more);
+    all.sort_by_key(|it| it.when);
+}
+
 /// Cuts an ordinary view back to the end of `source`, and pins it there. `None` if it did not reach
 /// back that far, so that it has to be filled anew.
 async fn copy_view<E: Env>(
@@ -222,8 +274,8 @@ async fn copy_view<E: Env>(
         return Ok(None);
     }
     let cut = if at < saved.flushed_ts { Cut::CommitsAbove(at) } else { Cut::Nothing };
-    let new = Catalog { ledger: Checkpoint::ledger(at), ..copier.plan(saved, at) };
-    copier.copy(name, saved, &new, cut).await?;
+    let new = Catalog { ledger: Checkpoint::ledger(at), ..copier.unnamed.plan(saved, at) };
+    copier.copy(name, saved, &new, (cut, KeyForm::of(definition))).await?;
     source.view_pins.insert(new.id, ViewPin { base, at });
     let generation = Generation { id: new.id, source: source.id, ..*generation };
     Ok(Some(Registration::new(definition.clone(), generation)))
@@ -240,8 +292,8 @@ async fn copy_history<E: Env>(
 ) -> Result<Option<Registration>> {
     let saved = SavedHistory { registration, rows, source: saved_source };
     let Some((cutoff, lineage)) = saved.resume(source, now) else { return Ok(None) };
-    let new = copier.plan(rows, rows.flushed_ts);
-    copier.copy(name, rows, &new, Cut::Revisions(cutoff)).await?;
+    let new = copier.unnamed.plan(rows, rows.flushed_ts);
+    copier.copy(name, rows, &new, (Cut::Revisions(cutoff), KeyForm::History)).await?;
     let pin = lineage.first().cutover().map(|Cutover { base, .. }| ViewPin { base, at: base });
     source.view_pins.extend(pin.map(|pin| (new.id, pin)));
     let generation = Generation { id: new.id, source: source.id, ..registration.generation };

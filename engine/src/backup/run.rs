@@ -11,6 +11,7 @@ use esker_model::{
 };
 
 use super::{
+    erased::Earlier,
     prune::prune,
     repository::{Backup, Repository, SavedView},
     turns::with_turns,
@@ -84,15 +85,28 @@ pub async fn back_up<E: Env>(
             copied_bytes: parts.iter().map(|part| part.copied_bytes).sum(),
             views: listed.views,
             removed: Vec::new(),
+            holding_erased: 0,
+            erased_from: Vec::new(),
         })
     };
     let ids = views.iter().map(|(_, view)| view.generation.id).chain([info.id]).collect();
     let mut report = with_turns(repository, nonce, &ids, take).await?;
+    let own = host.names.alias(&info.name).unwrap_or_default();
     if let Some(keep) = options.keep {
-        let own = host.names.alias(&info.name).unwrap_or_default();
         let pruned = prune(repository, nonce, &info.name, &own, keep.get()).await;
         report.removed =
             pruned.map_err(|it| it.context(format!("backup {} is made", report.backup)))?;
+    }
+    let erasures = collection.erasures();
+    let earlier =
+        Earlier { collection: &collection, repository, nonce, own: &own, erasures: erasures.all() };
+    let holding = earlier.find(options.erase).await;
+    match (
+        holding.map_err(|it| it.context(format!("backup {} is made", report.backup)))?,
+        options.erase,
+    ) {
+        (rewritten, true) => report.erased_from = rewritten,
+        (holding, false) => report.holding_erased = holding.len() as u64,
     }
     Ok(report)
 }

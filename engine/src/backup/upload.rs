@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use esker_index::{FORMAT, SealedFile};
+use esker_index::{FORMAT, SealedFile, seal};
 use esker_io::{Env, Lane, Listed};
 use esker_model::{ErrorCode, Result, interrupt};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::repository::Repository;
 use crate::{
     cas::CasHandle,
-    catalog::{Catalog, FileEntry, StoreState},
+    catalog::{Catalog, ErasureState, FileEntry, StoreState},
     collection::Image,
     store::{Place, is_stored, upload},
 };
@@ -41,7 +42,7 @@ enum Found {
 }
 
 impl<E: Env> Upload<'_, E> {
-    pub async fn run(&self, Image { mut catalog, sets }: Image) -> Result<Uploaded> {
+    pub async fn run(&self, Image { mut catalog, sets, erasures }: Image) -> Result<Uploaded> {
         let place = self.repository.place(catalog.id);
         let (cas, latest) = CasHandle::read::<Catalog>(&place.store()).await?.unzip();
         let known: Vec<_> = latest.iter().flat_map(Catalog::files).collect();
@@ -61,6 +62,28 @@ impl<E: Env> Upload<'_, E> {
             }
             copied_sets += u64::from(copied_bytes > before);
         }
+        if let Some(FileEntry { name, .. }) = catalog.erasures.file.clone() {
+            // A branch has read them otherwise than its origin's file has them, so the content names it.
+            let encode = move || {
+                let (content, mut file) = (ErasureState::encode(erasures.all()), Vec::new());
+                let salt = xxh3_64(&content);
+                seal(&content, salt, &mut file).map(|bytes| (FileEntry { name, salt, bytes }, file))
+            };
+            let (mut entry, file) = self.repository.env.offload(Lane::Upload, encode).await?;
+            entry.salt_name();
+            if self.repair
+                || !listed.iter().any(|it| (&it.name, it.bytes) == (&entry.name, entry.bytes))
+            {
+                let tag = place.sets.get(&entry.name).await?.map(|it| it.1);
+                place
+                    .sets
+                    .put(&entry.name, tag.as_ref(), file.into())
+                    .await?
+                    .ok_or_else(|| self.repository.contended())?;
+            }
+            (catalog.erasures.file, catalog.erasures.branched_at) = (Some(entry), None);
+        }
+
         let StoreState { durability, lost, .. } = catalog.store;
         catalog.store = StoreState { durability, lost, ..StoreState::default() };
         catalog.version = catalog.version.max(latest.map_or(0, |it| it.version)) + 1;

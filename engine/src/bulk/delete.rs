@@ -5,9 +5,8 @@
 
 use std::{rc::Rc, sync::Arc};
 
-use esker_index::Source;
 use esker_io::Env;
-use esker_model::{ErrorCode, Provenance, Result, Timestamp, interrupt};
+use esker_model::{ErrorCode, Result, Write, interrupt};
 
 use super::{barrier::of_another_swap, loads::Loads};
 use crate::{
@@ -22,11 +21,11 @@ impl<E: Env> Loads<E> {
     pub(crate) async fn commit_oversized(
         &self,
         batch: Oversized<'_, E>,
-        provenance: Provenance,
+        write: Write<'_>,
     ) -> Result<Ticket> {
         let Storage { context, catalog, layers, .. } = &self.storage;
         let (_running, mut written) = (context.enter()?, Vec::new());
-        let outcome = self.publish_oversized(&batch, provenance, &mut written).await;
+        let outcome = self.publish_oversized(&batch, write, &mut written).await;
         let named = Arc::clone(&batch.named);
         drop(batch);
         if outcome.as_ref().is_err_and(|error| error.code() != ErrorCode::OutcomeUnknown) {
@@ -39,32 +38,24 @@ impl<E: Env> Loads<E> {
     async fn publish_oversized(
         &self,
         batch: &Oversized<'_, E>,
-        provenance: Provenance,
+        write: Write<'_>,
         written: &mut Vec<SetEntry>,
     ) -> Result<Ticket> {
         let Storage { context, catalog, layers, .. } = &self.storage;
         let go_on = || context.check_open().and_then(|()| interrupt::check());
-        batch.await_earlier().await?;
+        self.committer.settled().await?;
         self.flusher.flush_through(&self.committer).await.map_err(of_another_swap)?;
 
-        let (stored, commit_ts) = (layers.state().published_only(), batch.commit_ts);
-        let compared_through = stored.sets.last().map_or(Timestamp::ZERO, |it| it.window().last);
+        let (stored, commit_ts) = (layers.state().published_only(), batch.reservation.commit_ts);
+        let bulk = Bulk::local(Vec::new(), &stored, write);
         let (ops, named) = (Arc::clone(&batch.ops), Arc::clone(&batch.named));
         let delete = BulkDelete { ops, named, stored, commit_ts };
         let unnamed = delete.write((context, catalog), batch.has_puts, written, go_on).await?;
         go_on()?;
 
-        let bulk = Rc::new(Bulk {
-            sets: written.clone(),
-            compared_through,
-            provenance,
-            copy: None,
-            ends_import: false,
-            deleted: Some(batch.deleted + unnamed),
-            is_claimed: false.into(),
-            outcome: Default::default(),
-        });
-        let ticket = batch.raise_barrier(&bulk).await?;
+        let bulk =
+            Rc::new(Bulk { sets: written.clone(), deleted: Some(batch.deleted + unnamed), ..bulk });
+        let ticket = batch.reservation.raise_barrier(&bulk).await?;
         self.await_fate(&bulk, commit_ts, || context.check_open()).await.map(|()| ticket)
     }
 }

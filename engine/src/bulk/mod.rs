@@ -8,7 +8,7 @@
 //! nothing, they are published as they are, and each row is written once.
 //!
 //! A load that is published with an author is a copied commit. Its sets hold only what it changes.
-//! A batch whose filters match very many keys is committed at a barrier, too.
+//! A batch whose filters match very many keys is committed at a barrier, too, and so is a revert.
 //!
 //! No catalog names the runs of an ordinary load, so a crash deletes them. Those of a snapshot
 //! import are named, so that it can go on after one.
@@ -18,6 +18,7 @@ mod barrier;
 mod delete;
 mod loads;
 mod publish;
+mod revert;
 mod stage;
 
 pub use self::{attempt::Attempt, loads::Loads};

@@ -4,7 +4,7 @@ use std::{rc::Rc, sync::Arc, time::Duration};
 
 use esker_index::{Chain, ExtentSet, Input, Source, Stretch, on_helper};
 use esker_io::{Env, Lane};
-use esker_model::{Ack, Author, Error, ErrorCode, LoadStatus, Provenance, Result, Timestamp};
+use esker_model::{Ack, Author, Error, ErrorCode, LoadStatus, Provenance, Result, Write};
 
 use super::{
     attempt::Attempt,
@@ -30,6 +30,7 @@ pub(super) struct Publication<'a, E: Env> {
     pub load: &'a Load,
     pub attempt: &'a Attempt,
     pub provenance: Provenance,
+    pub who: String,
 }
 
 impl<E: Env> Publication<'_, E> {
@@ -38,6 +39,9 @@ impl<E: Env> Publication<'_, E> {
         let mut slot = self.load.stage.lock().await;
         let stage = self.loads.opened(self.load, &mut slot).await?;
         self.provenance.check()?;
+        let _build = layers.begin_build();
+        stage.check_again(&self.loads.storage).await?;
+        let write = Write { ops: &[], provenance: Some(&self.provenance), who: &self.who };
         match self.load.status.get().load {
             IMPORT_LOAD => self.loads.committer.check_seal(&self.provenance)?,
             _ => self.loads.committer.check_form(&self.provenance)?,
@@ -45,19 +49,19 @@ impl<E: Env> Publication<'_, E> {
 
         let (mut runs, mut written) = (None, Vec::new());
         let outcome = if let Some(author) = &self.provenance.author {
-            self.copy(stage, author, &mut written).await
+            self.copy(stage, write, author, &mut written).await
         } else if let Some(refusal) = stage.needs_author() {
             Err(refusal)
         } else {
             let older: Arc<[_]> = layers.state().published_sets().into();
-            let compared_through = end_of(&older);
+            let bulk = Bulk::local(Vec::new(), &layers.state(), write);
             runs = self.runs_as_they_are(stage, &older).await?;
             let sets = match runs.clone() {
                 Some(runs) => Ok(runs),
                 None => self.assemble(stage, &older, &mut written).await.map(|()| written.clone()),
             };
             drop(older);
-            async { self.commit(sets?, compared_through, None).await }.await
+            async { self.commit(Bulk { sets: sets?, ..bulk }).await }.await
         };
         let may_be_named = match &outcome {
             Ok(ack) => !ack.duplicate,
@@ -79,6 +83,7 @@ impl<E: Env> Publication<'_, E> {
     async fn copy(
         &self,
         stage: &Stage,
+        write: Write<'_>,
         author: &Author,
         written: &mut Vec<SetEntry>,
     ) -> Result<Ack> {
@@ -90,8 +95,8 @@ impl<E: Env> Publication<'_, E> {
         // The more it is compared with now, the less is left for the time in which reads wait.
         flusher.flush_through(committer).await.map_err(of_another_swap)?;
         let (state, arrival) = (layers.state(), admission.arrival(author));
-        let (compared_through, mut copy) = (end_of(state.published_sets()), None);
-        let _deletes = layers.barriers.keep_deletes(compared_through);
+        let (bulk, mut copy) = (Bulk::local(Vec::new(), &state, write), None);
+        let _deletes = layers.barriers.keep_deletes(bulk.compared_through);
         let is_echo = author.origin == context.info.id.to_string();
         let is_known = is_echo || arrival.was_heard;
         if !is_echo {
@@ -103,7 +108,7 @@ impl<E: Env> Publication<'_, E> {
         if written.is_empty() && is_known && self.provenance.source.is_none() {
             return Ok(Ack::duplicate(committer.frontier()));
         }
-        self.commit(written.clone(), compared_through, copy).await
+        self.commit(Bulk { sets: written.clone(), copy, ..bulk }).await
     }
 
     /// A run has no records of what it supersedes, so it will do only if there is nothing.
@@ -168,27 +173,14 @@ impl<E: Env> Publication<'_, E> {
         }
     }
 
-    async fn commit(
-        &self,
-        sets: Vec<SetEntry>,
-        compared_through: Timestamp,
-        copy: Option<Arc<CopiedLoad>>,
-    ) -> Result<Ack> {
+    async fn commit(&self, bulk: Bulk) -> Result<Ack> {
         let Storage { context, .. } = &self.loads.storage;
         let Loads { committer, admission, flusher, .. } = self.loads;
         // Reads will wait for one flush, so it should have little to do.
         flusher.flush_through(committer).await.map_err(of_another_swap)?;
         self.check_wanted()?;
-        let bulk = Rc::new(Bulk {
-            sets,
-            compared_through,
-            provenance: self.provenance.clone(),
-            copy,
-            ends_import: self.load.status.get().load == IMPORT_LOAD,
-            deleted: None,
-            is_claimed: false.into(),
-            outcome: Default::default(),
-        });
+        let bulk =
+            Rc::new(Bulk { ends_import: self.load.status.get().load == IMPORT_LOAD, ..bulk });
         let ticket = admission.admit_barrier(&bulk, context.env.uptime() + ADMISSION).await?;
         let Some(commit_ts) = ticket.tentative_ts() else {
             return ticket.wait().await.map(Ack::duplicate);
@@ -206,17 +198,13 @@ impl<E: Env> Publication<'_, E> {
     }
 }
 
-fn end_of(sets: &[Arc<ExtentSet>]) -> Timestamp {
-    sets.last().map_or(Timestamp::ZERO, |set| set.window().last)
-}
-
 impl<E: Env> Loads<E> {
     /// May be repeated. `deadline` bounds only the wait for other partitions to close the
     /// timestamp, and the load goes on waiting past it.
     pub async fn publish(
         self: &Rc<Self>,
         id: u64,
-        provenance: Provenance,
+        (provenance, who): (Provenance, &str),
         deadline: Duration,
     ) -> Result<Ack> {
         let (_running, now) =
@@ -230,7 +218,7 @@ impl<E: Env> Loads<E> {
         if let Some(commit_ts) = load.status.get().commit_ts {
             return Ok(Ack::duplicate(commit_ts));
         }
-        let attempt = self.attempt(id, provenance)?;
+        let attempt = self.attempt(id, (provenance, who))?;
         let (changed, outcome) = (&self.storage.context.changed, || attempt.outcome.get().cloned());
         let unclosed =
             || attempt.barrier()?.tentative_ts().filter(|&at| at > self.committer.clock());
@@ -245,7 +233,11 @@ impl<E: Env> Loads<E> {
     }
 
     /// Starts to publish, unless an attempt is under way or has succeeded.
-    pub fn attempt(self: &Rc<Self>, id: u64, provenance: Provenance) -> Result<Rc<Attempt>> {
+    pub fn attempt(
+        self: &Rc<Self>,
+        id: u64,
+        (provenance, who): (Provenance, &str),
+    ) -> Result<Rc<Attempt>> {
         self.storage.context.check_open()?;
         let load = self.find(id)?;
         if let Some(attempt) = &*load.attempt.borrow() {
@@ -254,10 +246,10 @@ impl<E: Env> Loads<E> {
         self.storage.context.host.names.check_settled(&self.storage.context.info.name)?;
         let (loads, attempt) = (Rc::clone(self), Rc::new(Attempt::default()));
         load.attempt.replace(Some(Rc::clone(&attempt)));
-        let handle = Rc::clone(&attempt);
+        let (handle, who) = (Rc::clone(&attempt), who.to_owned());
         self.storage.context.spawn(async move {
             let (loads, load) = (&*loads, &*load);
-            let publication = Publication { loads, load, attempt: &attempt, provenance };
+            let publication = Publication { loads, load, attempt: &attempt, provenance, who };
             let published = loads.storage.context.contain_change(publication.run()).await;
             match &published {
                 Ok(ack) => {

@@ -1,19 +1,22 @@
 //! What a load has been given so far: a buffer in memory, and the sorted runs cut from it.
 
+use esker_model::pace::give_way;
 use std::{mem, sync::Arc};
 
-use esker_index::{Chain, ExtentSet, HashedKey, Input, Run, Stretch, Supersessions};
+use esker_index::{
+    Chain, ExtentSet, HashedKey, Input, Read, Run, Stretch, Supersessions, on_helper,
+};
 use esker_io::{Env, Lane};
 use esker_model::{
     Clock, Error, ErrorCode, FieldReader, KeyRange, LoadStatus, Op, Result, Schema, Timestamp,
-    VersionId, chunk_checksum, limits,
+    Version, VersionId, chunk_checksum, limits,
 };
 use esker_nrt::{Delta, DeltaWriter};
 
 use crate::{
     catalog::{Catalog, IMPORT_LOAD, Import, SetEntry},
     instance::{CatalogKeeper, Context},
-    resolve::{Batch, Edits, RoundedVectors, Staged, draft_with_states},
+    resolve::{Batch, Edits, RoundedVectors, Staged, draft_with_states, in_key},
     storage::Storage,
     turns::Turns,
 };
@@ -39,6 +42,8 @@ pub struct Stage {
     ranges: Vec<(KeyRange, usize)>,
     /// Why only a copied commit may hold what it does.
     needs_author: Option<Error>,
+    /// The reader that all its rows have been checked with, if there is just one.
+    checked_by: Option<Arc<FieldReader>>,
 }
 
 impl Stage {
@@ -52,6 +57,7 @@ impl Stage {
             checksums: Vec::new(),
             ranges: Vec::new(),
             needs_author: None,
+            checked_by: None,
         }
     }
 
@@ -111,7 +117,10 @@ impl Stage {
             None => limits::check("chunks in a load", next + 1, limits::MAX_CHUNKS)?,
         }
         let Context { env, host, .. } = &*storage.context;
-        let rounded = RoundedVectors::of(ops, storage.layers.reader().schema()).await;
+        let reader = storage.layers.reader();
+        self.checked_by =
+            Some(Arc::clone(&reader)).filter(|_| next == 0 || self.is_checked_by(&reader));
+        let rounded = RoundedVectors::of(ops, &reader).await;
         let ops = &*rounded.put_into(ops);
         let batch = match storage.catalog.current().is_view {
             true => Batch::projected(ops.into()),
@@ -124,7 +133,7 @@ impl Stage {
             _ => Ok(_ = excess.get_or_insert(refusal)),
         };
         if !batch.is_projected {
-            batch.check(env, &storage.layers.reader(), on_excess).await?;
+            batch.check(env, &reader, on_excess).await?;
         }
         // The commit has no time yet, so a TTL counts from now.
         let edits =
@@ -147,7 +156,7 @@ impl Stage {
         )?;
         let (held, cap) =
             (self.buffer.delta().memory_bytes(), storage.layers.merge_policy().max_set_bytes);
-        self.are_runs_final &= storage.layers.reader().schema().is_empty() && edits.is_none();
+        self.are_runs_final &= reader.is_empty() && edits.is_none();
         let is_full = match self.are_runs_final {
             true => {
                 self.buffered_bytes > cap / 100 * RUN_PERCENT
@@ -179,7 +188,7 @@ impl Stage {
                 buffer.append(&version);
             }
         } else {
-            let draft = draft_with_states(ops, &storage.layers.reader(), now)?;
+            let draft = draft_with_states(ops, &reader, now)?;
             draft.versions(at).for_each(|it| _ = buffer.append(&it));
         }
         self.needs_author = self.needs_author.take().or(excess);
@@ -187,6 +196,39 @@ impl Stage {
         self.checksums.push(checksum);
         storage.context.tally(|written| written.user_bytes += batch.user_bytes as u64);
         Ok(())
+    }
+
+    fn is_checked_by(&self, reader: &Arc<FieldReader>) -> bool {
+        self.checked_by.as_ref().is_some_and(|it| Arc::ptr_eq(it, reader))
+    }
+
+    /// Refuses the load if the schema has changed under it, and a row no longer fits.
+    pub async fn check_again<E: Env>(
+        &mut self,
+        Storage { context, catalog, layers, .. }: &Storage<E>,
+    ) -> Result<()> {
+        let (reader, (runs, buffer)) = (layers.reader(), self.parts());
+        self.are_runs_final &= reader.is_empty();
+        // The schema of an import is fixed until it ends.
+        let is_fixed = catalog.current().check_writable().is_err();
+        if is_fixed || reader.fields().is_empty() || self.is_checked_by(&reader) {
+            return Ok(());
+        }
+        let check = move |access| {
+            let fits = |row: Version<'_>| {
+                give_way();
+                let fits = row.body.as_deref().map_or(Ok(()), |body| reader.check(body, None));
+                fits.map_err(|error| {
+                    in_key(&row.key, error).context("the schema has changed since the load began")
+                })
+            };
+            let first = VersionId::first_of(Timestamp::ZERO);
+            for run in &runs {
+                run.log_from(first, access)?.try_for_each(|row| Read::Ok(fits(row?)?))?;
+            }
+            Ok(buffer.log_from(first).try_for_each(fits)?)
+        };
+        context.env.offload(Lane::Bulk, move || on_helper(check)).await
     }
 
     /// The runs, if with the buffer as the last of them they are all that must be published.

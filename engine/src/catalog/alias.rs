@@ -28,6 +28,25 @@ pub struct Alias {
     /// Those of its collections that have never been opened. Never in a shared store.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub unopened: Vec<Unopened>,
+    /// Drawn when the name is first branched. It tells it from an earlier name that was the same.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub family: Option<u64>,
+    /// Of a branch, its origin last.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub ancestors: Vec<Ancestor>,
+    /// While erasures have yet to reach every file of the name, its views and its branches: a time
+    /// before the first of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub erasing_after: Option<Timestamp>,
+    /// When the last one that did was made. A follower then drops the copies that it no longer needs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub erased_at: Option<Timestamp>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ancestor {
+    pub name: CollectionName,
+    pub family: u64,
 }
 
 /// All that there is of a collection until it is first opened. It may have some of its files, or
@@ -92,6 +111,8 @@ impl Alias {
             absences: self.absences.iter().copied().filter(|it| it.id != id).collect(),
             view: self.view.clone().filter(|view| view.generation.id != id),
             unopened: self.unopened.iter().filter(|it| it.id != id).cloned().collect(),
+            ancestors: self.ancestors.clone(),
+            ..*self
         }
     }
 

@@ -1,17 +1,21 @@
 //! A collection's catalog, as it is stored.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use esker_io::{Env, Store, wal::Position};
 use esker_model::{
-    CollectionId, CollectionOptions, Error, ErrorCode, LoadStatus, Result, Retention, Schema,
-    Timestamp,
+    CollectionId, CollectionOptions, Error, ErrorCode, FieldIndex, FieldReader, LoadStatus, Result,
+    Retention, Schema, Timestamp,
     envelope::{Enveloped, check_counters},
 };
 use serde::{Deserialize, Serialize};
 
 use super::{
     checkpoint::ViewPin,
+    erasures::ErasureState,
     history::HistoryPolicy,
     ledger::Ledger,
     merging::MergeSettings,
@@ -33,7 +37,15 @@ pub struct Catalog {
     /// By the wall clock. No commit on the server's clock is earlier. Zero if it is not known.
     #[serde(default)]
     pub created_at: Timestamp,
+    /// Every set has its indexes.
     pub schema: Schema,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema_change: Option<SchemaChange>,
+    /// Why the last one was given up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schema_error: Option<String>,
+    #[serde(default, skip_serializing_if = "ErasureState::is_blank")]
+    pub erasures: ErasureState,
     pub retention: Retention,
     /// Oldest first.
     pub sets: Vec<SetEntry>,
@@ -67,6 +79,13 @@ pub struct Catalog {
     pub store: StoreState,
 }
 
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct SchemaChange {
+    pub target: Schema,
+    /// Whether the documents that were live when it began are known to fit.
+    pub is_checked: bool,
+}
+
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Import {
     /// Oldest first, and the checksums of the chunks that they hold.
@@ -97,6 +116,7 @@ impl Enveloped for Catalog {
     fn check(&self) -> Result<()> {
         check_counters([self.epoch, self.version, self.anchor.sequence])?;
         self.merge.check()?;
+        self.schema_change.iter().try_for_each(|change| change.target.check())?;
         self.schema.check()
     }
 }
@@ -117,6 +137,9 @@ impl Catalog {
             version: 0,
             created_at: Timestamp::ZERO,
             schema: Schema::from(options),
+            schema_change: None,
+            schema_error: None,
+            erasures: ErasureState::default(),
             retention: options.retention.unwrap_or_default(),
             sets: Vec::new(),
             anchor: Position::default(),
@@ -159,6 +182,43 @@ impl Catalog {
         }
     }
 
+    pub fn reader(&self) -> Arc<FieldReader> {
+        let target = self.schema_change.as_ref().map(|change| &change.target);
+        Arc::new(FieldReader::changing(self.schema.clone(), target))
+    }
+
+    /// The schema that it has, or is coming to.
+    pub fn target_schema(&self) -> &Schema {
+        self.schema_change.as_ref().map_or(&self.schema, |change| &change.target)
+    }
+
+    /// Whether both have the same [`reader`](Self::reader).
+    pub fn reads_as(&self, other: &Self) -> bool {
+        (&self.schema, self.target_schema()) == (&other.schema, other.target_schema())
+    }
+
+    /// Takes `target` at once if that needs no new index, and otherwise begins the change.
+    pub fn change_schema(&mut self, target: Schema) {
+        let is_ready = |new: FieldIndex| self.schema.field_indexes().any(|old| old.id == new.id);
+        if target.field_indexes().all(is_ready) && target.revived_vectors().is_empty() {
+            (self.schema, self.schema_change) = (target, None);
+        } else if *self.target_schema() != target {
+            self.schema_change = Some(SchemaChange { target, is_checked: self.is_view });
+        }
+    }
+
+    /// What `options` make of the schema. A change that is under way can only be repeated or undone.
+    pub fn altered_schema(&self, options: &CollectionOptions) -> Result<Schema> {
+        let altered = self.schema.altered(options);
+        let Some(SchemaChange { target, .. }) = &self.schema_change else { return altered };
+        match [altered, target.altered(options)] {
+            [Ok(repeated), _] if repeated == *target => Ok(repeated),
+            [_, Ok(next)] if next == *target || next == self.schema => Ok(next),
+            [Err(_), Err(refusal)] => Err(refusal),
+            _ => Err(ErrorCode::NotReady.with("another change of the schema is under way")),
+        }
+    }
+
     /// Every set that it names.
     pub fn entries(&self) -> impl Iterator<Item = &SetEntry> {
         self.sets.iter().chain(self.import.iter().flat_map(|import| &import.runs))
@@ -168,9 +228,9 @@ impl Catalog {
         self.sets.iter_mut().chain(self.import.iter_mut().flat_map(|import| &mut import.runs))
     }
 
-    /// Those of all its sets.
+    /// Those of all its sets, and that of its erasures.
     pub fn files(&self) -> impl Iterator<Item = &FileEntry> {
-        self.entries().flat_map(SetEntry::files)
+        self.entries().flat_map(SetEntry::files).chain(&self.erasures.file)
     }
 
     pub fn file_names(&self) -> BTreeSet<&str> {

@@ -8,6 +8,7 @@ mod answers;
 mod checkpoint;
 mod collection;
 mod coverage;
+mod erasures;
 mod gaps;
 mod history;
 mod ledger;
@@ -20,11 +21,12 @@ mod set_entry;
 mod store_state;
 
 pub use self::{
-    alias::{Alias, PendingImport, Unopened, not_found},
+    alias::{Alias, Ancestor, PendingImport, Unopened, not_found},
     answers::{ANSWER_BYTES, Answer, Recall, Tries},
     checkpoint::{Checkpoint, ViewPin},
-    collection::{Catalog, IMPORT_LOAD, Import},
+    collection::{Catalog, IMPORT_LOAD, Import, SchemaChange},
     coverage::{Coverage, Window},
+    erasures::ErasureState,
     ledger::{Closes, Ledger, Receipt},
     lineage::{Cutover, Era, Lineage, Start},
     registration::{Generation, Registration, stamp},

@@ -1,6 +1,10 @@
 //! What the root and a catalog record for the sake of a shared store.
 
-use std::{collections::BTreeSet, ops::Range, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::Range,
+    time::Duration,
+};
 
 use esker_model::{CollectionId, Durability, ErrorCode, LostInterval, Result, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -44,6 +48,12 @@ pub struct StoreState {
     pub lost: Vec<LostInterval>,
     /// What earlier versions named, until it is deleted.
     pub retired: Vec<Retired>,
+    /// In a branch: the files that are stored under another collection, each with that collection.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub borrowed: BTreeMap<String, CollectionId>,
+    /// Whether a branch may need its files.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_lent: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]

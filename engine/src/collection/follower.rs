@@ -13,7 +13,10 @@ use std::{
 };
 
 use esker_io::{Env, Lane, wal::Position};
-use esker_model::{Consistency, ErrorCode, Moment, ReadOptions, Result, Timestamp, VersionId};
+use esker_model::{
+    AttributionRef, Consistency, ErrorCode, FieldReader, Moment, ReadOptions, Result, Timestamp,
+    VersionId,
+};
 use esker_nrt::{Delta, DeltaWriter, Pressure};
 use futures_util::future::{join, try_join_all};
 
@@ -238,18 +241,25 @@ impl<E: Env> Follower<E> {
         let known =
             |entry: &_| Some(Arc::clone(&held[current.sets.iter().position(|it| it == entry)?]));
         let sets = open_sets(&self.context, &self.catalog.files, &next, known).await?;
-        let mut rest = None;
-        if next.flushed_ts > current.flushed_ts {
+        let erasures = match next.erasures != current.erasures {
+            true => Some(self.catalog.files.read_erasures(&next).await?),
+            false => None,
+        };
+        let (reader, mut rest) = ((!next.reads_as(&current)).then(|| next.reader()), None);
+        if next.flushed_ts > current.flushed_ts || reader.is_some() {
             sequencer.skip_to(&next);
             let old = Arc::clone(self.layers.active().delta());
+            let reader = reader.clone().unwrap_or_else(|| self.layers.reader());
             let carried =
-                carry_over(&self.context, &self.layers, old, next.flushed_ts..sequencer.clock())
-                    .await;
+                carry_over(&self.context, reader, old, next.flushed_ts..sequencer.clock()).await;
             rest = Some(carried.inspect_err(|error| self.context.fail(error))?);
         }
+
         let shown = self.committer.frontier().min(self.layers.barriers.open_through());
         self.layers.holds.pass(&self.layers.state(), next.horizon, [current.flushed_ts, shown]);
         let retired = self.layers.followed(sets, rest, &next);
+        reader.into_iter().for_each(|it| self.layers.set_reader(it, self.committer.frontier()));
+        erasures.into_iter().for_each(|it| self.layers.set_erasures(it));
         self.next_chunk.update(|it| it.max(next.store.first_chunk));
         self.attachment.holdings.note(&next);
         self.catalog.adopt(next);
@@ -286,15 +296,18 @@ impl<E: Env> Follower<E> {
 /// Copies the commits of `old` above `span.start` into a new delta, indexed up to `span.end`.
 pub async fn carry_over<E: Env>(
     context: &Context<E>,
-    layers: &Layers<E>,
+    reader: Arc<FieldReader>,
     old: Arc<Delta>,
     span: std::ops::Range<Timestamp>,
 ) -> Result<DeltaWriter> {
-    let (mut new, reader) = (DeltaWriter::new(&context.memory), layers.reader());
+    let mut new = DeltaWriter::new(&context.memory);
     let copy = move || {
         let versions = old.log_from(VersionId::after(span.start));
-        versions.take_while(|it| it.id.commit_ts <= span.end).for_each(|it| _ = new.append(&it));
-        for modality in reader.schema().modalities() {
+        for version in versions.take_while(|it| it.id.commit_ts <= span.end) {
+            new.attribute(AttributionRef::decode(&old.attribution_of(version.id.commit_ts)));
+            new.append(&version);
+        }
+        for modality in reader.modalities() {
             while let Some(job) = new.delta().unindexed(modality, span.end) {
                 new.delta().run_job(&job, &reader)?;
             }

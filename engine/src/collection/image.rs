@@ -1,4 +1,4 @@
-//! A collection as sets alone, for a backup.
+//! A collection as sets alone, for a backup or a branch.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use esker_model::{ErrorCode, Result};
 use super::{follower::carry_over, parts::Parts};
 use crate::{
     catalog::{Catalog, FileEntry, FileKind, SetEntry},
+    read::Erasures,
     storage::Storage,
 };
 
@@ -16,6 +17,7 @@ use crate::{
 pub struct Image {
     pub catalog: Catalog,
     pub sets: Vec<Arc<ExtentSet>>,
+    pub erasures: Arc<Erasures>,
 }
 
 impl Image {
@@ -24,7 +26,11 @@ impl Image {
         let Storage { context, catalog, layers, .. } = &parts.storage;
         context.check_open()?;
         let sets = layers.state().published_sets().to_vec();
-        let mut image = Self { catalog: (*catalog.current()).clone(), sets };
+        let mut image = Self {
+            catalog: (*catalog.current()).clone(),
+            sets,
+            erasures: Arc::clone(&layers.state().erasures),
+        };
         if parts.follower.is_some() {
             image.name_converted();
             image.add_delta(parts).await?;
@@ -38,23 +44,24 @@ impl Image {
         for (entry, set) in
             self.catalog.sets.iter_mut().zip(&self.sets).filter(|it| it.0.is_outdated())
         {
-            *entry = SetEntry { commit_ts: entry.commit_ts, ..own_entry(name.clone(), set) };
+            *entry = entry.in_files_of(own_entry(name.clone(), set));
         }
     }
 
     /// A follower cannot flush, so it makes a set of its own.
     async fn add_delta<E: Env>(&mut self, Parts { storage, writes, .. }: &Parts<E>) -> Result<()> {
-        let (Self { catalog, sets }, Storage { context, layers, .. }) = (self, storage);
+        let (Self { catalog, sets, .. }, Storage { context, layers, .. }) = (self, storage);
         let end = writes.modalities.safe_ts().max(catalog.flushed_ts);
         catalog.ledger = writes.committer.durable_ledger().clone();
         let (active, start) = (Arc::clone(layers.active().delta()), catalog.flushed_ts);
         catalog.flushed_ts = end;
-        let delta = Arc::clone(carry_over(context, layers, active, start..end).await?.delta());
+        let delta =
+            Arc::clone(carry_over(context, layers.reader(), active, start..end).await?.delta());
         if delta.window().is_none() {
             return Ok(());
         }
         let (older, recipe) = (sets.clone(), context.temporary_recipe(layers.reader()));
-        let most_bytes = delta.most_set_bytes(recipe.reader.schema());
+        let most_bytes = delta.most_set_bytes(&recipe.reader);
         let plan = move || delta.plan_set(Chain(&older), recipe);
         let spilled = context.host.spill.spill(&context.env, most_bytes, plan);
         let no_room =

@@ -8,6 +8,7 @@ mod parts;
 mod reader;
 mod recovery;
 mod report;
+mod undo;
 mod watch;
 
 use std::{cell::Cell, rc::Rc, sync::Arc, time::Duration};
@@ -16,8 +17,8 @@ use esker_index::{Access, Read};
 use esker_io::Env;
 use esker_model::{
     Clock, CollectionGauges, CollectionInfo, CollectionOptions, CollectionStatus, Consistency,
-    Error, ErrorCode, FieldReader, Indexes, Moment, Pin, ReadOptions, Result, SnapshotRequest,
-    Timestamp, Write,
+    Error, ErrorCode, FieldReader, Indexes, Moment, Pin, ReadOptions, Result, Schema,
+    SnapshotRequest, Timestamp, Write,
 };
 use futures_util::FutureExt;
 
@@ -30,6 +31,7 @@ use crate::{
     read,
     snapshot::Snapshot,
     storage::Holds,
+    store::Readers,
     upkeep::{Expirer, Retainer},
     write::{Admitted, Ticket},
 };
@@ -89,8 +91,7 @@ impl<E: Env> Collection<E> {
         match self.contain(writes.admission.admit(batch, deadline)).await? {
             Admitted::Enqueued(ticket) => Ok(ticket),
             Admitted::Oversized(oversized) => {
-                let provenance = batch.provenance.cloned().unwrap_or_default();
-                let commit = Box::pin(loads.commit_oversized(oversized, provenance));
+                let commit = Box::pin(loads.commit_oversized(oversized, batch));
                 self.context().contain_change(commit).await
             }
         }
@@ -246,11 +247,14 @@ impl<E: Env> Collection<E> {
         self.parts.retainer.advance(wanted).await?;
         self.parts.merger.settle().await?;
         match self.parts.storage.catalog.attachment() {
-            Some(attachment) => attachment.sweep(&self.parts.storage.catalog).await.map(drop),
+            Some(attachment) => {
+                attachment.sweep(&self.parts.storage.catalog, Readers::Heeded).await.map(drop)
+            }
             None => Ok(()),
         }
     }
 
+    /// A change of the schema that needs new indexes goes on after it has returned.
     pub async fn alter(&self, options: &CollectionOptions) -> Result<()> {
         self.touch();
         let _running = self.context().enter()?;
@@ -266,11 +270,37 @@ impl<E: Env> Collection<E> {
                     .with("what a history keeps is a setting of its source"));
             }
             catalog.history = history;
+            if options.changes_schema() {
+                catalog
+                    .check_writable()
+                    .map_err(|it| it.context("its schema cannot be changed"))?;
+                catalog.change_schema(catalog.altered_schema(options)?);
+                catalog.schema_error = None;
+            }
             Ok(())
         };
-        self.parts.storage.catalog.update(edit).await?;
+        self.parts.alterer.update(edit).await?;
         self.parts.storage.layers.altered(&self.catalog());
         Ok(())
+    }
+
+    /// For an ordinary view. It has the vectors of its source at once, since any row may bring them.
+    pub(crate) async fn follow_schema(&self, source: &Self) -> Result<()> {
+        let _running = self.context().enter()?;
+        let edit = |catalog: &mut Catalog| {
+            let source = source.catalog();
+            let with_fields_of = |it: &Schema| {
+                let mut schema = source.schema.clone();
+                (schema.fields, schema.dynamic) = (it.fields.clone(), it.dynamic);
+                schema
+            };
+            catalog.schema = with_fields_of(&catalog.schema);
+            catalog.change_schema(with_fields_of(source.target_schema()));
+            Ok(())
+        };
+        let mut next = (*self.catalog()).clone();
+        edit(&mut next)?;
+        if next.reads_as(&self.catalog()) { Ok(()) } else { self.parts.alterer.update(edit).await }
     }
 
     /// Pins the snapshot `at`, or the present.
@@ -317,6 +347,12 @@ impl<E: Env> Collection<E> {
             Some(_) => drop(self.snapshot(&ReadOptions::default(), None, deadline).await?),
             None => self.flush().await?,
         }
+        self.purged_image(deadline).await
+    }
+
+    /// Of what is flushed. None of its files holds what has been erased.
+    pub(crate) async fn purged_image(&self, deadline: Duration) -> Result<Image> {
+        self.parts.eraser.purged(deadline).await?;
         Image::take(&self.parts).await
     }
 
@@ -402,7 +438,10 @@ impl<E: Env> Collection<E> {
     }
 
     pub(crate) fn is_busy(&self) -> bool {
-        self.parts.merger.is_busy() || self.parts.loads.is_busy()
+        let catalog = self.catalog();
+        let has_work = self.parts.follower.is_none()
+            && (catalog.schema_change.is_some() || catalog.erasures.is_pending());
+        has_work || self.parts.merger.is_busy() || self.parts.loads.is_busy()
     }
 
     pub(crate) fn tick(&self, were_pages_evicted: bool) {

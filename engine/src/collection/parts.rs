@@ -11,7 +11,7 @@ use crate::{
     instance::{CatalogKeeper, Context, Shipper},
     storage::{Layers, Storage, open_sets},
     upgrade::upgrade_sets,
-    upkeep::{Expirer, Flusher, Merger, Retainer, Spiller},
+    upkeep::{Alterer, Eraser, Expirer, Flusher, Merger, Retainer, Spiller},
     write::{Admission, Committer, Modalities, WritePath},
 };
 
@@ -24,6 +24,8 @@ pub struct Parts<E: Env> {
     pub flusher: Rc<Flusher<E>>,
     pub retainer: Rc<Retainer<E>>,
     pub merger: Rc<Merger<E>>,
+    pub alterer: Rc<Alterer<E>>,
+    pub eraser: Rc<Eraser<E>>,
     pub loads: Rc<Loads<E>>,
     pub follower: Option<Rc<Follower<E>>>,
 }
@@ -51,7 +53,8 @@ impl<E: Env> Parts<E> {
         }
         let stored = catalog.current();
         let sets = open_sets(&context, &catalog.files, &stored, |_| None).await?;
-        let layers = Rc::new(Layers::new(Rc::clone(&context), sets, &stored));
+        let erasures = catalog.files.read_erasures(&stored).await?;
+        let layers = Rc::new(Layers::new(Rc::clone(&context), (sets, erasures), &stored));
         let segments = Rc::new(match host.follows() {
             true => Segments::none(env.clone()),
             false => Segments::open(env.clone(), host.layout.wal(stored.id), stored.anchor).await?,
@@ -98,6 +101,8 @@ impl<E: Env> Parts<E> {
         let reader = Reader::new(&storage, &writes, &expirer);
         let retainer = Retainer::new(&storage);
         let merger = Merger::start(&storage, &retainer);
+        let alterer = Alterer::start(&storage, &writes.committer, &flusher);
+        let eraser = Eraser::start(&storage, &writes, &flusher, &merger);
         let loads = Loads::new(&storage, &writes, &flusher);
         context.spawn(Rc::clone(&spiller).run());
         context.spawn(Rc::clone(&flusher).run());
@@ -110,6 +115,8 @@ impl<E: Env> Parts<E> {
             flusher,
             retainer,
             merger,
+            alterer,
+            eraser,
             loads,
             follower,
         })

@@ -33,11 +33,15 @@ impl Reporter {
             name: entry.file.name.clone(),
             bytes: entry.stored_bytes(),
             row_files: entry.rows.iter().map(FileEntry::listed).collect(),
-            versions: set.version_count().into(),
+            index_files: entry.indexes.iter().map(FileEntry::listed).collect(),
+            versions: set.committed_count().into(),
             first_ts: set.window().first,
             last_ts: set.window().last,
         });
-        let ledger = committer.durable_ledger();
+        let (ledger, alias) = (
+            committer.durable_ledger(),
+            context.host.names.alias(&context.info.name).unwrap_or_default(),
+        );
         CollectionStatus {
             name: context.info.name.clone(),
             id: context.info.id,
@@ -57,6 +61,12 @@ impl Reporter {
             view: None,
             fields: catalog.schema.fields.clone(),
             vector: catalog.schema.vector,
+            vectors: catalog.schema.vectors.clone(),
+            dynamic: catalog.schema.dynamic,
+            schema_change: parts.alterer.progress(),
+            schema_error: catalog.schema_error.clone(),
+            branch_of: alias.ancestors.last().map(|origin| origin.name.clone()),
+            erasing: catalog.erasures.is_pending() || alias.erasing_after.is_some(),
             clock: ledger.clock(),
             closed_ts: ledger.closed().to_vec(),
             waiting_for: ledger.laggards(),

@@ -77,7 +77,7 @@ impl<E: Env> Claim<'_, E> {
             return Ok(found.1);
         }
         let edit = |catalog: &mut Catalog| {
-            (catalog.sets, catalog.import) = (Vec::new(), None);
+            (catalog.sets, catalog.import, catalog.erasures) = Default::default();
             (catalog.store.phase, catalog.store.first_chunk) = (Phase::Dropped, u64::MAX);
         };
         Ok(self.swap(found, edit).await?.1)

@@ -11,7 +11,7 @@ use std::{
 use esker_model::{CollectionId, CollectionInfo, CollectionName, ErrorCode, Result, Timestamp};
 
 use crate::{
-    catalog::{Alias, Registration, Root, Unopened, not_found},
+    catalog::{Alias, Ancestor, Registration, Root, Unopened, not_found},
     lock::lock,
 };
 
@@ -32,6 +32,8 @@ pub struct Directory {
     has_unsettled: AtomicBool,
     /// Those whose views have work, of which their core does not know yet.
     unattended: Mutex<BTreeSet<CollectionName>>,
+    /// Those that have had an erasure, or are having one.
+    erased: Mutex<BTreeSet<CollectionName>>,
     placed: AtomicUsize,
     renames: AtomicU64,
 }
@@ -47,6 +49,7 @@ impl Directory {
             unsettled,
             has_unsettled,
             unattended,
+            erased: Mutex::default(),
             placed,
             renames,
         };
@@ -167,7 +170,38 @@ impl Directory {
         lock(&self.placements).iter().filter_map(stale).collect()
     }
 
-    /// A name keeps its core, and a view goes to that of its source.
+    /// The names on `core` whose erasures are not done.
+    pub fn erasing_on(&self, core: usize) -> Vec<CollectionName> {
+        let (placements, erased) = (lock(&self.placements), lock(&self.erased));
+        let is_due = |name: &&CollectionName| {
+            placements.get(*name).is_some_and(|it| it.1 == core && it.0.erasing_after.is_some())
+        };
+        erased.iter().filter(is_due).cloned().collect()
+    }
+
+    /// The collections that an erasure has left no file of, each with when the last was made.
+    pub fn erased(&self) -> Vec<(CollectionId, Timestamp)> {
+        let (placements, erased) = (lock(&self.placements), lock(&self.erased));
+        let aliases = erased.iter().filter_map(|name| Some(&placements.get(name)?.0));
+        aliases
+            .flat_map(|alias| alias.ids().filter_map(|id| Some((id, alias.erased_at?))))
+            .collect()
+    }
+
+    /// The branches of a name, and theirs in turn, each after its origin.
+    pub fn branches_of(&self, name: &CollectionName) -> Vec<CollectionName> {
+        let placements = lock(&self.placements);
+        let Some(family) = placements.get(name).and_then(|it| it.0.family) else {
+            return Vec::new();
+        };
+        let branches =
+            placements.iter().filter(|(_, it)| it.0.ancestors.iter().any(|it| it.family == family));
+        let mut branches = Vec::from_iter(branches);
+        branches.sort_by_key(|(_, it)| it.0.ancestors.len());
+        branches.into_iter().map(|it| it.0.clone()).collect()
+    }
+
+    /// A name keeps its core. A view goes to that of its source, and a branch to that of its origin.
     pub(super) fn place(&self, name: &CollectionName, alias: Alias) {
         let (mut placements, mut views) = (lock(&self.placements), lock(&self.views));
         let (before, core) = placements.remove(name).unzip();
@@ -178,12 +212,20 @@ impl Directory {
             }
         }
         self.renames.fetch_add(core.is_some().into(), Relaxed);
+        match !alias.is_vacant() && alias.erasing_after.or(alias.erased_at).is_some() {
+            true => lock(&self.erased).insert(name.clone()),
+            false => lock(&self.erased).remove(name),
+        };
         if alias.is_vacant() {
             return;
         }
         let source = alias.view.as_ref().map(|view| &view.definition.source);
         source.iter().for_each(|&it| _ = views.entry(it.clone()).or_default().insert(name.clone()));
         let core = core.or_else(|| Some(placements.get(source?)?.1));
+        let core_of = |it: &Ancestor| {
+            placements.get(&it.name).filter(|found| found.0.family == Some(it.family))
+        };
+        let core = core.or_else(|| Some(alias.ancestors.iter().rev().find_map(core_of)?.1));
         let core = core.unwrap_or_else(|| self.placed.fetch_add(1, Relaxed) % self.cores);
         placements.insert(name.clone(), (alias, core));
     }
@@ -199,7 +241,8 @@ impl Directory {
             self.place(name, Alias::default());
         }
         let found = names.into_iter().filter_map(|name| Some((name, root.get(name)?)));
-        let (views, others): (Vec<_>, Vec<_>) = found.partition(|it| it.1.view.is_some());
+        let (views, mut others): (Vec<_>, Vec<_>) = found.partition(|it| it.1.view.is_some());
+        others.sort_by_key(|it| it.1.ancestors.len());
         others.into_iter().chain(views).for_each(|(name, alias)| self.place(name, alias.clone()));
     }
 }

@@ -39,7 +39,7 @@ impl Host {
     }
 
     /// Fails if the name points to a collection.
-    pub(super) fn check_free(&self, name: &CollectionName) -> Result<Alias> {
+    pub(crate) fn check_free(&self, name: &CollectionName) -> Result<Alias> {
         let alias = self.names.alias(name).unwrap_or_default();
         match alias.current {
             Some(_) => Err(ErrorCode::AlreadyExists.with(format!("collection {name} exists"))),

@@ -8,6 +8,7 @@ mod creation;
 mod directory;
 mod disk;
 mod edits;
+mod erasures;
 mod group;
 mod obligations;
 mod registrar;

@@ -2,15 +2,15 @@
 
 use esker_io::Env;
 use esker_model::{
-    Clock, CollectionId, CollectionName, CollectionOptions, ErrorCode, RebuildReason, Result,
-    Timestamp,
+    Clock, CollectionId, CollectionInfo, CollectionName, CollectionOptions, ErrorCode,
+    RebuildReason, Result, Timestamp,
 };
 use tokio::sync::MutexGuard;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{directory::Placement, state::Host};
 use crate::{
-    catalog::{Alias, Catalog, Cutover, Import, PendingImport, Root},
+    catalog::{Alias, Ancestor, Catalog, Cutover, Import, PendingImport, Root},
     lock::lock,
     store::{RootKeeper, read_root},
 };
@@ -103,6 +103,23 @@ impl<'a, E: Env> Registrar<'a, E> {
         }
     }
 
+    /// Gives `name` to a branch, whose files are in place.
+    pub async fn name_branch(
+        mut self,
+        origin: &CollectionInfo,
+        name: &CollectionName,
+        id: CollectionId,
+    ) -> Result<()> {
+        self.host.check_free(name)?;
+        self.host.names.check_exists(origin)?;
+        let mut alias = self.host.names.alias(&origin.name).unwrap_or_default();
+        let family = *alias.family.get_or_insert_with(|| self.env.random());
+        let mut ancestors = alias.ancestors.clone();
+        ancestors.push(Ancestor { name: origin.name.alias(), family });
+        let branch = Alias { current: Some(id), ancestors, ..Alias::default() };
+        self.change_all(vec![(origin.name.alias(), alias), (name.clone(), branch)]).await
+    }
+
     /// The files come first, so the root never names a collection that cannot be opened.
     pub async fn add(
         &mut self,
@@ -119,7 +136,7 @@ impl<'a, E: Env> Registrar<'a, E> {
     }
 
     /// Swaps the root, and brings the directory into line. A name with no collection goes.
-    pub(super) async fn change_all(&mut self, changes: Vec<(CollectionName, Alias)>) -> Result<()> {
+    pub async fn change_all(&mut self, changes: Vec<(CollectionName, Alias)>) -> Result<()> {
         self.host.check_writer()?;
         let root = &mut self.stored.root;
         let apply = |(name, next): &(CollectionName, Alias)| {

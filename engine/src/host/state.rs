@@ -52,6 +52,8 @@ pub struct Host {
     pub(crate) sharing: Option<Arc<Sharing>>,
     /// Held by a backup or a restore, which share a reader's name and nonce.
     pub(crate) backups: Mutex<()>,
+    /// Held while a branch is made, and while an erasure is recorded or deletes its last files.
+    pub(crate) kinship: Mutex<()>,
     pub(crate) epoch: u64,
     pub(crate) cores: usize,
     /// Set by the first core that is told to stop.
@@ -205,7 +207,7 @@ impl Host {
     }
 
     /// Whether a new collection may be given that name.
-    pub(super) fn check_nameable(&self, name: &CollectionName) -> Result<()> {
+    pub(crate) fn check_nameable(&self, name: &CollectionName) -> Result<()> {
         if name.physical_id().is_some() {
             return Err(ErrorCode::InvalidArgument
                 .with(format!("a new collection cannot choose its id: {name}")));

@@ -2,18 +2,20 @@
 //! that are not open.
 
 use std::{
+    collections::BTreeMap,
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
 use esker_io::Env;
-use esker_model::{CollectionId, Result};
+use esker_model::{CollectionId, Result, Timestamp};
 
 use super::{claim::Claim, registrar::Registrar, state::Host};
 use crate::{
     catalog::{Catalog, Phase, parse_file_name},
     lock::lock,
-    store::{Place, Sharing, Survey, clear_copies},
+    store,
+    store::{Place, Readers, Sharing, Survey, clear_copies},
 };
 
 /// A writer renews its lease at least this often, and so soon learns of a successor.
@@ -78,7 +80,7 @@ async fn sweep(
     };
     let survey = Survey::take(place, catalog).await?;
     sharing.check_writer()?;
-    let swept = survey.sweep(place, host.epoch(), is_newer).await?;
+    let swept = store::sweep(survey, place, (host.epoch(), Readers::Heeded), is_newer).await?;
     sharing.handoff(place.id).retained_bytes.store(swept.retained_bytes, Relaxed);
     Ok(swept.is_complete)
 }
@@ -102,9 +104,16 @@ impl<E: Env> Watcher<E> {
             true => host.config.store.poll_interval,
             false => ROOT_CHECK.min(host.config.store.lease / 4),
         };
+        let mut cleared = BTreeMap::new();
         while self.rest(period()).await {
             let outcome = match sharing.follows {
-                true => host.refresh(env).await,
+                true => {
+                    async {
+                        host.refresh(env).await?;
+                        self.clear_erased(&mut cleared).await
+                    }
+                    .await
+                }
                 false => sharing.renew_lease(env).await,
             };
             if !sharing.follows && sharing.check_writer().is_err() {
@@ -117,6 +126,18 @@ impl<E: Env> Watcher<E> {
                 _ => {}
             }
         }
+    }
+
+    /// Drops the copies that an erasure has left behind, of collections that are closed too.
+    async fn clear_erased(&self, cleared: &mut BTreeMap<CollectionId, Timestamp>) -> Result<()> {
+        for (id, erased_at) in self.host.names.erased() {
+            if cleared.get(&id) != Some(&erased_at) {
+                let (_, catalog) = self.sharing.place(&self.env, id).read_catalog().await?;
+                clear_copies(&self.env, &self.sharing.cache, id, Some(&catalog)).await;
+                cleared.insert(id, erased_at);
+            }
+        }
+        Ok(())
     }
 
     /// Lets a successor begin as soon as every collection has shipped what it could.

@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, io, ops::Range, path::Path, pin::pin, rc::Rc};
 
 use bytes::Bytes;
-use esker_index::{Window, copy_verified};
+use esker_index::{FORMAT, Window, copy_verified};
 use esker_io::{
     Env, Lane, LocalStore, MappedFile, Remote,
     wal::{Segments, WalReader},
@@ -48,14 +48,18 @@ impl Verifier {
         check: impl AsyncFn(&FileEntry, u32) -> Result<Window>,
     ) -> Result<()> {
         let mut reached = Timestamp::ZERO;
+        if let Some(file) = &catalog.erasures.file {
+            self.0.bytes += self.note(check(file, FORMAT).await)?.map_or(0, |_| file.bytes);
+        }
         for (index, entry) in catalog.entries().enumerate() {
-            for file in &entry.rows {
+            for file in entry.files().skip(1) {
                 let checked = self.note(check(file, entry.format).await)?;
                 self.0.bytes += checked.map_or(0, |_| file.bytes);
             }
             let Some(window) = self.note(check(&entry.file, entry.format).await)? else { continue };
             (self.0.sets, self.0.bytes) = (self.0.sets + 1, self.0.bytes + entry.file.bytes);
             let window = entry.commit_ts.map_or(window, |at| Window { first: at, last: at });
+            let window = Window { last: entry.end.unwrap_or(window.last), ..window };
             // The runs of an import follow the sets, and have no timestamps yet.
             if index < catalog.sets.len()
                 && (window.first < reached || window.last > catalog.flushed_ts)
@@ -175,7 +179,10 @@ pub async fn verify_store(
             checked.extend(catalog.files().map(|file| (info.id, file.name.clone())));
             verifier.check_log(&place, &catalog).await?;
             let check = async |file: &FileEntry, format| {
-                StoredFile::new(&place, file, Some(is_announced)).check(env, format).await
+                StoredFile::new(&place, file, Some(is_announced))
+                    .lent_by(&place, catalog.store.borrowed.get(&file.name))
+                    .check(env, format)
+                    .await
             };
             verifier.check_sets(&catalog, &place.locate_catalog(), check).await
         };

@@ -35,6 +35,8 @@ pub enum Chore {
     Spill,
     Merge,
     Ship,
+    Schema,
+    Erase,
     /// All other dealings with a shared store.
     Store,
 }
@@ -57,7 +59,7 @@ pub struct Context<E> {
     is_sound: Cell<bool>,
     running: Cell<usize>,
     written: Cell<WriteTotals>,
-    trouble: RefCell<[Option<Error>; 5]>,
+    trouble: RefCell<[Option<Error>; 7]>,
 }
 
 /// Closing waits until every one of these is dropped.

@@ -4,6 +4,7 @@ use std::{
     cell::{Cell, RefCell},
     collections::BTreeMap,
     io::Write,
+    iter,
     rc::Rc,
     sync::{Arc, Weak},
 };
@@ -14,7 +15,8 @@ use esker_model::{Error, Result};
 
 use super::{attachment::Attachment, context::Context};
 use crate::{
-    catalog::{FileEntry, FileKind, SetEntry},
+    catalog::{Catalog, FileEntry, FileKind, SetEntry},
+    read::Erasures,
     store::upload,
 };
 
@@ -29,6 +31,8 @@ pub struct SetFiles<E> {
     sequence: Cell<u64>,
     /// A merged set shares these with its inputs, and so knows which blocks have been verified.
     open_row_files: RefCell<BTreeMap<String, Weak<SealedFile>>>,
+    /// Those that it has failed to delete.
+    pub(super) undeleted: RefCell<Vec<String>>,
     /// A superseded writer deletes nothing.
     pub(super) is_superseded: Cell<bool>,
 }
@@ -36,7 +40,14 @@ pub struct SetFiles<E> {
 impl<E: Env> SetFiles<E> {
     pub(super) fn new(context: Rc<Context<E>>, home: Home<E>, last_sequence: u64) -> Self {
         let (sequence, open_row_files) = (last_sequence.into(), RefCell::default());
-        Self { context, home, sequence, open_row_files, is_superseded: false.into() }
+        Self {
+            context,
+            home,
+            sequence,
+            open_row_files,
+            undeleted: RefCell::default(),
+            is_superseded: false.into(),
+        }
     }
 
     /// Writes a file under a name of its own. It is durable once it has been [shared](Self::share).
@@ -92,11 +103,32 @@ impl<E: Env> SetFiles<E> {
             row_files.push(self.open_row_file(file).await?);
         }
         self.open_row_files.borrow_mut().retain(|_, file| file.strong_count() > 0);
-        let ((place, MappedFile { bytes, pages }), salt) =
-            (self.map(&entry.file).await?, entry.file.salt);
-        let open = move || ExtentSet::open(place, (bytes, pages), salt, row_files);
-        let set = self.context.env.offload(lane, open).await?;
-        Ok(Arc::new(entry.commit_ts.into_iter().fold(set, ExtentSet::stamped)))
+        let (mut others, entry) = (Vec::new(), entry.clone());
+        for file in iter::once(&entry.file).chain(&entry.indexes) {
+            others.push(self.map(file).await?);
+        }
+        self.context
+            .env
+            .offload(lane, move || entry.open_with(row_files, others))
+            .await
+            .map(Arc::new)
+    }
+
+    /// A file that has no table of contents.
+    pub async fn open_plain(&self, entry: &FileEntry) -> Result<Arc<SealedFile>> {
+        let (place, MappedFile { bytes, pages }) = self.map(entry).await?;
+        Ok(Arc::new(SealedFile::of_rows(place, bytes, pages, entry.salt)))
+    }
+
+    pub async fn read_erasures(&self, catalog: &Catalog) -> Result<Arc<Erasures>> {
+        let (state, clock) = (catalog.erasures.clone(), catalog.ledger.clock());
+        let Some(entry) = &state.file else { return Ok(Arc::default()) };
+        let file = self.open_plain(entry).await?;
+        self.context
+            .env
+            .offload(Lane::Query, move || state.decode(file.content()?, clock))
+            .await
+            .map(Arc::new)
     }
 
     /// With where it is, for messages.
@@ -118,8 +150,7 @@ impl<E: Env> SetFiles<E> {
         if let Some(file) = open.filter(|_| !is_evicted) {
             return Ok(file);
         }
-        let (place, MappedFile { bytes, pages }) = self.map(entry).await?;
-        let file = Arc::new(SealedFile::of_rows(place, bytes, pages, entry.salt));
+        let file = self.open_plain(entry).await?;
         self.open_row_files.borrow_mut().insert(entry.name.clone(), Arc::downgrade(&file));
         Ok(file)
     }
@@ -139,6 +170,7 @@ impl<E: Env> SetFiles<E> {
         };
         if let Err(error) = store.delete(name).await {
             tracing::warn!(%error, "an unused file stays until its collection is opened again");
+            self.undeleted.borrow_mut().push(name.to_owned());
         }
     }
 

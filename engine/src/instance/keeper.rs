@@ -72,6 +72,19 @@ impl<E: Env> CatalogKeeper<E> {
         }
     }
 
+    /// In a data directory: deletes the files that an earlier failure to do so has left.
+    pub async fn delete_unnamed(&self) -> Result<()> {
+        let Home::Local(store) = &self.files.home else { return Ok(()) };
+        self.update(|_| Ok(())).await?;
+        for name in self.files.undeleted.take() {
+            if let Err(error) = store.delete(&name).await {
+                self.context.fail(&error);
+                return Err(error);
+            }
+        }
+        Ok(())
+    }
+
     /// With a shared store.
     #[inline]
     pub fn attachment(&self) -> Option<&Rc<Attachment<E>>> {

@@ -6,14 +6,15 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use esker_index::{ExtentSet, Read, SetSummary, SetWriter, on_helper};
+use esker_index::{ExtentSet, FORMAT, Read, SetSummary, SetWriter, on_helper, seal};
 use esker_io::{Env, Lane};
 use esker_model::{Result, Timestamp};
 
 use super::files::SetFiles;
 use crate::{
-    catalog::{FileEntry, FileKind, SetEntry},
+    catalog::{ErasureState, FileEntry, FileKind, SetEntry},
     lock::lock,
+    read::Erasures,
 };
 
 /// A durable set that no catalog names yet.
@@ -33,6 +34,33 @@ impl NewSet {
 }
 
 impl<E: Env> SetFiles<E> {
+    /// Writes a durable file that belongs to no new set. `fill` is given its salt, and gives its length.
+    pub async fn write_file(
+        &self,
+        kind: FileKind,
+        fill: impl FnOnce(u64, &mut dyn Write) -> Result<u64> + Clone + Send + 'static,
+    ) -> Result<FileEntry> {
+        let (salt, lane) = (
+            self.context.env.random(),
+            if kind == FileKind::Index { Lane::Bulk } else { Lane::Flush },
+        );
+        let (name, bytes) = self.create((kind, lane), move |out| fill(salt, out)).await?;
+        let file = FileEntry { name, salt, bytes };
+        if let Err(error) = self.share_file(&file, FORMAT).await {
+            self.delete([&file]).await;
+            return Err(error);
+        }
+        Ok(file)
+    }
+
+    pub async fn write_erasures(&self, all: &Arc<Erasures>) -> Result<FileEntry> {
+        let all = Arc::clone(all);
+        self.write_file(FileKind::Erasures, move |salt, out| {
+            seal(&ErasureState::encode(all.all()), salt, out)
+        })
+        .await
+    }
+
     /// For a set whose inputs have no row files. `plan` runs on a helper.
     pub async fn write(
         &self,

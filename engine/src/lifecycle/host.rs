@@ -52,6 +52,7 @@ impl Host {
             layout,
             spill,
             backups: ().into(),
+            kinship: ().into(),
             sharing,
             cores,
             is_stopping: false.into(),

@@ -15,6 +15,7 @@ const TICKS_AN_IMPORT_CHECK: u64 = 100;
 pub async fn run<E: Env>(shard: Rc<Shard<E>>) {
     let Shard { env, host, disk, slots, .. } = &*shard;
     env.spawn(settle_names(Rc::clone(&shard)));
+    env.spawn(complete_erasures(Rc::clone(&shard)));
     env.spawn(reaper::run(Rc::clone(&shard)));
     let mut faults = env.major_faults();
     for tick in 0.. {
@@ -46,6 +47,23 @@ async fn settle_names<E: Env>(shard: Rc<Shard<E>>) {
         let has_failed = has_work && shard.registrar().await.settle().await.is_err();
         failures = if has_failed { failures + 1 } else { 0 };
         shard.env.sleep(TICK.max(backoff(failures))).await;
+    }
+}
+
+/// Those that a crash or a deadline has cut short.
+async fn complete_erasures<E: Env>(shard: Rc<Shard<E>>) {
+    const PAUSE: Duration = Duration::from_secs(1);
+    const PATIENCE: Duration = Duration::from_secs(30);
+    loop {
+        shard.env.sleep(PAUSE).await;
+        if shard.check_running().and(shard.host.check_writer()).is_err() {
+            return;
+        }
+        for name in shard.host.names.erasing_on(shard.core) {
+            if let Err(error) = shard.complete_erasure(&name, shard.env.uptime() + PATIENCE).await {
+                tracing::warn!(collection = %name, %error, "an erasure is not done yet");
+            }
+        }
     }
 }
 

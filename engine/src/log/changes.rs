@@ -3,11 +3,11 @@
 use esker_index::{Columns, FIRST_BULK_POSITION, HashedKey, Read, Work};
 use esker_model::{
     Annotation, Author, COMMIT_NOTE_KEY, Change, ChangePage, ChangeQuery, Commit, CommitNote,
-    CrdtNote, CrdtOp, KeyRange, Life, Lives, Note, Version, VersionId, limits,
+    CrdtNote, CrdtOp, KeyRange, Life, Lives, Note, Timestamp, Version, VersionId, limits,
 };
 
 use super::Log;
-use crate::read::{Token, range_hash, too_old};
+use crate::read::{KeyForm, Token, range_hash, too_old};
 
 /// A page ends with the commit that takes it past this.
 const PAGE_BYTES: usize = 1 << 20;
@@ -19,12 +19,77 @@ pub fn query_hash(query: &ChangeQuery) -> u64 {
     range_hash("changes", &query.range)
 }
 
-/// The commits from the version `first` on.
-pub fn page(log: Log<'_>, query: &ChangeQuery, first: VersionId) -> Read<ChangePage> {
-    let origin = log.state.origin;
-    if first.whole_before() < log.state.horizon {
-        return Err(too_old(first.whole_before(), log.state.horizon).into());
+/// Where a page begins.
+#[derive(Clone, Copy)]
+pub struct Next {
+    pub version: VersionId,
+    /// The erasures before this one have been given, if they lie ahead of that version.
+    erasure: u32,
+}
+
+impl From<VersionId> for Next {
+    fn from(version: VersionId) -> Self {
+        Self { version, erasure: 0 }
     }
+}
+
+impl Next {
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        let (version, rest) = bytes.split_first_chunk::<12>()?;
+        let erasure = rest.try_into().map_or(0, u32::from_be_bytes);
+        Some(Self { version: VersionId::from_bytes(version)?, erasure })
+    }
+
+    fn encode(self) -> Vec<u8> {
+        [&self.version.to_bytes()[..], &self.erasure.to_be_bytes()].concat()
+    }
+}
+
+/// An erasure ends its page, as a commit of its own.
+pub fn page(log: Log<'_>, query: &ChangeQuery, start: Next) -> Read<ChangePage> {
+    let (state, first) = (log.state, start.version);
+    if first.whole_before() < state.horizon {
+        return Err(too_old(first.whole_before(), state.horizon).into());
+    }
+    let ahead = first.commit_ts.max(Timestamp(1))..log.through;
+    let mut erasures = (1..).zip(state.erasures.all()).skip(start.erasure as usize);
+    let erasure = erasures
+        .find(|it| ahead.contains(&it.1.through) && state.erasures.form() == KeyForm::Plain);
+    let through = erasure.map_or(log.through, |it| it.1.through);
+
+    let (mut commits, version) = read_commits(Log { through, ..log }, query, first)?;
+    let mut next = Next { version, ..start };
+    if let Some((number, erasure)) = erasure.filter(|_| version == VersionId::after(through)) {
+        log.access.allow(Work::LoggedVersions(erasure.ranges.len()))?;
+        let ranges = erasure.ranges.iter().map(|it| it.clone().intersection(query.range.clone()));
+        let changes = Vec::from_iter(ranges.filter(|it| !it.is_empty()).map(Change::Erase));
+        let (author, attribution) = (erasure.author.clone(), erasure.attribution.clone());
+        let commit = Commit {
+            commit_ts: through.next(Timestamp::ZERO),
+            author,
+            attribution,
+            changes,
+            more: false,
+        };
+        commits.extend(Some(commit).filter(|it| !it.changes.is_empty()));
+        next.erasure = number;
+    }
+    let through = version.whole_before();
+    let token = Token { snapshot: through, query: query_hash(query), position: &next.encode() };
+    Ok(ChangePage {
+        snapshot: log.through,
+        through,
+        commits,
+        continuation: token.encode(state.origin),
+    })
+}
+
+/// Gives the version that follows them, too.
+fn read_commits(
+    log: Log<'_>,
+    query: &ChangeQuery,
+    first: VersionId,
+) -> Read<(Vec<Commit>, VersionId)> {
     let mut commits: Vec<Commit> = Vec::new();
     let (mut versions, mut bytes, mut last_ts) = (0, 0, first.commit_ts);
     let mut next = VersionId::after(log.through).max(first);
@@ -56,9 +121,7 @@ pub fn page(log: Log<'_>, query: &ChangeQuery, first: VersionId) -> Read<ChangeP
         }
         Ok(true)
     })?;
-    let through = next.whole_before();
-    let token = Token { snapshot: through, query: query_hash(query), position: &next.to_bytes() };
-    Ok(ChangePage { snapshot: log.through, through, commits, continuation: token.encode(origin) })
+    Ok((commits, next))
 }
 
 fn commit(
@@ -73,7 +136,8 @@ fn commit(
         named => named,
     };
     let author = author.unwrap_or_else(|| state.own_author(commit_ts));
-    Ok(Commit { commit_ts, author, changes, more: false })
+    let attribution = state.attribution(commit_ts, log.access)?;
+    Ok(Commit { commit_ts, author, attribution, changes, more: false })
 }
 
 /// Losers have changed nothing, and so are left out.

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use esker_index::{Access, Read, Work};
-use esker_model::{COMMIT_NOTE_KEY, Clock, HistoryQuery, Revision, Timestamp, VersionId};
+use esker_model::{COMMIT_NOTE_KEY, Clock, HistoryQuery, Revision, Timestamp, Version, VersionId};
 
 use super::{
     Log,
@@ -109,6 +109,10 @@ pub struct LogWindow<'a> {
 }
 
 impl LogWindow<'_> {
+    fn revision(&self, version: &Version<'_>) -> Read<Revision> {
+        self.log.attributed(self.shape.revision(version)?, version.id.commit_ts)
+    }
+
     fn start(&self, listing: &Listing) -> VersionId {
         listing.first.id.max(VersionId::after(self.log.state.horizon))
     }
@@ -121,11 +125,11 @@ impl Timeline for LogWindow<'_> {
             && let Some(live) = self.log.visible(key, horizon)?
         {
             listing.examine(live.content_bytes())?;
-            listing.offer(Place::in_log(0, live.id), self.shape.revision(&live)?);
+            listing.offer(Place::in_log(0, live.id), self.revision(&live)?);
         }
         self.log.walk_key(key, self.start(listing), |version| {
             listing.examine(version.content_bytes())?;
-            Ok(listing.offer(Place::in_log(0, version.id), self.shape.revision(&version)?))
+            Ok(listing.offer(Place::in_log(0, version.id), self.revision(&version)?))
         })
     }
 
@@ -136,7 +140,8 @@ impl Timeline for LogWindow<'_> {
             for tombstone in self.log.range_tombstones_over(key, start.whole_before()) {
                 listing.offer(
                     Place::in_log(0, VersionId::first_of(tombstone.at)),
-                    Shape::marker(tombstone.at, tombstone.range),
+                    self.log
+                        .attributed(Shape::marker(tombstone.at, tombstone.range), tombstone.at)?,
                 );
             }
             return Ok(());
@@ -144,13 +149,18 @@ impl Timeline for LogWindow<'_> {
         let first = VersionId::first_of(start.whole_before().next(Timestamp::ZERO));
         self.log.walk_key(COMMIT_NOTE_KEY, first, |commit_note| {
             listing.examine(commit_note.content_bytes())?;
+            let attribution =
+                self.log.state.attribution(commit_note.id.commit_ts, listing.access)?;
             self.shape.for_each_revision(&commit_note, |subject, id, revision| {
                 let is_ours = match subject {
                     Subject::Key(theirs) => theirs == key,
                     Subject::Range => revision.range.iter().any(|range| range.contains(key)),
                 };
                 if is_ours {
-                    listing.offer(Place::in_log(0, id), revision);
+                    listing.offer(
+                        Place::in_log(0, id),
+                        Revision { attribution: attribution.clone(), ..revision },
+                    );
                 }
             })?;
             Ok(listing.next.is_none() && commit_note.id.commit_ts < listing.end.id.commit_ts)

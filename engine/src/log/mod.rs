@@ -5,13 +5,17 @@
 //! without its body: see [`ReadState::with_body`].
 
 pub mod changes;
+pub mod commits;
 pub mod diff;
 mod history;
 mod place;
 mod revision;
 
-use esker_index::{Access, Columns, HashedKey, RangeTombstone, Read, Source};
-use esker_model::{Timestamp, Version, VersionId};
+use esker_index::{Access, Columns, HashedKey, KeyMerge, RangeTombstone, Read, Run, Source};
+use esker_model::{
+    Annotation, COMMIT_NOTE_KEY, CommitNote, KeyRange, Revision, Timestamp, Version, VersionId,
+    interrupt,
+};
 
 pub use self::{
     history::{Listing, LogWindow, Timeline},
@@ -74,7 +78,41 @@ impl<'a> Log<'a> {
     /// The version that a snapshot of this log shows.
     pub fn visible(self, key: &'a [u8], snapshot: Timestamp) -> Read<Option<Version<'a>>> {
         let winner = self.state.winner(HashedKey::new(key), snapshot, Columns::All, self.access)?;
-        Ok(winner.filter(|winner| self.state.shows(winner, snapshot)))
+        let shown = winner.filter(|winner| self.state.shows(winner, snapshot));
+        Ok(shown.map(|version| self.state.with_declared_vectors(version)))
+    }
+
+    /// With who made its commit.
+    pub fn attributed(self, revision: Revision, commit_ts: Timestamp) -> Read<Revision> {
+        Ok(Revision { attribution: self.state.attribution(commit_ts, self.access)?, ..revision })
+    }
+
+    /// The keys in `range` that have any version at all, in order. For helper threads.
+    pub fn for_each_key(
+        self,
+        range: &KeyRange,
+        mut visit: impl FnMut(&[u8]) -> Read<()>,
+    ) -> Read<()> {
+        let (Self { state, access, .. }, mut in_deltas) = (self, Vec::new());
+        for delta in &state.deltas {
+            in_deltas.extend(delta.sorted_runs(access)?);
+        }
+        let runs = state
+            .sets
+            .iter()
+            .map(|set| &**set as &dyn Run)
+            .chain(in_deltas.iter().map(|it| it as &dyn Run));
+        let mut keys = KeyMerge::new(runs, range, false, access)?;
+        while let Some((key, _)) = keys.next_key()? {
+            interrupt::check()?;
+            let newest = state.winner(HashedKey::new(key), self.through, Columns::Body, access)?;
+            if key != COMMIT_NOTE_KEY
+                && newest.is_some_and(|it| !state.erasures.hides(key, it.id.commit_ts))
+            {
+                visit(key)?;
+            }
+        }
+        Ok(())
     }
 
     fn bounded(
@@ -82,8 +120,17 @@ impl<'a> Log<'a> {
         first: VersionId,
         mut visit: impl FnMut(Version<'a>) -> Read<bool>,
     ) -> impl FnMut(Version<'a>) -> Read<bool> {
-        move |version| {
-            Ok(version.id < first || (version.id.commit_ts <= self.through && visit(version)?))
+        move |mut version| {
+            let (erasures, commit_ts) = (&self.state.erasures, version.id.commit_ts);
+            if version.id < first || erasures.hides(&version.key, commit_ts) {
+                return Ok(true);
+            }
+            if erasures.is_pending() && version.key == COMMIT_NOTE_KEY {
+                let mut note = CommitNote::decode(version.note.as_deref())?;
+                note.losers.retain(|loser| !erasures.hides(&loser.key, commit_ts));
+                version.note = note.encode().map(Into::into);
+            }
+            Ok(commit_ts <= self.through && visit(self.state.with_declared_vectors(version))?)
         }
     }
 }

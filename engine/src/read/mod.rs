@@ -1,5 +1,6 @@
 //! Reads. Each runs at one snapshot, over one immutable state.
 
+mod erasures;
 pub mod page;
 mod partial;
 mod ranking;
@@ -12,6 +13,7 @@ mod token;
 mod walk;
 
 pub use self::{
+    erasures::{Erasure, Erasures, KeyForm},
     page::{PageEnd, PageWriter},
     refusals::{no_such_pin, too_old},
     run::{run, run_on_helper},

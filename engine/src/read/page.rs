@@ -90,6 +90,10 @@ pub fn query_hash(scan: &Scan) -> u64 {
             ],
         );
     }
-    vector.iter().for_each(|it| add(6, &[it.vector.as_bytes(), &[it.exact.into()]]));
+    if let Some(it) = vector {
+        add(6, &[it.vector.as_bytes(), &[it.exact.into()]]);
+        it.using.iter().for_each(|name| add(7, &[name.as_bytes()]));
+        it.sparse.iter().for_each(|it| add(8, &[it.indices.as_bytes(), it.values.as_bytes()]));
+    }
     hasher.digest()
 }

@@ -29,10 +29,12 @@ struct SetBody<'a> {
 struct Member<'a>(#[serde(borrow)] Cow<'a, str>);
 
 impl ReadState {
-    /// With its true body, if it is partial. A snapshot at or above the horizon must show it.
+    /// As a reader gets it: with its true body, if it is partial, and no dropped vector. A snapshot at or above the horizon must show it.
     #[inline]
     pub fn with_body<'a>(&self, version: Version<'a>, access: Access) -> Read<Version<'a>> {
-        let Some(note) = Note::if_partial(&version)? else { return Ok(version) };
+        let Some(note) = Note::if_partial(&version)? else {
+            return Ok(self.with_declared_vectors(version));
+        };
         let body =
             self.supports(&version, note, None, access)?.ok_or_else(|| broken(&version))?.body()?;
         Ok(Version { body: Some(body.into()), ..version })

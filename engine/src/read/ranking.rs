@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use esker_index::{Effort, Hit, Matches, Read, TextSearch};
 use esker_model::{
-    ErrorCode, FieldKind, Result, Schema, TextQuery, VectorQuery, VectorSpace, limits, vector,
+    ErrorCode, FieldReader, Result, TextQuery, VECTOR_NAME, VectorIndex, VectorKind, VectorQuery,
+    VectorSpace, bundle, limits, vector,
 };
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -15,28 +16,39 @@ const MIN_FUSION_DEPTH: usize = 100;
 
 pub struct Ranker<'a> {
     pub text: Option<TextSearch<'a>>,
-    pub vector: Option<(VectorSpace, &'a [f32], Effort)>,
+    pub vector: Option<(VectorIndex, Probe<'a>)>,
+}
+
+pub enum Probe<'a> {
+    Dense(VectorSpace, &'a [f32], Effort),
+    /// As a bundle has it.
+    Sparse(Vec<u8>),
 }
 
 impl<'a> Ranker<'a> {
     pub fn new(
-        schema: &Schema,
+        reader: &FieldReader,
         matches: &Matches<'a>,
         text: Option<&TextQuery>,
         vector: Option<&'a VectorQuery>,
     ) -> Read<Self> {
-        let vector = vector.map(|query| vector_side(schema, query)).transpose()?;
+        let vector = vector.map(|query| vector_side(reader, query)).transpose()?;
         let text = text.map(|query| {
             limits::check("bytes in a search's text", query.text.len(), limits::MAX_FILTER_BYTES)?;
-            let place = text_field(schema, query.field.as_deref())?;
-            TextSearch::new(matches, (place, &schema.fields[place]), &query.text, query.all_terms)
+            let field = reader.text_field(query.field.as_deref())?;
+            TextSearch::new(matches, field, &query.text, query.all_terms)
         });
         Ok(Self { text: text.transpose()?, vector })
     }
 
     pub fn best(&self, matches: &Matches<'a>, depth: usize) -> Read<Vec<Hit<'a>>> {
-        let nearest = |(space, query, effort), depth| matches.nearest(space, query, effort, depth);
-        match (&self.text, self.vector) {
+        let nearest = |(index, probe): &(VectorIndex, Probe<'_>), depth| match *probe {
+            Probe::Dense(space, query, effort) => {
+                matches.nearest((index, space), query, effort, depth)
+            }
+            Probe::Sparse(ref query) => matches.nearest_sparse(index.id, query, depth),
+        };
+        match (&self.text, &self.vector) {
             (Some(text), None) => text.best(matches, depth),
             (None, Some(vector)) => nearest(vector, depth),
             (Some(text), Some(vector)) => {
@@ -50,7 +62,8 @@ impl<'a> Ranker<'a> {
     /// Whether a deeper ranking at the same snapshot always starts with the shallower one.
     pub fn is_stable(&self) -> bool {
         match self.vector {
-            Some((_, _, effort)) => self.text.is_none() && matches!(effort, Effort::Exact),
+            Some((_, Probe::Dense(_, _, Effort::Approximate(_)))) => false,
+            Some(_) => self.text.is_none(),
             None => true,
         }
     }
@@ -68,43 +81,43 @@ fn fuse<'a>(rankings: [Vec<Hit<'a>>; 2]) -> Vec<Hit<'a>> {
 }
 
 fn vector_side<'a>(
-    schema: &Schema,
+    reader: &FieldReader,
     query: &'a VectorQuery,
-) -> Result<(VectorSpace, &'a [f32], Effort)> {
-    let space = schema.vector_space()?;
-    space.check_query(&vector::to_bytes(&query.vector))?;
+) -> Result<(VectorIndex, Probe<'a>)> {
+    let refuse = |why: String| Err(ErrorCode::InvalidArgument.with(why));
+    let index = match (query.using.as_deref(), reader.vectors()) {
+        (None, [only]) => only,
+        (name, _) => reader.vector(name.unwrap_or(VECTOR_NAME))?,
+    };
     let effort = query.effort.unwrap_or(VectorQuery::DEFAULT_EFFORT);
     if effort == 0 {
-        return Err(ErrorCode::InvalidArgument.with("a search needs an effort of at least 1"));
+        return refuse("a search needs an effort of at least 1".into());
     }
     limits::check("units of effort", effort as usize, limits::MAX_EFFORT)?;
-    let relative = effort as f32 / VectorQuery::DEFAULT_EFFORT as f32;
-    Ok((
-        space,
-        &query.vector,
-        if query.exact { Effort::Exact } else { Effort::Approximate(relative) },
-    ))
-}
-
-fn text_field(schema: &Schema, name: Option<&str>) -> Result<usize> {
-    let refuse = |why: String| Err(ErrorCode::InvalidArgument.with(why));
-    let is_text = |place: &usize| schema.fields[*place].kind == FieldKind::Text;
-    if let Some(name) = name {
-        let place = schema.find(name)?;
-        return if is_text(&place) {
-            Ok(place)
-        } else {
-            refuse(format!("field {name:?} is not text"))
-        };
-    }
-    match (0..schema.fields.len()).filter(is_text).collect::<Vec<_>>()[..] {
-        [only] => Ok(only),
-        [] => refuse("the collection declares no text field".into()),
-        ref several => {
-            let names: Vec<_> = several.iter().map(|&place| &*schema.fields[place].name).collect();
-            refuse(format!("the search must name its text field, one of {}", names.join(", ")))
+    let probe = match (index.kind, &query.sparse) {
+        (VectorKind::Dense(space), None) => {
+            space.check_query(&vector::to_bytes(&query.vector))?;
+            let relative = Effort::Approximate(effort as f32 / VectorQuery::DEFAULT_EFFORT as f32);
+            Probe::Dense(space, &query.vector, if query.exact { Effort::Exact } else { relative })
         }
-    }
+        (VectorKind::Sparse, Some(sparse)) => {
+            let pairs = sparse.to_bytes()?;
+            bundle::check_sparse(&pairs).map(|()| Probe::Sparse(pairs))?
+        }
+        (VectorKind::Sparse, None) => {
+            return refuse(format!(
+                "vector {:?} is sparse, so the query needs indices and values",
+                index.name
+            ));
+        }
+        (_, Some(_)) => {
+            return refuse(format!(
+                "vector {:?} is dense, so the query must be a list of numbers",
+                index.name
+            ));
+        }
+    };
+    Ok((index.clone(), probe))
 }
 
 type KeyMark = [u8; 6];

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use esker_index::{Access, Columns, Layer, Matches, Meter, Placed, Read, Work};
 use esker_model::{
-    Condition, ErrorCode, FacetCount, Facets, FieldKind, Filter, KeyRange, Result, Scan, Schema,
+    Column, Condition, ErrorCode, FacetCount, Facets, FieldReader, Filter, KeyRange, Result, Scan,
     Timestamp,
 };
 
@@ -24,9 +24,8 @@ pub fn with_matches<T>(
     read: impl FnOnce(Matches<'_>) -> Read<T>,
 ) -> Read<T> {
     access.allow(Work::FilterBytes(filter.map_or(0, |it| it.text.len())))?;
-    let condition =
-        filter.map(|filter| Condition::new(filter, state.reader.schema())).transpose()?;
-    let visible = state.visible.at(snapshot, state.chain(), &state.deltas, access)?;
+    let condition = filter.map(|filter| Condition::new(filter, &state.reader)).transpose()?;
+    let visible = state.visible_at(snapshot, access)?;
     let indexes: Vec<_> = state.deltas.iter().map(|delta| delta.indexes()).collect();
 
     let mut layers: Vec<Layer<'_>> = Vec::new();
@@ -60,7 +59,7 @@ pub fn with_matches<T>(
 /// One page of a scan that needs the indexes.
 pub struct Search<'s, 'a> {
     pub scan: &'a Scan,
-    pub schema: &'s Schema,
+    pub reader: &'s FieldReader,
     pub matches: Matches<'a>,
     /// Where the previous page got to.
     pub position: Option<&'s [u8]>,
@@ -72,10 +71,10 @@ impl<'a> Search<'_, 'a> {
     /// Gives the position that the page got to, if more follows, and the facets.
     pub fn run(mut self) -> Read<(Option<Vec<u8>>, Facets)> {
         let Scan { text, vector, sort, .. } = self.scan;
-        let ranker = Ranker::new(self.schema, &self.matches, text.as_ref(), vector.as_ref())?;
+        let ranker = Ranker::new(self.reader, &self.matches, text.as_ref(), vector.as_ref())?;
         let sort = sort
             .as_ref()
-            .map(|it| comparable(self.schema, &it.field).map(|field| (field, it.descending)));
+            .map(|it| comparable(self.reader, &it.field).map(|field| (field, it.descending)));
         let (sort, facets) = (sort.transpose()?, self.facets(&ranker)?);
         let position = match sort {
             None if !self.scan.is_ranked() => self.by_key()?,
@@ -94,20 +93,25 @@ impl<'a> Search<'_, 'a> {
         if let Some(text) = &ranker.text {
             text.narrow(&mut rows)?;
         }
-        if ranker.vector.is_some() {
+        if let Some((index, _)) = &ranker.vector {
             let mut with_vector = self.matches.clone();
-            with_vector.retain(&Condition::HasVector { holds: true })?;
+            with_vector.retain(&Condition::HasVector { index: index.id, holds: true })?;
             if ranker.text.is_some() { rows.include(&with_vector) } else { rows = with_vector }
         }
         let facet = |name: &String| {
-            let field = comparable(self.schema, name)?;
-            let count = |(value, count)| {
-                FacetCount::new(self.schema.fields[field].kind.decode(value), count)
+            let column = comparable(self.reader, name)?;
+            let count = |(form, count, one)| {
+                let value = match column.decode(form) {
+                    None => FieldReader::find_string(
+                        &rows.version(one, Columns::Body)?.body.unwrap_or_default(),
+                        form,
+                    ),
+                    whole => whole,
+                };
+                Ok(FacetCount::new(value.unwrap_or_default(), count))
             };
-            Ok((
-                name.clone(),
-                rows.facet(field, self.scan.facet_limit)?.into_iter().map(count).collect(),
-            ))
+            let counts = rows.facet(&column, self.scan.facet_limit)?.into_iter().map(count);
+            Ok((name.clone(), counts.collect::<Read<_>>()?))
         };
         self.scan.facets.iter().map(facet).collect()
     }
@@ -123,7 +127,7 @@ impl<'a> Search<'_, 'a> {
     /// A position is the length of the key, the key, and then, unless it is NULL, 0 and the value.
     fn by_field(
         &mut self,
-        (field, descending): (usize, bool),
+        (column, descending): (Column, bool),
         ranker: &Ranker<'a>,
     ) -> Read<Option<Vec<u8>>> {
         if let Some(text) = &ranker.text {
@@ -134,7 +138,7 @@ impl<'a> Search<'_, 'a> {
             let (key, value) = rest.split_at_checked(u16::from_le_bytes(*length).into())?;
             Some((value.get(1..), key))
         });
-        let rows = self.matches.first_by_field(field, descending, after, self.scan.limit + 1)?;
+        let rows = self.matches.first_by_field(&column, descending, after, self.scan.limit + 1)?;
         let last =
             self.fill(&rows, |row| ranker.text.as_ref().map(|text| text.score_of(row.document)))?;
         Ok(last.map(|Placed { key, value, .. }| {
@@ -146,7 +150,7 @@ impl<'a> Search<'_, 'a> {
     /// Every row with a vector is some distance from the query, so there a sort orders the page.
     fn by_score(
         &mut self,
-        sort: Option<(usize, bool)>,
+        sort: Option<(Column, bool)>,
         ranker: &Ranker<'a>,
     ) -> Read<Option<Vec<u8>>> {
         let mut given = self.position.map(Given::decode).unwrap_or_default();
@@ -155,9 +159,9 @@ impl<'a> Search<'_, 'a> {
         given.remove_from(&mut hits);
         let found = hits.len();
         hits.truncate(room);
-        if let Some((field, descending)) = sort {
+        if let Some((column, descending)) = &sort {
             self.matches.retain_hits(&hits)?;
-            let sorted = self.matches.first_by_field(field, descending, None, room)?;
+            let sorted = self.matches.first_by_field(column, *descending, None, room)?;
             let places: HashMap<_, usize> =
                 sorted.iter().map(|row| row.document).zip(0..).collect();
             hits.sort_unstable_by_key(|hit| places[&hit.document]);
@@ -187,11 +191,11 @@ impl<'a> Search<'_, 'a> {
     }
 }
 
-fn comparable(schema: &Schema, name: &str) -> Result<usize> {
-    let field = schema.find(name)?;
-    if schema.fields[field].kind == FieldKind::Text {
+fn comparable(reader: &FieldReader, name: &str) -> Result<Column> {
+    let column = reader.column(name)?;
+    if column.is_text() {
         let why = format!("field {name:?} is text, which cannot be sorted or counted by");
         return Err(ErrorCode::InvalidArgument.with(why));
     }
-    Ok(field)
+    Ok(column)
 }

@@ -5,8 +5,12 @@ use std::sync::Arc;
 use esker_index::{
     Access, Chain, Columns, ExtentSet, HashedKey, RangeTombstone, Read, Source, visibility,
 };
-use esker_model::{Author, CollectionId, FieldReader, KeyRange, Timestamp, Version};
-use esker_nrt::{Delta, VisibleCache};
+use esker_model::{
+    Attribution, AttributionRef, Author, CollectionId, FieldReader, KeyRange, Timestamp, Version,
+};
+use esker_nrt::{Delta, Visible, VisibleCache};
+
+use super::erasures::Erasures;
 
 /// Whose snapshots these are.
 #[derive(Clone, Copy)]
@@ -19,6 +23,7 @@ pub struct Origin {
 pub struct ReadState {
     pub origin: Origin,
     pub reader: Arc<FieldReader>,
+    pub erasures: Arc<Erasures>,
     pub horizon: Timestamp,
     /// Oldest first: those of the catalog, then the spilled ones.
     pub sets: Vec<Arc<ExtentSet>>,
@@ -43,12 +48,13 @@ impl ReadState {
     pub fn published_only(&self) -> Self {
         let (sets, deltas, visible) =
             (self.published_sets().to_vec(), Vec::new(), Default::default());
-        Self { sets, deltas, visible, reader: Arc::clone(&self.reader), ..*self }
+        let (reader, erasures) = (Arc::clone(&self.reader), Arc::clone(&self.erasures));
+        Self { sets, deltas, visible, reader, erasures, ..*self }
     }
 
-    /// As merges reckon them: their own files, with room for ordinals that take more bits.
+    /// As merges reckon them: their keys and indexes, with room for ordinals that take more bits.
     pub fn published_sizes(&self) -> Vec<u64> {
-        self.published_sets().iter().map(|set| set.own_file().length() * 9 / 8).collect()
+        self.published_sets().iter().map(|set| set.merged_bytes() * 9 / 8).collect()
     }
 
     /// The last commit that the sets cover.
@@ -71,13 +77,18 @@ impl ReadState {
             .collect()
     }
 
-    /// The latest author among those.
+    /// The latest author among those, and among the erasures that hide the version.
     pub fn last_range_deleter(&self, key: &[u8], commit_ts: Timestamp) -> Option<Author> {
+        let eraser =
+            self.erasures.hides(key, commit_ts).then(|| self.erasures.floor(key)).flatten();
         if !self.range_hides(key, commit_ts, Timestamp::MAX) {
-            return None;
+            return eraser;
         }
         let range_tombstones = self.range_tombstones_over(key, commit_ts).into_iter();
-        range_tombstones.map(|it| it.author.unwrap_or_else(|| self.own_author(it.at))).max()
+        range_tombstones
+            .map(|it| it.author.unwrap_or_else(|| self.own_author(it.at)))
+            .max()
+            .max(eraser)
     }
 
     /// Of a commit that names none.
@@ -90,6 +101,33 @@ impl ReadState {
     pub fn shows(&self, winner: &Version<'_>, snapshot: Timestamp) -> bool {
         let is_covered = || self.range_hides(&winner.key, winner.id.commit_ts, snapshot);
         visibility::is_visible(winner, snapshot, is_covered)
+            && !self.erasures.hides(&winner.key, winner.id.commit_ts)
+    }
+
+    /// The same for all versions at once.
+    pub fn visible_at(&self, snapshot: Timestamp, access: Access) -> Read<Arc<Visible>> {
+        self.visible.at(snapshot, (self.chain(), self.erasures.pending()), &self.deltas, access)
+    }
+
+    /// Without the vectors that have been dropped since.
+    #[inline]
+    pub fn with_declared_vectors<'a>(&self, version: Version<'a>) -> Version<'a> {
+        Version { vector: self.reader.shown(version.vector, version.id.commit_ts), ..version }
+    }
+
+    /// Of a commit that still has a version.
+    pub fn attribution(&self, commit_ts: Timestamp, access: Access) -> Read<Attribution> {
+        let decode = |bytes: &[u8]| AttributionRef::decode(bytes).into();
+        if let Some(delta) = self.deltas_up_to(commit_ts).last() {
+            return Ok(decode(&delta.attribution_of(commit_ts)));
+        }
+        let sets = self.chain().up_to(commit_ts).0.iter().rev();
+        for set in sets.take_while(|set| set.window().last >= commit_ts) {
+            if let found @ [_, ..] = set.attribution_of(commit_ts, access)? {
+                return Ok(decode(found));
+            }
+        }
+        Ok(Attribution::default())
     }
 
     /// The key's highest version at or below `snapshot`, visible or not.
@@ -104,7 +142,7 @@ impl ReadState {
         self.winner_below(self.deltas.len(), key, snapshot, columns, access)
     }
 
-    /// No delta may have a range tombstone at or below `snapshot`.
+    /// No delta may have a range tombstone at or below `snapshot`, and no erasure be pending.
     pub fn count(&self, range: &KeyRange, snapshot: Timestamp, access: Access) -> Read<u64> {
         let mut total = self.chain().count(range, snapshot, access)?;
         for (index, delta) in self.deltas_up_to(snapshot).enumerate() {

@@ -41,7 +41,7 @@ impl Walk<'_> {
 
     fn run_live(&self, range: &KeyRange, visit: Visit<'_>) -> Read<()> {
         let Self { state, snapshot, access, .. } = *self;
-        let visible = state.visible.at(snapshot, state.chain(), &state.deltas, access)?;
+        let visible = state.visible_at(snapshot, access)?;
         let mut runs: Vec<Box<dyn Run>> = Vec::new();
         for (set, halves) in state.sets.iter().zip(&visible.sets) {
             for (is_past, live) in

@@ -1,5 +1,9 @@
 //! The requests of a core that reach across collections, views and names.
 
+mod alter;
+mod branch;
+mod erase;
+mod erase_selection;
 mod names;
 mod past;
 mod reads;

@@ -10,7 +10,8 @@ use esker_model::{
 use crate::{
     catalog::not_found,
     host::{Edit, Edited, Placement},
-    shard::Shard,
+    shard::{REOPENING, Shard},
+    upkeep::Reach,
 };
 
 impl<E: Env> Shard<E> {
@@ -67,10 +68,20 @@ impl<E: Env> Shard<E> {
         let none =
             || ErrorCode::NotFound.with(format!("{name} has pointed to no other collection"));
         let id = to.or(alias.former.last().copied()).ok_or_else(none)?;
+        if alias.erasing_after.is_some() {
+            return Err(ErrorCode::NotReady.with(format!("an erasure of {name} is under way")));
+        }
+        let kinship = self.host.kinship.lock().await;
+        // They stay with the name, for a later restore.
+        let erasures = match alias.current {
+            Some(current) => self.host.read_erasures(&self.env, &name.alias(), current).await?,
+            None => Vec::new(),
+        };
         let frontier = {
             let target = self.open_named(&name.with_id(id), Duration::ZERO).await?;
             let writable = target.catalog().check_writable();
             writable.map_err(|it| ErrorCode::InvalidArgument.with(it.message()))?;
+            target.eraser().record(erasures, Reach::Nothing, self.env.uptime() + REOPENING).await?;
             (target.watch().frontier(), target.clock())
         };
         let repointed = async {
@@ -80,6 +91,7 @@ impl<E: Env> Shard<E> {
             self.host.alias(name)
         };
         let repointed = repointed.await;
+        drop(kinship);
         self.registry().declare().await;
         self.views().restart(&name.alias()).await;
         repointed

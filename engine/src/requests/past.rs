@@ -4,16 +4,21 @@ use std::{rc::Rc, time::Duration};
 
 use esker_io::Env;
 use esker_model::{
-    ChangePage, ChangeQuery, Consistency, DiffPage, DiffQuery, ErrorCode, HistoryPage,
-    HistoryQuery, HistorySource, Indexes, KeyRange, Moment, ReadOptions, Result, Timestamp,
-    VersionId, limits,
+    ChangePage, ChangeQuery, Condition, Consistency, DiffPage, DiffQuery, ErrorCode, HistoryPage,
+    HistoryQuery, HistorySource, Indexes, KeyRange, LogPage, LogQuery, Moment, ReadOptions, Result,
+    Timestamp, VersionId, limits,
 };
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
     collection::Collection,
     host::Placement,
-    log::{Cursor, LogWindow, Place, Timeline, changes, diff},
+    log::{
+        Cursor, LogWindow, Place, Timeline, changes,
+        changes::Next,
+        commits::{Lister, Rest},
+        diff,
+    },
     read::{Token, range_hash, too_old},
     shard::Shard,
     snapshot::Snapshot,
@@ -106,7 +111,8 @@ impl<E: Env> Past<'_, E> {
     pub async fn await_changes(&self, query: &ChangeQuery) -> Result<()> {
         if query.waits {
             let (collection, snapshot) = self.snapshot(&ReadOptions::default()).await?;
-            let seen = self.first_change(&collection, &snapshot, query).await?.whole_before();
+            let seen =
+                self.first_change(&collection, &snapshot, query).await?.version.whole_before();
             let env = self.shard.env();
             let limit = self.deadline.min(env.uptime() + LONGEST_POLL);
             env.until(limit, collection.watch().passes(seen)).await;
@@ -118,19 +124,50 @@ impl<E: Env> Past<'_, E> {
         limits::check_page(query.limit)?;
         query.range.check_limits()?;
         let (collection, snapshot) = self.snapshot(&ReadOptions::default()).await?;
-        let first = self.first_change(&collection, &snapshot, &query).await?;
+        let start = self.first_change(&collection, &snapshot, &query).await?;
+        let first = start.version;
         // What a hold has kept never grows, so there is nothing to wait for at its end.
         let held = collection.held_log(first.whole_before());
         let held = held.filter(|it| first.whole_before() < it.at() || !query.waits);
         let snapshot =
             held.filter(|_| first.whole_before() < snapshot.horizon()).unwrap_or(snapshot);
-        collection.read(move |access| changes::page(snapshot.log(access), &query, first)).await
+        collection.read(move |access| changes::page(snapshot.log(access), &query, start)).await
+    }
+
+    pub async fn log(&self, query: LogQuery) -> Result<LogPage> {
+        limits::check_page(query.limit)?;
+        let (collection, snapshot) = self.snapshot(&ReadOptions::default()).await?;
+        let hash = range_hash(if query.erasures { "erasures" } else { "log" }, &KeyRange::all());
+        let (at, rest) = match &query.continuation {
+            Some(token) => {
+                let token = decode(&collection, token)?;
+                (token.snapshot, token.position_as(hash, |it| postcard::from_bytes(it).ok())?)
+            }
+            None => {
+                let from = resolve(&collection, &query.from).await?.unwrap_or_default();
+                let to = resolve(&collection, &query.to)
+                    .await?
+                    .map_or(snapshot.at(), |to| to.min(snapshot.at()));
+                (snapshot.at(), Rest { from, to, erasures: usize::MAX })
+            }
+        };
+        let (origin, horizon, clock) = (snapshot.origin(), snapshot.horizon(), collection.clock());
+        let list = move |access| Lister { log: snapshot.log(access), clock }.page(rest, &query);
+        let (commits, rest) = collection.read(list).await?;
+        let token = |rest| {
+            let position = &postcard::to_stdvec(&rest).expect("a vector grows");
+            Token { snapshot: at, query: hash, position }.encode(origin)
+        };
+        Ok(LogPage { snapshot: at, horizon, commits, continuation: rest.map(token) })
     }
 
     pub async fn diff(&self, query: DiffQuery) -> Result<DiffPage> {
         limits::check_page(query.limit)?;
         query.range.check_limits()?;
-        let (hash, mut range) = (range_hash("diff", &query.range), query.range.clone());
+        let filter =
+            query.filter.as_ref().map(|it| format!("{:?}", (&it.text, it.parameters_json())));
+        let kind = format!("diff{}", filter.unwrap_or_default());
+        let (hash, mut range) = (range_hash(&kind, &query.range), query.range.clone());
         let moments = match &query.continuation {
             None => [query.from, query.to],
             Some(token) => {
@@ -153,8 +190,13 @@ impl<E: Env> Past<'_, E> {
             _ => snapshot,
         };
         let origin = snapshot.origin();
-        let find =
-            move |access| diff::differences(snapshot.log(access), [from, to], &range, query.limit);
+        let condition =
+            query.filter.map(|it| Condition::new(&it, &collection.fields())).transpose()?;
+        let find = move |access| {
+            let (log, condition) = (snapshot.log(access), condition.as_ref());
+            diff::Comparison { log, snapshots: [from, to], condition }
+                .differences(&range, query.limit)
+        };
         let (differences, has_more) = collection.read(find).await?;
         let continuation = differences.last().filter(|_| has_more).map(|last| {
             let position = &[&from.0.to_be_bytes()[..], &last.key].concat();
@@ -168,15 +210,15 @@ impl<E: Env> Past<'_, E> {
         collection: &Collection<E>,
         snapshot: &Snapshot,
         query: &ChangeQuery,
-    ) -> Result<VersionId> {
+    ) -> Result<Next> {
         let after = match (&query.continuation, &query.after) {
             (Some(token), _) => {
                 let token = decode(collection, token)?;
-                let next = token.position_as(changes::query_hash(query), VersionId::from_bytes)?;
+                let next = token.position_as(changes::query_hash(query), Next::decode)?;
                 return collection
                     .catalog()
                     .store
-                    .check_not_lost(next.commit_ts, None)
+                    .check_not_lost(next.version.commit_ts, None)
                     .map(|()| next);
             }
             (None, Some(Moment::Timestamp(at))) => {
@@ -185,9 +227,13 @@ impl<E: Env> Past<'_, E> {
             (None, Some(moment)) => {
                 self.shard.view_reader().resolve(collection, moment, self.deadline).await?
             }
-            (None, None) => return Ok(VersionId::after(snapshot.horizon())),
+            (None, None) => return Ok(VersionId::after(snapshot.horizon()).into()),
         };
-        collection.catalog().store.check_not_lost(after, None).map(|()| VersionId::after(after))
+        collection
+            .catalog()
+            .store
+            .check_not_lost(after, None)
+            .map(|()| VersionId::after(after).into())
     }
 
     /// Refuses a timestamp from while the name pointed elsewhere. An ordinary view has its source's.

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use esker_index::{Work, row};
 use esker_io::{Env, Lane};
 use esker_model::{
-    Action, Error, ErrorCode, Expiry, FieldReader, Op, Provenance, Result, Timestamp, Version,
-    VersionId, Write, WriteId, interrupt, limits,
+    Action, AttributionRef, Error, ErrorCode, Expiry, FieldReader, Op, Provenance, Result,
+    Timestamp, Version, VersionId, Write, WriteId, interrupt, limits,
 };
 use esker_nrt::Delta;
 use foldhash::HashMap;
@@ -25,6 +25,7 @@ pub struct Batch<'a> {
     /// `None` if it has nothing but an id.
     pub provenance: Option<&'a Provenance>,
     pub id: Option<&'a WriteId>,
+    pub attribution: AttributionRef<'a>,
     /// Keys, bodies and vectors.
     pub user_bytes: usize,
     /// The most that its rows take, if it is plain.
@@ -39,9 +40,9 @@ pub struct Batch<'a> {
 impl<'a> Batch<'a> {
     /// Its documents have yet to be checked.
     #[inline]
-    pub fn new(Write { ops, provenance }: Write<'a>) -> Result<Self> {
+    pub fn new(write @ Write { ops, provenance, .. }: Write<'a>) -> Result<Self> {
         limits::check("operations in a batch", ops.len(), limits::MAX_BATCH_OPS)?;
-        let mut batch = Self::empty(ops, provenance);
+        let mut batch = Self::empty(write);
         for (index, op) in ops.iter().enumerate() {
             op.check_limits().map_err(|error| match ops.len() {
                 1 => error,
@@ -50,6 +51,10 @@ impl<'a> Batch<'a> {
             batch.count(op);
         }
         if !batch.is_plain {
+            if ops.iter().any(Op::is_erasure) {
+                return Err(ErrorCode::InvalidArgument
+                    .with("an erasure must be a batch of its own, outside any load"));
+            }
             let ranges = ops.iter().filter(|op| !op.has_key()).count();
             limits::check(
                 "deletes by range or filter in a batch",
@@ -57,23 +62,24 @@ impl<'a> Batch<'a> {
                 limits::MAX_RANGE_DELETES,
             )?;
         }
-        batch.provenance.map_or(Ok(()), Provenance::check).map(|()| batch)
+        provenance.map_or(Ok(()), Provenance::check).map(|()| batch)
     }
 
     /// The rows of a view. Its source has checked the documents, and their keys may be longer.
-    pub fn projected(Write { ops, provenance }: Write<'a>) -> Self {
-        let mut batch = Self { is_projected: true, ..Self::empty(ops, provenance) };
+    pub fn projected(write @ Write { ops, .. }: Write<'a>) -> Self {
+        let mut batch = Self { is_projected: true, ..Self::empty(write) };
         ops.iter().for_each(|op| batch.count(op));
         batch
     }
 
     #[inline]
-    fn empty(ops: &'a [Op<'a>], provenance: Option<&'a Provenance>) -> Self {
+    fn empty(write @ Write { ops, provenance, .. }: Write<'a>) -> Self {
         let id = provenance.and_then(|it| it.id.as_ref());
         Self {
             ops,
             provenance: provenance.filter(|it| it.is_shared()),
             id,
+            attribution: write.attribution(),
             user_bytes: 0,
             row_bytes: 0,
             has_puts: false,
@@ -94,7 +100,7 @@ impl<'a> Batch<'a> {
     /// short cannot have too many terms.
     #[inline]
     pub fn try_check(&self, reader: &FieldReader) -> Result<bool> {
-        if !reader.schema().is_empty() && !Work::CheckedBytes(self.user_bytes).fits_core() {
+        if !reader.is_empty() && !Work::CheckedBytes(self.user_bytes).fits_core() {
             return Ok(false);
         }
         for (key, body, vector) in self.documents() {
@@ -118,7 +124,7 @@ impl<'a> Batch<'a> {
         for (key, body, vector) in self.documents() {
             let in_key = |error| in_key(key, error);
             turns.before_row(body.len() + vector.map_or(0, <[u8]>::len)).await;
-            if reader.schema().fields.is_empty() || Work::CheckedBytes(body.len()).fits_core() {
+            if reader.fields().is_empty() || Work::CheckedBytes(body.len()).fits_core() {
                 reader.check(body, vector).map_err(in_key)?;
                 continue;
             }

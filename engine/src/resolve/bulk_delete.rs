@@ -128,14 +128,12 @@ impl BulkDelete {
             rows.push_version(Version::tombstone(rows.next_id(), &row.key));
             return Ok(true);
         };
-        let Version { body, vector, .. } = matches.version(row.document, Columns::All)?;
+        let Version { body, vector, .. } =
+            self.stored.with_declared_vectors(matches.version(row.document, Columns::All)?);
         let body = body.expect("a match is a document");
-        for condition in &deletes.conditions[..*before] {
-            if condition.holds_for(&self.stored.reader, &body, vector.is_some())? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        Ok(deletes.conditions[..*before]
+            .iter()
+            .any(|it| it.holds_for(&self.stored.reader, &body, vector.as_deref())))
     }
 
     fn deletes(&self, ops: &[Op<'_>]) -> Result<Deletes> {
@@ -144,7 +142,7 @@ impl BulkDelete {
             match op.action {
                 Action::DeleteWhere { filter, parameters } => {
                     let filter = Filter::new(filter).bind_all(parameters)?;
-                    conditions.push(Condition::new(&filter, self.stored.reader.schema())?);
+                    conditions.push(Condition::new(&filter, &self.stored.reader)?);
                 }
                 Action::DeleteRange { end } => {
                     let range = KeyRange { start: op.key.to_vec(), end: end.map(Into::into) };

@@ -63,6 +63,8 @@ pub struct Draft {
     pub commit_note: CommitNote,
     /// How many documents its deletes by filter have matched, if it has any.
     pub matched: Option<u64>,
+    /// On a source clock, as it is stored: that of the first of its batches that has one.
+    pub attribution: Vec<u8>,
 }
 
 impl Draft {
@@ -133,6 +135,9 @@ impl Draft {
 
     /// Applies a later part of the same commit.
     pub fn extend(&mut self, later: Self) {
+        if self.attribution.is_empty() {
+            self.attribution = later.attribution;
+        }
         later.commit_note.deleted_ranges.into_iter().for_each(|range| self.delete_range(range));
         later.changes.into_iter().for_each(|(key, change)| self.put(&key, change));
     }

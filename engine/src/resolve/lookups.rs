@@ -7,7 +7,7 @@ use std::{
 };
 
 use esker_index::{Access, Columns, HashedKey, Read};
-use esker_model::{Action, Filter, KeyRange, Op, Result, Timestamp, limits};
+use esker_model::{Action, FieldReader, Filter, KeyRange, Op, Result, Timestamp, limits};
 
 use super::{
     partial::is_large_set,
@@ -31,6 +31,8 @@ type Matched = Vec<(Vec<u8>, Timestamp)>;
 
 pub struct Lookups {
     settled: Timestamp,
+    reader: Arc<FieldReader>,
+    erasures: usize,
     /// It leaves out large sets, of which a batch mostly needs only a part.
     pub in_sets: HashMap<Vec<u8>, Option<Prior>>,
     /// The snapshot at which the filters ran.
@@ -105,7 +107,17 @@ impl LookupPlan {
         let mut room = max_matches;
         let matched = filters.iter().map(|filter| matching(filter, state, matched_at, &mut room));
         let matched = matched.collect::<Read<_>>()?;
-        Ok(Lookups { settled: settled(state), in_sets, matched_at, matched, under_ranges, traces })
+        let (reader, erasures) = (Arc::clone(&state.reader), state.erasures.all().len());
+        Ok(Lookups {
+            settled: settled(state),
+            reader,
+            erasures,
+            in_sets,
+            matched_at,
+            matched,
+            under_ranges,
+            traces,
+        })
     }
 }
 
@@ -128,9 +140,12 @@ fn matching(
 }
 
 impl Lookups {
-    /// False if versions that they have not seen may have left the deltas.
+    /// False if versions that they have not seen may have left the deltas, or what they have seen
+    /// may have been erased or dropped.
     pub fn hold_for(&self, state: &ReadState) -> bool {
         settled(state) <= self.settled
+            && Arc::ptr_eq(&state.reader, &self.reader)
+            && state.erasures.all().len() == self.erasures
     }
 }
 

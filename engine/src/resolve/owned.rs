@@ -50,6 +50,7 @@ fn replace_parts<'b>(op: &Op<'_>, mut replace: impl FnMut(&[u8]) -> &'b [u8]) ->
             Action::Patch { patch, vector, expiry, must_exist }
         }
         Action::DeleteRange { end } => Action::DeleteRange { end: end.map(&mut replace) },
+        Action::Erase { end } => Action::Erase { end: end.map(&mut replace) },
         Action::DeleteWhere { filter, parameters } => Action::DeleteWhere {
             filter: str::from_utf8(replace(filter.as_bytes())).expect("it was text"),
             parameters: replace(parameters),

@@ -9,7 +9,7 @@ use std::{collections::BTreeMap, mem};
 use esker_index::{Access, Columns, HashedKey, Read, Work};
 use esker_model::{
     Action, Birth, Crdt, CrdtNote, CrdtOp, IndexedSet, Lives, Note, ObservedSet, Op, PARTIAL_BODY,
-    Partial, Result, Schema, Timestamp, Version, limits,
+    Partial, Result, Timestamp, Version, limits,
 };
 
 use super::{
@@ -57,7 +57,7 @@ impl PartFinder<'_> {
     ) -> Read<Parts> {
         let mut by_key = BTreeMap::<&[u8], Vec<CrdtOp>>::new();
         // A delete by filter may test the body of any key that its batch names.
-        let needs_bodies = indexes_members(self.state.reader.schema())
+        let needs_bodies = self.state.reader.reads_member("set")
             || ops.iter().any(|op| matches!(op.action, Action::DeleteWhere { .. }));
         for op in ops.iter().filter(|_| !needs_bodies) {
             let Action::Crdt { op: json, .. } = op.action else { continue };
@@ -182,10 +182,6 @@ fn first_after(base: &Version<'_>) -> Partial {
 }
 
 /// Then each version must give the index all members.
-fn indexes_members(schema: &Schema) -> bool {
-    schema.fields.iter().any(|field| field.name == "set")
-}
-
 fn one_life(note: &Note) -> Option<Birth> {
     if let Lives::One { birth, .. } = note.lives.as_deref()? { Some(birth.clone()) } else { None }
 }

@@ -81,6 +81,12 @@ impl Prior {
         let bytes = if with_body { version.content_bytes() } else { note_bytes };
         access.allow(Work::ResolvedRows { count: 1, bytes })?;
         let mut change = Change::of(version, with_body)?;
+        if with_body {
+            change.vector = state
+                .reader
+                .shown(change.vector.map(Into::into), version.id.commit_ts)
+                .map(Into::into);
+        }
         if change.note.author.is_none() {
             change.note.author = state.chain().author_of_load(version.id, access)?;
         }

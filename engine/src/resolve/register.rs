@@ -30,6 +30,8 @@ pub struct Register {
     /// Whether its one life was stored without a birth, and so may hold earlier ones.
     is_undated: bool,
     has_version: bool,
+    /// The clock of the key's last erasure.
+    erased: Option<Timestamp>,
 }
 
 /// What became of a copied operation.
@@ -52,6 +54,20 @@ pub struct Joining<'a> {
 impl Register {
     /// Deletes with clocks up to `reaped` may have been forgotten.
     pub fn of(state: &ReadState, key: &[u8], prior: Option<Prior>, reaped: Timestamp) -> Self {
+        let (stored, eraser) =
+            (Self::as_stored(state, key, prior, reaped), state.erasures.floor(key));
+        Self {
+            erased: eraser.as_ref().map(|it| it.clock),
+            floor: stored.floor.max(eraser),
+            ..stored
+        }
+    }
+
+    pub fn erased(&self) -> Option<Timestamp> {
+        self.erased
+    }
+
+    fn as_stored(state: &ReadState, key: &[u8], prior: Option<Prior>, reaped: Timestamp) -> Self {
         let Some(prior) = prior else {
             let floor = state.last_range_deleter(key, Timestamp::ZERO);
             return Self { floor, forgotten: reaped, ..Self::default() };
@@ -79,7 +95,15 @@ impl Register {
                 (vec![Life { birth: Birth { by: rank, after: None }, state, expiry }], reaped)
             }
         };
-        Self { floor: since, document: None, lives, forgotten, is_undated, has_version: true }
+        Self {
+            floor: since,
+            document: None,
+            lives,
+            forgotten,
+            is_undated,
+            has_version: true,
+            erased: None,
+        }
     }
 
     /// Whether it holds a document or a CRDT, be that expired.

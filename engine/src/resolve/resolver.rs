@@ -8,7 +8,7 @@ use std::{borrow::Cow, collections::BTreeSet, ops::Deref};
 use esker_index::{Access, HashedKey, Read, Stop, Work};
 use esker_model::{
     Action, Author, COMMIT_NOTE_KEY, Condition, CrdtOp, ErrorCode, Filter, KeyRange, Note, Op,
-    Timestamp, VersionId, limits, merge_patch,
+    Timestamp, VersionId, bundle, limits, merge_patch,
 };
 use esker_nrt::Delta;
 
@@ -204,10 +204,11 @@ impl<'a> Pass<'a> {
         };
         let body = merge_patch(old.body.as_deref(), patch)?;
         limits::check("bytes in a body", body.len(), limits::MAX_BODY_BYTES)?;
-        self.state.reader.check(&body, op.vector())?;
+        op.vector().map_or(Ok(()), |vectors| self.state.reader.check_vectors(vectors, true))?;
+        self.state.reader.check(&body, None)?;
         Ok(Change {
             body: Some(body),
-            vector: op.vector().map(Into::into).or(old.vector),
+            vector: bundle::patch(old.vector, op.vector()),
             expires_at: op.expiry().resolve(self.commit_ts).unwrap_or(old.expires_at),
             note: Note::default(),
         })
@@ -235,7 +236,7 @@ impl<'a> Pass<'a> {
     fn delete_where(&mut self, filter: &Filter, index: usize, ops: &[Op<'_>]) -> Read<()> {
         let Lookups { matched, matched_at, .. } = self.looked_up.ok_or(Stop::NeedsHelper)?;
         let (state, reader) = (self.state, &self.resolver.state.reader);
-        let condition = Condition::new(filter, reader.schema())?;
+        let condition = Condition::new(filter, reader)?;
         let (matched, mut changed) = match matched {
             Some(matched) => (&matched[index][..], self.logged_after(*matched_at)?),
             None if self.access == Access::Core => return Err(Stop::NeedsHelper),
@@ -257,7 +258,7 @@ impl<'a> Pass<'a> {
         for key in &changed {
             if let Some(Prior { change, .. }) = self.prior(key, true)?
                 && let Some(body) = change.body.as_deref().filter(|_| self.shows(&change))
-                && condition.holds_for(reader, body, change.vector.is_some())?
+                && condition.holds_for(reader, body, change.vector.as_deref())
             {
                 doomed.push(key);
             }

@@ -3,7 +3,10 @@
 use std::borrow::Cow;
 
 use esker_index::Work;
-use esker_model::{Action, Op, Schema, VectorSpace};
+use esker_model::{
+    Action, FieldReader, Op,
+    bundle::{self, Form, Part},
+};
 
 use crate::turns::Turns;
 
@@ -13,21 +16,21 @@ pub struct RoundedVectors(Vec<(usize, Vec<u8>)>);
 impl RoundedVectors {
     /// `None` if that would take long.
     #[inline]
-    pub fn try_of(ops: &[Op<'_>], schema: &Schema) -> Option<Self> {
-        let Some(space) = inexact(schema) else { return Some(Self(Vec::new())) };
+    pub fn try_of(ops: &[Op<'_>], reader: &FieldReader) -> Option<Self> {
+        if is_exact(reader) {
+            return Some(Self(Vec::new()));
+        }
         let bytes = ops.iter().filter_map(Op::vector).map(<[u8]>::len).sum();
         let rounded =
-            ops.iter().enumerate().filter_map(|(index, op)| Some((index, round(op, space)?)));
+            ops.iter().enumerate().filter_map(|(index, op)| Some((index, round(op, reader)?)));
         Work::CheckedBytes(bytes).fits_core().then(|| Self(rounded.collect()))
     }
 
-    pub async fn of(ops: &[Op<'_>], schema: &Schema) -> Self {
+    pub async fn of(ops: &[Op<'_>], reader: &FieldReader) -> Self {
         let (mut rounded, mut turns) = (Vec::new(), Turns::of_checking());
-        if let Some(space) = inexact(schema) {
-            for (index, op) in ops.iter().enumerate() {
-                turns.before_row(op.vector().map_or(0, <[u8]>::len)).await;
-                rounded.extend(round(op, space).map(|vector| (index, vector)));
-            }
+        for (index, op) in ops.iter().enumerate().take_while(|_| !is_exact(reader)) {
+            turns.before_row(op.vector().map_or(0, <[u8]>::len)).await;
+            rounded.extend(round(op, reader).map(|vector| (index, vector)));
         }
         Self(rounded)
     }
@@ -48,12 +51,17 @@ impl RoundedVectors {
 }
 
 #[inline]
-fn inexact(schema: &Schema) -> Option<VectorSpace> {
-    schema.vector.filter(|space| !space.precision.is_exact())
+fn is_exact(reader: &FieldReader) -> bool {
+    reader.dense_vectors().all(|(_, space)| space.precision.is_exact())
 }
 
-/// A vector that does not fit is left as it is, for the check of its document to refuse.
-fn round(op: &Op<'_>, space: VectorSpace) -> Option<Vec<u8>> {
-    let vector = op.vector().filter(|vector| space.check_vector(vector).is_ok())?;
-    Some(space.precision.round(vector))
+/// Vectors that do not fit are left as they are, for the check of their document to refuse.
+fn round(op: &Op<'_>, reader: &FieldReader) -> Option<Vec<u8>> {
+    let vectors = op.vector().filter(|vectors| reader.check_vectors(vectors, true).is_ok())?;
+    bundle::pack(bundle::parts(vectors).map(|part| match part.form {
+        Form::Dense(_) => {
+            Part::dense(part.name, reader.precision_of(part.name).round(&part.bytes).into())
+        }
+        _ => part,
+    }))
 }

@@ -6,6 +6,7 @@ mod agenda;
 mod hold;
 mod maintainers;
 mod slots;
+mod unnamed;
 
 use std::{rc::Rc, sync::Arc, time::Duration};
 
@@ -17,6 +18,7 @@ pub use self::{
     hold::Hold,
     maintainers::{Maintainers, Progress, Reached},
     slots::Slots,
+    unnamed::Unnamed,
 };
 use crate::{
     catalog::not_found,

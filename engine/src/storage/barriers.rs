@@ -11,9 +11,10 @@ use std::{
     sync::Arc,
 };
 
-use esker_model::{ErrorCode, Provenance, Result, Timestamp};
+use esker_index::Source;
+use esker_model::{ErrorCode, Provenance, Result, Timestamp, Write};
 
-use crate::{catalog::SetEntry, resolve::CopiedLoad};
+use crate::{catalog::SetEntry, read::ReadState, resolve::CopiedLoad};
 
 pub struct Bulk {
     /// Durable, and without a timestamp.
@@ -21,6 +22,9 @@ pub struct Bulk {
     /// The sets record what they supersede among the commits up to here.
     pub compared_through: Timestamp,
     pub provenance: Provenance,
+    pub who: String,
+    /// How many erasures it has heeded.
+    pub erasures: usize,
     /// If it is a copied commit, which those later commits may overrule.
     pub copy: Option<Arc<CopiedLoad>>,
     pub ends_import: bool,
@@ -30,6 +34,32 @@ pub struct Bulk {
     pub is_claimed: Cell<bool>,
     /// Of that flush.
     pub outcome: OnceCell<Result<()>>,
+}
+
+impl Bulk {
+    /// A commit of this collection that nothing has come between.
+    pub fn local(sets: Vec<SetEntry>, stored: &ReadState, write: Write<'_>) -> Self {
+        Self {
+            sets,
+            compared_through: stored
+                .published_sets()
+                .last()
+                .map_or(Timestamp::ZERO, |it| it.window().last),
+            provenance: write.provenance.cloned().unwrap_or_default(),
+            who: write.who.to_owned(),
+            erasures: stored.erasures.all().len(),
+            copy: None,
+            ends_import: false,
+            deleted: None,
+            is_claimed: false.into(),
+            outcome: OnceCell::new(),
+        }
+    }
+
+    /// The empty batch that raises its barrier.
+    pub fn write(&self) -> Write<'_> {
+        Write { ops: &[], provenance: Some(&self.provenance), who: &self.who }
+    }
 }
 
 pub struct Barriers {

@@ -8,23 +8,23 @@
 //! Each step replaces the [`ReadState`] whole, so a running read is not disturbed.
 
 use std::{
-    cell::{Cell, RefCell, RefMut},
+    cell::{Cell, Ref, RefCell, RefMut},
     collections::VecDeque,
     ops::Range,
-    rc::Rc,
+    rc::{Rc, Weak},
     sync::Arc,
 };
 
 use esker_index::{ExtentSet, MergePolicy, Source, Work};
 use esker_io::{Env, Lane, wal::Position};
-use esker_model::{Clock, FieldReader, Timestamp};
+use esker_model::{Clock, FieldReader, Modality, Timestamp};
 use esker_nrt::{Delta, DeltaWriter, VisibleCache};
 
 use super::{barriers::Barriers, holds::Holds};
 use crate::{
     catalog::{Catalog, Ledger},
     instance::Context,
-    read::{Origin, ReadState},
+    read::{Erasures, Origin, ReadState},
     resolve::SetCache,
 };
 
@@ -55,6 +55,10 @@ pub struct Layers<E> {
     checkpoints: RefCell<VecDeque<Checkpoint>>,
     shape: Cell<Shape>,
     merge_policy: Cell<MergePolicy>,
+    /// By modality, if the reader has it: a frontier from before it did.
+    indexed_since: [Cell<Option<Timestamp>>; 2],
+    /// Held by the long builds that began under this reader, and under earlier ones.
+    builds: RefCell<(Rc<()>, Vec<Weak<()>>)>,
     clock: Clock,
     pub barriers: Barriers,
     pub holds: Holds,
@@ -62,14 +66,19 @@ pub struct Layers<E> {
 }
 
 impl<E: Env> Layers<E> {
-    pub fn new(context: Rc<Context<E>>, sets: Vec<Arc<ExtentSet>>, catalog: &Catalog) -> Self {
+    pub fn new(
+        context: Rc<Context<E>>,
+        (sets, erasures): (Vec<Arc<ExtentSet>>, Arc<Erasures>),
+        catalog: &Catalog,
+    ) -> Self {
         let active = DeltaWriter::new(&context.memory);
         let state = ReadState {
             origin: Origin {
                 id: context.info.id,
                 epoch: if context.host.follows() { catalog.epoch } else { context.host.epoch() },
             },
-            reader: Arc::new(FieldReader::new(catalog.schema.clone())),
+            reader: catalog.reader(),
+            erasures,
             horizon: catalog.horizon,
             visible: VisibleCache::default(),
             published: sets.len(),
@@ -85,11 +94,13 @@ impl<E: Env> Layers<E> {
             active: active.into(),
             checkpoints: RefCell::default(),
             shape: Cell::default(),
+            indexed_since: Default::default(),
+            builds: RefCell::default(),
             clock: catalog.ledger.clock(),
             barriers: Barriers::default(),
             holds: Holds::default(),
         };
-        layers.change(|_| ());
+        layers.set_reader(layers.reader(), Timestamp::ZERO);
         layers.reshape();
         layers
     }
@@ -101,6 +112,46 @@ impl<E: Env> Layers<E> {
 
     pub fn reader(&self) -> Arc<FieldReader> {
         Arc::clone(&self.state.borrow().reader)
+    }
+
+    /// For a check that neither waits nor changes anything.
+    #[inline]
+    pub fn reader_ref(&self) -> Ref<'_, FieldReader> {
+        Ref::map(self.state.borrow(), |state| &*state.reader)
+    }
+
+    #[inline]
+    pub fn indexed_since(&self, modality: Modality) -> Option<Timestamp> {
+        self.indexed_since[modality as usize].get()
+    }
+
+    /// The catalog has another schema, or is coming to one. No commit up to `frontier` has a vector
+    /// that is new in it, and a new field is not read before those commits are flushed.
+    pub fn set_reader(&self, reader: Arc<FieldReader>, frontier: Timestamp) {
+        for modality in [Modality::Metadata, Modality::Semantic] {
+            self.indexed_since[modality as usize]
+                .update(|since| since.or(Some(frontier)).filter(|_| reader.has(modality)));
+        }
+        let (present, earlier) = &mut *self.builds.borrow_mut();
+        earlier.retain(|builds| builds.strong_count() > 0);
+        earlier.push(Rc::downgrade(&std::mem::take(present)));
+        self.change(|state| state.reader = reader);
+    }
+
+    /// For work that checks documents or builds sets, and may outlast the reader that it uses.
+    pub fn begin_build(&self) -> Rc<()> {
+        Rc::clone(&self.builds.borrow().0)
+    }
+
+    pub fn has_outdated_builds(&self) -> bool {
+        self.builds.borrow().1.iter().any(|builds| builds.strong_count() > 0)
+    }
+
+    /// The catalog has recorded more of them, or that they are done. A snapshot that only a hold has
+    /// kept is lost, since its files are not written anew.
+    pub fn set_erasures(&self, erasures: Arc<Erasures>) {
+        self.holds.clear();
+        self.change(|state| state.erasures = erasures);
     }
 
     #[inline]
@@ -305,7 +356,7 @@ impl<E: Env> Layers<E> {
         let state = self.state();
         let sizes = state.published_sizes();
         let room = |set: &Arc<ExtentSet>| {
-            set.least_rewrite_bytes() + self.context.scratch_bytes(set.own_file().length())
+            set.least_rewrite_bytes() + self.context.scratch_bytes(set.merged_bytes())
         };
         let largest = state.published_sets().iter().map(room).max();
         self.context.host.obligations.set_largest(self.context.info.id, largest.unwrap_or(0));

@@ -1,7 +1,7 @@
 //! The files that one instance of a collection has in use, and their local copies.
 
 use std::{
-    cell::RefCell,
+    cell::{OnceCell, RefCell},
     collections::{BTreeMap, BTreeSet},
     sync::{Arc, Weak},
 };
@@ -34,19 +34,34 @@ pub struct Holdings<E> {
     cache: Arc<Cache>,
     is_announced: bool,
     files: RefCell<BTreeMap<String, Holding>>,
+    /// As a catalog has them. A branch never borrows more than it began with.
+    lenders: OnceCell<BTreeMap<String, CollectionId>>,
 }
 
 impl<E: Env> Holdings<E> {
     pub fn new(env: &E, place: &Place<E>, cache: &Arc<Cache>, is_announced: bool) -> Self {
         let (env, place, cache) = (env.clone(), place.clone(), Arc::clone(cache));
-        Self { env, place, cache, is_announced, files: RefCell::default() }
+        Self {
+            env,
+            place,
+            cache,
+            is_announced,
+            files: RefCell::default(),
+            lenders: OnceCell::new(),
+        }
     }
 
     pub async fn map(&self, entry: &FileEntry) -> Result<MappedFile> {
         let original = {
             let mut files = self.files.borrow_mut();
             let holding = files.entry(entry.name.clone()).or_default();
-            let new = || Arc::new(StoredFile::new(&self.place, entry, Some(self.is_announced)));
+            let lender = self.lenders.get().and_then(|lenders| lenders.get(&entry.name));
+            let new = || {
+                Arc::new(
+                    StoredFile::new(&self.place, entry, Some(self.is_announced))
+                        .lent_by(&self.place, lender),
+                )
+            };
             let original = holding.original.upgrade().unwrap_or_else(new);
             holding.original = Arc::downgrade(&original);
             original
@@ -77,6 +92,7 @@ impl<E: Env> Holdings<E> {
 
     /// This instance has moved to `catalog`.
     pub fn note(&self, catalog: &Catalog) {
+        self.lenders.get_or_init(|| catalog.store.borrowed.clone());
         let mut files = self.files.borrow_mut();
         for entry in catalog.files() {
             let holding = files.entry(entry.name.clone()).or_default();
@@ -93,6 +109,23 @@ impl<E: Env> Holdings<E> {
 
     pub fn in_use(&self) -> Vec<String> {
         self.files.borrow().iter().filter(|it| it.1.is_in_use()).map(|it| it.0.clone()).collect()
+    }
+
+    pub fn unpublished(&self) -> Vec<String> {
+        self.files.borrow().iter().filter(|it| it.1.is_unpublished).map(|it| it.0.clone()).collect()
+    }
+
+    /// Removes the copies of the files that `current` no longer names, although reads may hold them.
+    pub async fn remove_retired(&self, current: &Catalog) -> Result<()> {
+        let is_retired =
+            |it: &Holding| it.named_by.is_some_and(|version| version < current.version);
+        let retired = Vec::from_iter(
+            self.files.borrow().iter().filter(|it| is_retired(it.1)).map(|it| it.0.clone()),
+        );
+        for name in retired {
+            self.cache.remove(&self.env, &copy_name(self.place.id, &name)).await?;
+        }
+        Ok(())
     }
 
     pub fn is_evicted(&self, name: &str) -> bool {

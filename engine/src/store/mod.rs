@@ -7,6 +7,8 @@
 //! collections/ID/catalog
 //! collections/ID/sets/EPOCH-SEQUENCE.set  a set's own file
 //! collections/ID/sets/EPOCH-SEQUENCE.rows a row file
+//! collections/ID/sets/...                 likewise index files, and the file of erasures
+//! collections/ID/borrowers/BRANCH         empty: that branch may need some of those files
 //! collections/ID/log/NUMBER               chunks and fences, without gaps
 //! readers/ID/READER                       the catalog versions that a reader holds
 //! ```
@@ -19,6 +21,7 @@ mod holdings;
 mod identity;
 mod layout;
 mod lease;
+mod lending;
 mod place;
 pub mod record;
 mod retire;
@@ -33,12 +36,13 @@ pub use self::{
     identity::Identity,
     layout::Layout,
     lease::check_release,
+    lending::{Readers, borrow, sweep},
     place::{Place, read_head, read_root},
     record::{Announcer, Versions},
     retire::retire,
     root_keeper::RootKeeper,
     sharing::{Handoff, Sharing},
-    stored_file::{StoredFile, is_stored, upload},
+    stored_file::{StoredFile, download_erasures, is_stored, upload},
     survey::Survey,
 };
 

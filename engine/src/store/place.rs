@@ -22,6 +22,9 @@ pub struct Place<E> {
     pub sets: Bucket<E>,
     pub log: Log<E>,
     pub readers: Bucket<E>,
+    pub borrowers: Bucket<E>,
+    env: E,
+    root: Remote,
 }
 
 impl<E: Env> Place<E> {
@@ -31,9 +34,17 @@ impl<E: Env> Place<E> {
             sets: home.child("sets"),
             log: Log::new(home.child("log"), id),
             readers: store.child(READERS).child(&id.to_string()).on(env),
+            borrowers: home.child("borrowers"),
+            env: env.clone(),
+            root: store.clone(),
             home,
             id,
         }
+    }
+
+    /// Of another collection in the same store.
+    pub fn of(&self, id: CollectionId) -> Self {
+        Self::new(&self.env, &self.root, id)
     }
 
     pub fn store(&self) -> Store<E> {

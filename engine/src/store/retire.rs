@@ -11,6 +11,13 @@ pub fn retire(previous: &Catalog, next: &mut Catalog) {
         Retired { objects: Objects::Set(entry.name.clone()), born, retired }
     });
     let unnamed: Vec<_> = unnamed.collect();
+    let is_retired = |name: &String| {
+        let mut retired = next.store.retired.iter().chain(&unnamed);
+        retired.any(|it| matches!(&it.objects, Objects::Set(it) if it == name))
+    };
+    let borrowed =
+        next.store.borrowed.iter().filter(|it| kept.contains(&**it.0) || is_retired(it.0));
+    next.store.borrowed = borrowed.map(|(name, &lender)| (name.clone(), lender)).collect();
     next.store.retired.extend(unnamed);
     let chunks = previous.store.first_chunk..next.store.first_chunk;
     if !chunks.is_empty() {

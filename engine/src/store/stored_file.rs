@@ -7,14 +7,15 @@ use std::{
 };
 
 use bytes::Bytes;
-use esker_index::{SealedFile, Window, copy_verified};
+use esker_index::{FORMAT, SealedFile, Window, copy_verified, unseal};
 use esker_io::{Bucket, Env, Lane, Original, Remote};
-use esker_model::{Error, ErrorCode, Result, envelope::Enveloped};
+use esker_model::{CollectionId, Error, ErrorCode, Result, envelope::Enveloped};
 
 use super::place::Place;
 use crate::{
     cas::Epochal,
     catalog::{Catalog, FileEntry},
+    read::Erasure,
 };
 
 /// Every mapping of its copy keeps this alive.
@@ -31,6 +32,11 @@ impl StoredFile {
     pub fn new(place: &Place<impl Env>, entry: &FileEntry, is_announced: Option<bool>) -> Self {
         let (home, sets) = (place.home.remote().clone(), place.sets.remote().clone());
         Self { home, sets, entry: entry.clone(), is_announced }
+    }
+
+    /// For a file of a branch, which may be stored under another collection.
+    pub fn lent_by(self, place: &Place<impl Env>, lender: Option<&CollectionId>) -> Self {
+        Self { sets: lender.map_or(self.sets, |&id| place.of(id).sets.remote().clone()), ..self }
     }
 
     /// Writes it to `out`, having checked every block. For helper threads.
@@ -78,6 +84,24 @@ impl Original for StoredFile {
         }
         Ok(bytes)
     }
+}
+
+/// Those that `catalog` has, in a store or in a backup.
+pub async fn download_erasures<E: Env>(
+    env: &E,
+    place: &Place<E>,
+    catalog: &Catalog,
+) -> Result<Vec<Erasure>> {
+    let Some(entry) = &catalog.erasures.file else { return Ok(Vec::new()) };
+    let file =
+        StoredFile::new(place, entry, None).lent_by(place, catalog.store.borrowed.get(&entry.name));
+    let (state, clock) = (catalog.erasures.clone(), catalog.ledger.clock());
+    let download = move || {
+        let mut bytes = Vec::new();
+        file.download(FORMAT, &mut bytes)?;
+        Ok(state.decode(unseal(&bytes), clock)?.all().to_vec())
+    };
+    env.offload(Lane::Bulk, download).await
 }
 
 /// Creates the object, having checked every block.

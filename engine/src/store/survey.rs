@@ -3,6 +3,8 @@
 //! The records are read after the catalog was written. A reader that they miss confirms its catalog
 //! after that, and so never relies on what this one has unnamed.
 
+use std::collections::BTreeSet;
+
 use esker_io::{Env, Listed};
 use esker_model::{ReaderInterval, Result};
 use futures_util::future::try_join3;
@@ -18,7 +20,7 @@ use crate::{
 };
 
 pub struct Survey<'a> {
-    catalog: &'a Catalog,
+    pub(super) catalog: &'a Catalog,
     pub unnamed: Vec<Listed>,
     /// The number and the length of each object.
     pub log: Vec<(u64, u64)>,
@@ -45,6 +47,12 @@ impl<'a> Survey<'a> {
         Ok(Self { catalog, unnamed, log, readers })
     }
 
+    /// Only enough to tell which files its readers hold.
+    pub(super) async fn of_readers(place: &Place<impl Env>, catalog: &'a Catalog) -> Result<Self> {
+        let readers = record::read_all(&place.readers).await?;
+        Ok(Self { catalog, unnamed: Vec::new(), log: Vec::new(), readers })
+    }
+
     pub fn holds_set(&self, reader: &ReaderInterval, name: &str) -> bool {
         self.holds(reader, |objects| matches!(objects, Objects::Set(it) if it == name))
     }
@@ -53,12 +61,14 @@ impl<'a> Survey<'a> {
         self.readers.iter().any(|reader| self.holds_set(reader, set))
     }
 
-    /// For the writer of `epoch`. `is_spared` says which unnamed sets may yet be named, or are in use.
-    pub async fn sweep(
+    /// For the writer of `epoch`. `is_spared` says which unnamed files may yet be named, or are in use.
+    /// Those that are `lent` stay for a branch, which deletes them in its turn.
+    pub(super) async fn sweep(
         &self,
         place: &Place<impl Env>,
         epoch: u64,
         is_spared: impl Fn(&str) -> bool,
+        lent: &BTreeSet<String>,
     ) -> Result<Swept> {
         let (mut dead_sets, mut kept_sets, mut retained_bytes) = (Vec::new(), Vec::new(), 0);
         for Listed { name, bytes } in &self.unnamed {
@@ -72,6 +82,7 @@ impl<'a> Survey<'a> {
                     kept_sets.push(name);
                 }
                 Some(_) if is_spared(name) => kept_sets.push(name),
+                Some(_) if lent.contains(name) => {}
                 Some(_) => dead_sets.push(name),
             }
         }
@@ -87,6 +98,9 @@ impl<'a> Survey<'a> {
         place.log.delete(dead_chunks.into_iter()).await?;
 
         let is_gone = |it: &&Retired| match &it.objects {
+            Objects::Set(name) if self.catalog.store.borrowed.contains_key(name) => {
+                !self.is_held(name) && !is_spared(name)
+            }
             Objects::Set(name) => !kept_sets.contains(&name),
             Objects::Chunks(run) => !kept_chunks.iter().any(|number| run.contains(number)),
         };

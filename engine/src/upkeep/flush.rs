@@ -148,7 +148,8 @@ impl<E: Env> Flusher<E> {
     ) -> Result<Vec<(SetEntry, Arc<ExtentSet>)>> {
         let open = async |entry: &SetEntry| -> Result<_> {
             let mut entry = entry.clone();
-            entry.commit_ts = Some(at);
+            (entry.commit_ts, entry.attribution) =
+                (Some(at), Some(bulk.write().attribution().into()));
             let set = self.catalog.files.open(&entry, Lane::Flush).await?;
             Ok((entry, set))
         };

@@ -14,8 +14,8 @@ use std::{
 };
 
 use esker_index::{
-    Chain, ExtentSet, Input, MergePolicy, Read, Recipe, RowPolicy, SealedFile, SetWriter, Source,
-    Sweep, on_helper,
+    Chain, ExtentSet, Garbage, Input, MergePolicy, Read, Recipe, RowPolicy, SealedFile, SetWriter,
+    Source, Sweep, on_helper,
 };
 use esker_io::{Env, Lane};
 use esker_model::{
@@ -27,8 +27,9 @@ use tokio::sync::Mutex;
 use super::retention::Retainer;
 use crate::{
     backoff::backoff,
-    catalog::{Catalog, FileEntry},
+    catalog::{Catalog, FileEntry, SetEntry},
     instance::{CatalogKeeper, Chore, Context, NewSet},
+    read::Erasures,
     storage::{Layers, Storage},
 };
 
@@ -117,12 +118,37 @@ impl<E: Env> Merger<E> {
         outcome
     }
 
-    /// A file stays listed until it is gone, so that nobody returns before that.
+    /// Writes anew each set that holds anything of the pending erasures, and just those of its row
+    /// files that do. It may use the room that is kept from puts.
+    pub async fn purge(&self, erasures: &Arc<Erasures>) -> Result<()> {
+        let (_turn, mut index) = (self.turn.lock().await, 0);
+        while let Some(set) = self.published().get(index).cloned() {
+            self.context.check_open()?;
+            let (erasures, own_bytes) = (Arc::clone(erasures), set.merged_bytes());
+            let find = move || on_helper(|_| Garbage::of_erasure(&set, &*erasures));
+            let mut is_kept = true;
+            if let Some(garbage) = self.context.env.offload(Lane::Merge, find).await? {
+                let mut recipe = self.context.recipe(self.layers.reader());
+                recipe.rows.max_moved_bytes = 0;
+                is_kept = self
+                    .merge(index..index + 1, (recipe, Some(garbage)), own_bytes)
+                    .await?
+                    .is_some();
+            }
+            index += usize::from(is_kept);
+        }
+        Ok(())
+    }
+
     pub async fn delete_released(&self) {
-        let next = || {
-            let replaced = self.replaced.borrow();
-            replaced.iter().find(|it| it.file.strong_count() == 0).map(|it| it.entry.clone())
-        };
+        self.delete_replaced(|file| file.strong_count() == 0).await;
+    }
+
+    /// A file stays listed until it is gone, so that nobody returns before that. A read that still
+    /// holds one goes on, since a mapping outlives its name.
+    pub async fn delete_replaced(&self, is_due: fn(&Weak<SealedFile>) -> bool) {
+        let next =
+            || self.replaced.borrow().iter().find(|it| is_due(&it.file)).map(|it| it.entry.clone());
         while let Some(entry) = next() {
             self.catalog.files.delete([&entry]).await;
             self.replaced.borrow_mut().retain(|replaced| replaced.entry != entry);
@@ -210,7 +236,7 @@ impl<E: Env> Merger<E> {
             }
             let mut recipe = self.context.recipe(self.layers.reader());
             recipe.rows.max_moved_bytes = space.merge_bytes - bytes;
-            self.merge(inputs, recipe, bytes).await?;
+            self.merge(inputs, (recipe, None), bytes).await?;
             (first, refusal) = (0, None);
         }
         Ok(refusal)
@@ -225,12 +251,18 @@ impl<E: Env> Merger<E> {
             self.context.check_open()?;
             let (sweep, began) = (self.sweep().await?, env.uptime());
             let sets = self.published();
-            if sets[index].window().first > sweep.horizon {
-                break;
+            let unused_bytes = sets[index].unused_bytes(&self.layers.reader());
+            if sets[index].window().first > sweep.horizon
+                && unused_bytes == 0
+                && !sets[index].is_cut()
+            {
+                index += 1;
+                continue;
             }
             let set_bytes = sets[index].stored_bytes();
             let survey = move |_| Ok(sweep.garbage(Chain(&sets), index, index)?.bytes);
-            let garbage_bytes = env.offload(Lane::Merge, move || on_helper(survey)).await?;
+            let garbage_bytes =
+                unused_bytes + env.offload(Lane::Merge, move || on_helper(survey)).await?;
             survey_time += env.uptime() - began;
 
             let mut step = Step::Next;
@@ -263,7 +295,7 @@ impl<E: Env> Merger<E> {
         let mut recipe = self.context.recipe(self.layers.reader());
         recipe.rows.max_dead_percent = recipe.rows.max_dead_percent.min(percent);
         recipe.rows.max_moved_bytes = room;
-        Ok(match self.merge(index..index + 1, recipe, own_bytes.max(1)).await? {
+        Ok(match self.merge(index..index + 1, (recipe, None), own_bytes.max(1)).await? {
             None => Step::Again,
             Some(new) if room >= old.stored_bytes() || new.dead_bytes() == 0 => Step::Next,
             Some(new) if new.stored_bytes() < old.stored_bytes() => Step::Again,
@@ -272,10 +304,11 @@ impl<E: Env> Merger<E> {
     }
 
     /// Gives what is left of the inputs. `own_bytes` is the room that it needs if it moves no row.
+    /// Given the `garbage` of its one input, it drops no other.
     async fn merge(
         &self,
         inputs: Range<usize>,
-        recipe: Recipe,
+        (recipe, garbage): (Recipe, Option<Garbage>),
         own_bytes: u64,
     ) -> Result<Option<Arc<ExtentSet>>> {
         let Context { env, host, cancelled, .. } = &*self.context;
@@ -284,10 +317,11 @@ impl<E: Env> Merger<E> {
         let is_wanted = move || {
             !cancelled.load(Relaxed) && !interrupt.as_ref().is_some_and(Interrupt::is_raised)
         };
-        let room = host.obligations.promise_to_merge(own_bytes);
+        let (room, _build) =
+            (host.obligations.promise_to_merge(own_bytes), self.layers.begin_build());
         let entries = self.catalog.current().sets[inputs.clone()].to_vec();
         let (sweep, sets) = (self.sweep().await?, self.published());
-        let plan = move |_| plan_merge(Chain(&sets), inputs, sweep, recipe);
+        let plan = move |_| plan_merge(Chain(&sets), inputs, (sweep, garbage), recipe);
         let writer = env.offload(Lane::Merge, move || on_helper(plan)).await?;
         room.grow_to(writer.moved_bytes());
         let new =
@@ -300,14 +334,18 @@ impl<E: Env> Merger<E> {
             self.catalog.files.delete(&mem::take(&mut created)).await;
         }
         let edit = |catalog: &mut Catalog| {
-            let start = catalog.sets.windows(entries.len()).position(|run| run == entries);
+            // An input may have gained an index file meanwhile.
+            let are_inputs = |run: &[SetEntry]| {
+                run.iter().map(|it| &it.file).eq(entries.iter().map(|it| &it.file))
+            };
+            let start = catalog.sets.windows(entries.len()).position(are_inputs);
             let start =
                 start.ok_or_else(|| ErrorCode::Unavailable.with("a merge lost an input"))?;
-            catalog.sets.splice(start..start + entries.len(), output.clone());
+            let inputs = start..start + entries.len();
             catalog.reaped = catalog.reaped.max(reaped);
-            Ok(start..start + entries.len())
+            Ok((inputs.clone(), Vec::from_iter(catalog.sets.splice(inputs, output.clone()))))
         };
-        let inputs = self.catalog.publish(&created, edit).await?;
+        let (inputs, entries) = self.catalog.publish(&created, edit).await?;
         let kept: BTreeSet<_> = output.iter().flat_map(|it| &it.rows).map(|it| &it.name).collect();
         for (entry, old) in entries.iter().zip(self.layers.merged(inputs, set.clone())) {
             let unnamed = entry.files().zip(old.files()).filter(|it| !kept.contains(&it.0.name));
@@ -333,11 +371,11 @@ impl<E: Env> Merger<E> {
 fn plan_merge(
     chain: Chain<'_>,
     inputs: Range<usize>,
-    sweep: Sweep,
+    (sweep, mut given): (Sweep, Option<Garbage>),
     recipe: Recipe,
 ) -> Read<SetWriter> {
     let input = |index: usize| {
-        let garbage = sweep.garbage(chain, index, inputs.start)?;
+        let garbage = given.take().map_or_else(|| sweep.garbage(chain, index, inputs.start), Ok)?;
         Ok(Input { source: chain.0[index].clone(), garbage })
     };
     let supersessions = chain.supersessions_from(inputs.clone(), &recipe.workspace)?;

@@ -45,7 +45,10 @@ impl Revisit {
         next_expiry: Timestamp,
         now: Timestamp,
     ) -> Timestamp {
-        if catalog.entries().any(SetEntry::is_outdated) {
+        if catalog.entries().any(SetEntry::is_outdated)
+            || catalog.schema_change.is_some()
+            || catalog.erasures.is_pending()
+        {
             return now;
         }
         let Retention::For(span) = catalog.retention else { return Timestamp::MAX };

@@ -76,7 +76,7 @@ impl<E: Env> Spiller<E> {
             return Ok(true);
         }
         let recipe = self.context.temporary_recipe(self.layers.reader());
-        let most_bytes = delta.most_set_bytes(recipe.reader.schema());
+        let most_bytes = delta.most_set_bytes(&recipe.reader);
         let (older, frozen) = (self.layers.state().sets.clone(), Arc::clone(&delta));
         let plan = move || frozen.plan_set(Chain(&older), recipe);
         let Some((file, set)) = host.spill.spill(env, most_bytes, plan).await? else {

@@ -10,7 +10,8 @@ use crate::{
     instance::{Attachment, CatalogKeeper, Chore},
     lock::lock,
     storage::Layers,
-    store::{Survey, Versions, clear_copies},
+    store,
+    store::{Readers, Survey, Versions, clear_copies},
 };
 
 /// How often the writer looks after its copies and its record.
@@ -47,7 +48,7 @@ impl<E: Env> Attachment<E> {
             let has_released = self.holdings.release(&catalog.current()).await;
             let has_news = self.is_sweep_due.get() || has_released;
             if has_news || env.uptime() >= retry_at {
-                let outcome = self.sweep(&catalog).await;
+                let outcome = self.sweep(&catalog, Readers::Heeded).await;
                 rest = if has_news { ROUND } else { LONGEST_REST.min(2 * rest) };
                 retry_at = if outcome == Ok(true) { Duration::MAX } else { env.uptime() + rest };
             }
@@ -55,11 +56,16 @@ impl<E: Env> Attachment<E> {
     }
 
     /// Deletes what is neither named nor held. False if something has to wait for a reader.
-    pub async fn sweep(&self, keeper: &CatalogKeeper<E>) -> Result<bool> {
+    pub async fn sweep(&self, keeper: &CatalogKeeper<E>, readers: Readers) -> Result<bool> {
         let mut announcer = self.announcer.lock().await;
         self.is_sweep_due.set(false);
         let (catalog, epoch) = (keeper.current(), self.context.host.epoch());
-        let (in_use, drawn) = (self.holdings.in_use(), self.handoff.last_sequence());
+        let in_use = if readers == Readers::Heeded {
+            self.holdings.in_use()
+        } else {
+            self.holdings.unpublished()
+        };
+        let drawn = self.handoff.last_sequence();
         let holds = Versions { oldest: self.holdings.oldest(&catalog), newest: catalog.version };
         let outcome = async {
             self.sharing.check_writer()?;
@@ -71,7 +77,7 @@ impl<E: Env> Attachment<E> {
                 in_use.iter().any(|it| it == name) || parse_file_name(name) > Some((epoch, drawn))
             };
             self.sharing.check_writer()?;
-            survey.sweep(&self.place, epoch, is_spared).await
+            store::sweep(survey, &self.place, (epoch, readers), is_spared).await
         };
         let outcome = outcome.await.inspect_err(|error| self.sharing.heed(error));
         if !self.is_swap_in_doubt.get() {
@@ -116,7 +122,7 @@ impl<E: Env> Attachment<E> {
             };
             if let Err(error) = keeper.update(mark).await {
                 tracing::warn!(collection = %context.info.name, %error, "closed without telling the store");
-            } else if self.sweep(keeper).await != Ok(true) {
+            } else if self.sweep(keeper, Readers::Heeded).await != Ok(true) {
                 lock(&self.sharing.unswept).insert(id);
             }
         } else if let Some(shipper) = context.shipper.get()

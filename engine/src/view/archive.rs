@@ -8,8 +8,8 @@ use std::ops::RangeInclusive;
 use esker_index::{Access, Read, visibility};
 use esker_io::Env;
 use esker_model::{
-    Author, Change, Consistency, Error, ErrorCode, KeyRange, ReadOptions, Result, Revision,
-    RevisionKind, Timestamp, Version, VersionId,
+    Attribution, Author, Change, Consistency, Error, ErrorCode, KeyRange, ReadOptions, Result,
+    Revision, RevisionKind, Timestamp, Version, VersionId,
 };
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +22,11 @@ use crate::{
 /// Comes before the number of any chapter but the first, and sorts above every id.
 const CHAPTER_MARK: [u8; 12] = [0xFF; 12];
 
-/// A row's body is this in postcard's format, and then the content.
+/// No header starts with it.
+const ATTRIBUTION_MARK: u8 = 0x7F;
+
+/// A row's body is this in postcard's format, and then the content. If its commit has an attribution,
+/// the mark and that come first.
 #[derive(Serialize, Deserialize)]
 struct Header {
     kind: RevisionKind,
@@ -70,12 +74,25 @@ pub fn row(
 }
 
 fn row_body(revision: Revision) -> Vec<u8> {
-    let Revision { kind, author, is_loser, hash, length, content, expires_at, range, .. } =
-        revision;
+    let Revision {
+        kind,
+        author,
+        attribution,
+        is_loser,
+        hash,
+        length,
+        content,
+        expires_at,
+        range,
+        ..
+    } = revision;
     let (digest, has_content) = (hash.map(u64::to_le_bytes).zip(length), content.is_some());
     let header = Header { kind, author, is_loser, digest, has_content, expires_at, range };
     let content = content.unwrap_or_default();
-    let body = Vec::with_capacity(32 + content.len());
+    let mut body = Vec::with_capacity(64 + content.len());
+    if attribution != Attribution::default() {
+        body = postcard::to_extend(&(ATTRIBUTION_MARK, attribution), body).expect("a vector grows");
+    }
     let mut body = postcard::to_extend(&header, body).expect("a vector grows");
     body.extend_from_slice(&content);
     body
@@ -110,13 +127,19 @@ impl Archive {
 
     /// `None` if the row has expired.
     pub fn revision(&self, row: &Version<'_>) -> Result<Option<Revision>> {
-        let body = postcard::take_from_bytes(row.body.as_deref().unwrap_or_default());
-        let (header, content) = body.map_err(|_| no_revision())?;
+        let (attribution, body) = match row.body.as_deref().unwrap_or_default() {
+            [ATTRIBUTION_MARK, rest @ ..] => {
+                postcard::take_from_bytes(rest).map_err(|_| no_revision())?
+            }
+            body => (Attribution::default(), body),
+        };
+        let (header, content) = postcard::take_from_bytes(body).map_err(|_| no_revision())?;
         let Header { kind, author, is_loser, digest, has_content, expires_at, range } = header;
         let revision = Revision {
             commit_ts: parse_key(&row.key)?.1.id.commit_ts,
             kind,
             author,
+            attribution,
             is_loser,
             hash: digest.map(|(hash, _)| u64::from_le_bytes(hash)),
             length: digest.map(|(_, length)| length),

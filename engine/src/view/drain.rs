@@ -62,7 +62,9 @@ impl<'a, E: Env> Drain<'a, E> {
                         return Ok(false);
                     }
                     piece.count(&version, access)?;
-                    projection.fill(&version, &mut |row| piece.rows.push((base, row)))?;
+                    projection.fill(snapshot.log(access), &version, &mut |row| {
+                        piece.rows.push((base, row))
+                    })?;
                     Ok(true)
                 })?;
                 Ok((piece, rest))

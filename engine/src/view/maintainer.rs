@@ -22,6 +22,7 @@ use crate::{
     backoff::backoff,
     catalog::{Generation, Registration, ViewPin, not_found},
     collection::{Collection, Watch},
+    read::KeyForm,
     shard::{Maintainers, Progress, Reached, Shard},
 };
 
@@ -174,6 +175,8 @@ impl<E: Env> Maintainer<E> {
             return Ok(Round::Rebuild(RebuildReason::BelowHorizon));
         }
 
+        view.follow_schema(&source).await?;
+        view.follow_erasures(&source, KeyForm::of(definition), deadline).await?;
         let output = Output::Rows(Arc::new(Selection::new(definition, source.fields())?));
         let mut drain = Drain::new(env, &source, output, Sink::new(env, &view, 0), objection);
         let drained = drain_into(&view, &mut drain, pin, through).await;

@@ -41,9 +41,13 @@ pub async fn mend<E: Env>(
                     return Ok(false);
                 }
                 piece.count(&version, ACCESS)?;
-                let mut repairs = Vec::new();
+                let (mut repairs, attribution) = (
+                    Vec::new(),
+                    source.log(ACCESS).state.attribution(version.id.commit_ts, ACCESS)?,
+                );
                 recording.shape.for_each_revision(&version, |subject, id, expected| {
                     let place = Place::in_log(recording.era, id);
+                    let expected = Revision { attribution: attribution.clone(), ..expected };
                     repairs.push(recorded.find(subject, place, ACCESS).map(|found| {
                         // Of several losers for one key the view has the last.
                         let is_right = |it: Revision| it.is_loser || agree(&it, &expected);

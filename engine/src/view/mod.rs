@@ -29,6 +29,7 @@ mod restoring;
 mod sink;
 
 pub use self::{
+    archive::{Archive, parse_key},
     registry::Registry,
     requests::Views,
     restoring::{Cutoff, SavedHistory},

@@ -103,7 +103,13 @@ impl Opening<'_> {
                 Some(last) if last.commit_ts >= own => self.cutover.at,
                 _ => own,
             };
-            piece.rows.push((at, self.row(&live.key, shape.state(&live, at)?)));
+            piece.rows.push((
+                at,
+                self.row(
+                    &live.key,
+                    self.source.log(ACCESS).attributed(shape.state(&live, at)?, own)?,
+                ),
+            ));
             Ok(true)
         })?;
         Ok((piece, Some(next)))

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use esker_index::{FIRST_BULK_POSITION, RangeTombstone, Read};
 use esker_model::{
-    COMMIT_NOTE_KEY, Change, Condition, ErrorCode, FieldKind, FieldReader, Result, Timestamp,
-    Version, VersionId, ViewDefinition,
+    COMMIT_NOTE_KEY, Change, Column, Condition, ErrorCode, FieldReader, Result, Revision, Schema,
+    Timestamp, Version, VersionId, ViewDefinition,
 };
 
 use super::{archive, rekey::rekey};
@@ -32,21 +32,28 @@ pub struct Recording {
 pub struct Selection {
     reader: Arc<FieldReader>,
     condition: Option<Condition>,
-    key: Option<(usize, FieldKind)>,
+    key: Option<Column>,
 }
 
 impl Projection {
     /// For a version that is live in the snapshot that the view is filled from.
-    pub fn fill(&self, version: &Version<'_>, emit: &mut impl FnMut(Change)) -> Result<()> {
+    pub fn fill(
+        &self,
+        log: Log<'_>,
+        version: &Version<'_>,
+        emit: &mut impl FnMut(Change),
+    ) -> Read<()> {
         match *self {
             Self::Ordinary(ref selection) => {
-                selection.keys(version)?.into_iter().for_each(|key| emit(Change::of(key, version)));
+                selection.keys(version).into_iter().for_each(|key| emit(Change::of(key, version)));
                 Ok(())
             }
             Self::History(Recording { era, shape, expires_at }) => {
-                shape.for_each_revision(version, |subject, id, revision| {
+                let attribution = log.state.attribution(version.id.commit_ts, log.access)?;
+                Ok(shape.for_each_revision(version, |subject, id, revision| {
+                    let revision = Revision { attribution: attribution.clone(), ..revision };
                     emit(archive::row(subject, Place::in_log(era, id), revision, expires_at));
-                })
+                })?)
             }
         }
     }
@@ -59,7 +66,7 @@ impl Projection {
         emit: &mut impl FnMut(Change),
     ) -> Read<bool> {
         let Self::Ordinary(selection) = self else {
-            self.fill(version, emit)?;
+            self.fill(log, version, emit)?;
             return Ok(true);
         };
         if version.key == COMMIT_NOTE_KEY {
@@ -72,7 +79,7 @@ impl Projection {
             ranges.map(Change::DeleteRange).for_each(emit);
             return Ok(true);
         }
-        let (keys, mut former) = (selection.keys(version)?, selection.former_keys(log, version)?);
+        let (keys, mut former) = (selection.keys(version), selection.former_keys(log, version)?);
         former.retain(|key| keys.binary_search(key).is_err());
         former.into_iter().for_each(|key| emit(Change::Delete { key }));
         if !keys.is_empty() {
@@ -85,35 +92,51 @@ impl Projection {
 
 impl Selection {
     pub fn new(definition: &ViewDefinition, reader: Arc<FieldReader>) -> Result<Self> {
-        let schema = reader.schema();
         let condition =
-            definition.bound_filter().map(|it| Condition::new(&it, schema)).transpose()?;
-        let field = definition.key.as_ref().map(|name| schema.find(name)).transpose()?;
-        let key = field.map(|index| (index, schema.fields[index].kind));
-        if let Some((_, FieldKind::Text)) = key {
+            definition.bound_filter().map(|it| Condition::new(&it, &reader)).transpose()?;
+        let key = definition.key.as_ref().map(|name| reader.schema().find(name)).transpose()?;
+        let key = key.map(|place| Column::from(&reader.schema().fields[place]));
+        if key.as_ref().is_some_and(Column::is_text) {
             return Err(ErrorCode::InvalidArgument
                 .with("a view cannot be keyed by a text field; declare it as a keyword"));
         }
         Ok(Self { reader, condition, key })
     }
 
-    /// Sorted. A list gives one for each of its values, and null gives none.
-    fn keys(&self, version: &Version<'_>) -> Result<Vec<Vec<u8>>> {
-        let (Some(body), mut keys) = (version.body.as_deref(), Vec::new()) else {
-            return Ok(Vec::new());
-        };
-        if let Some(condition) = &self.condition
-            && !condition.holds_for(&self.reader, body, version.vector.is_some())?
-        {
-            return Ok(keys);
+    /// Refuses a view that would have other rows under one schema than under the other.
+    pub fn check_unchanged(definition: &ViewDefinition, schemas: [&Schema; 2]) -> Result<()> {
+        let [old, new] =
+            schemas.map(|it| Self::new(definition, Arc::new(FieldReader::new(it.clone()))));
+        let (old, new) = (old?, new?);
+        match (old.condition, old.key) == (new.condition, new.key) {
+            true => Ok(()),
+            false => {
+                Err(ErrorCode::InvalidArgument.with("a field that it uses would get another type"))
+            }
         }
-        let Some((field, kind)) = self.key else { return Ok(vec![version.key.to_vec()]) };
-        self.reader.read(body, &mut |index, value| {
-            keys.extend((index == field).then(|| rekey(kind, value, &version.key)));
-        })?;
+    }
+
+    /// Sorted. A list gives one for each of its values, and null gives none.
+    fn keys(&self, version: &Version<'_>) -> Vec<Vec<u8>> {
+        let passes = |body: &&[u8]| {
+            self.condition
+                .as_ref()
+                .is_none_or(|it| it.holds_for(&self.reader, body, version.vector.as_deref()))
+        };
+        let (Some(body), mut keys) = (version.body.as_deref().filter(passes), Vec::new()) else {
+            return Vec::new();
+        };
+        let Some(Column { index, kind: Some(kind), .. }) = self.key else {
+            return vec![version.key.to_vec()];
+        };
+        self.reader.read(body, &mut |place, value| {
+            keys.extend(
+                (self.reader.fields()[place].id == index).then(|| rekey(kind, value, &version.key)),
+            );
+        });
         keys.sort();
         keys.dedup();
-        Ok(keys)
+        keys
     }
 
     /// Where the view may have the document that `version` replaces. The pin keeps that readable.
@@ -129,6 +152,6 @@ impl Selection {
                 Ok(false)
             })?;
         }
-        Ok(former.map(|former| self.keys(&former)).transpose()?.unwrap_or_default())
+        Ok(former.map(|former| self.keys(&former)).unwrap_or_default())
     }
 }

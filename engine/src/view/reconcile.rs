@@ -75,7 +75,7 @@ async fn attempt<E: Env>(
 fn ordinary(source: &Snapshot, view: &Snapshot, by: &Projection) -> Read<Reconciliation> {
     let (mut report, mut rows) = (Reconciliation::default(), Vec::new());
     source.walk(&KeyRange::all(), false, ACCESS, |version| {
-        by.fill(&version, &mut |row| rows.push(row))?;
+        by.fill(source.log(ACCESS), &version, &mut |row| rows.push(row))?;
         for expected in rows.drain(..) {
             let found = view.get(expected.as_op().key, ACCESS)?;
             tally(&mut report, found.map(|it| Change::of(it.key.to_vec(), &it) == expected));

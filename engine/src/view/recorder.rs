@@ -16,6 +16,7 @@ use super::{
 use crate::{
     catalog::{Checkpoint, Coverage, Cutover, Era, Lineage, Registration},
     collection::{Collection, Watch},
+    read::KeyForm,
     shard::Shard,
 };
 
@@ -87,6 +88,7 @@ impl<E: Env> Recorder<'_, E> {
         let frontier = source.rows(&ReadOptions::default(), self.deadline).await?.at();
         // So a takeover never leaves a view with a commit that its source has lost.
         source.ship().await?;
+        view.follow_erasures(source, KeyForm::History, self.deadline).await?;
 
         let readable = |at: Timestamp| source.catalog().store.last_readable(at.min(frontier));
         let cutover = era.cutover().map(|it| Cutover { base: readable(it.base), ..it });

@@ -1,11 +1,11 @@
 //! Registers views in the root, and their generations.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use esker_io::Env;
 use esker_model::{
-    CollectionId, CollectionName, CollectionOptions, Error, ErrorCode, FieldReader, RebuildReason,
-    Result, Retention, ViewDefinition, limits,
+    CollectionId, CollectionName, CollectionOptions, Error, ErrorCode, RebuildReason, Result,
+    Retention, ViewDefinition, limits,
 };
 
 use super::projection::Selection;
@@ -165,20 +165,22 @@ impl<E: Env> Registry<'_, E> {
     /// An empty generation that follows the collection of the catalog given.
     pub fn plan_on(
         &self,
-        Catalog { id: source, schema, retention, .. }: Catalog,
+        source: Catalog,
         definition: &ViewDefinition,
     ) -> Result<(Catalog, Generation)> {
         let mut options = CollectionOptions::default().retention(HISTORY_RETENTION);
         if !definition.history {
-            Selection::new(definition, Arc::new(FieldReader::new(schema.clone())))?;
-            options = options.retention(retention).source_clock(1);
-            (options.fields, options.vector) = (schema.fields, schema.vector);
+            Selection::check_unchanged(definition, [&source.schema, source.target_schema()])?;
+            options = options.retention(source.retention).source_clock(1);
         }
         let mut catalog = Catalog::new(new_id(self.env), self.host.epoch(), &options);
-        catalog.is_view = true;
+        (catalog.is_view, catalog.erasures.latest) = (true, source.erasures.latest);
+        if !definition.history {
+            catalog.schema = source.schema;
+        }
         let generation = Generation {
             id: catalog.id,
-            source,
+            source: source.id,
             stamp: stamp(definition),
             starts_at_horizon: definition.history,
         };

@@ -5,10 +5,10 @@ use std::{rc::Rc, time::Duration};
 use esker_io::Env;
 use esker_model::{
     CollectionId, CollectionInfo, CollectionName, ErrorCode, ReadOptions, RebuildReason,
-    Reconciliation, Result, Timestamp, ViewDefinition, ViewInfo, ViewStatus,
+    Reconciliation, Result, Schema, Timestamp, ViewDefinition, ViewInfo, ViewStatus,
 };
 
-use super::{reconcile, registry::not_a_view};
+use super::{projection::Selection, reconcile, registry::not_a_view};
 use crate::{
     catalog::{Checkpoint, Cutover, Generation, Registration, ViewPin},
     collection::Collection,
@@ -83,6 +83,21 @@ impl<E: Env> Views<'_, E> {
                     .await;
             }
         }
+    }
+
+    /// Refuses a schema under which a view of `source` would have other rows.
+    pub(crate) fn check_schema(&self, source: &Collection<E>, target: &Schema) -> Result<()> {
+        self.0.host().names.views_of(&source.info().name).into_iter().try_for_each(
+            |(name, view)| {
+                let checked = Selection::check_unchanged(
+                    &view.definition,
+                    [&source.catalog().schema, target],
+                );
+                checked.map_err(|it| {
+                    it.context(format_args!("view {name} is in the way, and must be dropped first"))
+                })
+            },
+        )
     }
 
     /// Starts the maintainers of the views of `source`, and has each of them run a round. A name that

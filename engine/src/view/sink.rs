@@ -68,7 +68,7 @@ impl<'a, E: Env> Sink<'a, E> {
     /// For rows of a history that do not move its checkpoint.
     pub async fn add(&mut self, piece: Piece) -> Result<()> {
         let ops: Vec<_> = piece.rows.iter().map(|(_, row)| row.as_op()).collect();
-        self.admit(Write { ops: &ops, provenance: None }).await
+        self.admit(Write::new(&ops, None)).await
     }
 
     /// Returns when all that was admitted is durable. A commit that is not whole is given up.
@@ -99,7 +99,7 @@ impl<'a, E: Env> Sink<'a, E> {
             return self.write(&rows.iter().map(Change::as_op).collect::<Vec<_>>(), whole).await;
         }
         let load = self.stage().await?;
-        self.view.loads().publish(load, self.provenance(whole), Duration::MAX).await?;
+        self.view.loads().publish(load, (self.provenance(whole), ""), Duration::MAX).await?;
         self.load = None;
         Ok(())
     }
@@ -121,7 +121,7 @@ impl<'a, E: Env> Sink<'a, E> {
     }
 
     async fn write(&mut self, ops: &[Op<'_>], last: VersionId) -> Result<()> {
-        self.admit(Write { ops, provenance: Some(&self.provenance(last)) }).await
+        self.admit(Write::new(ops, Some(&self.provenance(last)))).await
     }
 
     async fn admit(&mut self, batch: Write<'_>) -> Result<()> {

@@ -14,7 +14,7 @@ use esker_model::{
 
 use super::{
     committer::Committer,
-    exclusive::{Admitted, Exclusive},
+    exclusive::{Admitted, Exclusive, Reservation},
     judge::{Candidate, Effect, Halt, Judge},
     modalities::Modalities,
     room::{Room, Shortage},
@@ -45,7 +45,6 @@ pub struct Admission<E: Env> {
     judge: Rc<Judge<E>>,
     room: Rc<Room<E>>,
     exclusive: Exclusive<E>,
-    reader: Arc<FieldReader>,
 }
 
 impl<E: Env> Admission<E> {
@@ -59,7 +58,6 @@ impl<E: Env> Admission<E> {
         let judge = Rc::new(Judge::new(storage, committer));
         Rc::new(Self {
             exclusive: Exclusive::new(storage, (committer, modalities), &judge, &room),
-            reader: layers.reader(),
             committer: Rc::clone(committer),
             modalities: Rc::clone(modalities),
             context,
@@ -72,12 +70,12 @@ impl<E: Env> Admission<E> {
 
     #[inline]
     pub fn try_admit(&self, write: Write<'_>) -> Result<Option<Ticket>> {
-        let Some(rounded) = RoundedVectors::try_of(write.ops, self.reader.schema()) else {
+        let Some(rounded) = RoundedVectors::try_of(write.ops, &self.layers.reader_ref()) else {
             return Ok(None);
         };
         let ops = &rounded.put_into(write.ops);
         let batch = self.well_formed(Write { ops, ..write })?;
-        if !batch.try_check(&self.reader)? {
+        if !batch.try_check(&self.layers.reader_ref())? {
             return Ok(None);
         }
         self.context.check_open()?;
@@ -89,12 +87,27 @@ impl<E: Env> Admission<E> {
     }
 
     pub async fn admit(&self, write: Write<'_>, deadline: Duration) -> Result<Admitted<'_, E>> {
-        let rounded = RoundedVectors::of(write.ops, self.reader.schema()).await;
-        let ops = &rounded.put_into(write.ops);
-        let batch = self.well_formed(Write { ops, ..write })?;
-        let on_excess = |refusal| if batch.is_copy() { Ok(()) } else { Err(refusal) };
-        batch.check(&self.context.env, &self.reader, on_excess).await?;
-        self.persist(&batch, None, deadline).await
+        loop {
+            let reader = self.layers.reader();
+            let rounded = RoundedVectors::of(write.ops, &reader).await;
+            let ops = &rounded.put_into(write.ops);
+            let batch = self.well_formed(Write { ops, ..write })?;
+            let on_excess = |refusal| if batch.is_copy() { Ok(()) } else { Err(refusal) };
+            batch.check(&self.context.env, &reader, on_excess).await?;
+            if let Some(admitted) = self.persist(&batch, (Some(&reader), None), deadline).await? {
+                return Ok(admitted);
+            }
+        }
+    }
+
+    /// Keeps other writes out, and returns when the earlier ones are durable.
+    pub async fn reserve(
+        &self,
+        write: Write<'_>,
+        deadline: Duration,
+    ) -> Result<Reservation<'_, E>> {
+        let reservation = self.exclusive.reserve(&Batch::new(write)?, deadline).await?;
+        self.committer.settled().await.map(|()| reservation)
     }
 
     pub async fn admit_projected(&self, write: Write<'_>, deadline: Duration) -> Result<Ticket> {
@@ -103,9 +116,8 @@ impl<E: Env> Admission<E> {
 
     /// Admits the empty commit at which `bulk` is to appear, and raises its barrier.
     pub async fn admit_barrier(&self, bulk: &Rc<Bulk>, deadline: Duration) -> Result<Ticket> {
-        let write = Write { ops: &[], provenance: Some(&bulk.provenance) };
         // Its id counts only once the load is in the catalog.
-        let batch = Batch { id: None, ..Batch::new(write)? };
+        let batch = Batch { id: None, ..Batch::new(bulk.write())? };
         self.persist_unfiltered(&batch, Some(bulk), deadline).await
     }
 
@@ -167,35 +179,39 @@ impl<E: Env> Admission<E> {
         bulk: Option<&Rc<Bulk>>,
         deadline: Duration,
     ) -> Result<Ticket> {
-        match self.persist(batch, bulk, deadline).await? {
-            Admitted::Enqueued(ticket) => Ok(ticket),
-            Admitted::Oversized(_) => unreachable!("only filters make a batch oversized"),
+        match self.persist(batch, (None, bulk), deadline).await? {
+            Some(Admitted::Enqueued(ticket)) => Ok(ticket),
+            _ => unreachable!("it has no filter, and has been checked against no schema"),
         }
     }
 
+    /// `None` if the schema is no longer that of the `reader` which has checked the batch.
     async fn persist(
         &self,
         batch: &Batch<'_>,
-        bulk: Option<&Rc<Bulk>>,
+        (reader, bulk): (Option<&Arc<FieldReader>>, Option<&Rc<Bulk>>),
         deadline: Duration,
-    ) -> Result<Admitted<'_, E>> {
+    ) -> Result<Option<Admitted<'_, E>>> {
         let (env, _running) = (&self.context.env, self.context.enter()?);
         let (mut looked_up, mut late_efforts) = (None, 0);
         loop {
             self.context.check_open()?;
+            if reader.is_some_and(|it| !Arc::ptr_eq(it, &self.layers.reader())) {
+                return Ok(None);
+            }
             let outcome = match self.attempt(batch, looked_up.as_ref(), bulk) {
                 Err(Halt::TooLong) => Box::pin(self.exclusive.attempt(batch)).await,
                 outcome => outcome.map(Admitted::Enqueued),
             };
             let halt = match outcome {
-                Ok(admitted) => return Ok(admitted),
+                Ok(admitted) => return Ok(Some(admitted)),
                 Err(halt) => halt,
             };
             let is_late = env.uptime() >= deadline;
             late_efforts += usize::from(is_late);
             let cleared = match halt {
                 Halt::Settled(verdict) => {
-                    return Ok(Admitted::Enqueued(self.committer.settle(verdict)));
+                    return Ok(Some(Admitted::Enqueued(self.committer.settle(verdict))));
                 }
                 Halt::Failed(error) => return Err(error),
                 Halt::TooLong => unreachable!("an exclusive attempt takes as long as it needs"),

@@ -14,6 +14,7 @@ use std::{
     collections::VecDeque,
     mem,
     rc::Rc,
+    sync::Arc,
     time::Duration,
 };
 
@@ -22,11 +23,11 @@ use esker_io::{
     BLOCK_BYTES, Env, Signal,
     wal::{CommitRecord, Position, Segments, WalWriter},
 };
-use esker_model::{Clock, Provenance, Result, Timestamp, Version};
+use esker_model::{AttributionRef, Clock, Provenance, Result, Timestamp, Version};
 use esker_nrt::Pressure;
 
 use super::{
-    entry::Entry,
+    entry::{Entry, log_attribution},
     flag::Raised,
     flush_policy::FlushGauges,
     headroom::Headroom,
@@ -75,6 +76,8 @@ pub struct Committer<E: Env> {
     /// The receipts and rows of the batches that wait for the next write.
     group: RefCell<Vec<u8>>,
     coder: RefCell<GroupCoder>,
+    /// That of the last batch in the group, as it is stored.
+    attribution: RefCell<Vec<u8>>,
     /// Those receipts alone, and the ledger that they join once they are durable.
     receipts: RefCell<Vec<u8>>,
     /// Its answers are not kept up, since only admission asks for those.
@@ -88,6 +91,8 @@ pub struct Committer<E: Env> {
     last_write: Cell<Duration>,
     is_sealed: Cell<bool>,
     is_checkpoint_requested: Cell<bool>,
+    /// Until the WAL has left its tainted segments.
+    is_padding: Cell<bool>,
     /// While a batch is partly in the group.
     is_paused: Cell<bool>,
     work: Signal,
@@ -122,6 +127,8 @@ impl<E: Env> Committer<E> {
             last_write: now.into(),
             is_sealed: wal.as_ref().is_none_or(WalWriter::is_sealed).into(),
             is_checkpoint_requested: false.into(),
+            attribution: RefCell::default(),
+            is_padding: false.into(),
             is_paused: false.into(),
             work: Signal::default(),
         });
@@ -213,6 +220,27 @@ impl<E: Env> Committer<E> {
         self.work.notify();
     }
 
+    /// Asks for the WAL to go on past its tainted segments, and for a checkpoint after that.
+    pub fn leave_tainted(&self) {
+        self.is_padding.set(true);
+        self.work.notify();
+    }
+
+    /// Returns when all that has been admitted is durable.
+    pub async fn settled(&self) -> Result<()> {
+        self.settle(Verdict::Repeats(self.clock())).wait().await.map(drop)
+    }
+
+    /// The latest clock among the authors of all that has been admitted.
+    pub fn author_clock(&self) -> Timestamp {
+        self.ledger().author_clock().max(self.clock())
+    }
+
+    /// On a source clock, the commits that have not closed.
+    pub fn waiting_drafts(&self) -> Vec<Arc<Draft>> {
+        self.sequencer().waiting.drafts()
+    }
+
     pub fn tick(&self) {
         if self.context.has_ended() || self.is_seal_due() || self.is_checkpoint_due() {
             self.work.notify();
@@ -256,16 +284,23 @@ impl<E: Env> Committer<E> {
         versions: impl Iterator<Item = Version<'v>>,
     ) -> Ticket {
         batch.prefetch_in(self.layers.active().delta());
-        self.begin(entry);
+        self.begin(entry, batch);
         versions.for_each(|version| self.add(entry, &version));
         self.finish(entry, batch)
     }
 
     /// The first step of [`enqueue`](Self::enqueue). Only a pause allows a wait between the steps.
     #[inline]
-    pub(super) fn begin(&self, Entry { receipt, answer, .. }: &Entry<'_>) {
+    pub(super) fn begin(&self, Entry { receipt, answer, .. }: &Entry<'_>, batch: &Batch<'_>) {
         let (sequencer, group) = (&mut *self.sequencer.borrow_mut(), &mut *self.group.borrow_mut());
         self.admitted.update(|admitted| admitted + 1);
+        let logged = &mut *self.attribution.borrow_mut();
+        if AttributionRef::decode(logged) != batch.attribution {
+            logged.clear();
+            batch.attribution.append_to(logged);
+            log_attribution(logged, group);
+        }
+        self.layers.active().attribute(batch.attribution);
         if let Some(receipt) = receipt {
             let start = group.len();
             receipt.encode(group);
@@ -285,7 +320,12 @@ impl<E: Env> Committer<E> {
             Some(receipt) if self.layers.clock() == Clock::Source => {
                 row::encode(version, group);
                 let waiting = &mut self.sequencer.borrow_mut().waiting;
-                let parked = waiting.park(version, receipt.partition, self.position.get());
+                let logged = self.attribution.borrow();
+                let parked = waiting.park(
+                    version,
+                    (receipt.partition, AttributionRef::decode(&logged)),
+                    self.position.get(),
+                );
                 parked.expect("its note was encoded just now");
             }
             _ => {
@@ -358,8 +398,12 @@ impl<E: Env> Committer<E> {
         let mut payload = Vec::new();
         loop {
             let has_group = || self.admitted.get() > self.progress.durable();
-            let has_chore =
-                || self.context.has_ended() || self.is_seal_due() || self.is_checkpoint_due();
+            let has_chore = || {
+                self.context.has_ended()
+                    || self.is_seal_due()
+                    || self.is_checkpoint_due()
+                    || self.is_padding.get()
+            };
             self.work.wait_until(|| !self.is_paused.get() && (has_group() || has_chore())).await;
 
             let through = self.admitted.get();
@@ -375,6 +419,8 @@ impl<E: Env> Committer<E> {
                 self.end_window();
                 self.hand_over();
                 Ok(())
+            } else if self.is_padding.get() {
+                if wal.is_in_tainted() { wal.pad().await } else { Ok(()) }
             } else {
                 (payload, *self.group.borrow_mut()) = (Vec::new(), Vec::new());
                 wal.seal().await
@@ -385,6 +431,11 @@ impl<E: Env> Committer<E> {
             }
             self.position.set(wal.end());
             self.is_sealed.set(wal.is_sealed());
+            if self.is_padding.get() && !wal.is_in_tainted() {
+                self.is_padding.set(false);
+                self.open_window();
+                self.is_checkpoint_requested.set(true);
+            }
         }
     }
 
@@ -393,10 +444,11 @@ impl<E: Env> Committer<E> {
         payload.clear();
         mem::swap(payload, &mut self.group.borrow_mut());
         self.coder.take();
+        self.attribution.borrow_mut().clear();
         let (admitted, receipts) = (self.admitted.get(), self.receipts.take());
         let record = CommitRecord { frontier: self.clock(), server_time: env.wall_clock() };
         self.sequencer.borrow_mut().note_time(record.server_time);
-        self.window.update(|it| it.or(Some(OpenWindow { began: env.uptime(), wal_bytes: 0 })));
+        self.open_window();
         if self.is_checkpoint_due() {
             self.end_window();
         }
@@ -427,6 +479,11 @@ impl<E: Env> Committer<E> {
         payload.shrink_to(MAX_GROUP_BYTES);
         self.headroom.keep();
         Ok(())
+    }
+
+    fn open_window(&self) {
+        let began = self.context.env.uptime();
+        self.window.update(|it| it.or(Some(OpenWindow { began, wal_bytes: 0 })));
     }
 
     /// Between groups.

@@ -8,7 +8,7 @@ use std::{cell::Cell, rc::Rc, sync::Arc, time::Duration};
 use esker_index::{Access, Read, on_helper, row};
 use esker_io::{Env, Lane, Signal};
 use esker_model::{
-    Author, Clock, ErrorCode, Result, Timestamp, Version, VersionId, Write, interrupt,
+    AttributionRef, Author, Clock, ErrorCode, Result, Timestamp, Version, VersionId, interrupt,
 };
 use esker_nrt::{Delta, DeltaWriter};
 
@@ -19,7 +19,7 @@ use super::{
     judge::{Candidate, Effect, Halt, Judge},
     modalities::Modalities,
     room::{Room, Shortage},
-    ticket::{Ticket, Verdict},
+    ticket::Ticket,
 };
 use crate::{
     resolve::{Batch, LookupPlan, OwnedOps, RECEIPT_BYTES, Resolver},
@@ -40,12 +40,18 @@ pub enum Admitted<'a, E: Env> {
     Oversized(Oversized<'a, E>),
 }
 
-/// A batch that is to commit, and whose filters match too many keys for memory. Other writes are
-/// kept out until this is dropped.
-pub struct Oversized<'a, E: Env> {
+/// Other writes are kept out until this is dropped.
+pub struct Reservation<'a, E: Env> {
     exclusive: &'a Exclusive<E>,
     _taken: Raised<'a>,
+    _build: Rc<()>,
+    /// Of the commit that its holder may make.
     pub commit_ts: Timestamp,
+}
+
+/// A batch that is to commit, and whose filters match too many keys for memory.
+pub struct Oversized<'a, E: Env> {
+    pub reservation: Reservation<'a, E>,
     pub ops: Arc<OwnedOps>,
     pub has_puts: bool,
     /// The versions of the keys that its operations name, and how many of those its filters delete.
@@ -113,13 +119,39 @@ impl<E: Env> Exclusive<E> {
         }
     }
 
+    /// Waits until no other batch has it, and no bulk commit waits at its barrier.
+    pub async fn reserve(
+        &self,
+        batch: &Batch<'_>,
+        deadline: Duration,
+    ) -> Result<Reservation<'_, E>> {
+        let Storage { context, layers, .. } = &self.storage;
+        let is_open = || layers.barriers.open_through() == Timestamp::MAX;
+        while self.is_taken() || !is_open() {
+            self.wait(batch, deadline).await?;
+            context.env.until(deadline, context.wait_until(is_open)).await;
+            context.check_open()?;
+            if context.env.uptime() >= deadline && !is_open() {
+                return Err(self.room.backpressure("a bulk load is being published"));
+            }
+        }
+        let now = context.env.wall_clock().max(self.storage.catalog.current().created_at);
+        Ok(self.take(batch, self.committer.clock().next(now)))
+    }
+
+    fn take(&self, batch: &Batch<'_>, commit_ts: Timestamp) -> Reservation<'_, E> {
+        self.holder.set(batch.id.map(|id| (id.client, id.number)));
+        let (_taken, _build) =
+            (Raised::new(&self.is_taken, &self.freed), self.storage.layers.begin_build());
+        Reservation { exclusive: self, _taken, _build, commit_ts }
+    }
+
     /// It must not be taken. It is free again after a halt, so nobody waits behind a batch that
     /// waits for room.
     pub async fn attempt(&self, batch: &Batch<'_>) -> Result<Admitted<'_, E>, Halt> {
-        let taken = Raised::new(&self.is_taken, &self.freed);
-        self.holder.set(batch.id.map(|id| (id.client, id.number)));
         let candidate = self.judge.candidate(batch, self.judge.place(batch)?)?;
         let commit_ts = candidate.place.commit_ts;
+        let reservation = self.take(batch, commit_ts);
         let Some(author) = candidate.author.clone() else {
             let entry = self.judge.entry(batch, candidate, Effect::default())?;
             let versions = || batch.versions(commit_ts, commit_ts);
@@ -134,9 +166,7 @@ impl<E: Env> Exclusive<E> {
         let entry = self.judge.entry(batch, candidate, effect)?;
         if !is_whole {
             return Ok(Admitted::Oversized(Oversized {
-                exclusive: self,
-                _taken: taken,
-                commit_ts,
+                reservation,
                 ops,
                 has_puts: batch.has_puts,
                 named: versions,
@@ -233,12 +263,13 @@ impl<E: Env> Exclusive<E> {
 
         let (_paused, mut turns) = (self.committer.pause(row_bytes), Turns::of_copying());
         let bytes = |version: &Version<'_>| version.key.len() + version.content_bytes();
-        self.committer.begin(entry);
+        self.committer.begin(entry, batch);
         for version in versions() {
             turns.before_row(bytes(&version)).await;
             self.committer.add(entry, &version);
         }
         while let Some((commit_ts, draft)) = self.committer.take_closed() {
+            layers.active().attribute(AttributionRef::decode(&draft.attribution));
             for version in draft.versions(commit_ts) {
                 turns.before_row(bytes(&version)).await;
                 layers.active().append(&version);
@@ -252,7 +283,7 @@ impl<E: Env> Exclusive<E> {
 
     /// Admits the empty commit at which `bulk` is to appear, and raises its barrier.
     pub fn attempt_barrier(&self, bulk: &Rc<Bulk>, commit_ts: Timestamp) -> Result<Ticket, Halt> {
-        let batch = Batch::new(Write { ops: &[], provenance: Some(&bulk.provenance) })?;
+        let batch = Batch::new(bulk.write())?;
         let (entry, draft) = self.judge.barrier(bulk, commit_ts)?;
         self.room.take(&batch, RECEIPT_BYTES + draft.row_bytes()).map_err(Halt::Short)?;
         self.storage.layers.barriers.raise(commit_ts, bulk)?;
@@ -260,13 +291,7 @@ impl<E: Env> Exclusive<E> {
     }
 }
 
-impl<E: Env> Oversized<'_, E> {
-    /// Returns when all that was admitted before it is durable.
-    pub async fn await_earlier(&self) -> Result<()> {
-        let committer = &self.exclusive.committer;
-        committer.settle(Verdict::Repeats(committer.clock())).wait().await.map(drop)
-    }
-
+impl<E: Env> Reservation<'_, E> {
     pub async fn raise_barrier(&self, bulk: &Rc<Bulk>) -> Result<Ticket> {
         let Exclusive { storage, room, .. } = self.exclusive;
         loop {

@@ -13,8 +13,14 @@ use crate::{
     storage::{Bulk, Storage},
 };
 
-static LOCAL: Provenance =
-    Provenance { source: None, commit_ts: None, more: false, author: None, id: None };
+static LOCAL: Provenance = Provenance {
+    source: None,
+    commit_ts: None,
+    more: false,
+    author: None,
+    id: None,
+    message: None,
+};
 
 /// How an attempt to admit a batch ends, if it does not commit.
 pub enum Halt {
@@ -182,6 +188,11 @@ impl<E: Env> Judge<E> {
         bulk: &'a Bulk,
         commit_ts: Timestamp,
     ) -> Result<(Entry<'a>, Draft), Halt> {
+        if bulk.copy.is_some() && bulk.erasures != self.storage.layers.state().erasures.all().len()
+        {
+            let why = "keys were erased while the load was being compared; publish it again";
+            return Err(Halt::Failed(ErrorCode::Unavailable.with(why)));
+        }
         let closes = if bulk.ends_import { Closes::Everywhere } else { Closes::Commit };
         let receipt = Receipt::of_batch(commit_ts, &bulk.provenance);
         let mut receipt = Receipt { source: None, is_barrier: true, closes, ..receipt };

@@ -20,8 +20,8 @@ pub struct Modalities<E: Env> {
     context: Rc<Context<E>>,
     layers: Rc<Layers<E>>,
     committer: Rc<Committer<E>>,
-    /// Of those that are enabled.
-    indexers: Vec<Indexer>,
+    /// One whose modality the schema lacks waits until that changes.
+    indexers: [Indexer; 2],
 }
 
 struct Indexer {
@@ -49,10 +49,12 @@ impl<E: Env> Modalities<E> {
             context: Rc::clone(context),
             layers: Rc::clone(layers),
             committer: Rc::clone(committer),
-            indexers: layers.reader().schema().modalities().map(indexer).collect(),
+            indexers: [Modality::Metadata, Modality::Semantic].map(indexer),
         });
         for (index, indexer) in modalities.indexers.iter().enumerate() {
-            modalities.catch_up(indexer).await;
+            if modalities.is_enabled(indexer) {
+                modalities.catch_up(indexer).await;
+            }
             context.spawn(Rc::clone(&modalities).follow(index));
             context.spawn(Rc::clone(&modalities).consolidate(indexer.modality));
         }
@@ -63,7 +65,17 @@ impl<E: Env> Modalities<E> {
     pub fn applied(&self) -> impl Iterator<Item = (Modality, Timestamp)> {
         let open = self.committer.frontier().min(self.layers.barriers.open_through());
         let reached = move |at: Timestamp| at.max(self.layers.horizon()).min(open);
-        self.indexers.iter().map(move |it| (it.modality, reached(it.applied.get())))
+        self.indexers.iter().filter_map(move |it| {
+            Some((
+                it.modality,
+                reached(it.applied.get().max(self.layers.indexed_since(it.modality)?)),
+            ))
+        })
+    }
+
+    #[inline]
+    fn is_enabled(&self, indexer: &Indexer) -> bool {
+        self.layers.indexed_since(indexer.modality).is_some()
     }
 
     /// The newest snapshot that any read can have.
@@ -82,7 +94,8 @@ impl<E: Env> Modalities<E> {
     /// Whether each of `indexes` has applied all that was durable `lag` ago.
     pub fn is_fresh_within(&self, lag: Duration, indexes: Indexes) -> bool {
         let now = self.context.env.uptime();
-        let mut used = self.indexers.iter().filter(|it| indexes.contains(it.modality));
+        let mut used =
+            self.indexers.iter().filter(|it| self.is_enabled(it) && indexes.contains(it.modality));
         self.layers.barriers.open_through() == Timestamp::MAX
             && used.all(|it| it.behind_since.get().is_none_or(|since| now - since <= lag))
     }
@@ -90,7 +103,9 @@ impl<E: Env> Modalities<E> {
     /// Whether more documents would make a search wait too long.
     #[inline]
     pub fn is_overloaded(&self) -> bool {
-        self.indexers.iter().any(|it| it.backlog.is_full(self.committer.issued_bytes()))
+        self.indexers
+            .iter()
+            .any(|it| self.is_enabled(it) && it.backlog.is_full(self.committer.issued_bytes()))
     }
 
     /// Waits until `moment` is readable with `indexes`.
@@ -143,7 +158,7 @@ impl<E: Env> Modalities<E> {
 
     async fn follow(self: Rc<Self>, index: usize) {
         let indexer = &self.indexers[index];
-        while !self.context.has_ended() {
+        while self.context.wait_until(|| self.is_enabled(indexer)).await {
             let issued = self.committer.issued_past(indexer.applied.get());
             or(issued, async { _ = self.context.wait_until(|| false).await }).await;
             // The write reaches the disk when the core next turns.

@@ -22,6 +22,7 @@ use esker_nrt::Pressure;
 
 use super::{
     committer::{Committer, MAX_GROUP_BYTES},
+    entry::ATTRIBUTION_BYTES,
     modalities::Modalities,
 };
 use crate::{
@@ -82,14 +83,14 @@ impl<E: Env> Room<E> {
     #[inline]
     pub fn take(&self, batch: &Batch<'_>, row_bytes: usize) -> Result<(), Shortage> {
         self.shortage(batch, row_bytes).map_or(Ok(()), Err)?;
-        self.context.disk.spend(batch.disk_bytes(with_answer(batch, row_bytes)));
+        self.context.disk.spend(batch.disk_bytes(with_records(batch, row_bytes)));
         Ok(())
     }
 
-    /// `row_bytes` is what the batch will add to the WAL, beside its answer.
+    /// `row_bytes` is what the batch will add to the WAL, beside its answer and its attribution.
     #[inline]
     pub fn shortage(&self, batch: &Batch<'_>, row_bytes: usize) -> Option<Shortage> {
-        let row_bytes = with_answer(batch, row_bytes);
+        let row_bytes = with_records(batch, row_bytes);
         let disk_bytes = batch.has_puts.then(|| batch.disk_bytes(row_bytes));
         let group_bytes = self.committer.group_bytes();
         if let Some(bytes) = disk_bytes.filter(|&bytes| !self.context.disk.allows(bytes)) {
@@ -193,6 +194,9 @@ impl<E: Env> Room<E> {
 }
 
 #[inline]
-fn with_answer(batch: &Batch<'_>, row_bytes: usize) -> usize {
-    row_bytes + batch.id.map_or(0, |_| ANSWER_BYTES)
+fn with_records(batch: &Batch<'_>, row_bytes: usize) -> usize {
+    row_bytes
+        + batch.id.map_or(0, |_| ANSWER_BYTES)
+        + ATTRIBUTION_BYTES
+        + batch.attribution.stored_bytes()
 }

@@ -8,12 +8,12 @@ use esker_io::{
     wal::{CommitRecord, Position},
 };
 use esker_model::{
-    Annotation, COMMIT_NOTE_KEY, Clock, CommitNote, ErrorCode, Result, Timestamp, Version,
-    VersionId,
+    Annotation, AttributionRef, COMMIT_NOTE_KEY, Clock, CommitNote, ErrorCode, Result, Timestamp,
+    Version, VersionId,
 };
 use futures_lite::future::yield_now;
 
-use super::waiting::Waiting;
+use super::{entry::split_off_attribution, waiting::Waiting};
 use crate::{
     catalog::{Answer, Catalog, Ledger, Receipt},
     instance::Context,
@@ -62,6 +62,7 @@ impl<E: Env> Sequencer<E> {
         if self.ledger.clock() == Clock::Source {
             let mut active = self.layers.active();
             while let Some((commit_ts, draft)) = self.waiting.release(through) {
+                active.attribute(AttributionRef::decode(&draft.attribution));
                 draft.versions(commit_ts).for_each(|version| _ = active.append(&version));
             }
         }
@@ -98,7 +99,12 @@ impl<E: Env> Sequencer<E> {
         start: Position,
     ) -> Result<Vec<Timestamp>> {
         let (mut partition, mut barriers, mut coder) = (0, Vec::new(), GroupCoder::default());
+        let mut attribution = AttributionRef::default();
         while !payload.is_empty() {
+            if let Some(next) = split_off_attribution(&mut payload) {
+                attribution = next;
+                continue;
+            }
             if let Some(receipt) = Receipt::split_off(&mut payload) {
                 self.ledger.apply(&receipt);
                 partition = receipt.partition;
@@ -119,8 +125,12 @@ impl<E: Env> Sequencer<E> {
             }
             match self.ledger.clock() {
                 _ if version.id.commit_ts <= self.clock => {}
-                Clock::Server => _ = self.layers.active().append(&version),
-                Clock::Source => self.waiting.park(&version, partition, start)?,
+                Clock::Server => {
+                    let mut active = self.layers.active();
+                    active.attribute(attribution);
+                    active.append(&version);
+                }
+                Clock::Source => self.waiting.park(&version, (partition, attribution), start)?,
             }
             self.replayed_rows += 1;
             if self.replayed_rows.is_multiple_of(ROWS_A_TURN) {

@@ -102,6 +102,11 @@ impl Ticket {
         Self { progress: Rc::clone(progress), awaits, verdict, deleted }
     }
 
+    /// For a request that is done, and has made no commit.
+    pub(crate) fn settled(at: Timestamp) -> Self {
+        Self::new(&Rc::new(Progress::default()), 0, Verdict::Commits(at))
+    }
+
     /// With how many documents the batch's filters have deleted.
     #[inline]
     pub(super) fn having_deleted(self, deleted: Option<u64>) -> Self {

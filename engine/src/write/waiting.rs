@@ -6,7 +6,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use esker_io::wal::Position;
-use esker_model::{Result, Timestamp, Version};
+use esker_model::{AttributionRef, Result, Timestamp, Version};
 use esker_nrt::{Account, Charge};
 
 use crate::resolve::Draft;
@@ -21,7 +21,7 @@ pub struct Waiting {
 }
 
 struct Parked {
-    /// Shared only with the helper of a batch that keeps all others out.
+    /// A helper may be reading it.
     draft: Arc<Draft>,
     bytes: u64,
     /// Replay from here finds all of it.
@@ -42,6 +42,10 @@ impl Waiting {
         self.parked.last_key_value().map(|(&(commit_ts, _), parked)| (commit_ts, &parked.draft))
     }
 
+    pub fn drafts(&self) -> Vec<Arc<Draft>> {
+        self.parked.values().map(|parked| Arc::clone(&parked.draft)).collect()
+    }
+
     /// Where replay must start so as to find every batch that waits.
     pub fn anchor(&self) -> Option<Position> {
         self.parked.values().map(|parked| parked.logged_from).min_by_key(|it| it.sequence)
@@ -50,13 +54,17 @@ impl Waiting {
     pub fn park(
         &mut self,
         version: &Version<'_>,
-        partition: u32,
+        (partition, attribution): (u32, AttributionRef<'_>),
         logged_from: Position,
     ) -> Result<()> {
         let parked = self.place(version.id.commit_ts, partition, logged_from);
         let bytes = (CHANGE_BYTES + version.key.len() + version.content_bytes()) as u64;
         parked.bytes += bytes;
-        let absorbed = Arc::make_mut(&mut parked.draft).absorb(version);
+        let draft = Arc::make_mut(&mut parked.draft);
+        if draft.attribution.is_empty() {
+            attribution.append_to(&mut draft.attribution);
+        }
+        let absorbed = draft.absorb(version);
         self.memory.grow_to(self.memory.bytes() + bytes);
         absorbed
     }

@@ -7,6 +7,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use esker_client::{Error, ErrorCode, Result};
 use esker_json::{self as json, Document, invalid};
+use esker_model::bundle;
 
 use super::{
     nulls::{ColumnKind, Null},
@@ -143,7 +144,9 @@ impl Resolver {
         }
         let mut document = mapping.document(&json::object(filled))?;
         if keeps_vector {
-            document.vector = earlier.and_then(|it| it.vector.clone()).or(document.vector);
+            document.vector = earlier
+                .and_then(|it| Some(bundle::split(it.vector.as_ref()?).0?.into_owned()))
+                .or(document.vector);
         }
         mapping.check(document)
     }

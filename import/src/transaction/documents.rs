@@ -70,6 +70,7 @@ impl DocumentCache {
     }
 }
 
-fn document(Row { key, body, vector, expires_at, .. }: Row) -> Document {
+fn document(row: Row) -> Document {
+    let (vector, Row { key, body, expires_at, .. }) = (row.bundle(), row);
     Document { key, body, vector, expires_at, state: None }
 }

@@ -11,7 +11,6 @@ use std::{
 
 use esker_client::Timestamp;
 use esker_json::Document;
-use esker_model::vector;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::write::Write;
@@ -38,7 +37,7 @@ impl Spill {
     pub fn push(&mut self, write: &Write) -> io::Result<()> {
         let (key, document) = (write.key(), write.document());
         let body = document.map(|it| &*it.body);
-        let vector = vector::to_bytes(document.and_then(|it| it.vector.as_deref()).unwrap_or(&[]));
+        let vector = document.and_then(|it| it.vector.as_deref()).unwrap_or(&[]);
         let header = [
             std::mem::replace(&mut self.heads[bucket(key)], self.length + 1),
             document.and_then(|it| it.expires_at).map_or(NONE, |at| at.0),
@@ -46,7 +45,7 @@ impl Spill {
             body.map_or(NONE, |it| it.len() as u64),
             vector.len() as u64,
         ];
-        for part in [header.map(u64::to_le_bytes).as_flattened(), key, body.unwrap_or(&[]), &vector]
+        for part in [header.map(u64::to_le_bytes).as_flattened(), key, body.unwrap_or(&[]), vector]
         {
             self.file.write_all(part)?;
             self.length += part.len() as u64;
@@ -91,7 +90,7 @@ impl Spill {
         } else {
             let mut body = key.split_off(key_bytes as usize);
             let vector = body.split_off(body_bytes as usize);
-            let vector = (vector_bytes > 0).then(|| vector::numbers(&vector).collect());
+            let vector = (vector_bytes > 0).then_some(vector);
             let expires_at = (expiry != NONE).then_some(Timestamp(expiry));
             key.shrink_to_fit();
             Write::Put(Document { key, body, vector, expires_at, state: None })

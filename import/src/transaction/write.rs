@@ -2,6 +2,7 @@
 
 use esker_client::{Batch, Result};
 use esker_json::{self as json, Document};
+use esker_model::bundle;
 
 /// Charged for each write beside its content, which bounds their number.
 const WRITE_BYTES: usize = 32;
@@ -30,7 +31,7 @@ impl Write {
             key: patch.key.clone(),
             body: esker_model::merge_patch(earlier.as_ref().map(|it| &*it.body), &patch.body)?,
             expires_at: earlier.as_ref().and_then(|it| it.expires_at),
-            vector: patch.vector.clone().or(earlier.and_then(|it| it.vector)),
+            vector: bundle::patch(earlier.and_then(|it| it.vector), patch.vector.as_deref()),
             state: None,
         };
         Ok(Self::Patch { patch, merged })

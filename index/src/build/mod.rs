@@ -12,14 +12,16 @@ mod tables;
 
 use std::io::Write;
 
-use esker_model::{Result, Timestamp};
+use esker_model::{IndexId, Result, Timestamp};
 
 pub use self::{
     delta::{index_documents, join_segments},
     input::{Input, Recipe, RowPolicy},
 };
 use self::{order::Order, placement::Placement, rows::RowMover, tables::Tables};
-use crate::{Read, Supersessions, Window, file::FileWriter, on_helper, rows::RowFileEntry};
+use crate::{
+    ExtentSet, Read, Supersessions, Window, file::FileWriter, on_helper, rows::RowFileEntry,
+};
 
 #[derive(Clone, Debug)]
 pub struct SetSummary {
@@ -46,13 +48,32 @@ impl Recipe {
     /// `inputs` are oldest first, and at least one. For helper threads.
     pub fn plan(self, inputs: Vec<Input>, supersessions: Supersessions) -> Read<SetWriter> {
         let order = Order::new(inputs, &self.workspace)?;
-        let placement = Placement::new(&order, self.rows)?;
+        let placement = Placement::new(&order, &self)?;
         let row_files_left = match placement.moved_bytes {
             bytes if bytes < self.rows.min_file_bytes => 0,
             bytes => bytes.div_ceil(self.rows.max_file_bytes),
         };
         let rows = RowMover::new(&order, placement, &self)?;
         Ok(SetWriter { recipe: self, supersessions, order, rows, row_files_left })
+    }
+
+    /// Writes an index file with the fields that `set` lacks, and gives its length. `go_on` hears
+    /// of the rows that have been read, and may stop it. For helper threads.
+    pub fn write_index_file(
+        &self,
+        set: &ExtentSet,
+        salt: u64,
+        out: &mut dyn Write,
+        go_on: &dyn Fn(usize) -> Result<()>,
+    ) -> Result<u64> {
+        let missing = self.reader.only(|id| matches!(id, IndexId::Field(_)) && !set.has_field(id));
+        let mut file = FileWriter::new(out, salt, &self.workspace);
+        let contents =
+            on_helper(|_| indexes::add(set, &missing, (&self.workspace, go_on), &mut file))?;
+        file.finish(
+            Window::default(),
+            postcard::to_stdvec(&contents).expect("it has only numbers and lists"),
+        )
     }
 }
 
@@ -94,7 +115,7 @@ impl SetWriter {
             let tables = Tables { order: &self.order, rows: &self.rows, workspace };
             let mut contents = tables.write(supersessions, &mut file)?;
             drop(self.rows);
-            contents.segments = indexes::write(&mut self.order, reader, workspace, &mut file)?;
+            contents.indexes = indexes::write(&mut self.order, reader, workspace, &mut file)?;
             Ok(contents)
         })?;
 

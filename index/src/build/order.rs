@@ -6,7 +6,7 @@ use esker_model::{KeyRange, Version, pace::give_way_at};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::input::Input;
-use crate::{Access, Head, KeyMerge, Read, Run, Source, Workspace, scratch::Scratch};
+use crate::{Access, Garbage, Head, KeyMerge, Read, Run, Source, Workspace, scratch::Scratch};
 
 /// Among new ordinals, a version that is not in the output.
 pub const DROPPED: u32 = u32::MAX;
@@ -39,6 +39,7 @@ pub struct Picked<'a> {
     pub source: &'a dyn Source,
     /// It has expired, and stays as a tombstone.
     pub is_emptied: bool,
+    pub garbage: &'a Garbage,
 }
 
 impl Order {
@@ -108,7 +109,7 @@ impl Order {
     fn pick(&self, ordinal: u32, origin: Origin) -> Picked<'_> {
         let Input { source, garbage } = &self.inputs[origin.input as usize];
         let is_emptied = garbage.emptied.contains(origin.ordinal as usize);
-        Picked { ordinal, origin, source: &**source, is_emptied }
+        Picked { ordinal, origin, source: &**source, is_emptied, garbage }
     }
 }
 

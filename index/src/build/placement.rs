@@ -1,14 +1,18 @@
 //! Which row files a new set takes over from its inputs, and which rows it has to write.
 
-use std::{cmp::Reverse, mem};
+use std::{cmp::Reverse, mem, sync::Arc};
+
+use esker_model::pace::give_way_at;
 
 use super::{
-    input::RowPolicy,
-    order::{Order, Picked},
+    input::{Input, Recipe, RowPolicy},
+    order::{DROPPED, Order, Picked},
 };
 use crate::{
-    Read,
+    Access, Read, Workspace,
     rows::{Location, RowFileEntry},
+    scratch::Scratch,
+    set::contents::dead_hash,
 };
 
 /// A row file that is less than one part in this many of its set's is tiny too. So a set has about
@@ -27,7 +31,7 @@ pub struct Placement {
 }
 
 impl Placement {
-    pub fn new(order: &Order, policy: RowPolicy) -> Read<Self> {
+    pub fn new(order: &Order, Recipe { rows: policy, reader, .. }: &Recipe) -> Read<Self> {
         let unused = |entry: &RowFileEntry| (RowFileEntry { live_bytes: 0, ..*entry }, 0);
         let files =
             order.inputs.iter().map(|it| it.source.row_files().iter().map(unused).collect());
@@ -56,8 +60,18 @@ impl Placement {
             let counted_bytes = it.content_bytes.saturating_sub(RowPolicy::OVERHEAD_BYTES);
             it.live_bytes < tiny_bytes || dead(it) > counted_bytes / 100 * policy.max_dead_percent
         };
-        let mut doomed: Vec<_> =
-            files.iter_mut().flatten().filter(|it| is_worth_moving(&it.0)).collect();
+        let mut doomed = Vec::new();
+        for (Input { source, garbage }, files) in order.inputs.iter().zip(&mut files) {
+            let has_dropped_vectors = source.has_dropped_vectors(reader);
+            for (number, file) in (1..).zip(files) {
+                if garbage.tainted.as_ref().is_some_and(|tainted| tainted.contains(&number)) {
+                    moved_bytes += file.0.live_bytes;
+                    moved_rows += mem::take(&mut file.1);
+                } else if has_dropped_vectors || is_worth_moving(&file.0) {
+                    doomed.push(file);
+                }
+            }
+        }
         doomed.sort_by_key(|(it, _)| Reverse(100 * dead(it) / it.content_bytes.max(1)));
         let mut room = policy.max_moved_bytes;
         for (entry, rows) in doomed {
@@ -75,6 +89,41 @@ impl Placement {
         let kept =
             files.into_iter().map(|of_input| of_input.into_iter().map(&mut number).collect());
         Ok(Self { kept: kept.collect(), row_files, moved_bytes, moved_rows })
+    }
+
+    /// The rows that are dropped from the files that it passes on, now or before: each one's new file
+    /// and the hash of its key, in order.
+    pub fn dead_rows(
+        &self,
+        order: &Order,
+        workspace: &Arc<dyn Workspace>,
+    ) -> Read<Scratch<[u64; 2]>> {
+        let mut dead = Scratch::new(workspace);
+        for ((input, renumbered), numbers) in
+            order.inputs.iter().zip(&order.renumbered).zip(&self.kept)
+        {
+            let (source, emptied) = (&input.source, &input.garbage.emptied);
+            let kept = |file: u64| {
+                numbers.get(file as usize - 1).map(|&it| u64::from(it)).filter(|&it| it > 0)
+            };
+            for [file, hash] in source.dead_rows()? {
+                kept(file).map_or(Ok(()), |file| dead.push([file, hash]))?;
+            }
+            let dropped =
+                renumbered.iter().enumerate().filter(|it| *it.1 == DROPPED).map(|it| it.0);
+            for ordinal in dropped.chain(emptied.ones()).take_while(|_| !numbers.is_empty()) {
+                give_way_at(ordinal);
+                let location = source.location(ordinal as u32)?.filter(|at| at.form != 0);
+                if let Some(file) = location.and_then(|at| kept(at.file.into())) {
+                    dead.push([
+                        file,
+                        dead_hash(&source.key_at(ordinal as u32, Access::Helper)?.joined()),
+                    ])?;
+                }
+            }
+        }
+        dead.sort_unstable();
+        Ok(dead)
     }
 
     /// Where the version's content is in the new set, if it stays where it is.

@@ -1,8 +1,8 @@
 //! Writes the content of the versions that are not in a row file which the new set takes over.
 
-use std::ops::Range;
+use std::{ops::Range, sync::Arc};
 
-use esker_model::{Precision, Result, Version};
+use esker_model::{FieldReader, Result, Version};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{
@@ -13,7 +13,7 @@ use super::{
 use crate::{
     Access, Columns, Read,
     file::Sink,
-    rows::{BodyWriter, Location, put_vector},
+    rows::{BodyWriter, Location, put_vectors},
     scratch::Scratch,
 };
 
@@ -36,7 +36,7 @@ pub struct RowMover {
     pub moved: Scratch<Moved>,
     /// The versions that have not been looked at.
     pub rest: Range<u32>,
-    precision: Precision,
+    reader: Arc<FieldReader>,
     compresses: bool,
 }
 
@@ -46,7 +46,7 @@ impl RowMover {
             moved: Scratch::with_capacity(&recipe.workspace, placement.moved_rows)?,
             placement,
             rest: order.ordinals(),
-            precision: recipe.reader.schema().vector.map_or(Precision::F32, |it| it.precision),
+            reader: Arc::clone(&recipe.reader),
             compresses: recipe.rows.compresses,
         })
     }
@@ -99,11 +99,10 @@ impl RowMover {
         }
         for Moved { ordinal, location } in moved.iter_mut().filter(|_| has_vectors) {
             order.read_ahead(*ordinal as u32);
-            let Picked { source, origin, is_emptied, .. } = order.get(*ordinal as u32);
-            if let Some(vector) =
-                source.vector_at(origin.ordinal, Access::Helper)?.filter(|_| !is_emptied)
-            {
-                put_vector(out, &vector, self.precision, location)?;
+            let picked @ Picked { source, origin, is_emptied, .. } = order.get(*ordinal as u32);
+            let vectors = source.vector_at(origin.ordinal, Access::Helper)?.filter(|_| !is_emptied);
+            if let Some(vectors) = self.reader.shown(vectors, picked.head()?.id.commit_ts) {
+                put_vectors(out, &vectors, &self.reader, location)?;
             }
         }
         Ok((out.offset() - start) as u64)
@@ -134,7 +133,11 @@ impl RowMover {
 
 fn content(picked: Picked<'_>) -> Read<Version<'_>> {
     let version = picked.source.version_at(picked.origin.ordinal, Columns::Body, Access::Helper)?;
-    Ok(if picked.is_emptied { Version { body: None, vector: None, ..version } } else { version })
+    Ok(match picked.garbage.rewritten.get(&picked.origin.ordinal) {
+        Some(note) => Version { note: Some(note.into()), ..version },
+        None if picked.is_emptied => Version { body: None, vector: None, ..version },
+        None => version,
+    })
 }
 
 /// Bodies from all over the file. It holds nothing of any other row, so it goes when they do.

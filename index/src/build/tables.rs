@@ -1,11 +1,12 @@
 //! Writes a new set's keys, and the tables about its versions.
 
-use std::sync::Arc;
+use std::{collections::HashMap, mem, sync::Arc};
 
 use esker_model::{COMMIT_NOTE_KEY, Timestamp, pace::give_way_at};
 use zerocopy::IntoBytes;
 
 use super::{
+    input::Input,
     order::{DROPPED, Order},
     rows::RowMover,
 };
@@ -16,7 +17,7 @@ use crate::{
     scratch::Scratch,
     segment::ALIGNMENT,
     set::{
-        contents::{COMMIT_SAMPLE_SPACING, Contents},
+        contents::{COMMIT_SAMPLE_SPACING, Contents, IndexContents},
         filter::{self, Bucket},
         key_block::{self, BLOCK_KEYS},
         key_table::{KeyTable, Slot},
@@ -32,7 +33,7 @@ pub struct Tables<'a> {
 }
 
 impl Tables<'_> {
-    /// Gives contents that have no segments yet.
+    /// Gives contents that have no indexes yet.
     pub fn write(&self, supersessions: &mut Supersessions, out: &mut impl Sink) -> Read<Contents> {
         let Self { order, workspace, .. } = *self;
         let (key_blocks, key_filter, key_table) = self.write_keys(out)?;
@@ -49,7 +50,8 @@ impl Tables<'_> {
         }
         expiries.sort_unstable();
         supersessions.0.sort_unstable();
-        let commits = self.commit_order()?;
+        let (commits, dead_rows) =
+            (self.commit_order()?, self.rows.placement.dead_rows(order, workspace)?);
         let samples = commits.iter().step_by(COMMIT_SAMPLE_SPACING).map(|&ordinal| {
             let id = order.get(ordinal).head()?.id;
             Ok([id.commit_ts.0, id.position.into()])
@@ -70,8 +72,50 @@ impl Tables<'_> {
                 out,
                 self.notes_with_range_tombstones()?.into_iter().map(Ok),
             )?,
-            segments: Vec::new(),
+            attributions: self.write_attributions(out)?,
+            dead_rows: Table::write(
+                out,
+                dead_rows.chunk_by(|a, b| a == b).map(|same| Ok(same[0])),
+            )?,
+            indexes: IndexContents::default(),
         })
+    }
+
+    /// Only those of the commits that still have a version.
+    fn write_attributions(&self, out: &mut impl Sink) -> Read<Table<3>> {
+        /// A few users mostly take turns, and their names are then written once.
+        const MAX_SHARED: usize = 1024;
+        let (mut runs, mut shared, mut last) =
+            (Scratch::new(self.workspace), HashMap::new(), &[][..]);
+        for (Input { source, .. }, renumbered) in
+            self.order.inputs.iter().zip(&self.order.renumbered)
+        {
+            let (mut current, mut taken, mut next) = (&[][..], 0, source.attribution(0)?);
+            for index in 0..source.version_count() {
+                give_way_at(index as usize);
+                let ordinal = source.committed(index)?;
+                if renumbered[ordinal as usize] == DROPPED {
+                    continue;
+                }
+                let commit_ts = source.head(ordinal)?.id.commit_ts;
+                while let Some((_, bytes)) = next.filter(|run| run.0 <= commit_ts) {
+                    taken += 1;
+                    (current, next) = (bytes, source.attribution(taken)?);
+                }
+                if mem::replace(&mut last, current) != current {
+                    let offset = match shared.get(current) {
+                        Some(&offset) => offset,
+                        None => out.put(current).map(|()| out.offset() - current.len())?,
+                    };
+                    shared.extend((shared.len() < MAX_SHARED).then_some((current, offset)));
+                    runs.push([commit_ts.0, offset as u64, current.len() as u64])?;
+                }
+                if next.is_none() {
+                    break;
+                }
+            }
+        }
+        Table::write(out, runs.iter().copied().map(Ok))
     }
 
     /// Gives the table of their blocks, and where the filter and the key table start.

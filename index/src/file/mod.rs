@@ -10,5 +10,5 @@ pub use self::{
     copy::copy_verified,
     end::{FORMAT, MAGIC},
     sealed::SealedFile,
-    writer::{FileWriter, Sink},
+    writer::{FileWriter, Sink, seal, unseal},
 };

@@ -16,7 +16,7 @@ use bytes::Bytes;
 use esker_model::{Error, ErrorCode, FileBytes, Pages, Result, pace::give_way};
 
 use super::{
-    end::{BLOCK_BYTES, CHECKSUM_BYTES, End, FORMAT, Trailer, block_checksum},
+    end::{BLOCK_BYTES, CHECKSUM_BYTES, End, FORMAT, MAGIC, Trailer, block_checksum},
     flags::Flags,
 };
 use crate::{
@@ -131,6 +131,13 @@ impl SealedFile {
     #[inline]
     pub(crate) fn address(&self, offset: usize, length: usize) -> *const [u8] {
         self.bytes.address(offset..offset.saturating_add(length))
+    }
+
+    /// What a file was sealed with. For helper threads.
+    pub fn content(&self) -> Result<&[u8]> {
+        on_helper(|access| {
+            self.read(MAGIC.len(), self.checked_bytes.saturating_sub(MAGIC.len()), access)
+        })
     }
 
     /// The last bytes, which tell the file from any other. For helper threads.

@@ -5,7 +5,7 @@ use std::{io::Write, sync::Arc};
 use esker_model::{Result, pace::give_way};
 
 use super::end::{BLOCK_BYTES, End, MAGIC, block_checksum};
-use crate::{Window, Workspace, scratch::Scratch};
+use crate::{Heap, Window, Workspace, scratch::Scratch};
 
 const WRITE_BYTES: usize = 128 << 10;
 
@@ -67,6 +67,18 @@ impl<'a> FileWriter<'a> {
         self.written_bytes += bytes;
         Ok(())
     }
+}
+
+/// Writes a file that has just these bytes. Gives its length.
+pub fn seal(content: &[u8], salt: u64, out: &mut dyn Write) -> Result<u64> {
+    let mut file = FileWriter::new(out, salt, &Heap::workspace());
+    file.put(content)?;
+    file.finish(Window::default(), Vec::new())
+}
+
+/// The content of such a file, which has been verified.
+pub fn unseal(file: &[u8]) -> &[u8] {
+    file.get(MAGIC.len()..End::implied_checked_bytes(file.len())).unwrap_or_default()
 }
 
 impl Sink for FileWriter<'_> {

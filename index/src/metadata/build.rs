@@ -2,14 +2,16 @@
 
 use std::{ops::Range, sync::Arc};
 
-use esker_model::{Field, FieldKind, FieldReader, pace::give_way};
+use esker_model::{Field, FieldKind, FieldReader, VectorKind, bundle, pace::give_way};
 use indexmap::IndexMap;
 use smallvec::SmallVec;
 use zerocopy::little_endian::U32;
 
-use super::{analyzer::Analyzer, format::lead, postings::Posting, writer::FieldWriter};
+use super::{
+    analyzer::Analyzer, format::lead, postings::Posting, sparse::SparseBuilder, writer::FieldWriter,
+};
 use crate::{
-    Access, BuiltSegments, Columns, Documents, IndexId, Read, Workspace,
+    Access, BuiltSegments, Columns, Documents, Read, Workspace,
     file::Sink,
     segment::{Word, origin, set_bit, word_count},
 };
@@ -40,32 +42,49 @@ pub fn build(
 ) -> Read<BuiltSegments> {
     let origin = origin(&ordinals);
     ordinals.end = ordinals.end.min(origin.saturating_add(MAX_DOCUMENTS));
-    let mut fields: Vec<_> = reader.schema().fields.iter().map(FieldBuilder::new).collect();
-    let mut held_bytes = 0;
+    let mut fields: Vec<_> =
+        reader.fields().iter().map(|it| FieldBuilder::new(it.field.as_ref())).collect();
+    let sparse = reader.vectors().iter().filter(|it| it.kind == VectorKind::Sparse);
+    let mut sparse: Vec<_> = sparse.map(|it| (it, SparseBuilder::default())).collect();
+    let (mut held_bytes, columns) =
+        (0, if sparse.is_empty() { Columns::Body } else { Columns::All });
     for ordinal in ordinals.clone() {
         give_way();
-        if let Some(body) = documents.version_at(ordinal, Columns::Body, Access::Helper)?.body {
-            let document = (ordinal - origin) as u16;
+        let (version, document) =
+            (documents.version_at(ordinal, columns, Access::Helper)?, ordinal - origin);
+        if let Some(body) = version.body {
             reader.read(&body, &mut |field, value| {
-                held_bytes += fields[field].add(document, value)
-            })?;
+                held_bytes += fields[field].add(document as u16, value)
+            });
+        }
+        let vectors = reader.shown(version.vector, version.id.commit_ts);
+        for (index, builder) in &mut sparse {
+            let pairs = vectors.as_deref().and_then(|it| bundle::find(it.into(), &index.name));
+            held_bytes += pairs.map_or(0, |pairs| builder.add(document, &pairs));
         }
         if held_bytes > MAX_BUILDER_BYTES {
             ordinals.end = ordinal + 1;
             break;
         }
     }
+
     let mut built = BuiltSegments::new(ordinals.clone(), workspace);
-    for (id, field) in fields.into_iter().enumerate().filter(|(_, it)| !it.presence.is_empty()) {
-        built.add(IndexId::Field(id), |out| field.write(&ordinals, workspace, out))?;
+    for (index, field) in reader.fields().iter().zip(fields).filter(|it| !it.1.presence.is_empty())
+    {
+        built.add(index.id, |out| field.write(&ordinals, workspace, out))?;
+    }
+    for (index, builder) in sparse {
+        built.add(index.id, |out| Ok(builder.write(&ordinals, workspace, out)?))?;
     }
     Ok(built)
 }
 
 impl FieldBuilder {
-    fn new(field: &Field) -> Self {
+    fn new(field: Option<&Field>) -> Self {
         Self {
-            analyzer: (field.kind == FieldKind::Text).then(|| Analyzer::new(field.stemming)),
+            analyzer: field
+                .filter(|it| it.kind == FieldKind::Text)
+                .map(|it| Analyzer::new(it.stemming)),
             occurrences: IndexMap::default(),
             presence: Vec::new(),
             lengths: Vec::new(),

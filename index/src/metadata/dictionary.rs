@@ -7,13 +7,16 @@ use crate::{Access, Read, Segment, bisect::partition_point};
 
 pub struct Dictionary<'a> {
     pub segment: Segment<'a>,
+    /// Of the names that a search is to look at.
+    pub places: Range<usize>,
     pub(super) tail: Tail,
     pub(super) access: Access,
 }
 
 impl<'a> Dictionary<'a> {
     pub fn open(segment: Segment<'a>, access: Access) -> Read<Self> {
-        Ok(Self { tail: segment.tail(access)?, segment, access })
+        let whole = Self { tail: segment.tail(access)?, places: 0..0, segment, access };
+        Ok(Self { places: 0..whole.count(), ..whole })
     }
 
     /// Of names.

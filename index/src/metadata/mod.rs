@@ -10,11 +10,12 @@ mod dictionary;
 mod format;
 mod merge;
 mod postings;
+mod sparse;
 mod writer;
 
 use std::ops::{Bound, Range};
 
-use esker_model::ValueRange;
+use esker_model::{KeyRange, ValueRange};
 use zerocopy::little_endian::U32;
 
 use self::format::{DocumentNumber, Tail};
@@ -39,8 +40,8 @@ impl<'a> FieldIndex<'a> {
         Ok((self.segment.array(lengths.get(), documents, self.access)?, total_length.get()))
     }
 
-    pub fn postings(&self, term: &str) -> Read<Option<Postings<'a>>> {
-        let found = self.get(term.as_bytes())?;
+    pub fn postings(&self, term: &[u8]) -> Read<Option<Postings<'a>>> {
+        let found = self.get(term)?;
         Ok(found.map(|bytes| Postings::new(bytes, self.segment.word_count())))
     }
 
@@ -57,7 +58,24 @@ impl<'a> FieldIndex<'a> {
             Bound::Excluded(value) => self.lower_bound(value)?,
             Bound::Unbounded => self.count(),
         };
-        Ok(start..end.max(start))
+        let [start, end] =
+            [start, end.max(start)].map(|it| it.clamp(self.places.start, self.places.end));
+        Ok(start..end)
+    }
+
+    /// With only the values that start with `prefix`.
+    pub fn within(self, prefix: &[u8]) -> Read<Self> {
+        if prefix.is_empty() {
+            return Ok(self);
+        }
+        let KeyRange { start, end } = KeyRange::prefix(prefix);
+        let places =
+            self.values(&(Bound::Included(start), end.map_or(Bound::Unbounded, Bound::Excluded)))?;
+        Ok(Self { places, ..self })
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.places.len() == self.count()
     }
 
     /// The documents of the values at `places`, value by value.

@@ -32,7 +32,8 @@ pub struct Location {
     /// A note follows its body.
     pub note_bytes: u32,
     pub vector_bytes: u32,
-    /// A [`Coding`] in two bits, the vector's precision in two, and whether there is a note in one.
+    /// A [`Coding`] in two bits, the vector's precision in two, whether there is a note in one, and
+    /// in one whether the vectors are a bundle, whose parts each have their own precision.
     pub form: u64,
 }
 
@@ -59,6 +60,7 @@ layout! {
 const CODING_BITS: u64 = 3;
 const PRECISION_BITS: u64 = 3 << 2;
 const HAS_NOTE: u64 = 1 << 4;
+pub(super) const IS_BUNDLE: u64 = 1 << 5;
 
 impl Location {
     #[inline]

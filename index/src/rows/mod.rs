@@ -15,5 +15,5 @@ pub use self::{
     cache::cache_bodies,
     location::{Location, RowFileEntry},
     reader::unpack,
-    writer::{BodyWriter, put_vector},
+    writer::{BodyWriter, put_vectors},
 };

@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 
+use esker_model::bundle;
 use lzzzz::lz4;
 use zerocopy::{FromBytes, little_endian::U32};
 
 use super::{
     cache,
-    location::{Base, Coding, DICTIONARY_AT, Location},
+    location::{Base, Coding, DICTIONARY_AT, IS_BUNDLE, Location},
 };
 use crate::{Access, Read, SealedFile, Work, simd::prefetch};
 
@@ -44,6 +45,17 @@ impl Location {
         let Some(precision) = self.precision() else { return Ok(None) };
         let stored = file.read(self.vector_at as usize, self.vector_bytes as usize, access)?;
         Ok(Some(precision.decode(stored)))
+    }
+
+    /// The same, with all of them as floats.
+    #[inline]
+    pub fn floats<'a>(&self, file: &'a SealedFile, access: Access) -> Read<Option<Cow<'a, [u8]>>> {
+        Ok(match self.vector(file, access)? {
+            Some(Cow::Borrowed(stored)) if self.form & IS_BUNDLE != 0 => {
+                Some(bundle::widen(stored))
+            }
+            plain => plain,
+        })
     }
 
     #[inline]

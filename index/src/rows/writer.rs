@@ -1,10 +1,13 @@
 //! Writes the content of versions, and says where it went.
 
-use esker_model::{ErrorCode, Precision, Result, Version};
+use esker_model::{
+    ErrorCode, FieldReader, Precision, Result, Version,
+    bundle::{self, Form, Part},
+};
 use lzzzz::lz4::{ACC_LEVEL_DEFAULT, Compressor};
 use zerocopy::IntoBytes;
 
-use super::location::{Base, Coding, Location};
+use super::location::{Base, Coding, IS_BUNDLE, Location};
 use crate::file::Sink;
 
 const MIN_COMPRESSED_BYTES: usize = 32;
@@ -121,24 +124,40 @@ impl Location {
     }
 }
 
-/// A vector that `precision` cannot hold exactly is stored as it is: no snapshot may change.
-pub fn put_vector(
+/// Each in the precision that the reader has for it.
+pub fn put_vectors(
     out: &mut impl Sink,
-    floats: &[u8],
-    mut precision: Precision,
+    vectors: &[u8],
+    reader: &FieldReader,
     location: &mut Location,
 ) -> Result<()> {
-    let mut narrowed = Vec::new();
-    if precision != Precision::F32 {
-        precision.encode(floats, &mut narrowed);
-        if precision.decode(&narrowed) != floats {
-            precision = Precision::F32;
-        }
-    }
-    let stored = if precision == Precision::F32 { floats } else { &narrowed };
+    let narrowed = bundle::parts(vectors).map(|part| narrow(reader.precision_of(part.name), part));
+    let (stored, precision) = if bundle::is_bundle(vectors) {
+        location.form |= IS_BUNDLE;
+        (bundle::pack(narrowed).unwrap_or_default().into(), Precision::F32)
+    } else {
+        let Some(Part { form: Form::Dense(precision), bytes, .. }) = narrowed.last() else {
+            unreachable!("it is one dense vector");
+        };
+        (bytes, precision)
+    };
     (location.vector_at, location.vector_bytes) = (out.offset() as u64, stored.len() as u32);
     location.set_precision(precision);
-    out.put(stored)
+    out.put(&stored)
+}
+
+/// A vector that `precision` cannot hold exactly stays as it is: no snapshot may change.
+#[inline]
+fn narrow(precision: Precision, part: Part<'_>) -> Part<'_> {
+    if precision.is_exact() || part.form != Form::Dense(Precision::F32) {
+        return part;
+    }
+    let mut narrowed = Vec::new();
+    precision.encode(&part.bytes, &mut narrowed);
+    match precision.decode(&narrowed) == part.bytes {
+        true => Part { form: Form::Dense(precision), bytes: narrowed.into(), ..part },
+        false => part,
+    }
 }
 
 fn pack(compressor: &mut Compressor<'_>, body: &[u8], out: &mut Vec<u8>) -> Result<()> {

@@ -50,13 +50,8 @@ struct Part<'a> {
 
 impl<'a> TextSearch<'a> {
     /// `matches` gives only the snapshot: the statistics do not depend on any filter.
-    pub fn new(
-        matches: &Matches<'a>,
-        (place, field): (usize, &Field),
-        text: &str,
-        all_terms: bool,
-    ) -> Read<Self> {
-        let meter = matches.meter;
+    pub fn new(matches: &Matches<'a>, field: &Field, text: &str, all_terms: bool) -> Read<Self> {
+        let (meter, id) = (matches.meter, field.index());
         meter.spend(Work::QueryBytes(text.len()))?;
         let mut terms = BTreeSet::new();
         Analyzer::new(field.stemming).for_each_term(text, |term| _ = terms.insert(term.to_owned()));
@@ -65,13 +60,13 @@ impl<'a> TextSearch<'a> {
         let (mut documents, mut length, mut holders) = (0, 0, vec![0; terms.len()]);
         let mut parts = Vec::new();
         for (layer, it) in matches.layers.iter().enumerate() {
-            let indexes = it.field(place, it.live.bits(), meter)?;
-            let totals = it.live.text_totals(place, &indexes, meter)?;
+            let indexes = it.field(id, it.live.bits(), meter)?;
+            let totals = it.live.text_totals(id, &indexes, meter)?;
             (documents, length) = (documents + totals.documents, length + totals.terms);
             for index in indexes {
                 let (lengths, _) = index.lengths()?;
                 meter.spend(Work::DictionarySeeks(terms.len()))?;
-                let postings = terms.iter().map(|term| index.postings(term));
+                let postings = terms.iter().map(|term| index.postings(term.as_bytes()));
                 let postings = postings.collect::<Read<Vec<_>>>()?;
                 let ordinals = &index.segment.ordinals;
                 let (span, live) = (ordinals.start as usize..ordinals.end as usize, it.live.bits());

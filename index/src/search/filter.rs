@@ -1,10 +1,10 @@
 //! Narrows matches by a condition on their fields, or by a range of keys.
 
-use esker_model::{Condition, KeyRange};
+use esker_model::{Condition, IndexId, KeyRange};
 use fixedbitset::FixedBitSet;
 
-use super::{Document, Hit, Layer, Matches, mark};
-use crate::{IndexId, Meter, Read, Work, bisect::partition_point, semantic::SemanticIndex};
+use super::{Document, Hit, Layer, Matches, mark, mark_valued};
+use crate::{Meter, Read, Work, bisect::partition_point, semantic::SemanticIndex};
 
 struct Evaluation<'a> {
     layer: &'a Layer<'a>,
@@ -76,8 +76,8 @@ impl Evaluation<'_> {
                 }
                 marked.union_with(&common);
             }
-            Condition::Within { field, ref ranges, holds: true } => {
-                let indexes = self.layer.field(field, live, self.meter)?;
+            Condition::Within { ref column, ref ranges, holds: true } => {
+                let indexes = self.layer.column(column, live, self.meter)?;
                 for (index, range) in
                     indexes.iter().flat_map(|it| std::iter::repeat(it).zip(ranges))
                 {
@@ -88,23 +88,28 @@ impl Evaluation<'_> {
                     holders.iter().for_each(|it| mark(marked, origin + it.get() as u32));
                 }
             }
-            Condition::HasValue { field, holds: true } => {
-                for index in self.layer.field(field, live, self.meter)? {
-                    index.segment.add_to(marked, index.presence()?);
+            Condition::HasValue { ref column, holds: true } => {
+                for index in self.layer.column(column, live, self.meter)? {
+                    mark_valued(&index, marked, self.meter)?;
                 }
             }
-            Condition::HasVector { holds: true } => {
-                for segment in self.layer.occupied(IndexId::Vector(0), live, self.meter)? {
+            Condition::HasVector { index: index @ IndexId::Sparse(_), holds: true } => {
+                for index in self.layer.field(index, live, self.meter)? {
+                    mark_valued(&index, marked, self.meter)?;
+                }
+            }
+            Condition::HasVector { index, holds: true } => {
+                for segment in self.layer.occupied(index, live, self.meter)? {
                     let index = SemanticIndex::open(segment, self.meter.access)?;
                     index.segment.add_to(marked, index.presence);
                 }
             }
             ref denial @ (Condition::Within { holds: false, .. }
             | Condition::HasValue { holds: false, .. }
-            | Condition::HasVector { holds: false }) => {
+            | Condition::HasVector { holds: false, .. }) => {
                 let mut remaining = match *denial {
-                    Condition::Within { field, .. } => {
-                        alone(&Condition::HasValue { field, holds: true })?
+                    Condition::Within { ref column, .. } => {
+                        alone(&Condition::HasValue { column: column.clone(), holds: true })?
                     }
                     _ => live.clone(),
                 };

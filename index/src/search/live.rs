@@ -5,6 +5,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
+use esker_model::IndexId;
 use fixedbitset::FixedBitSet;
 
 use crate::{
@@ -19,7 +20,7 @@ pub struct Live {
     bits: FixedBitSet,
     count: usize,
     /// By field, for as long as the bits stay as they are.
-    text_totals: Mutex<Vec<(usize, TextTotals)>>,
+    text_totals: Mutex<Vec<(IndexId, TextTotals)>>,
 }
 
 /// Of the live documents that have a text field.
@@ -108,7 +109,7 @@ impl Live {
     /// `indexes` must cover every live ordinal.
     pub(super) fn text_totals(
         &self,
-        field: usize,
+        field: IndexId,
         indexes: &[FieldIndex<'_>],
         meter: &Meter,
     ) -> Read<TextTotals> {

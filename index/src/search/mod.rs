@@ -11,15 +11,16 @@ mod nearest;
 mod order;
 mod prospects;
 mod shortlist;
+mod sparse;
 mod top;
 
 use std::{borrow::Cow, ops::Range};
 
-use esker_model::Version;
+use esker_model::{Column, IndexId, Version};
 use fixedbitset::FixedBitSet;
 
 pub use self::{bm25::TextSearch, live::Live, nearest::Effort, order::Placed, top::Hit};
-use crate::{Columns, Documents, IndexId, Meter, Read, Segment, Work, metadata::FieldIndex};
+use crate::{Columns, Documents, Meter, Read, Segment, Work, metadata::FieldIndex};
 
 /// A delta, or the current or the past rows of a set.
 pub struct Layer<'a> {
@@ -127,10 +128,38 @@ impl<'a> Layer<'a> {
         Ok(segments)
     }
 
-    fn field(&self, field: usize, bits: &FixedBitSet, meter: &Meter) -> Read<Vec<FieldIndex<'a>>> {
-        let segments = self.occupied(IndexId::Field(field), bits, meter)?;
+    fn field(
+        &self,
+        index: IndexId,
+        bits: &FixedBitSet,
+        meter: &Meter,
+    ) -> Read<Vec<FieldIndex<'a>>> {
+        let segments = self.occupied(index, bits, meter)?;
         segments.into_iter().map(|segment| FieldIndex::open(segment, meter.access)).collect()
     }
+
+    fn column(
+        &self,
+        column: &Column,
+        bits: &FixedBitSet,
+        meter: &Meter,
+    ) -> Read<Vec<FieldIndex<'a>>> {
+        let indexes = self.field(column.index, bits, meter)?;
+        meter.spend(Work::DictionarySeeks(2 * indexes.len() * column.prefix.len().min(1)))?;
+        indexes.into_iter().map(|index| index.within(&column.prefix)).collect()
+    }
+}
+
+/// Sets the bits of the documents that have any of the index's values.
+fn mark_valued(index: &FieldIndex<'_>, bits: &mut FixedBitSet, meter: &Meter) -> Read<()> {
+    if index.is_whole() {
+        index.segment.add_to(bits, index.presence()?);
+        return Ok(());
+    }
+    let holders = index.holders(index.places.clone())?;
+    meter.spend(Work::Postings(holders.len()))?;
+    holders.iter().for_each(|it| mark(bits, index.segment.origin() + it.get() as u32));
+    Ok(())
 }
 
 /// Sets a bit, unless it is past the end. A delta's segments may reach beyond the snapshot.

@@ -7,7 +7,7 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use esker_model::VectorSpace;
+use esker_model::{IndexId, VectorIndex, VectorSpace, bundle};
 use fixedbitset::FixedBitSet;
 use smallvec::SmallVec;
 use zerocopy::IntoBytes;
@@ -19,7 +19,7 @@ use super::{
     top::Top,
 };
 use crate::{
-    IndexId, Read, Work,
+    Read, Work,
     segment::ones,
     semantic::{Probe, SemanticIndex},
     simd::{self, BLOCK_SLOTS},
@@ -81,12 +81,12 @@ struct Search<'m, 'a> {
 impl<'a> Matches<'a> {
     pub fn nearest(
         &self,
-        space: VectorSpace,
+        (index, space): (&VectorIndex, VectorSpace),
         query: &[f32],
         effort: Effort,
         depth: usize,
     ) -> Read<Vec<Hit<'a>>> {
-        let (parts, probe) = (self.parts()?, &Probe::new(space, query));
+        let (parts, probe) = (self.parts(index.id)?, &Probe::new(space, query));
         let (mut top, eligible) = (Top::new(depth), parts.iter().map(|part| part.eligible).sum());
         match effort {
             Effort::Approximate(effort) if eligible > depth + MAX_SURPLUS_ROWS => {
@@ -100,25 +100,27 @@ impl<'a> Matches<'a> {
                     shortlist: Shortlist::new(depth),
                 };
                 search.run(effort, eligible, depth)?;
-                self.score(probe, search.shortlist.into_best_first(), &mut top)?;
+                self.score((&index.name, probe), search.shortlist.into_best_first(), &mut top)?;
             }
             _ => {
                 for part in &parts {
                     self.meter.spend(Work::CacheMisses(part.eligible))?;
                     let documents = part.eligible_ordinals().map(|it| part.document(it));
-                    self.score(probe, documents.map(|it| (f32::INFINITY, it)), &mut top)?;
+                    self.score(
+                        (&index.name, probe),
+                        documents.map(|it| (f32::INFINITY, it)),
+                        &mut top,
+                    )?;
                 }
             }
         }
         top.into_hits(self)
     }
 
-    fn parts(&self) -> Read<Vec<Part<'_, 'a>>> {
+    fn parts(&self, id: IndexId) -> Read<Vec<Part<'_, 'a>>> {
         let mut parts = Vec::new();
         for (layer, matching) in (0..).zip(&self.bits) {
-            for segment in
-                self.layers[layer as usize].occupied(IndexId::Vector(0), matching, self.meter)?
-            {
+            for segment in self.layers[layer as usize].occupied(id, matching, self.meter)? {
                 self.meter.spend(Work::BitmapSteps(segment.word_count()))?;
                 let index = SemanticIndex::open(segment, self.meter.access)?;
                 let eligible = simd::common_ones(index.segment.words_of(matching), index.presence);
@@ -133,7 +135,7 @@ impl<'a> Matches<'a> {
     /// Scores true vectors, until one comes whose ceiling cannot reach the best.
     fn score(
         &self,
-        probe: &Probe<'_>,
+        (name, probe): (&str, &Probe<'_>),
         mut ceilings: impl Iterator<Item = (f32, Document)>,
         top: &mut Top,
     ) -> Read<()> {
@@ -147,7 +149,8 @@ impl<'a> Matches<'a> {
             let Some((_, document)) = ahead.pop_front_if(|it| it.0 >= floor) else { return Ok(()) };
             self.meter.spend(Work::VectorBytes(probe.vector_bytes()))?;
             let stored = self.documents(document).vector_at(document.ordinal, self.meter.access)?;
-            top.offer(probe.score(&stored.unwrap_or_default()), document);
+            let floats = stored.and_then(|stored| bundle::find(stored, name));
+            top.offer(probe.score(&floats.unwrap_or_default()), document);
         }
     }
 }

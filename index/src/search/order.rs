@@ -10,9 +10,10 @@ use std::{
     ops::Bound::{Included, Unbounded},
 };
 
+use esker_model::Column;
 use fixedbitset::FixedBitSet;
 
-use super::{Document, Matches};
+use super::{Document, Matches, mark_valued};
 use crate::{Read, Work, metadata::FieldIndex};
 
 /// A row with its place in an order.
@@ -59,7 +60,7 @@ impl<'a> Matches<'a> {
     /// `after` is the value and the key of a row that the page must follow.
     pub fn first_by_field(
         &self,
-        field: usize,
+        column: &Column,
         descending: bool,
         after: Option<(Option<&[u8]>, &[u8])>,
         limit: usize,
@@ -70,8 +71,8 @@ impl<'a> Matches<'a> {
             self.meter.spend(Work::BitmapSteps(3 * bits.as_slice().len()))?;
             let (mut unplaced, mut valued) =
                 (bits.clone().into_owned(), FixedBitSet::with_capacity(bits.len()));
-            for index in self.layers[layer].field(field, bits, self.meter)? {
-                index.segment.add_to(&mut valued, index.presence()?);
+            for index in self.layers[layer].column(column, bits, self.meter)? {
+                mark_valued(&index, &mut valued, self.meter)?;
                 page.offer_values(layer, &index, &mut unplaced)?;
             }
             if page.has_room_for(None) {
@@ -92,7 +93,7 @@ impl<'a> Page<'_, 'a> {
     ) -> Read<()> {
         let (meter, origin) = (self.matches.meter, index.segment.origin() as usize);
         let is_descending = self.direction == Direction::ValuesDescending;
-        let all = 0..index.count();
+        let all = index.places.clone();
         let mut ahead = match self.after {
             None => all.clone(),
             Some((None, _)) => return Ok(()),
@@ -111,7 +112,9 @@ impl<'a> Page<'_, 'a> {
         // Where there are lists, an earlier page may have placed a row by another element.
         let valued: u32 =
             index.presence()?.iter().map(|&it| u64::from_le_bytes(it).count_ones()).sum();
-        if ahead != all && index.holders(all.clone())?.len() > valued as usize {
+        if ahead != all
+            && (!index.is_whole() || index.holders(all.clone())?.len() > valued as usize)
+        {
             let behind = index.holders(if is_descending {
                 ahead.end..all.end
             } else {

@@ -1,9 +1,10 @@
 //! The table of contents of a set's own file, and what its tables hold.
 
+use esker_model::IndexId;
 use serde::{Deserialize, Serialize};
 
 use super::{key_block::BLOCK_KEYS, record};
-use crate::{packed::Table, rows::RowFileEntry, segment::SegmentEntry};
+use crate::{HashedKey, packed::Table, rows::RowFileEntry, segment::SegmentEntry};
 
 /// Every so many versions in commit order have their ids in [`Contents::commit_samples`].
 pub const COMMIT_SAMPLE_SPACING: usize = 16;
@@ -34,8 +35,26 @@ pub struct Contents {
     pub tombstones: Table<1>,
     /// The ordinals of the commit notes that hold range tombstones.
     pub range_tombstones: Table<1>,
+    /// For each run of commits that share an attribution: the first of them, and the offset and the
+    /// length of its bytes.
+    pub attributions: Table<3>,
+    /// For each key that has a dropped row in a row file: that file, and [`dead_hash`] of the key.
+    pub dead_rows: Table<2>,
+    pub indexes: IndexContents,
+}
+
+/// The indexes in one file. An index file has no other contents.
+#[derive(Default, Serialize, Deserialize)]
+pub struct IndexContents {
+    /// The fields that it has indexed, even those that no row has. A vector needs no entry: no row
+    /// can have one that was declared after its set was begun.
+    pub fields: Vec<IndexId>,
     /// In the order of their indexes, and then of their ordinals.
     pub segments: Vec<SegmentEntry>,
+}
+
+pub fn dead_hash(key: &[u8]) -> u64 {
+    HashedKey::new(key).hash >> 32
 }
 
 impl Contents {
@@ -46,9 +65,5 @@ impl Contents {
             && self.commits.count() == versions
             && self.commit_samples.count() == versions.div_ceil(COMMIT_SAMPLE_SPACING)
             && self.key_blocks.count() == keys.div_ceil(BLOCK_KEYS) + 1
-            && self
-                .segments
-                .iter()
-                .all(|it| !it.ordinals.is_empty() && it.ordinals.end as usize <= versions)
     }
 }

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use esker_model::{Timestamp, Version};
+use esker_model::{IndexId, Timestamp, Version};
 
 use super::ExtentSet;
 use crate::{
-    Access, Columns, Documents, IndexId, Indexes, Layer, Live, Read, Run, Segment, Source, SplitKey,
+    Access, Columns, Documents, Indexes, Layer, Live, Read, Run, Segment, Source, SplitKey,
 };
 
 impl ExtentSet {
@@ -31,7 +31,7 @@ impl ExtentSet {
 
 impl Indexes for ExtentSet {
     fn segments_of(&self, index: IndexId) -> Vec<Segment<'_>> {
-        self.segments(index).unwrap_or_default()
+        self.find_segments(index)
     }
 }
 

@@ -1,11 +1,12 @@
 //! A set's versions in the order of their commits.
 
-use esker_model::{Timestamp, Version, VersionId};
+use esker_model::{COMMIT_NOTE_KEY, Timestamp, Version, VersionId};
 
 use super::{ExtentSet, contents::COMMIT_SAMPLE_SPACING};
 use crate::{
-    Access, Columns, Documents, HashedKey, Read, Source,
+    Access, Columns, Documents, HashedKey, Read, Source, Work,
     bisect::{gallop, partition_point},
+    packed::Row,
 };
 
 impl ExtentSet {
@@ -15,7 +16,7 @@ impl ExtentSet {
         first: VersionId,
         access: Access,
     ) -> Read<impl Iterator<Item = Read<Version<'_>>>> {
-        let indexes = self.commits_before(first, access)?..self.version_count();
+        let indexes = self.commits_before(first, access)?..self.committed_count();
         Ok(indexes.map(move |index| {
             self.version_at(
                 self.ordinal_in_commit_order(index as usize, access)?,
@@ -35,10 +36,14 @@ impl ExtentSet {
         let (mut newest, mut past) = (self.rank_of(key, access)?, 0..0);
         if let Some(rank) = newest {
             past = self.past_ordinals(&(rank..rank + 1), access)?;
+            newest = self.newest(rank, access)?;
+            past.start = newest.map_or(past.end, |newest| past.start.max(newest + 1));
             if first > Timestamp::ZERO {
                 past.end = self.first_not_after(past.clone(), first.previous(), access)?;
             }
-            if self.record(rank, access)?.commit_ts() < first {
+            if let Some(ordinal) = newest
+                && self.record(ordinal, access)?.commit_ts() < first
+            {
                 newest = None;
             }
         }
@@ -54,7 +59,44 @@ impl ExtentSet {
 
     /// How many versions here have an id below `id`.
     pub fn commits_before(&self, id: VersionId, access: Access) -> Read<u32> {
-        self.commits_before_from(0, id, access)
+        Ok(self.commits_before_from(0, id, access)?.min(self.committed_count()))
+    }
+
+    /// How many versions of a commit are puts, and how many are tombstones.
+    pub fn count_commit(&self, commit_ts: Timestamp, access: Access) -> Read<[u64; 2]> {
+        let [start, end] = [VersionId::first_of, VersionId::after]
+            .map(|id| self.commits_before(id(commit_ts), access));
+        let (indexes, mut counts) = (start?..end?, [0; 2]);
+        access.allow(Work::CacheMisses(indexes.len()))?;
+        for index in indexes {
+            let ordinal = self.ordinal_in_commit_order(index as usize, access)?;
+            let is_tombstone = self.record(ordinal, access)?.is_tombstone();
+            if !is_tombstone || !self.key_at(ordinal, access)?.is(COMMIT_NOTE_KEY) {
+                counts[usize::from(is_tombstone)] += 1;
+            }
+        }
+        Ok(counts)
+    }
+
+    /// Of a commit that has a version here.
+    pub fn attribution_of(&self, commit_ts: Timestamp, access: Access) -> Read<&[u8]> {
+        let has_begun = |run: Row<'_, 3>| run.get(0) <= commit_ts.0;
+        let runs = self.contents.attributions.count_while(&self.file, access, has_begun)?;
+        let run = self.attribution_run(runs.saturating_sub(1), access)?;
+        Ok(run.filter(|run| run.0 <= commit_ts).map_or(&[], |run| run.1))
+    }
+
+    pub(super) fn attribution_run(
+        &self,
+        index: usize,
+        access: Access,
+    ) -> Read<Option<(Timestamp, &[u8])>> {
+        if index >= self.contents.attributions.count() {
+            return Ok((index == 0).then_some((self.window.first, &self.stamped_by)));
+        }
+        let run = self.contents.attributions.row(&self.file, index, access)?;
+        let bytes = self.file.read(run.get(1) as usize, run.get(2) as usize, access)?;
+        Ok(Some((Timestamp(run.get(0)), bytes)))
     }
 
     /// The same, given that `known` of them do. It is quick where few others do.

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use esker_model::{Timestamp, VersionId};
 use fixedbitset::FixedBitSet;
 
-use super::{ExtentSet, mask_cache::Mask};
-use crate::{Access, Read, Run, Source, Supersession, Work, visibility::has_happened};
+use super::{ExtentSet, mask_cache::Mask, supersessions::Supersessions};
+use crate::{Access, Read, Run, Source, Supersession, Work, Workspace, visibility::has_happened};
 
 impl ExtentSet {
     /// `newer` are the sets that follow this one, and they must cover every commit up to `snapshot`.
@@ -57,7 +57,7 @@ impl ExtentSet {
     /// The ordinals of the versions committed at or below `snapshot`.
     pub(crate) fn committed_by(&self, snapshot: Timestamp, access: Access) -> Read<FixedBitSet> {
         let mut committed = FixedBitSet::with_capacity(self.version_count() as usize);
-        if snapshot >= self.window.last {
+        if snapshot >= self.window.last && !self.is_cut() {
             committed.insert_range(..);
         } else {
             let early = 0..self.commits_before(VersionId::after(snapshot), access)? as usize;
@@ -70,7 +70,7 @@ impl ExtentSet {
     fn own_mask(&self, snapshot: Timestamp, access: Access) -> Read<Mask> {
         let mut winners = self.committed_by(snapshot, access)?;
         let past = self.key_count()..self.version_count();
-        if snapshot >= self.window.last {
+        if snapshot >= self.window.last && !self.is_cut() {
             winners.remove_range(past.start as usize..);
         } else {
             // From old to new, so that each row's successor still says whether it has been committed.
@@ -86,6 +86,20 @@ impl ExtentSet {
         self.tombstones(access)?.for_each(|ordinal| winners.remove(ordinal as usize));
         self.delete_range(self, snapshot, &mut winners, access)?;
         Ok(Mask { snapshot, count: winners.count_ones(..) as u64, winners: winners.into() })
+    }
+
+    /// All its records, for a set that is to take its place. For helper threads.
+    pub fn supersessions(&self, workspace: &Arc<dyn Workspace>) -> Read<Supersessions> {
+        let mut records = Supersessions::new(workspace);
+        for record in self.contents.supersessions.all(&self.file, Access::Helper)? {
+            let target =
+                VersionId { commit_ts: Timestamp(record.get(0)), position: record.get(1) as u32 };
+            let at = self.stamp.on(record.get(2));
+            if at <= self.window.last {
+                records.push(Supersession { target, at })?;
+            }
+        }
+        Ok(records)
     }
 
     /// Visits each record of `newer` whose target is still here, with the target's ordinal.
@@ -107,11 +121,10 @@ impl ExtentSet {
                 break;
             }
             let (id, ordinal) = self.commit(index, access)?;
-            if id == target {
-                visit(
-                    Supersession { target, at: newer.stamp.on(record.get(2)) },
-                    ordinal as usize,
-                )?;
+            let at = newer.stamp.on(record.get(2));
+            // A branch may have cut that commit off.
+            if id == target && (!newer.is_cut() || at <= newer.window.last) {
+                visit(Supersession { target, at }, ordinal as usize)?;
             }
         }
         Ok(())

@@ -6,6 +6,7 @@
 pub(crate) mod contents;
 mod expiries;
 pub(crate) mod filter;
+mod indexes;
 pub(crate) mod key_block;
 pub(crate) mod key_table;
 mod layer;
@@ -21,22 +22,37 @@ mod versions;
 
 use std::{iter, sync::Arc};
 
-use esker_model::{Error, ErrorCode, FileBytes, Pages, Result, Timestamp};
+use esker_model::{AttributionRef, Error, FileBytes, Pages, Result, Timestamp, VersionId};
 
 pub use self::supersessions::Supersessions;
-use self::{contents::Contents, key_table::KeyTable, mask_cache::MaskCache, record::Stamp};
+use self::{
+    contents::{Contents, IndexContents},
+    key_table::KeyTable,
+    mask_cache::MaskCache,
+    record::Stamp,
+};
 pub(crate) use self::{mask_cache::Mask, prefetch::prefetch_gets};
-use crate::{FORMAT, RangeTombstones, SealedFile, Window, on_helper, segment::INDEX_VERSION};
+use crate::{FORMAT, RangeTombstones, SealedFile, Window, on_helper};
 
 pub struct ExtentSet {
     file: Arc<SealedFile>,
     row_files: Vec<Arc<SealedFile>>,
+    index_files: Vec<IndexFile>,
     contents: Contents,
     key_table: KeyTable,
     window: Window,
     stamp: Stamp,
+    /// Of a bulk commit, which stores none.
+    stamped_by: Vec<u8>,
+    /// If a branch has cut the window short, how many versions are left of it.
+    cut: Option<u32>,
     range_tombstones: RangeTombstones,
     masks: MaskCache,
+}
+
+struct IndexFile {
+    file: Arc<SealedFile>,
+    contents: IndexContents,
 }
 
 impl ExtentSet {
@@ -55,33 +71,70 @@ impl ExtentSet {
         if !contents.row_files.iter().map(|it| it.salt).eq(row_files.iter().map(|it| it.salt())) {
             return Err(damaged("the catalog names other row files than the set does"));
         }
-        if let Some(it) = contents.segments.iter().find(|it| it.version != INDEX_VERSION) {
-            return Err(ErrorCode::UnsupportedFormat.with(format!(
-                "{name} has an index of version {}, which this build does not know",
-                it.version
-            )));
-        }
         let (key_table, window) = (KeyTable::of(contents.key_count), end.window);
         let (file, (stamp, range_tombstones, masks)) = (Arc::new(file), Default::default());
-        let set =
-            Self { file, row_files, contents, key_table, window, stamp, range_tombstones, masks };
+        let (index_files, stamped_by, cut) = Default::default();
+        let set = Self {
+            file,
+            row_files,
+            index_files,
+            contents,
+            key_table,
+            window,
+            stamp,
+            stamped_by,
+            cut,
+            range_tombstones,
+            masks,
+        };
+        set.check_indexes(&name, &set.contents.indexes)?;
         Ok(Self { range_tombstones: on_helper(|_| set.read_range_tombstones())?, ..set })
     }
 
-    /// Gives a set of a bulk commit its timestamp.
-    pub fn stamped(mut self, at: Timestamp) -> Self {
+    /// Gives a set of a bulk commit its timestamp and its attribution.
+    pub fn stamped(mut self, at: Timestamp, by: AttributionRef<'_>) -> Self {
+        self.stamped_by = by.encode();
         self.range_tombstones.stamp(at);
         Self { window: Window { first: at, last: at }, stamp: Stamp(at), ..self }
     }
 
-    /// Its own, and then its row files.
+    /// As if it had no commit above `end`, which must be within its window. May wait for the disk.
+    ///
+    /// A key's current row may then be hidden, and one of its past rows be its newest.
+    pub fn cut_at(mut self, end: Timestamp) -> Result<Self> {
+        self.cut = Some(on_helper(|access| self.commits_before(VersionId::after(end), access))?);
+        let kept = self.range_tombstones.iter().filter(|it| it.at <= end).cloned().collect();
+        (self.window.last, self.range_tombstones) = (end, RangeTombstones::default());
+        self.range_tombstones.add(kept);
+        Ok(self)
+    }
+
+    #[inline]
+    pub fn is_cut(&self) -> bool {
+        self.cut.is_some()
+    }
+
+    /// How many of its versions are in its window.
+    #[inline]
+    pub fn committed_count(&self) -> u32 {
+        self.cut.unwrap_or(self.contents.records.count() as u32)
+    }
+
+    /// Its own, its row files, and then its index files.
     pub fn files(&self) -> impl Iterator<Item = &Arc<SealedFile>> {
-        iter::once(&self.file).chain(&self.row_files)
+        iter::once(&self.file)
+            .chain(&self.row_files)
+            .chain(self.index_files.iter().map(|it| &it.file))
     }
 
     /// The one that a merge writes anew.
     pub fn own_file(&self) -> &Arc<SealedFile> {
         &self.file
+    }
+
+    /// Of its keys and all its indexes, which a merge writes anew.
+    pub fn merged_bytes(&self) -> u64 {
+        self.file.length() + self.index_files.iter().map(|it| it.file.length()).sum::<u64>()
     }
 
     /// Of all its files.
@@ -91,7 +144,7 @@ impl ExtentSet {
 
     /// What a compaction of it has to have room for, so as to get anywhere.
     pub fn least_rewrite_bytes(&self) -> u64 {
-        self.file.length() + self.row_files.iter().map(|file| file.length()).max().unwrap_or(0)
+        self.merged_bytes() + self.row_files.iter().map(|file| file.length()).max().unwrap_or(0)
     }
 
     /// What its row files hold of versions that it no longer has.

@@ -84,8 +84,10 @@ impl ExtentSet {
             group.iter().for_each(|(key, _)| prefetch(key.bytes));
             prefetch_records(&group.iter().map(|&(key, _)| (self, key)).collect::<Group<_>>());
             for &(key, payload) in group {
-                match self.rank_of(key, Access::Helper)? {
-                    Some(rank) => visit(self.record(rank, Access::Helper)?, payload)?,
+                let newest =
+                    self.rank_of(key, Access::Helper)?.map(|it| self.newest(it, Access::Helper));
+                match newest.transpose()?.flatten() {
+                    Some(ordinal) => visit(self.record(ordinal, Access::Helper)?, payload)?,
                     None => keys.push((key, payload)),
                 }
             }

@@ -2,15 +2,13 @@
 
 use std::{borrow::Cow, ops::Range};
 
-use esker_model::{Timestamp, Version};
+use esker_model::{FieldReader, IndexId, Timestamp, Version};
 
 use super::{ExtentSet, record::Record};
 use crate::{
-    Access, Columns, Documents, Head, IndexId, Read, Run, SealedFile, Segment, Source, SplitKey,
-    Window,
+    Access, Columns, Documents, Head, Read, Run, SealedFile, Segment, Source, SplitKey, Window,
     bisect::partition_point,
     rows::{Location, RowFileEntry},
-    segment::Place,
 };
 
 impl ExtentSet {
@@ -29,7 +27,7 @@ impl ExtentSet {
         columns: Columns,
         access: Access,
     ) -> Read<Option<Version<'a>>> {
-        let mut record = self.record(rank, access)?;
+        let (mut record, snapshot) = (self.record(rank, access)?, snapshot.min(self.window.last));
         if record.commit_ts() > snapshot {
             let past = self.past_ordinals(&(rank..rank + 1), access)?;
             let ordinal = self.first_not_after(past.clone(), snapshot, access)?;
@@ -41,9 +39,20 @@ impl ExtentSet {
         self.version(record, key.into(), columns, access).map(Some)
     }
 
+    /// The ordinal of the key's newest version in the window.
+    #[inline]
+    pub(crate) fn newest(&self, rank: u32, access: Access) -> Read<Option<u32>> {
+        if !self.is_cut() || self.record(rank, access)?.commit_ts() <= self.window.last {
+            return Ok(Some(rank));
+        }
+        let past = self.past_ordinals(&(rank..rank + 1), access)?;
+        Ok(Some(self.first_not_after(past.clone(), self.window.last, access)?)
+            .filter(|&it| it < past.end))
+    }
+
     /// The ordinals of the past rows of the keys with these ranks.
     #[inline]
-    pub(crate) fn past_ordinals(&self, ranks: &Range<u32>, access: Access) -> Read<Range<u32>> {
+    pub fn past_ordinals(&self, ranks: &Range<u32>, access: Access) -> Read<Range<u32>> {
         let (keys, versions) = (self.key_count(), self.version_count());
         let first_from = |rank| -> Read<u32> {
             if rank == keys || keys == versions {
@@ -80,7 +89,7 @@ impl ExtentSet {
             id: record.id(),
             key,
             body: location.body(file, access)?,
-            vector: if columns == Columns::All { location.vector(file, access)? } else { None },
+            vector: if columns == Columns::All { location.floats(file, access)? } else { None },
             note: location.note(file, access)?.map(Into::into),
             expires_at: record.expires_at(),
         })
@@ -144,8 +153,10 @@ impl Source for ExtentSet {
     }
 
     fn ordinals(&self, rank: u32, visit: &mut dyn FnMut(u32) -> Read<()>) -> Read<()> {
-        visit(rank)?;
-        self.past_ordinals(&(rank..rank + 1), Access::Helper)?.try_for_each(visit)
+        let Some(newest) = self.newest(rank, Access::Helper)? else { return Ok(()) };
+        visit(newest)?;
+        let past = self.past_ordinals(&(rank..rank + 1), Access::Helper)?;
+        (past.start.max(newest + 1)..past.end).try_for_each(visit)
     }
 
     fn head(&self, ordinal: u32) -> Read<Head> {
@@ -165,14 +176,21 @@ impl Source for ExtentSet {
         Ok((location.file > 0).then_some(location))
     }
 
+    fn dead_rows(&self) -> Read<Vec<[u64; 2]>> {
+        let rows = self.contents.dead_rows.all(&self.file, Access::Helper)?;
+        Ok(rows.map(|row| [row.get(0), row.get(1)]).collect())
+    }
+
+    fn attribution(&self, index: usize) -> Read<Option<(Timestamp, &[u8])>> {
+        self.attribution_run(index, Access::Helper)
+    }
+
+    fn has_dropped_vectors(&self, reader: &FieldReader) -> bool {
+        self.unused(reader).any(|it| !matches!(it.index, IndexId::Field(_)))
+    }
+
     fn segments(&self, index: IndexId) -> Option<Vec<Segment<'_>>> {
-        let all = &self.contents.segments;
-        let ours = all[all.partition_point(|it| it.index < index)..].iter();
-        let segments = ours.take_while(|it| it.index == index).map(|entry| Segment {
-            ordinals: entry.ordinals.clone(),
-            place: Place::Mapped { file: &self.file, offset: entry.bytes.start },
-            length: entry.bytes.len(),
-        });
-        Some(segments.collect())
+        let is_missing = matches!(index, IndexId::Field(_)) && !self.has_field(index);
+        (!is_missing).then(|| self.find_segments(index))
     }
 }

@@ -72,7 +72,7 @@ impl Search<'_> {
     /// The first keys by `n`.
     pub fn sorted(self, descending: bool, limit: usize) -> Result<Vec<Vec<u8>>> {
         self.run(|matches| {
-            let rows = matches.first_by_field(N, descending, None, limit)?;
+            let rows = matches.first_by_field(&self.column(), descending, None, limit)?;
             Ok(rows.iter().map(|row| row.key.to_vec()).collect())
         })
     }
@@ -81,14 +81,18 @@ impl Search<'_> {
     pub fn facet(self) -> Result<Vec<(i64, u64)>> {
         let number = |bytes| self.shelf.schema.fields[N].kind.decode(bytes).as_i64().unwrap();
         let counts = self.run(|matches| {
-            Ok(matches.facet(N, usize::MAX)?.into_iter().map(|it| (it.0.to_vec(), it.1)).collect())
+            Ok(matches
+                .facet(&self.column(), usize::MAX)?
+                .into_iter()
+                .map(|it| (it.0.to_vec(), it.1))
+                .collect())
         });
         let counts: Vec<_> = counts?;
         Ok(counts.iter().map(|(value, count)| (number(value), *count)).collect())
     }
 
     pub fn by_text(self, words: &[usize], all_terms: bool, depth: usize) -> Result<Ranking> {
-        let field = (TEXT, &self.shelf.schema.fields[TEXT]);
+        let field = &self.shelf.schema.fields[TEXT];
         self.run(|matches| {
             let search = TextSearch::new(&matches, field, &text(words), all_terms)?;
             search.best(&matches, depth).map(ranking)
@@ -96,13 +100,22 @@ impl Search<'_> {
     }
 
     pub fn nearest(self, query: &[f32], effort: Effort, depth: usize) -> Result<Ranking> {
-        let space = self.shelf.schema.vector.unwrap();
+        let reader = self.reader();
+        let space = reader.dense_vectors().next().unwrap();
         self.run(|matches| matches.nearest(space, query, effort, depth).map(ranking))
+    }
+
+    fn reader(self) -> esker_model::FieldReader {
+        esker_model::FieldReader::new(self.shelf.schema.clone())
+    }
+
+    fn column(self) -> esker_model::Column {
+        self.reader().column(&self.shelf.schema.fields[N].name).unwrap()
     }
 
     fn run<T>(self, search: impl Fn(Matches<'_>) -> Read<T>) -> Result<T> {
         let Self { shelf, snapshot, filter } = self;
-        let condition = filter.map(|it| Condition::new(&it.into(), &shelf.schema).unwrap());
+        let condition = filter.map(|it| Condition::new(&it.into(), &self.reader()).unwrap());
         read(|access: Access| {
             let (chain, mut layers) = (shelf.chain().up_to(snapshot), Vec::new());
             let live = (0..chain.0.len()).map(|index| chain.live(index, snapshot, access));

@@ -81,6 +81,14 @@ impl<E: Env> LocalStore<E> {
         Ok(Some(made))
     }
 
+    /// Makes objects of `other` its own too, durably. Each is stored once, until both have deleted it.
+    pub async fn share(&self, other: &Self, names: impl Iterator<Item = &str>) -> Result<()> {
+        for name in names {
+            self.env.link(&other.dir.join(name), &self.dir.join(name)).await?;
+        }
+        Ok(self.env.sync_dir(&self.dir).await?)
+    }
+
     /// Maps an object that must exist.
     pub async fn map(&self, name: &str) -> Result<MappedFile> {
         let path = self.dir.join(name);

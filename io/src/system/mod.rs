@@ -191,6 +191,11 @@ impl Env for System {
         self.on_path(self.lane(Lane::File), "rename", from, |from| fs::rename(from, to)).await
     }
 
+    async fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let to = to.to_owned();
+        self.on_path(self.lane(Lane::File), "link", from, |from| fs::hard_link(from, to)).await
+    }
+
     async fn remove_file(&self, path: &Path) -> io::Result<()> {
         self.on_path(&self.0.helpers.disposal, "remove", path, files::remove_file).await
     }

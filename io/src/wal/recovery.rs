@@ -69,7 +69,9 @@ impl<E: Env> WalReader<E> {
             if flags & FIRST != 0 {
                 self.open_group.clear();
             }
-            self.open_group.extend_from_slice(payload);
+            if flags & SEAL == 0 {
+                self.open_group.extend_from_slice(payload);
+            }
             let frame_bytes = frame::frame_bytes(payload.len()) as u64;
             self.segments.consume(frame_bytes);
             self.next = at.after(frame_bytes, segment_bytes);

@@ -68,6 +68,9 @@ impl Manifest {
 struct Segment {
     file: String,
     bytes: u64,
+    /// It may hold what has been erased, and is deleted where it would be recycled.
+    #[serde(skip)]
+    is_tainted: bool,
 }
 
 pub struct Segments<E> {
@@ -201,7 +204,7 @@ impl<E: Env> Segments<E> {
         let smallest = self.segment_bytes(0) / 2;
         let mut allowance = if all { 0 } else { 2 * self.released_bytes.get() };
         let is_surplus = |segment: &mut Segment| {
-            let is_useful = (smallest..=allowance).contains(&segment.bytes);
+            let is_useful = (smallest..=allowance).contains(&segment.bytes) && !segment.is_tainted;
             allowance -= if is_useful { segment.bytes } else { 0 };
             !is_useful
         };
@@ -210,6 +213,34 @@ impl<E: Env> Segments<E> {
             self.env.remove_file(&self.dir.join(segment.file)).await?;
         }
         Ok(())
+    }
+
+    /// Marks every file that there is now, to be deleted once the anchor has passed it.
+    pub async fn taint(&self) {
+        let _turn = self.manifest_in_doubt.lock().await;
+        let (mut manifest, mut free) = (self.manifest.borrow_mut(), self.free.borrow_mut());
+        manifest.segments.iter_mut().chain(&mut *free).for_each(|it| it.is_tainted = true);
+    }
+
+    /// Deletes the tainted files that the anchor has passed. True once there are no others.
+    pub async fn remove_tainted(&self) -> Result<bool> {
+        let mut in_doubt = self.manifest_in_doubt.lock().await;
+        let manifest = self.manifest.borrow().clone();
+        if manifest.segments.iter().any(|it| it.is_tainted) {
+            return Ok(false);
+        }
+        if *in_doubt {
+            self.write_manifest(&manifest).await?;
+            *in_doubt = false;
+        }
+        self.free.take();
+        self.remove_unlisted().await?;
+        Ok(self.env.sync_dir(&self.dir).await.map(|()| true)?)
+    }
+
+    pub(super) fn is_tainted(&self, segment: u64) -> bool {
+        let manifest = self.manifest.borrow();
+        manifest.segments.get((segment - manifest.first) as usize).is_some_and(|it| it.is_tainted)
     }
 
     /// An anchor past every segment, for a log that is fully flushed and takes no more writes.
@@ -288,11 +319,13 @@ impl<E: Env> Segments<E> {
 
     /// A free file of about `bytes`, or else a new one.
     async fn find_file(&self, bytes: u64) -> Result<Segment> {
-        let fitting = self.free.borrow().iter().position(|free| free.bytes >= bytes / 2);
+        let fitting =
+            self.free.borrow().iter().position(|free| free.bytes >= bytes / 2 && !free.is_tainted);
         if let Some(index) = fitting {
             return Ok(self.free.borrow_mut().swap_remove(index));
         }
-        let segment = Segment { file: format!("{:016x}.seg", self.env.random()), bytes };
+        let segment =
+            Segment { file: format!("{:016x}.seg", self.env.random()), bytes, is_tainted: false };
         let path = self.dir.join(&segment.file);
         match self.write_zeroes(&path, bytes).await {
             Ok(true) => Ok(segment),

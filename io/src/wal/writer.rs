@@ -71,6 +71,20 @@ impl<E: Env> WalWriter<E> {
         Ok(())
     }
 
+    /// Whether it has yet to leave the [tainted](Segments::taint) segments behind.
+    pub fn is_in_tainted(&self) -> bool {
+        self.segments.is_tainted(self.end.segment)
+    }
+
+    /// A seal that takes as much of the present segment as one frame can.
+    pub async fn pad(&mut self) -> Result<()> {
+        let zeroes = vec![0; self.next_frame(self.end, usize::MAX).0];
+        self.segments.consume(frame::frame_bytes(zeroes.len()) as u64);
+        self.write_frame(SEAL, &zeroes, CommitRecord::default()).await?;
+        (self.buf, self.sealed) = (AlignedBuf::default(), true);
+        Ok(())
+    }
+
     /// How much of `payload_bytes` a frame at `at` takes, and where it ends.
     fn next_frame(&self, at: Position, payload_bytes: usize) -> (usize, Position) {
         let segment_bytes = self.segments.size_of(at.segment).expect("the log has room");

@@ -2,22 +2,24 @@
 
 use std::ops::Bound;
 
-/// Fields are named by their place in the schema.
+use crate::{Column, IndexId};
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Condition {
     All(Vec<Condition>),
     Any(Vec<Condition>),
-    /// The field has values, and some of them (or else none of them) lie within the `ranges`.
+    /// The column has values, and some of them (or else none of them) lie within the `ranges`.
     Within {
-        field: usize,
+        column: Column,
         ranges: Vec<ValueRange>,
         holds: bool,
     },
     HasValue {
-        field: usize,
+        column: Column,
         holds: bool,
     },
     HasVector {
+        index: IndexId,
         holds: bool,
     },
 }
@@ -26,6 +28,14 @@ pub enum Condition {
 pub type ValueRange = (Bound<Vec<u8>>, Bound<Vec<u8>>);
 
 impl Condition {
+    pub fn tests_vectors(&self) -> bool {
+        match self {
+            Self::All(parts) | Self::Any(parts) => parts.iter().any(Self::tests_vectors),
+            Self::Within { .. } | Self::HasValue { .. } => false,
+            Self::HasVector { .. } => true,
+        }
+    }
+
     pub fn negate(&mut self) {
         match self {
             Self::All(parts) | Self::Any(parts) => {
@@ -36,7 +46,7 @@ impl Condition {
             }
             Self::Within { holds, .. }
             | Self::HasValue { holds, .. }
-            | Self::HasVector { holds } => {
+            | Self::HasVector { holds, .. } => {
                 *holds = !*holds;
             }
         }

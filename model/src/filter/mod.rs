@@ -47,11 +47,11 @@ impl Filter {
         Ok(self)
     }
 
-    /// Whether it may ask `vector IS NULL`. It is not parsed, so a string can pass for that too.
+    /// Whether it may ask `vector IS NULL`, or that of `vectors.NAME`. It is not parsed, so a string can pass for that too.
     pub(crate) fn may_test_vector(&self) -> bool {
         self.text.split(VECTOR_NAME).skip(1).any(|rest| {
             let next = rest.trim_start_matches('"').trim_start().get(..2);
-            next.is_some_and(|word| word.eq_ignore_ascii_case("IS"))
+            rest.starts_with("s.") || next.is_some_and(|word| word.eq_ignore_ascii_case("IS"))
         })
     }
 
@@ -75,13 +75,14 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::ErrorCode;
-    use crate::Schema;
+    use crate::{ErrorCode, Schema};
 
     fn compile(filter: impl Into<Filter>) -> Result<Condition> {
         Condition::new(
             &filter.into(),
-            &Schema::of("n:int s:keyword a.b:bool body:text and:int é-x:time"),
+            &crate::FieldReader::new(Schema::of(
+                "n:int s:keyword a.b:bool body:text and:int é-x:time",
+            )),
         )
     }
 

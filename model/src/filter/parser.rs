@@ -12,14 +12,14 @@ use super::{
     tokens::{self, Token},
 };
 use crate::{
-    Error, Field, FieldKind, KeyRange, Result, Schema, limits,
+    Column, Error, ErrorCode, FieldKind, FieldReader, KeyRange, Result, limits,
     schema::{VECTOR_NAME, invalid},
     value::Scalar,
 };
 
 struct Parser<'a> {
     filter: &'a Filter,
-    schema: &'a Schema,
+    reader: &'a FieldReader,
     next: Token<'a>,
     /// Where `next` is in the text.
     span: Range<usize>,
@@ -27,11 +27,17 @@ struct Parser<'a> {
     values: usize,
 }
 
+/// What a comparison is about.
+struct Subject {
+    name: String,
+    column: Column,
+}
+
 impl Condition {
-    pub fn new(filter: &Filter, schema: &Schema) -> Result<Self> {
+    pub fn new(filter: &Filter, reader: &FieldReader) -> Result<Self> {
         limits::check("bytes in a filter", filter.text.len(), limits::MAX_FILTER_BYTES)?;
         let mut parser =
-            Parser { filter, schema, next: Token::End, span: 0..0, comparisons: 0, values: 0 };
+            Parser { filter, reader, next: Token::End, span: 0..0, comparisons: 0, values: 0 };
         parser.advance()?;
         let condition = parser.any(0)?;
         if parser.next != Token::End {
@@ -84,82 +90,119 @@ impl Parser<'_> {
             Token::Name(name) => name,
             _ => return Err(self.expected("a field")),
         };
-        let field = match name {
-            VECTOR_NAME => self.schema.vector_space().map(|_| None),
-            _ => self.schema.find(name).map(Some),
-        };
-        let field = field.map_err(|error| self.at(start, error))?;
-        self.advance()?;
-
-        if self.take("IS")? {
-            let holds = self.take("NOT")?;
-            self.expect("NULL")?;
-            return Ok(match field {
-                Some(field) => Condition::HasValue { field, holds },
-                None => Condition::HasVector { holds },
-            });
+        let name = name.to_owned();
+        let is_field = self.reader.schema().find(&name).is_ok();
+        let vector =
+            name.strip_prefix("vectors.").filter(|it| !is_field && self.reader.vector(it).is_ok());
+        if let Some(vector) = vector.or((name == VECTOR_NAME).then_some(VECTOR_NAME)) {
+            let index = self.reader.vector(vector).map_err(|error| self.at(start, error))?.id;
+            self.advance()?;
+            let holds = self.nullness()?.ok_or_else(|| self.expected("IS NULL or IS NOT NULL"))?;
+            return Ok(Condition::HasVector { index, holds });
         }
-        let Some(field) = field else { return Err(self.expected("IS NULL or IS NOT NULL")) };
-        let Field { name, kind, .. } = &self.schema.fields[field];
-        let refuse =
-            |parser: &Self, why| parser.at(start, invalid(format!("field {name:?} {why}")));
-        if *kind == FieldKind::Text {
+        let column = self.reader.column(&name).map_err(|error| self.at(start, error))?;
+        self.advance()?;
+        if let Some(holds) = self.nullness()? {
+            let objects = column.objects().map(|column| Condition::HasValue { column, holds });
+            let values = Condition::HasValue { column, holds };
+            let join = if holds { Condition::Any } else { Condition::All };
+            return Ok(objects.map_or(values.clone(), |objects| join(vec![values, objects])));
+        }
+
+        let subject = &Subject { name, column };
+        let refuse = |parser: &Self, why| {
+            parser.at(start, invalid(format!("field {:?} {why}", subject.name)))
+        };
+        if subject.column.is_text() {
             return Err(refuse(self, "is text, which is searched by its words and not compared"));
         }
-
         let holds = !self.take("NOT")?;
         let ranges = if self.take("IN")? {
-            self.list(field)?.into_iter().map(exactly).collect()
+            self.list(subject)?.into_iter().map(exactly).collect()
         } else if self.take("BETWEEN")? {
-            let low = self.value(field)?;
+            let low = self.bound(subject)?;
             self.expect("AND")?;
-            vec![(Included(low), Included(self.value(field)?))]
+            let high = self.bound(subject)?;
+            if subject.column.comparable_with(&low) != subject.column.comparable_with(&high) {
+                return Err(refuse(self, "needs bounds of one type"));
+            }
+            vec![(Included(low), Included(high))]
         } else if self.is("STARTS") || self.is("LIKE") {
-            if *kind != FieldKind::Keyword {
+            if subject.column.kind.is_some_and(|kind| kind != FieldKind::Keyword) {
                 return Err(refuse(self, "is not a keyword, so it has no prefixes"));
             }
-            let KeyRange { start, end } = KeyRange::prefix(self.prefix(field)?);
+            let KeyRange { start, end } = KeyRange::prefix(self.prefix(subject)?);
             vec![(Included(start), end.map_or(Unbounded, Excluded))]
         } else if holds {
-            self.operator(field)?
+            self.operator(subject)?
         } else {
             return Err(self.expected("IN, BETWEEN, STARTS WITH or LIKE"));
         };
-        Ok(Condition::Within { field, ranges, holds })
+        Ok(Condition::Within { column: subject.column.clone(), ranges, holds })
     }
 
-    fn operator(&mut self, field: usize) -> Result<Vec<ValueRange>> {
-        let ranges: fn(Vec<u8>) -> Vec<ValueRange> = match self.next {
-            Token::Symbol("=" | "==") => |value| vec![exactly(value)],
-            Token::Symbol("!=" | "<>") => {
-                |value| vec![(Unbounded, Excluded(value.clone())), (Excluded(value), Unbounded)]
-            }
-            Token::Symbol("<") => |value| vec![(Unbounded, Excluded(value))],
-            Token::Symbol("<=") => |value| vec![(Unbounded, Included(value))],
-            Token::Symbol(">") => |value| vec![(Excluded(value), Unbounded)],
-            Token::Symbol(">=") => |value| vec![(Included(value), Unbounded)],
-            _ => return Err(self.expected("a comparison, IN, BETWEEN, STARTS WITH or IS")),
+    /// True for `IS NOT NULL`, and false for `IS NULL`.
+    fn nullness(&mut self) -> Result<Option<bool>> {
+        if !self.take("IS")? {
+            return Ok(None);
+        }
+        let holds = self.take("NOT")?;
+        self.expect("NULL").map(|()| Some(holds))
+    }
+
+    fn operator(&mut self, subject: &Subject) -> Result<Vec<ValueRange>> {
+        let Token::Symbol(symbol @ ("=" | "==" | "!=" | "<>" | "<" | "<=" | ">" | ">=")) =
+            self.next
+        else {
+            return Err(self.expected("a comparison, IN, BETWEEN, STARTS WITH or IS"));
         };
         self.advance()?;
-        self.value(field).map(ranges)
+        let is_order = matches!(symbol, "<" | "<=" | ">" | ">=");
+        let value = if is_order { self.bound(subject)? } else { self.value(subject)? };
+        let (least, most) = subject.column.comparable_with(&value);
+        Ok(match symbol {
+            "=" | "==" => vec![exactly(value)],
+            "<" => vec![(least, Excluded(value))],
+            "<=" => vec![(least, Included(value))],
+            ">" => vec![(Excluded(value), most)],
+            ">=" => vec![(Included(value), most)],
+            _ => vec![(Unbounded, Excluded(value.clone())), (Excluded(value), Unbounded)],
+        })
     }
 
-    fn prefix(&mut self, field: usize) -> Result<Vec<u8>> {
-        if self.take("STARTS")? {
+    fn prefix(&mut self, subject: &Subject) -> Result<Vec<u8>> {
+        let is_pattern = self.take("LIKE")?;
+        if !is_pattern {
+            self.expect("STARTS")?;
             self.expect("WITH")?;
-            return self.value(field);
         }
-        self.expect("LIKE")?;
-        let (start, mut pattern) = (self.span.start, self.value(field)?);
-        if pattern.pop() != Some(b'%') || pattern.iter().any(|byte| b"%_".contains(byte)) {
-            let why = "LIKE takes only a prefix and one final %; STARTS WITH takes any prefix";
-            return Err(self.at(start, invalid(why)));
+        let (start, literal) = (self.span.start, self.literal()?);
+        let mut prefix = self.bound(subject)?;
+        let why = match literal.as_str().map(|text| text.strip_suffix('%')) {
+            None => "a prefix must be a string",
+            Some(_) if !is_pattern => return Ok(prefix),
+            Some(Some(text)) if !text.contains(['%', '_']) => {
+                prefix.pop();
+                return Ok(prefix);
+            }
+            Some(_) => "LIKE takes only a prefix and one final %; STARTS WITH takes any prefix",
+        };
+        Err(self.at(start, invalid(why)))
+    }
+
+    /// A value that others are put in order with.
+    fn bound(&mut self, subject: &Subject) -> Result<Vec<u8>> {
+        let (start, value) = (self.span.start, self.value(subject)?);
+        if !subject.column.is_cut(&value) {
+            return Ok(value);
         }
-        Ok(pattern)
+        let most = limits::MAX_ORDERED_BYTES;
+        let why = format!("a bound or a prefix of an undeclared field takes at most {most} bytes");
+        Err(self.at(start, ErrorCode::LimitExceeded.with(why)))
     }
 
     /// A parameter that holds a list stands for its elements.
-    fn list(&mut self, field: usize) -> Result<Vec<Vec<u8>>> {
+    fn list(&mut self, subject: &Subject) -> Result<Vec<Vec<u8>>> {
         let is_bare = matches!(self.next, Token::Parameter(_));
         if !is_bare {
             self.expect("(")?;
@@ -169,10 +212,10 @@ impl Parser<'_> {
             match self.literal()? {
                 Value::Array(elements) => {
                     for element in &elements {
-                        values.push(self.encode(field, element)?);
+                        values.push(self.encode(subject, element)?);
                     }
                 }
-                value => values.push(self.encode(field, &value)?),
+                value => values.push(self.encode(subject, &value)?),
             }
             self.advance()?;
             if is_bare {
@@ -184,8 +227,8 @@ impl Parser<'_> {
         }
     }
 
-    fn value(&mut self, field: usize) -> Result<Vec<u8>> {
-        let value = self.encode(field, &self.literal()?)?;
+    fn value(&mut self, subject: &Subject) -> Result<Vec<u8>> {
+        let value = self.encode(subject, &self.literal()?)?;
         self.advance().map(|()| value)
     }
 
@@ -206,19 +249,23 @@ impl Parser<'_> {
         })
     }
 
-    fn encode(&mut self, field: usize, value: &Value) -> Result<Vec<u8>> {
+    fn encode(&mut self, subject: &Subject, value: &Value) -> Result<Vec<u8>> {
         self.values += 1;
         limits::check("values in a filter", self.values, limits::MAX_FILTER_VALUES)?;
-        let Field { name, kind, .. } = &self.schema.fields[field];
-        let scalar = match value {
-            Value::String(text) => Ok(Scalar::String(text)),
-            Value::Number(number) => Ok(Scalar::Number(number.clone())),
-            Value::Bool(truth) => Ok(Scalar::Bool(*truth)),
-            Value::Null => Err(invalid("nothing equals NULL; use IS NULL")),
-            Value::Array(_) => Err(kind.refuse("a list")),
-            Value::Object(_) => Err(kind.refuse("an object")),
+        let Subject { name, column } = subject;
+        let refuse = |found| match column.kind {
+            Some(kind) => kind.refuse(found),
+            None => {
+                invalid(format!("expected a string, a number, true or false, and found {found}"))
+            }
         };
-        scalar.and_then(|scalar| kind.encode(scalar, <[u8]>::to_vec)).map_err(|error| {
+        let encoded = match (Scalar::of(value), value) {
+            (Some(scalar), _) => column.encode(scalar),
+            (None, Value::Null) => Err(invalid("nothing equals NULL; use IS NULL")),
+            (None, Value::Array(_)) => Err(refuse("a list")),
+            (None, _) => Err(refuse("an object")),
+        };
+        encoded.map_err(|error| {
             self.at(self.span.start, error.context(format_args!("field {name:?}")))
         })
     }

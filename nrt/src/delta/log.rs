@@ -1,6 +1,9 @@
 //! A delta's versions in the order of their commits.
 
-use std::{iter, sync::atomic::Ordering::Acquire};
+use std::{
+    iter,
+    sync::{Arc, atomic::Ordering::Acquire},
+};
 
 use esker_index::{HashedKey, RangeTombstone};
 use esker_model::{Timestamp, Version, VersionId};
@@ -13,12 +16,28 @@ const STRIDE: u32 = 128;
 impl Delta {
     /// Those whose ids are not below `first`.
     pub fn log_from(&self, first: VersionId) -> impl Iterator<Item = Version<'_>> {
+        (self.count_before(first)..self.length()).map(|ordinal| self.entry(ordinal).row().version())
+    }
+
+    /// The newest commit here that is at or below `limit`.
+    pub fn last_commit(&self, limit: Timestamp) -> Option<Timestamp> {
+        Some(self.entry(self.count_before(VersionId::after(limit)).checked_sub(1)?).commit_ts)
+    }
+
+    /// Of a commit that has a version here.
+    pub fn attribution_of(&self, commit_ts: Timestamp) -> Arc<[u8]> {
+        let runs = lock(&self.attributions);
+        let begun = &runs[..runs.partition_point(|run| run.0 <= commit_ts)];
+        begun.last().map(|run| Arc::clone(&run.1)).unwrap_or_default()
+    }
+
+    fn count_before(&self, id: VersionId) -> u32 {
         let (mut start, mut end) = (0, self.length());
         while start < end {
             let middle = start.midpoint(end);
-            if self.entry(middle).row().id() < first { start = middle + 1 } else { end = middle }
+            if self.entry(middle).row().id() < id { start = middle + 1 } else { end = middle }
         }
-        (start..self.length()).map(|ordinal| self.entry(ordinal).row().version())
+        start
     }
 
     /// Those of one key that were not committed before `first`.

@@ -21,7 +21,7 @@ use std::{
     cmp::Reverse,
     collections::BinaryHeap,
     sync::{
-        Mutex, MutexGuard, PoisonError,
+        Arc, Mutex, MutexGuard, PoisonError,
         atomic::{AtomicU32, AtomicU64, Ordering::Acquire},
     },
 };
@@ -50,9 +50,12 @@ pub struct Delta {
     order: Mutex<RunList>,
     count: Mutex<RunningCount>,
     expiries: Mutex<BinaryHeap<Reverse<Timestamp>>>,
+    first_expiry: AtomicU64,
     range_tombstones: Mutex<RangeTombstones>,
     /// The commit of the first of them, or the highest timestamp.
     first_range_tombstone: AtomicU64,
+    /// For each run of commits that share an attribution, the first of them.
+    attributions: Mutex<Vec<(Timestamp, Arc<[u8]>)>>,
     /// By modality.
     segments: [Mutex<Segments>; 2],
     memory: Charge,
@@ -128,6 +131,11 @@ impl Delta {
                 next => return next,
             };
         }
+    }
+
+    /// Whether any version here has expired by `snapshot`.
+    pub fn may_expire_by(&self, snapshot: Timestamp) -> bool {
+        self.first_expiry.load(Acquire) <= snapshot.0
     }
 
     /// For helper threads.

@@ -15,6 +15,8 @@ pub struct Indexed {
     pub(super) built: BuiltSegments,
     /// Of its rows. A segment that its builder had to end early counts as full.
     pub(super) row_bytes: usize,
+    /// Of the reader that it was built with.
+    pub(super) fingerprint: u64,
     pub(super) memory: Charge,
 }
 

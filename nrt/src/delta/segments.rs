@@ -6,10 +6,10 @@
 use std::{ops::Range, sync::Arc};
 
 use esker_index::{
-    Access, BuiltSegments, Columns, Documents, IndexId, Indexes, Layer, Live, Read, Segment,
-    SplitKey, index_documents, join_segments, on_helper,
+    Access, BuiltSegments, Columns, Documents, Indexes, Layer, Live, Read, Segment, SplitKey,
+    index_documents, join_segments, on_helper,
 };
-use esker_model::{FieldReader, Modality, Result, Timestamp, Version};
+use esker_model::{FieldReader, IndexId, Modality, Result, Timestamp, Version};
 
 use super::{
     Delta, lock,
@@ -53,11 +53,12 @@ impl Delta {
     pub fn run_job(&self, job: &IndexJob, reader: &FieldReader) -> Result<()> {
         let (IndexJob { modality, ordinals, row_bytes }, present) =
             (job.clone(), self.segments(job.modality));
-        let covered = present.iter().map(|it| &it.built);
-        let covered: Vec<_> = covered.filter(|it| ordinals.contains(&it.ordinals.start)).collect();
+        let covered = present.iter().filter(|it| ordinals.contains(&it.built.ordinals.start));
+        let are_current = covered.clone().all(|it| it.fingerprint == reader.fingerprint());
+        let covered: Vec<_> = covered.map(|it| &it.built).collect();
         let fresh = on_helper(|_| match modality {
-            Modality::Metadata if !covered.is_empty() => {
-                Ok(vec![self.charged(join_segments(reader.schema(), &covered)?, row_bytes)])
+            Modality::Metadata if are_current && !covered.is_empty() => {
+                Ok(vec![self.charged(join_segments(reader, &covered)?, reader, row_bytes)])
             }
             _ => self.index(modality, ordinals, reader, Some(row_bytes)),
         })?;
@@ -82,14 +83,19 @@ impl Delta {
             let built = index_documents(modality, reader, self, rest.clone())?;
             rest.start = built.ordinals.end;
             let row_bytes = row_bytes.filter(|_| built.ordinals == ordinals);
-            fresh.push(self.charged(built, row_bytes.unwrap_or(MAX_JOB_BYTES)));
+            fresh.push(self.charged(built, reader, row_bytes.unwrap_or(MAX_JOB_BYTES)));
         }
         Ok(fresh)
     }
 
-    fn charged(&self, built: BuiltSegments, row_bytes: usize) -> Arc<Indexed> {
+    fn charged(
+        &self,
+        built: BuiltSegments,
+        reader: &FieldReader,
+        row_bytes: usize,
+    ) -> Arc<Indexed> {
         let memory = self.memory.sibling(built.memory_bytes() as u64);
-        Arc::new(Indexed { built, row_bytes, memory })
+        Arc::new(Indexed { built, row_bytes, fingerprint: reader.fingerprint(), memory })
     }
 
     /// The memory that a modality's index holds, besides [`memory_bytes`](Self::memory_bytes).

@@ -6,12 +6,12 @@ use std::{
 };
 
 use esker_index::{
-    Access, Chain, Columns, Documents, HashedKey, Head, IndexId, Input, Read, Recipe, Run, Segment,
+    Access, Chain, Columns, Documents, HashedKey, Head, Input, Read, Recipe, Run, Segment,
     SetWriter, Source, SplitKey, Window, prefetch,
 };
-use esker_model::{Modality, Schema, Timestamp, Version, pace::give_way_at};
+use esker_model::{FieldReader, IndexId, Modality, Timestamp, Version, pace::give_way_at};
 
-use super::{Delta, segment_list::Indexed};
+use super::{Delta, lock, segment_list::Indexed};
 use crate::Charge;
 
 /// Further into a row, the processor reads ahead by itself.
@@ -32,6 +32,7 @@ struct Frozen {
     committed: Vec<u32>,
     /// The field indexes of all those entries, if they are to be used.
     fields: Option<Vec<Arc<Indexed>>>,
+    attributions: Vec<(Timestamp, Arc<[u8]>)>,
     _memory: Charge,
 }
 
@@ -48,7 +49,10 @@ impl Delta {
         let oldest = self.first_rows().map(|row| (row.key(), row.id().commit_ts));
         let supersessions = older.superseded_by(oldest, &recipe.workspace)?;
         let mut fields = self.segments(Modality::Metadata).to_vec();
-        if !recipe.reader.schema().fields.is_empty() {
+        if fields.iter().any(|it| it.fingerprint != recipe.reader.fingerprint()) {
+            fields.clear();
+        }
+        if recipe.reader.has(Modality::Metadata) {
             let rest = fields.last().map_or(0, |it| it.built.ordinals.end)..self.length();
             fields.extend(self.index(Modality::Metadata, rest, &recipe.reader, None)?);
         }
@@ -62,8 +66,8 @@ impl Delta {
     }
 
     /// Rows take less in a set than in memory, and search indexes seldom more than their rows.
-    pub fn most_set_bytes(&self, schema: &Schema) -> u64 {
-        self.memory_bytes() * if schema.is_empty() { 1 } else { 2 }
+    pub fn most_set_bytes(&self, reader: &FieldReader) -> u64 {
+        self.memory_bytes() * if reader.is_empty() { 1 } else { 2 }
     }
 }
 
@@ -91,7 +95,8 @@ impl Frozen {
         starts.push((count as u32, keys.len()));
         let bytes = size_of_val(&outlines[..]) + size_of_val(&starts[..]) + keys.len();
         let _memory = delta.memory.sibling((bytes + size_of_val(&committed[..])) as u64);
-        Self { delta, outlines, starts, keys, committed, fields: None, _memory }
+        let attributions = lock(&delta.attributions).clone();
+        Self { delta, outlines, starts, keys, committed, fields: None, attributions, _memory }
     }
 
     #[inline]
@@ -176,8 +181,12 @@ impl Source for Frozen {
         prefetch(&row[row.len() - 1..]);
     }
 
+    fn attribution(&self, index: usize) -> Read<Option<(Timestamp, &[u8])>> {
+        Ok(self.attributions.get(index).map(|(first, bytes)| (*first, &**bytes)))
+    }
+
     fn segments(&self, index: IndexId) -> Option<Vec<Segment<'_>>> {
-        let fields = self.fields.as_ref().filter(|_| matches!(index, IndexId::Field(_)))?;
+        let fields = self.fields.as_ref().filter(|_| !matches!(index, IndexId::Vector(_)))?;
         Some(fields.iter().filter_map(|it| it.built.get(index)).collect())
     }
 

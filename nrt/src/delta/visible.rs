@@ -8,7 +8,7 @@
 use std::sync::{Arc, Mutex, atomic::Ordering::Acquire};
 
 use esker_index::{
-    Access, Chain, HashedKey, Live, RangeTombstone, Read, Run, Source, Work,
+    Access, Chain, Erased, HashedKey, Live, RangeTombstone, Read, Run, Source, Work,
     visibility::{has_happened, is_unexpired_put},
 };
 use esker_model::{COMMIT_NOTE_KEY, Timestamp};
@@ -41,10 +41,11 @@ impl Clone for VisibleCache {
 }
 
 impl VisibleCache {
+    /// Only the sets may hold versions that are `erased`.
     pub fn at(
         &self,
         snapshot: Timestamp,
-        chain: Chain<'_>,
+        (chain, erased): (Chain<'_>, Option<&dyn Erased>),
         deltas: &[Arc<Delta>],
         access: Access,
     ) -> Read<Arc<Visible>> {
@@ -56,7 +57,7 @@ impl VisibleCache {
         let mut visible = match &start {
             Some(found) if found.snapshot == snapshot => return Ok(Arc::clone(found)),
             Some(earlier) => Visible::clone(earlier),
-            None => Visible::in_sets(snapshot, chain, deltas.len(), access)?,
+            None => Visible::in_sets(snapshot, (chain, erased), deltas.len(), access)?,
         };
         visible.advance(snapshot, chain, deltas, access)?;
 
@@ -74,12 +75,26 @@ impl VisibleCache {
 }
 
 impl Visible {
-    fn in_sets(snapshot: Timestamp, chain: Chain<'_>, deltas: usize, access: Access) -> Read<Self> {
+    fn in_sets(
+        snapshot: Timestamp,
+        (chain, erased): (Chain<'_>, Option<&dyn Erased>),
+        deltas: usize,
+        access: Access,
+    ) -> Read<Self> {
         let reached = chain.up_to(snapshot).0.len();
         if reached > 0 {
             access.allow(Work::Unbounded)?;
         }
-        let live = |index| Ok(chain.live(index, snapshot, access)?.map(Arc::new));
+        let live = |index: usize| {
+            let mut halves = chain.live(index, snapshot, access)?.map(Arc::new);
+            if let Some(erased) = erased {
+                chain.0[index]
+                    .erased_rows(erased)?
+                    .ones()
+                    .for_each(|it| hide_in_set(&mut halves, it as u32));
+            }
+            Ok(halves)
+        };
         Ok(Self {
             snapshot,
             sets: (0..reached).map(live).collect::<Read<_>>()?,
@@ -96,10 +111,10 @@ impl Visible {
         deltas: &[Arc<Delta>],
         access: Access,
     ) -> Read<()> {
-        for (set, [current, _]) in chain.0.iter().zip(&mut self.sets) {
+        for (set, halves) in chain.0.iter().zip(&mut self.sets) {
             let expiring = set.expiring(self.snapshot, snapshot, access)?;
             access.allow(Work::HiddenRows(expiring.len()))?;
-            expiring.for_each(|ordinal| hide(current, ordinal));
+            expiring.for_each(|ordinal| hide_in_set(halves, ordinal));
         }
         self.snapshot = snapshot;
         if has_happened(self.next_expiry, snapshot) {
@@ -144,7 +159,7 @@ impl Visible {
         } else if let Some((set, superseded)) = chain.locate(key, access)? {
             // Its bits may have to be copied.
             access.allow(Work::BitmapSteps(chain.0[set].key_count() as usize / 64))?;
-            hide(&mut self.sets[set][0], superseded);
+            hide_in_set(&mut self.sets[set], superseded);
         }
         if is_unexpired_put(&version, self.snapshot) {
             Arc::make_mut(&mut self.deltas[index]).set(ordinal, true);
@@ -162,9 +177,12 @@ impl Visible {
         RangeTombstone { at, range, .. }: &RangeTombstone,
         access: Access,
     ) -> Read<()> {
-        for (set, [current, _]) in chain.0.iter().zip(&mut self.sets) {
+        for (set, [current, past]) in chain.0.iter().zip(&mut self.sets) {
             let ranks = set.ranks(range, access)?;
             access.allow(Work::CountedRows(ranks.len()))?;
+            if past.count() > 0 {
+                Arc::make_mut(past).clear(set.past_ordinals(&ranks, access)?);
+            }
             if !ranks.is_empty() {
                 Arc::make_mut(current).clear(ranks);
             }
@@ -200,4 +218,9 @@ fn hide(live: &mut Arc<Live>, ordinal: u32) {
     if live.contains(ordinal) {
         Arc::make_mut(live).set(ordinal, false);
     }
+}
+
+/// In a set that a branch has cut short, a past row may be the newest of its key.
+fn hide_in_set(halves: &mut [Arc<Live>; 2], ordinal: u32) {
+    halves.iter_mut().for_each(|live| hide(live, ordinal));
 }

@@ -2,6 +2,7 @@
 
 use std::{
     cmp::Reverse,
+    mem,
     sync::{
         Arc,
         atomic::Ordering::{Relaxed, Release},
@@ -13,7 +14,7 @@ use esker_index::{
     HashedKey, RangeTombstone, prefetch,
     row::{self, Row},
 };
-use esker_model::{COMMIT_NOTE_KEY, Timestamp, Version};
+use esker_model::{AttributionRef, COMMIT_NOTE_KEY, Timestamp, Version};
 
 use super::{Delta, Entry, count::UNKNOWN, lock};
 use crate::Account;
@@ -25,6 +26,8 @@ const WRITE_AHEAD_BYTES: usize = 1024;
 const ENTRY_BYTES: usize = size_of::<Entry>() + 20;
 /// What a range tombstone takes beside its bounds.
 const RANGE_TOMBSTONE_BYTES: usize = 96;
+/// What a run of commits takes beside its attribution.
+const RUN_BYTES: usize = 64;
 /// Entries are charged this many at a time, to keep off the accounts' shared cache lines.
 const ENTRIES_A_CHARGE: usize = 16;
 
@@ -34,6 +37,9 @@ pub struct DeltaWriter {
     chunk: BytesMut,
     chunk_bytes: usize,
     key_count: usize,
+    /// Of the versions to come, and whether the delta has yet to hear of it.
+    attribution: Arc<[u8]>,
+    is_attribution_new: bool,
 }
 
 impl DeltaWriter {
@@ -46,12 +52,22 @@ impl DeltaWriter {
             order: Default::default(),
             count: Default::default(),
             expiries: Default::default(),
+            first_expiry: Timestamp::MAX.0.into(),
             range_tombstones: Default::default(),
             first_range_tombstone: Timestamp::MAX.0.into(),
+            attributions: Default::default(),
             segments: Default::default(),
             memory: account.charge(0),
         };
-        Self { delta: Arc::new(delta), chunk: BytesMut::new(), chunk_bytes: 0, key_count: 0 }
+        let (chunk, chunk_bytes, key_count, attribution, is_attribution_new) = Default::default();
+        Self {
+            delta: Arc::new(delta),
+            chunk,
+            chunk_bytes,
+            key_count,
+            attribution,
+            is_attribution_new,
+        }
     }
 
     #[inline]
@@ -59,8 +75,21 @@ impl DeltaWriter {
         &self.delta
     }
 
+    /// For the commits whose versions follow.
+    #[inline]
+    pub fn attribute(&mut self, attribution: AttributionRef<'_>) {
+        if AttributionRef::decode(&self.attribution) != attribution {
+            (self.attribution, self.is_attribution_new) = (attribution.encode().into(), true);
+        }
+    }
+
     /// Gives the version's row. Versions must come in the order of their ids, one a document a commit.
     pub fn append(&mut self, version: &Version<'_>) -> Row<'_> {
+        if mem::take(&mut self.is_attribution_new) {
+            lock(&self.delta.attributions)
+                .push((version.id.commit_ts, Arc::clone(&self.attribution)));
+            self.chunk_bytes += RUN_BYTES + self.attribution.len();
+        }
         let key = HashedKey::new(&version.key);
         // In this order the row is copied while the table's cache line is on its way.
         let (first, row) = (self.delta.find(key), self.store(version));
@@ -98,6 +127,7 @@ impl DeltaWriter {
         delta.length.store(ordinal + 1, Release);
         if version.expires_at != Timestamp::MAX {
             lock(&delta.expiries).push(Reverse(version.expires_at));
+            delta.first_expiry.fetch_min(version.expires_at.0, Release);
         }
 
         let entry_bytes = (ordinal as usize + 1).next_multiple_of(ENTRIES_A_CHARGE) * ENTRY_BYTES;

@@ -1,8 +1,8 @@
 //! The fields of the replies.
 
 use esker_model::{
-    Author, Change, ChangePage, Commit, DiffPage, Difference, HistoryPage, KeyRange, Result,
-    Revision, Timestamp,
+    Attribution, Author, Change, ChangePage, Commit, DiffPage, Difference, HistoryPage, KeyRange,
+    Result, Revision, Timestamp,
 };
 
 use crate::{
@@ -41,6 +41,8 @@ mod tag {
     pub const OPERATIONS: u8 = 0x4B;
     pub const VERSION_FROM: u8 = 0x4C;
     pub const VERSION_TO: u8 = 0x4D;
+    pub const WHO: u8 = 0x4E;
+    pub const MESSAGE: u8 = 0x4F;
 }
 
 pub fn put_history(out: &mut Vec<u8>, page: &HistoryPage) {
@@ -53,6 +55,7 @@ pub fn put_history(out: &mut Vec<u8>, page: &HistoryPage) {
         out.put_uint(tag::REVISION, revision.commit_ts.0);
         out.put_bytes(tag::KIND, revision.kind.name().as_bytes());
         revision.author.iter().for_each(|author| put_author(out, author));
+        put_attribution(out, &revision.attribution);
         out.put_flag(tag::IS_LOSER, revision.is_loser);
         revision.hash.iter().for_each(|&hash| out.put_uint(tag::HASH, hash));
         revision.length.iter().for_each(|&length| out.put_uint(tag::LENGTH, length));
@@ -79,6 +82,10 @@ pub fn take_history(mut fields: Fields<'_>) -> Result<HistoryPage> {
             tag::REVISION => page
                 .revisions
                 .push(Revision { commit_ts: timestamp(field)?, ..Revision::default() }),
+            tag::WHO | tag::MESSAGE => take_attribution(
+                &mut required(page.revisions.last_mut(), "revision")?.attribution,
+                field,
+            )?,
             tag::KIND..=tag::RANGE_END => {
                 take_revision_part(required(page.revisions.last_mut(), "revision")?, field)?
             }
@@ -112,6 +119,7 @@ pub fn put_changes(out: &mut Vec<u8>, page: &ChangePage) {
     for commit in &page.commits {
         out.put_uint(tag::COMMIT, commit.commit_ts.0);
         put_author(out, &commit.author);
+        put_attribution(out, &commit.attribution);
         out.put_flag(tag::MORE, commit.more);
         operations.clear();
         commit.changes.iter().for_each(|change| put_op(&mut operations, &change.as_op()));
@@ -129,11 +137,20 @@ pub fn take_changes(mut fields: Fields<'_>) -> Result<ChangePage> {
             tag::THROUGH => page.through = timestamp(field)?,
             tag::CONTINUATION => page.continuation = field.bytes.into(),
             tag::COMMIT => {
-                let (author, changes, more) = Default::default();
-                page.commits.push(Commit { commit_ts: timestamp(field)?, author, changes, more });
+                let (author, attribution, changes, more) = Default::default();
+                page.commits.push(Commit {
+                    commit_ts: timestamp(field)?,
+                    author,
+                    attribution,
+                    changes,
+                    more,
+                });
             }
             tag::ORIGIN => required(commit, "commit")?.author.origin = field.name()?,
             tag::AUTHOR_CLOCK => required(commit, "commit")?.author.clock = timestamp(field)?,
+            tag::WHO | tag::MESSAGE => {
+                take_attribution(&mut required(commit, "commit")?.attribution, field)?
+            }
             tag::MORE => required(commit, "commit")?.more = field.uint()? != 0,
             tag::OPERATIONS => required(commit, "commit")?.changes = changes(Fields(field.bytes))?,
             _ => {}
@@ -185,6 +202,16 @@ pub fn take_diff(mut fields: Fields<'_>) -> Result<DiffPage> {
 fn put_author(out: &mut Vec<u8>, author: &Author) {
     out.put_bytes(tag::ORIGIN, author.origin.as_bytes());
     out.put_uint(tag::AUTHOR_CLOCK, author.clock.0);
+}
+
+fn put_attribution(out: &mut Vec<u8>, Attribution { who, message }: &Attribution) {
+    who.iter().for_each(|who| out.put_bytes(tag::WHO, who.as_bytes()));
+    message.iter().for_each(|text| out.put_bytes(tag::MESSAGE, text.as_bytes()));
+}
+
+fn take_attribution(attribution: &mut Attribution, field: Field<'_>) -> Result<()> {
+    let part = if field.tag == tag::WHO { &mut attribution.who } else { &mut attribution.message };
+    field.text().map(|text| *part = Some(text.to_owned()))
 }
 
 fn timestamp(field: Field<'_>) -> Result<Timestamp> {

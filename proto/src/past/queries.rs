@@ -6,6 +6,7 @@ use crate::{
     field::{Field, PutField},
     numbers::tag,
     read::{put_moment, put_range, take_bound, take_moment},
+    search::{put_filter, take_filter},
 };
 
 pub fn put_history(out: &mut Vec<u8>, query: &HistoryQuery) {
@@ -54,6 +55,7 @@ pub fn take_changes(query: &mut ChangeQuery, field: Field<'_>) -> Result<()> {
 pub fn put_diff(out: &mut Vec<u8>, query: &DiffQuery) {
     put_moment(out, tag::FROM, &Some(query.from.clone()));
     put_moment(out, tag::TO, &Some(query.to.clone()));
+    put_filter(out, &query.filter);
     put_paging(out, &query.range, query.limit, &query.continuation);
 }
 
@@ -61,6 +63,7 @@ pub fn take_diff(query: &mut DiffQuery, field: Field<'_>) -> Result<()> {
     match field.tag {
         tag::FROM => query.from = take_moment(field)?,
         tag::TO => query.to = take_moment(field)?,
+        _ if take_filter(&mut query.filter, field)? => {}
         _ if take_paging(&mut query.range, &mut query.limit, &mut query.continuation, field)? => {}
         _ => field.skip_if_ignorable()?,
     }

@@ -52,7 +52,7 @@ fn run_frame(input: &[u8]) -> bool {
     let Ok(Request { command, .. }) = Request::decode(frame) else { return false };
     match command {
         Command::Write { ops, provenance, .. } => serve(async |node, collection| {
-            let write = Write { ops: &ops, provenance: provenance.as_deref() };
+            let write = Write::new(&ops, provenance.as_deref());
             collection.write(write, node.deadline()).await?.wait().await?;
             let present = present(node, collection).await.expect("a write left it readable");
             for scan in scans() {
@@ -96,16 +96,16 @@ fn run_filter(input: &[u8]) -> bool {
     let Ok(filter) = Filter::new(text).bind_all(parts.next().unwrap_or_default()) else {
         return false;
     };
-    let schema = Schema::from(&specimen::options());
-    let Ok(condition) = Condition::new(&filter, &schema) else { return false };
-    let (reader, world) = (FieldReader::new(schema), specimen::copy());
+    let reader = FieldReader::new(Schema::from(&specimen::options()));
+    let Ok(condition) = Condition::new(&filter, &reader) else { return false };
+    let world = specimen::copy();
     let counts = visit(&world, async |node, collection| {
         let snapshot = present(node, collection).await?;
         let count = move |access| {
             let mut by_row = 0;
             snapshot.scan(&Scan::default(), access, |row, _| {
-                let (body, has_vector) = (row.body.expect("it is shown"), row.vector.is_some());
-                by_row += u64::from(condition.holds_for(&reader, &body, has_vector)?);
+                let body = row.body.expect("it is shown");
+                by_row += u64::from(condition.holds_for(&reader, &body, row.vector.as_deref()));
                 Ok(())
             })?;
             Ok((by_row, snapshot.count(&KeyRange::all(), Some(&filter), access)?))

@@ -56,7 +56,8 @@ pub fn visit_as<T>(
 pub fn scans() -> [Scan; 7] {
     let page = || Scan { limit: 2, ..Scan::default() };
     let text = || Some(TextQuery { text: "red fox".into(), ..TextQuery::default() });
-    let near = |exact| Some(VectorQuery { vector: vec![1.0, 2.0], exact, effort: None });
+    let near =
+        |exact| Some(VectorQuery { vector: vec![1.0, 2.0], exact, ..VectorQuery::default() });
     [
         page(),
         Scan { reverse: true, filter: Some("n > 0 OR tag IS NULL".into()), ..page() },
@@ -139,7 +140,7 @@ pub async fn change(node: &Node, collection: &Opened, round: u64) -> Result<()> 
     let (notes, range) = (notes(round), KeyRange::prefix("k4"));
     let source = Some(Source::new("s", 0, 1, round));
     let (ops, provenance) = (ops(&notes, &range), Provenance { source, ..Provenance::default() });
-    let write = Write { ops: &ops, provenance: Some(&provenance) };
+    let write = Write::new(&ops, Some(&provenance));
     collection.write(write, node.deadline()).await?.wait().await.map(drop)
 }
 

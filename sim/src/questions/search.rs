@@ -52,6 +52,8 @@ impl Search {
             all_terms: rng.u8(..3) == 0,
         });
         scan.vector = schema.vector.filter(|_| rng.bool()).map(|space| VectorQuery {
+            sparse: None,
+            using: None,
             vector: fields::vector(rng, space),
             exact: rng.u8(..3) == 0,
             effort: pick(rng, &[None, None, Some(1), Some(100)]),

@@ -96,7 +96,8 @@ impl Import {
         if let Some(at) = self.provenance.commit_ts {
             subject.horizon.borrow_mut().note_advance(env.wall_clock(), at);
         }
-        let sealed = loads.publish(IMPORT_LOAD, self.provenance.clone(), stage.node.deadline());
+        let sealed =
+            loads.publish(IMPORT_LOAD, (self.provenance.clone(), ""), stage.node.deadline());
         let sealed_at = sealed.await?.commit_ts;
         subject.horizon.borrow_mut().allow(sealed_at.previous());
         Ok(sealed_at)

@@ -113,7 +113,7 @@ impl Load<'_> {
     async fn attempt(&self, provenance: &Provenance) -> Result<Ack> {
         let (Self { stage, subject, id, .. }, loads) = (self, self.collection.loads());
         stage.log(subject, ("publish", id, provenance));
-        let attempt = loads.attempt(*id, provenance.clone())?;
+        let attempt = loads.attempt(*id, (provenance.clone(), ""))?;
         subject.outcomes.borrow_mut().publish(
             *id,
             attempt,
@@ -123,7 +123,7 @@ impl Load<'_> {
         if let Some(at) = provenance.commit_ts {
             subject.horizon.borrow_mut().note_advance(stage.now(), at);
         }
-        let outcome = loads.publish(*id, provenance.clone(), stage.node.deadline()).await;
+        let outcome = loads.publish(*id, (provenance.clone(), ""), stage.node.deadline()).await;
         stage.log(subject, ("published", id, &outcome));
         subject.outcomes.borrow_mut().collect_outcomes();
         outcome

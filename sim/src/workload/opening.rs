@@ -60,7 +60,10 @@ impl Stage {
         outcomes.reveal(status.safe_ts, Indexes::ALL);
         assert!(status.safe_ts <= outcomes.open_through(), "reads pass a load that may yet appear");
         let slowest = status.applied_ts.values().min();
-        assert_eq!(status.applied_ts.len(), subject.documents.schema.modalities().count());
+        assert_eq!(
+            status.applied_ts.len(),
+            esker_model::FieldReader::new(subject.documents.schema.clone()).modalities().count()
+        );
         assert!(slowest.is_none_or(|&at| at == status.safe_ts), "wrong safe_ts in {status:?}");
         let unbarred = outcomes.promised.min(outcomes.open_through());
         let shown = outcomes.shown(Indexes::ALL);

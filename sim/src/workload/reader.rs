@@ -158,7 +158,8 @@ async fn take_snapshot(
     };
     let (at, status) = (snapshot.at(), stage.check_status(subject, collection));
     subject.outcomes.borrow_mut().reveal(at, indexes);
-    let used = subject.documents.schema.modalities().filter(|&it| indexes.contains(it));
+    let fields = esker_model::FieldReader::new(subject.documents.schema.clone());
+    let used = fields.modalities().filter(|&it| indexes.contains(it));
     let applied = used.map(|it| status.applied_ts[&it.to_string()]);
     let readable = applied.fold(subject.outcomes.borrow().open_through(), Timestamp::min);
     assert!((status.horizon..=readable).contains(&at), "read at {at} of {status:?}");

@@ -81,7 +81,7 @@ pub async fn admit(
     provenance: &Provenance,
 ) -> Result<Option<Ticket>> {
     let ops: Vec<_> = batch.iter().map(Change::to_op).collect();
-    let write = Write { ops: &ops, provenance: Some(provenance) };
+    let write = Write::new(&ops, Some(provenance));
     // A batch that keeps others out has its timestamp from when it began to.
     let arrived = stage.now();
     let admitted = match collection.try_write(write)? {

@@ -71,7 +71,7 @@ async fn act(stage: &Stage, subject: &Subject, past: &Past, rng: &mut Rng) -> Re
     stage.note("request to a superseded writer");
     let published = match rng.u8(..10) {
         0..3 => {
-            let write = Write { ops: &ops, provenance: Some(&provenance) };
+            let write = Write::new(&ops, Some(&provenance));
             let written = async { collection.write(write, node.deadline()).await?.wait().await };
             assert!(written.await.is_err(), "a superseded writer acknowledged a write");
             let strict = collection.snapshot(&ReadOptions::default(), None, node.deadline()).await;
@@ -95,7 +95,10 @@ async fn act(stage: &Stage, subject: &Subject, past: &Past, rng: &mut Rng) -> Re
         _ => {
             let (loads, load) = (collection.loads(), collection.loads().begin()?.load);
             loads.add(load, 0, None, &ops).await?;
-            loads.publish(load, provenance, node.deadline()).await.is_ok_and(|ack| !ack.duplicate)
+            loads
+                .publish(load, (provenance, ""), node.deadline())
+                .await
+                .is_ok_and(|ack| !ack.duplicate)
         }
     };
     assert!(!published, "a superseded writer changed the catalog");

@@ -168,6 +168,14 @@ impl Env for Process {
         .await
     }
 
+    async fn link(&self, from: &Path, to: &Path) -> io::Result<()> {
+        let from = from.to_owned();
+        self.atomically(Call::Link, to, move |machine, to| {
+            machine.volume.borrow_mut().link(&from, to)
+        })
+        .await
+    }
+
     async fn remove_file(&self, path: &Path) -> io::Result<()> {
         self.atomically(Call::RemoveFile, path, |machine, path| {
             let mut volume = machine.volume.borrow_mut();

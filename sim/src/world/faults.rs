@@ -34,6 +34,7 @@ pub enum Call {
     WriteLog,
     ReadLog,
     Rename,
+    Link,
     RemoveFile,
     CreateDir,
     RemoveDir,

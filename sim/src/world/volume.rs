@@ -67,6 +67,11 @@ impl Volume {
         Ok(())
     }
 
+    pub fn link(&mut self, from: &Path, to: &Path) -> io::Result<()> {
+        let is_new = self.create(to, Node::File(self.file(from)?))?;
+        if is_new { Ok(()) } else { Err(ErrorKind::AlreadyExists.into()) }
+    }
+
     /// Removes a file, or a directory with all that it holds, if it is there.
     pub fn remove(&mut self, path: &Path) {
         for (path, node) in self.tree(path).into_iter().rev() {
@@ -146,17 +151,21 @@ impl Volume {
 
     /// Over the files that take space.
     fn sum(&mut self, measure: &dyn Fn(&File) -> usize) -> usize {
-        fn under(node: &Node, measure: &dyn Fn(&File) -> usize) -> usize {
+        fn gather(node: &Node, files: &mut Vec<Shared<File>>) {
             match node {
-                Node::File(file) => measure(&file.borrow()),
+                Node::File(file) => files.push(file.clone()),
                 Node::Directory(directory) => {
-                    directory.borrow().entries().values().map(|node| under(node, measure)).sum()
+                    directory.borrow().entries().values().for_each(|node| gather(node, files));
                 }
             }
         }
         self.orphans.retain(|file| file.borrow().is_held());
-        let orphaned: usize = self.orphans.iter().map(|file| measure(&file.borrow())).sum();
-        orphaned + under(&Node::Directory(self.root.clone()), measure)
+        let mut files = self.orphans.clone();
+        gather(&Node::Directory(self.root.clone()), &mut files);
+        // One may have several names.
+        files.sort_unstable_by_key(Rc::as_ptr);
+        files.dedup_by(|a, b| Rc::ptr_eq(a, b));
+        files.iter().map(|file| measure(&file.borrow())).sum()
     }
 
     fn create(&mut self, path: &Path, node: Node) -> io::Result<bool> {

@@ -51,7 +51,7 @@ pub fn by_text(text: &str) -> Scan {
 
 pub fn near(vector: [f32; 2], exact: bool) -> Scan {
     Scan {
-        vector: Some(VectorQuery { vector: vector.into(), exact, effort: None }),
+        vector: Some(VectorQuery { vector: vector.into(), exact, ..VectorQuery::default() }),
         ..Scan::default()
     }
 }

@@ -149,7 +149,7 @@ fn later_writes_wait_for_it_and_reads_do_not() {
     rig.world.stall(Lane::Bulk);
     let collection = items.open().unwrap();
     let deleted = rig.begin(async move {
-        let batch = Write { ops: &delete, provenance: Some(&first) };
+        let batch = Write::new(&delete, Some(&first));
         let ticket = collection.write(batch, node.deadline()).await.unwrap();
         ticket.ack(ticket.wait().await.unwrap())
     });

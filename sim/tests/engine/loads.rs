@@ -147,7 +147,7 @@ fn writes_and_flushes_do_not_wait_for_a_load() {
     let (books, loaded) = (rig.books(), numbered(0..10, 10));
     let (load, collection) = (books.stage(&[&loaded]).unwrap(), books.open().unwrap());
     rig.world.stall(Lane::Bulk);
-    collection.loads().attempt(load, Provenance::default()).unwrap();
+    collection.loads().attempt(load, (Provenance::default(), "")).unwrap();
     books.put("k00001", "streamed");
     books.flush().unwrap();
     books.assert_shows(None, &rows(&[("k00001", "streamed")]));
@@ -163,7 +163,7 @@ fn a_load_that_is_sent_again_while_it_waits_at_its_barrier_appears_once() {
     let [first, again] = [(); 2].map(|()| books.stage(&[&loaded]).unwrap());
     let collection = books.open().unwrap();
     let attempts =
-        [first, again].map(|load| collection.loads().attempt(load, from(0, 1, 1)).unwrap());
+        [first, again].map(|load| collection.loads().attempt(load, (from(0, 1, 1), "")).unwrap());
     rig.sleep(1000);
     let barriers = attempts.iter().filter_map(|attempt| attempt.barrier());
     assert_eq!((barriers.count(), books.sets().len()), (1, 1));
@@ -215,7 +215,7 @@ fn an_abort_does_not_deny_a_load_whose_swap_is_in_doubt() {
     let (books, loaded) = (rig.books(), numbered(0..3, 10));
     let (load, collection) = (books.stage(&[&loaded]).unwrap(), books.open().unwrap());
     rig.world.hold(|access| access.is(Call::Rename, "catalog"));
-    collection.loads().attempt(load, Provenance::default()).unwrap();
+    collection.loads().attempt(load, (Provenance::default(), "")).unwrap();
     rig.sleep(100);
     let aborted = rig.begin(async move { collection.loads().abort(load).await });
     rig.sleep(1);
@@ -235,7 +235,7 @@ fn a_read_that_waits_for_a_load_sees_nothing_that_expired_before_it_came() {
     let (load, collection) = (books.stage(&[]).unwrap(), books.open().unwrap());
     rig.run(collection.loads().add(load, 0, None, &put)).unwrap();
     rig.world.hold(|access| access.is(Call::Rename, "catalog"));
-    collection.loads().attempt(load, Provenance::default()).unwrap();
+    collection.loads().attempt(load, (Provenance::default(), "")).unwrap();
     rig.sleep(1000);
     let deadline = rig.node().deadline();
     let read = rig.begin(async move {

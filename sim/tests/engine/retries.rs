@@ -28,7 +28,7 @@ impl Client<'_> {
         let (collection, deadline) = (self.open().unwrap(), self.rig.node().deadline());
         self.rig.run(async {
             for provenance in writes {
-                let write = esker_model::Write { ops: &[], provenance: Some(&provenance) };
+                let write = esker_model::Write::new(&[], Some(&provenance));
                 collection.write(write, deadline).await.unwrap();
             }
         });

@@ -62,7 +62,7 @@ fn a_copy_loses_to_a_range_delete_that_is_forgotten_during_its_lookup() {
     let copied = rig.begin(async move {
         let (rows, provenance) = (with_body("copied"), Provenance { author, ..Default::default() });
         let ops = Vec::from_iter(rows.iter().map(|it| Op::put(it.0.as_bytes(), it.1.as_bytes())));
-        let copy = Write { ops: &ops, provenance: Some(&provenance) };
+        let copy = Write::new(&ops, Some(&provenance));
         node.open(BOOKS).await?.write(copy, node.deadline()).await?.wait().await
     });
     rig.sleep(1);

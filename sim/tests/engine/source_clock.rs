@@ -119,7 +119,7 @@ fn a_partition_that_runs_ahead_is_refused_at_once_and_the_one_behind_is_not() {
 fn a_batch_is_not_called_visible_because_its_collection_closed() {
     let rig = Rig::new(&[]);
     let (feed, provenance) = (rig.create_on_source_clock(FEED, 2).open().unwrap(), stamped(0, 10));
-    let write = Write { ops: &[Op::put(b"k", b"v")], provenance: Some(&provenance) };
+    let write = Write { who: "", ops: &[Op::put(b"k", b"v")], provenance: Some(&provenance) };
     let ticket = rig.run(feed.write(write, rig.node().deadline())).unwrap();
     let visible = rig.begin(feed.visible(ticket, rig.node().deadline()));
     rig.run(rig.node().stop());

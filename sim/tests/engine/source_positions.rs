@@ -49,7 +49,7 @@ fn a_duplicate_is_acknowledged_only_once_its_original_is_durable() {
     rig.books().put("warm", "up");
     let (books, provenance) = (rig.books().open().unwrap(), from(0, 1, 1));
     rig.world.hold(|access| access.call == Call::WriteLog);
-    let write = Write { ops: &[Op::put(b"k", b"v")], provenance: Some(&provenance) };
+    let write = Write { who: "", ops: &[Op::put(b"k", b"v")], provenance: Some(&provenance) };
     let [original, duplicate] = [(); 2].map(|()| books.try_write(write).unwrap().unwrap());
     rig.sleep(1000);
     assert!(duplicate.is_duplicate() && duplicate.outcome().is_none());

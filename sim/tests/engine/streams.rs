@@ -31,7 +31,7 @@ impl Client<'_> {
     pub fn send(self, provenance: &Provenance, ops: &[Op<'_>]) -> Result<Ack> {
         let (collection, deadline) = (self.open()?, self.rig.node().deadline());
         self.rig.request(async {
-            let write = Write { ops, provenance: Some(provenance) };
+            let write = Write::new(ops, Some(provenance));
             let ticket = collection.write(write, deadline).await?;
             Ok(ticket.ack(ticket.wait().await?))
         })
@@ -54,7 +54,11 @@ impl Client<'_> {
     }
 
     pub fn publish(self, load: u64, provenance: Provenance) -> Result<Ack> {
-        self.rig.request(self.open()?.loads().publish(load, provenance, self.rig.node().deadline()))
+        self.rig.request(self.open()?.loads().publish(
+            load,
+            (provenance, ""),
+            self.rig.node().deadline(),
+        ))
     }
 
     pub fn abort(self, load: u64) -> Result<()> {

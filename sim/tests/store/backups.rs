@@ -21,7 +21,7 @@ fn back_up_to(daemon: &Daemon, url: &str) -> Result<BackupReport> {
 
 /// Zero keeps all.
 pub fn back_up_keeping(daemon: &Daemon, url: &str, keep: usize) -> Result<BackupReport> {
-    let options = BackupOptions { repair: false, keep: keep.try_into().ok() };
+    let options = BackupOptions { keep: keep.try_into().ok(), ..BackupOptions::default() };
     let (node, placement) = (&daemon.node, daemon.node.host.locate(&books())?);
     daemon.run(node.shard_of(&books()).back_up(&placement, &url.parse()?, options, node.deadline()))
 }
@@ -220,7 +220,11 @@ fn a_source_goes_on_from_the_restored_timestamp() {
         let source = Some(Source::new("orders", 0, 1, seq));
         let provenance =
             Provenance { commit_ts: Some(Timestamp(10 * seq)), source, ..Provenance::default() };
-        let write = Write { ops: &[Op::put(b"k", body.as_bytes())], provenance: Some(&provenance) };
+        let write = Write {
+            who: "",
+            ops: &[Op::put(b"k", body.as_bytes())],
+            provenance: Some(&provenance),
+        };
         let ticket =
             writer.run(writer.open().unwrap().write(write, writer.node.deadline())).unwrap();
         writer.run(ticket.wait()).unwrap()

@@ -141,10 +141,9 @@ fn no_read_passes_a_bulk_commit_until_the_catalog_or_a_fence_tells_its_fate() {
         writer.run(loads.add(id, 0, None, &[Op::put(b"bulk", b"1")])).unwrap();
         cluster.world.hold(|request| request.is(Call::Store(Verb::Put), "/catalog"));
         let deadline = writer.node.deadline();
-        writer
-            .node
-            .env
-            .spawn(async move { drop(loads.publish(id, Provenance::default(), deadline).await) });
+        writer.node.env.spawn(async move {
+            drop(loads.publish(id, (Provenance::default(), ""), deadline).await)
+        });
         cluster.sleep(100);
         let later = writer.put("later", "2");
         assert_eq!(code(follower.read(&at_least(later))), ErrorCode::NotReady);
@@ -174,13 +173,14 @@ fn a_follower_meets_a_barrier_that_was_logged_before_the_last_flush() {
     };
     let collection = writer.open().unwrap();
     let close = |partition, at| {
-        let heartbeat = Write { ops: &[], provenance: Some(&stamped(partition, at)) };
+        let provenance = stamped(partition, at);
+        let heartbeat = Write::new(&[], Some(&provenance));
         let ticket = writer.run(collection.write(heartbeat, writer.node.deadline())).unwrap();
         writer.run(ticket.wait()).unwrap();
     };
     let id = collection.loads().begin().unwrap().load;
     writer.run(collection.loads().add(id, 0, None, &[Op::put(b"bulk", b"1")])).unwrap();
-    collection.loads().attempt(id, stamped(0, 20)).unwrap();
+    collection.loads().attempt(id, (stamped(0, 20), "")).unwrap();
     cluster.sleep(100);
     close(1, 10);
     writer.flush().unwrap();

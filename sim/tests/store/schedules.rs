@@ -136,7 +136,7 @@ impl Schedule {
             let (loads, load) = (collection.loads(), collection.loads().begin()?.load);
             let published = async {
                 loads.add(load, 0, None, &ops).await?;
-                loads.publish(load, Provenance::default(), node.deadline()).await
+                loads.publish(load, (Provenance::default(), ""), node.deadline()).await
             };
             let published = published.await;
             let _ = loads.abort(load).await;
@@ -161,6 +161,7 @@ impl Schedule {
             ..Provenance::default()
         };
         let write = Write {
+            who: "",
             ops: &[Op::put(key.as_bytes(), body.as_bytes())],
             provenance: Some(&provenance),
         };

@@ -164,7 +164,8 @@ fn on_a_source_clock_the_tail_is_sent_again_and_only_old_tokens_are_refused() {
     let (cluster, first) = Cluster::with(&options, &[]);
     let send = |daemon: &Daemon, at: u64, key: &str| -> Result<_> {
         let provenance = Provenance { commit_ts: Some(Timestamp(at)), ..Provenance::default() };
-        let write = Write { ops: &[Op::put(key.as_bytes(), b"x")], provenance: Some(&provenance) };
+        let write =
+            Write { who: "", ops: &[Op::put(key.as_bytes(), b"x")], provenance: Some(&provenance) };
         daemon.run(daemon.run(daemon.open()?.write(write, daemon.node.deadline()))?.wait())
     };
     send(&first, 10, "a").unwrap();

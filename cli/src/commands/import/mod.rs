@@ -16,7 +16,7 @@ use self::replace::Replacement;
 use crate::{
     context::Context,
     failure::{Details, Failure, Outcome},
-    flags::{Confirmation, ParseFlags, Provenance, Target, Visibility, choice, duration},
+    flags::{Confirmation, Message, ParseFlags, Provenance, Target, Visibility, choice, duration},
     output::{import::ImportReporter, text},
 };
 
@@ -74,6 +74,8 @@ pub struct Import {
     #[command(flatten)]
     provenance: Provenance,
     #[command(flatten)]
+    reason: Message,
+    #[command(flatten)]
     parsing: ParseFlags,
     #[command(flatten)]
     replacement: Replacement,
@@ -115,7 +117,8 @@ impl Import {
     pub fn run(mut self, context: Context) -> Outcome {
         let format = self.format.unwrap_or_else(|| Format::of(&self.file));
         self.check_usage(format)?;
-        let context = context.with_timeout(Some(self.timeout));
+        let context =
+            context.with_timeout(Some(self.timeout)).with_message(self.reason.message.take());
         let (name, input) = (&self.target.name, Input::open(&self.file)?);
         let status = match context.collection(name)?.status() {
             Ok(CollectionStatus { view: Some(view), .. }) => {
@@ -135,10 +138,10 @@ impl Import {
             }
         };
         if self.replacement.no_vector && format == Format::Rows {
-            self.parsing.omitted.push("vector".to_owned());
+            self.parsing.omitted.extend(["vector", "vectors"].map(str::to_owned));
         }
         let reporter = Arc::new(ImportReporter::new(context.output, input.length));
-        let import = self.describe(format, status.as_ref());
+        let import = self.describe(format, status.as_ref())?;
         let outcome = import.run(&mut context.client(), input, status, Arc::clone(&reporter) as _);
         reporter.finish();
         let summary = outcome?;
@@ -156,11 +159,15 @@ impl Import {
         self.lane.unwrap_or(if is_one_commit { LaneKind::Batch } else { LaneKind::Stream })
     }
 
-    fn describe(&self, format: Format, status: Option<&CollectionStatus>) -> esker_import::Import {
+    fn describe(
+        &self,
+        format: Format,
+        status: Option<&CollectionStatus>,
+    ) -> Outcome<esker_import::Import> {
         let inputs = self.parsing.vectors.as_deref().into_iter().chain([&*self.file]);
-        esker_import::Import {
+        Ok(esker_import::Import {
             collection: self.target.name.clone(),
-            collection_options: self.replacement.options(status),
+            collection_options: self.replacement.options(status)?,
             format,
             options: self.parsing.clone().into(),
             lane: self.lane(),
@@ -172,7 +179,7 @@ impl Import {
             allow_partial: self.allow_partial,
             allow_empty: self.replacement.allow_empty,
             label: replace::label(inputs),
-        }
+        })
     }
 
     fn check_usage(&self, format: Format) -> Outcome {

@@ -10,7 +10,7 @@ use clap::Args;
 use esker_client::{CollectionOptions, CollectionStatus};
 use xxhash_rust::xxh3::Xxh3Default;
 
-use crate::flags::Declaration;
+use crate::{failure::Outcome, flags::Declaration};
 
 #[derive(Args, Default, PartialEq)]
 #[command(next_help_heading = "With --lane replace (what no flag names stays as it is)")]
@@ -23,7 +23,7 @@ pub struct Replacement {
     no_fields: bool,
 
     /// Declare no vector, and leave out those that rows have
-    #[arg(long, conflicts_with = "vector")]
+    #[arg(long, conflicts_with = "declared_vectors")]
     pub no_vector: bool,
 
     /// Cut over even if the input has no records
@@ -33,10 +33,10 @@ pub struct Replacement {
 
 impl Replacement {
     /// As the daemon will complete them, since the records must be shaped to fit.
-    pub fn options(&self, old: Option<&CollectionStatus>) -> CollectionOptions {
-        let mut options = self.declaration.apply(CollectionOptions::default());
+    pub fn options(&self, old: Option<&CollectionStatus>) -> Outcome<CollectionOptions> {
+        let mut options = self.declaration.apply(CollectionOptions::default())?;
         (options.no_fields, options.no_vector) = (self.no_fields, self.no_vector);
-        old.map(|old| options.inheriting(old)).unwrap_or(options)
+        Ok(old.map(|old| options.inheriting(old)).unwrap_or(options))
     }
 }
 

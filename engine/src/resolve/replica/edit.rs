@@ -170,6 +170,10 @@ impl Arrival {
         reader: &FieldReader,
     ) -> Result<Outcome> {
         let (author, had_version) = (&self.author, register.has_version());
+        // Nothing of an erased document may come back, not even for the history. A later change to a
+        // counter or a set may hold all of it.
+        let edit = edit.filter(|_| register.erased() < Some(author.clock));
+        let may_lose = register.erased().is_none() || matches!(edit, Some(Edit::Plain(_)));
         let ends_earlier = cover != Cover::Outside || edit.is_some_and(Edit::stands_alone);
         let has_risen = ends_earlier && register.raise_floor(author);
         let (fate, change) = match edit {
@@ -201,7 +205,7 @@ impl Arrival {
             }
             Ok(version)
         });
-        Ok(Outcome { version: version.transpose()?, has_lost: fate == Fate::Loses })
+        Ok(Outcome { version: version.transpose()?, has_lost: fate == Fate::Loses && may_lose })
     }
 
     fn too_old(&self) -> Error {

@@ -67,9 +67,9 @@ fn what_is_written_while_its_sets_are_built_is_kept_however_soon_deletes_are_for
     site.rig.run(collection.loads().add(id, 0, None, &ops(&range))).unwrap();
     site.rig.world.stall(Lane::Bulk);
     let deadline = node.deadline() + Duration::from_mins(1);
-    let published = site
-        .rig
-        .begin(async move { collection.loads().publish(id, authored(&author), deadline).await });
+    let published = site.rig.begin(async move {
+        collection.loads().publish(id, (authored(&author), ""), deadline).await
+    });
     site.rig.sleep(100);
 
     client.put("r/new", "{}");
@@ -106,7 +106,7 @@ fn a_put_between_its_two_passes_still_loses_to_a_later_one() {
     let published = site.rig.begin(async move {
         let (loads, id) = (collection.loads(), collection.loads().begin()?.load);
         loads.add(id, 0, None, &[Op::crdt(b"k", &join)]).await?;
-        loads.publish(id, provenance, deadline).await
+        loads.publish(id, (provenance, ""), deadline).await
     });
     site.rig.sleep(100);
     site.client().put("k", r#"{"n":1}"#);

@@ -55,7 +55,7 @@ impl Site {
     pub fn copy(&mut self, commit: &Commit) {
         let (node, provenance) = (self.rig.node(), authored(&commit.author));
         let ops: Vec<_> = commit.changes.iter().map(Change::as_op).collect();
-        let copy = Write { ops: &ops, provenance: Some(&provenance) };
+        let copy = Write::new(&ops, Some(&provenance));
         let copied =
             async { node.open(NAME).await?.write(copy, node.deadline()).await?.wait().await };
         self.rig.run(copied).unwrap();
@@ -107,7 +107,7 @@ impl Site {
             for (number, chunk) in (0..).zip(chunks) {
                 loads.add(id, number, None, chunk).await?;
             }
-            loads.publish(id, provenance, node.deadline()).await.map(drop)
+            loads.publish(id, (provenance, ""), node.deadline()).await.map(drop)
         })
     }
 

@@ -1,0 +1,30 @@
+//! Waits for a change of the schema. It goes on in the daemon whatever becomes of the connection.
+
+use std::time::Duration;
+
+use esker_model::{CollectionOptions, CollectionStatus, Result, SchemaProgress};
+use esker_proto::Command;
+
+use crate::{
+    answer,
+    link::{Link, Runtime},
+};
+
+const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+
+pub async fn run<R: Runtime>(
+    link: &mut Link<R>,
+    options: CollectionOptions,
+    mut watch: impl FnMut(&SchemaProgress),
+) -> Result<CollectionStatus> {
+    let mut status: CollectionStatus =
+        link.call(Command::Alter(options.clone()), answer::report).await?;
+    let mut pause = Duration::from_millis(1);
+    while options.changes_schema() && !options.is_met_by(&status)? {
+        status.schema_change.iter().for_each(&mut watch);
+        R::sleep(pause).await;
+        pause = LONGEST_PAUSE.min(2 * pause);
+        status = link.call(Command::Status, answer::report).await?;
+    }
+    Ok(status)
+}

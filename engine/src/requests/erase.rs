@@ -1,0 +1,341 @@
+//! Erases keys from a name: from each of its collections, their views, and the branches made from it.
+//!
+//! The root marks the name first, and the collection that it points to then records the erasure.
+//! Everything else follows from those two, and is done again after a crash until the mark is gone.
+
+use std::{collections::BTreeSet, rc::Rc, sync::Arc, time::Duration};
+
+use esker_index::{Access, Read, Work, on_helper};
+use esker_io::{Env, Lane};
+use esker_model::{
+    AttributionRef, Author, COMMIT_NOTE_KEY, Change, Clock, CollectionName, Erase, EraseReport,
+    ErrorCode, KeyRange, Op, Provenance, ReadOptions, Result, Write, WriteId, interrupt, limits,
+};
+
+use super::erase_selection::{Found, Selector};
+use crate::{
+    backoff::backoff,
+    catalog::{Alias, not_found},
+    collection::Collection,
+    read::{Erasure, KeyForm},
+    shard::Shard,
+    upkeep::Reach,
+    view::Archive,
+    write::Ticket,
+};
+
+/// A part of an erasure fits in a batch, which is how it reaches a replica.
+const PART_RANGES: usize = limits::MAX_BATCH_OPS / 4;
+const PART_BYTES: usize = 4 << 20;
+const VIEW_CHECK: Duration = Duration::from_millis(5);
+
+impl<E: Env> Shard<E> {
+    /// Returns when no file holds the rows. `id` lets a second try wait for the first.
+    pub async fn erase(
+        self: &Rc<Self>,
+        collection: &Collection<E>,
+        request: &Erase,
+        (who, id): (&str, Option<WriteId>),
+        deadline: Duration,
+    ) -> Result<EraseReport> {
+        let name = &self.check_erasable(collection)?;
+        Provenance { message: request.message.clone(), ..Provenance::default() }.check()?;
+        let (id, selector) =
+            (self.erasure_id(id), Arc::new(Selector::new(request, collection.fields())?));
+        let mut report = EraseReport::default();
+        match collection.erasures().all().iter().find(|it| it.id == id).map(|it| it.keys) {
+            Some(keys) => report.keys = keys.unwrap_or_default(),
+            None => {
+                let found = self.select(name, &selector, deadline).await?;
+                let (ranges, by) =
+                    (selector.ranges(&found), AttributionRef::new(who, request.message.as_deref()));
+                report = found.report;
+                if !request.dry_run {
+                    report.first_keys.clear();
+                    self.record_erasure(name, parts(id, by, report.keys, ranges, None), deadline)
+                        .await?;
+                }
+            }
+        }
+        report.branches = self.host.names.branches_of(name);
+        report.spared_origin =
+            self.host.names.alias(name).and_then(|mut it| it.ancestors.pop()).map(|it| it.name);
+        if !request.dry_run {
+            self.complete_erasure(name, deadline).await?;
+        }
+        Ok(report)
+    }
+
+    /// For a batch of erasures, as the feed gives them.
+    pub async fn erase_batch(
+        self: &Rc<Self>,
+        collection: &Collection<E>,
+        write: Write<'_>,
+        deadline: Duration,
+    ) -> Result<Ticket> {
+        let (name, provenance) =
+            (&self.check_erasable(collection)?, write.provenance.cloned().unwrap_or_default());
+        provenance.check()?;
+        limits::check("operations in a batch", write.ops.len(), limits::MAX_BATCH_OPS)?;
+        let range = |op: &Op<'_>| match op.check_limits().map(|()| Change::from_op(op))? {
+            Some(Change::Erase(range)) => Ok(range),
+            _ => Err(ErrorCode::InvalidArgument.with("an erasure must be a batch of its own")),
+        };
+        let ranges = write.ops.iter().map(range).collect::<Result<Vec<_>>>()?;
+        let commit = async |provenance: &Provenance| {
+            let ticket = collection.write(Write::new(&[], Some(provenance)), deadline).await?;
+            ticket.wait().await.map(|_| ticket)
+        };
+        let is_echo = provenance
+            .author
+            .as_ref()
+            .is_some_and(|it| it.origin == collection.info().id.to_string());
+        if !is_echo && !collection.has_stored(&provenance)? {
+            if provenance.author.is_some() {
+                // What is written here from now on is then later than the erasure.
+                commit(&Provenance { author: provenance.author.clone(), ..Provenance::default() })
+                    .await?;
+            }
+            let (present, counted) =
+                (collection.rows(&ReadOptions::default(), deadline).await?, ranges.clone());
+            let count = move |access: Access| {
+                let mut keys = 0;
+                access.allow(Work::Unbounded)?;
+                counted
+                    .iter()
+                    .try_for_each(|it| present.log(access).for_each_key(it, |_| Ok(keys += 1)))
+                    .map(|()| keys)
+            };
+            let (id, keys) = (self.erasure_id(provenance.id), collection.read(count).await?);
+            let parts = parts(id, write.attribution(), keys, ranges, provenance.author.clone());
+            self.record_erasure(name, parts, deadline).await?;
+        }
+        self.complete_erasure(name, deadline).await?;
+        match collection.clock() == Clock::Source && !provenance.is_shared() {
+            true => Ok(Ticket::settled(collection.watch().frontier())),
+            false => commit(&provenance).await,
+        }
+    }
+
+    /// Does nothing unless the root has the name marked.
+    pub(crate) async fn complete_erasure(
+        self: &Rc<Self>,
+        name: &CollectionName,
+        deadline: Duration,
+    ) -> Result<()> {
+        for failures in 0.. {
+            match self.try_to_complete(name, deadline).await {
+                // A view may have been rebuilt or a branch dropped on the way.
+                Err(error)
+                    if error.code().is_retryable()
+                        || error.code() == ErrorCode::CollectionNotFound =>
+                {
+                    self.host.locate(name).and(self.check_running()).and(interrupt::check())?;
+                    if self.env.uptime() >= deadline {
+                        let why = format!(
+                            "the rows are hidden, and their removal goes on: {}",
+                            error.message()
+                        );
+                        return Err(ErrorCode::NotReady.with(why));
+                    }
+                    self.env.sleep(backoff(failures)).await;
+                }
+                Ok(false) => {}
+                outcome => return outcome.map(drop),
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives its name.
+    fn check_erasable(&self, collection: &Collection<E>) -> Result<CollectionName> {
+        self.host.check_writer()?;
+        collection.catalog().check_writable()?;
+        let name = collection.info().name.alias();
+        if self.host.locate(&name)?.info.id != collection.info().id {
+            let why =
+                format!("an erasure reaches every collection of a name: give {name} without an id");
+            return Err(ErrorCode::InvalidArgument.with(why));
+        }
+        Ok(name)
+    }
+
+    fn erasure_id(&self, id: Option<WriteId>) -> u64 {
+        id.map_or_else(|| self.env.random(), |id| id.client.wrapping_add(id.number))
+    }
+
+    async fn select(
+        self: &Rc<Self>,
+        name: &CollectionName,
+        selector: &Arc<Selector>,
+        deadline: Duration,
+    ) -> Result<Found> {
+        let mut found = Found::default();
+        let histories =
+            self.host.names.views_of(name).into_iter().filter(|it| it.1.definition.history);
+        for member in histories.map(|it| it.0).chain(self.collections_of(name).into_iter().rev()) {
+            let (collection, selector) =
+                (self.open_named(&member, deadline).await?, Arc::clone(selector));
+            let is_current = self.host.locate(name)?.info.id == collection.info().id;
+            let search: Box<dyn FnOnce(&mut Found) -> Read<()> + Send> = if collection.is_view() {
+                let archive = Archive::of(&collection, usize::MAX).await?;
+                Box::new(move |found| selector.search_history(&archive, found))
+            } else {
+                let present = collection.rows(&ReadOptions::default(), deadline).await?;
+                Box::new(move |found| {
+                    selector.search(&present, found)?;
+                    if is_current { selector.conclude(&present, found) } else { Ok(()) }
+                })
+            };
+            let job = interrupt::inherit(move || on_helper(|_| search(&mut found)).map(|()| found));
+            found = self.env.offload(Lane::Query, job).await?;
+        }
+        Ok(found)
+    }
+
+    async fn record_erasure(
+        self: &Rc<Self>,
+        name: &CollectionName,
+        parts: Vec<Erasure>,
+        deadline: Duration,
+    ) -> Result<()> {
+        let Some(first) = parts.first() else { return Ok(()) };
+        let reach =
+            if first.author == Author::default() { Reach::Everything } else { Reach::Copied };
+        let _kinship = self.host.kinship.lock().await;
+        let collection = self.open_named(name, deadline).await?;
+        let mut registrar = self.registrar().await;
+        let mut alias = self.host.names.alias(name).ok_or_else(|| not_found(name))?;
+        let latest = collection.catalog().erasures.latest;
+        alias.erasing_after = Some(alias.erasing_after.map_or(latest, |it| it.min(latest)));
+        registrar.change(name, alias).await?;
+        drop(registrar);
+        collection.eraser().record(parts, reach, deadline).await
+    }
+
+    /// False if another erasure has come meanwhile.
+    async fn try_to_complete(
+        self: &Rc<Self>,
+        name: &CollectionName,
+        deadline: Duration,
+    ) -> Result<bool> {
+        let kinship = self.host.kinship.lock().await;
+        let Some(after) = self.host.names.alias(name).and_then(|it| it.erasing_after) else {
+            return Ok(true);
+        };
+        let current = self.open_named(name, deadline).await?;
+        let new =
+            Vec::from_iter(current.erasures().all().iter().filter(|it| it.when > after).cloned());
+        let latest = current.catalog().erasures.latest;
+        drop(current);
+        let names = [vec![name.clone()], self.host.names.branches_of(name)].concat();
+        for member in names.iter().flat_map(|name| self.collections_of(name)) {
+            self.open_named(&member, deadline)
+                .await?
+                .eraser()
+                .record(new.clone(), Reach::Everything, deadline)
+                .await?;
+        }
+        drop(kinship);
+
+        let mut members = Vec::new();
+        for name in &names {
+            members.extend(self.collections_of(name));
+            members.extend(self.erase_from_views(name, deadline).await?);
+        }
+        for member in &members {
+            self.open_named(member, deadline).await?.eraser().purged(deadline).await?;
+        }
+
+        // A branch lets go of a borrowed file first, so that its lender can delete it.
+        let _kinship = self.host.kinship.lock().await;
+        for member in members.iter().rev() {
+            self.open_named(member, deadline).await?.eraser().delete_leftovers().await?;
+        }
+        if self.open_named(name, deadline).await?.catalog().erasures.latest != latest {
+            return Ok(false);
+        }
+        let mut registrar = self.registrar().await;
+        let done = |member: CollectionName| {
+            let mut alias = Alias { erased_at: Some(latest), ..self.host.names.alias(&member)? };
+            alias.erasing_after.take_if(|_| member == *name);
+            Some((member, alias))
+        };
+        let touched = BTreeSet::from_iter(members.iter().map(CollectionName::alias));
+        registrar.change_all(touched.into_iter().filter_map(done).collect()).await.map(|()| true)
+    }
+
+    /// Gives the collections of the views, once each has recorded the erasures of its source.
+    async fn erase_from_views(
+        self: &Rc<Self>,
+        source: &CollectionName,
+        deadline: Duration,
+    ) -> Result<Vec<CollectionName>> {
+        let (mut members, collection) = (Vec::new(), self.open_named(source, deadline).await?);
+        self.views().attend(source);
+        for (name, view) in self.host.names.views_of(source) {
+            for id in self.host.names.alias(&name).unwrap_or_default().ids() {
+                let rows = self.open_named(members.push_mut(name.with_id(id)), deadline).await?;
+                if id != view.generation.id {
+                    rows.follow_erasures(&collection, KeyForm::of(&view.definition), deadline)
+                        .await?;
+                }
+                // Only its maintainer knows when no row is on its way to it.
+                while rows.catalog().erasures.latest < collection.catalog().erasures.latest {
+                    rows.context().check_open()?;
+                    if self.env.uptime() >= deadline {
+                        let why = self
+                            .views()
+                            .status(&rows)
+                            .and_then(|it| it.error)
+                            .unwrap_or("it is busy".into());
+                        return Err(ErrorCode::NotReady
+                            .with(format!("view {name} has not taken the erasure: {why}")));
+                    }
+                    self.env.sleep(VIEW_CHECK).await;
+                }
+            }
+        }
+        Ok(members)
+    }
+
+    /// The one that it points to comes first. An unfinished import holds only writes that are yet to come.
+    fn collections_of(&self, name: &CollectionName) -> Vec<CollectionName> {
+        let alias = self.host.names.alias(name).unwrap_or_default();
+        alias.current.iter().chain(&alias.former).map(|&id| name.with_id(id)).collect()
+    }
+}
+
+/// `author` is that of a copy.
+fn parts(
+    id: u64,
+    by: AttributionRef<'_>,
+    keys: u64,
+    ranges: Vec<KeyRange>,
+    author: Option<Author>,
+) -> Vec<Erasure> {
+    let (mut parts, mut bytes) = (Vec::<Erasure>::new(), 0);
+    let ranges =
+        ranges.into_iter().map(|it| it.intersection(KeyRange::beyond(COMMIT_NOTE_KEY, false)));
+    for range in ranges.filter(|it| !it.is_empty()) {
+        if parts.last().is_none_or(|last| last.ranges.len() == PART_RANGES || bytes >= PART_BYTES) {
+            let (when, through, ranges, spared) = Default::default();
+            let (keys, author) =
+                (parts.is_empty().then_some(keys), author.clone().unwrap_or_default());
+            parts.push(Erasure {
+                id,
+                when,
+                attribution: by.into(),
+                keys,
+                through,
+                author,
+                ranges,
+                spared,
+            });
+            bytes = 0;
+        }
+        bytes += 2 * range.start.len();
+        parts.last_mut().expect("there is one by now").ranges.push(range);
+    }
+    parts
+}

@@ -1,0 +1,55 @@
+//! The rows whose sparse vectors have the greatest dot product with a query. It is exact, and a
+//! row that shares no index with the query is no hit.
+
+use esker_model::{IndexId, bundle};
+
+use super::{
+    Document, Matches,
+    top::{Hit, Top},
+};
+use crate::{Read, Work, segment::has_bit};
+
+/// The documents whose scores are added up together. Their sums stay in the cache.
+const WINDOW: u32 = 1 << 14;
+
+impl<'a> Matches<'a> {
+    /// `query` is as a bundle has it.
+    pub fn nearest_sparse(&self, id: IndexId, query: &[u8], depth: usize) -> Read<Vec<Hit<'a>>> {
+        let (mut top, mut sums) = (Top::new(depth), Vec::<Option<f64>>::new());
+        for (layer, bits) in (0..).zip(&self.bits) {
+            for index in self.layers[layer as usize].field(id, bits, self.meter)? {
+                let mut cursors = Vec::new();
+                for (term, weight) in bundle::pairs(query) {
+                    self.meter.spend(Work::DictionarySeeks(1))?;
+                    if let Some(postings) = index.postings(&term.to_be_bytes())? {
+                        self.meter
+                            .spend(Work::ScoredPostings { count: postings.len(), terms: 1 })?;
+                        cursors.push((f64::from(weight), postings.cursor()));
+                    }
+                }
+                let (origin, matching) = (index.segment.origin(), index.segment.words_of(bits));
+                let count =
+                    if cursors.is_empty() { 0 } else { index.segment.ordinals.end - origin };
+                self.meter.spend(Work::BitmapSteps(count as usize))?;
+                sums.resize(count.min(WINDOW) as usize, None);
+                for first in (0..count).step_by(WINDOW as usize) {
+                    for (weight, cursor) in &mut cursors {
+                        cursor.for_each_in(first..first + WINDOW, |document, bits| {
+                            let sum = sums[(document - first) as usize].get_or_insert(0.0);
+                            *sum += *weight * f64::from(f32::from_bits(bits));
+                        });
+                    }
+                    for (document, sum) in (first..count).zip(&mut sums) {
+                        if let Some(sum) = sum.take().filter(|_| has_bit(matching, document)) {
+                            top.offer(
+                                sum as f32 + 0.0,
+                                Document { layer, ordinal: origin + document },
+                            );
+                        }
+                    }
+                }
+            }
+        }
+        top.into_hits(self)
+    }
+}
