@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use esker_client::{KeyRange, Result};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -12,7 +13,7 @@ use crate::{
     parse::invalid,
 };
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, deny_unknown_fields, expecting = r#"a key is a string, or {"base64":"..."}"#)]
 pub enum Key {
     Text(String),
@@ -35,7 +36,7 @@ impl Key {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct RangeJson(Key, Option<Key>);
 
 impl RangeJson {
@@ -44,7 +45,7 @@ impl RangeJson {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Body<'a> {
     Value(Cow<'a, RawValue>),

@@ -15,9 +15,12 @@
 //! - `document`: a document to store, and a row of an export read back.
 //! - `op`: one operation of a batch.
 //! - `batch`: a request to write.
-//! - `query`: a request to search.
+//! - `query`: a line of a file of queries.
 //! - `reply`: counts, acknowledgements and errors.
 //! - `rows`: rows and pages.
+//! - `spelled`: values that are spelled alike in a flag and in JSON.
+//! - `selection`: the members that several requests share.
+//! - `search`: a request to search.
 //! - `export`: the marks that show whether an export is whole.
 //! - `history`: a page of a key's history.
 //! - `diff`: the keys that differ between two snapshots.
@@ -40,6 +43,9 @@ mod parse;
 mod query;
 mod reply;
 mod rows;
+mod search;
+mod selection;
+mod spelled;
 mod text;
 
 pub use self::{
@@ -59,5 +65,10 @@ pub use self::{
     query::{Query, parse_query},
     reply::{AckJson, CountJson, Dropped, ErrorJson, Forgotten, LineJson, WarningJson},
     rows::{PageJson, RowFormat, RowJson, parse_token},
+    search::SearchRequest,
+    selection::{ConditionJson, KeysJson, Names, PagingJson, ProjectionJson, SnapshotJson},
+    spelled::{
+        ConsistencyJson, DurationJson, MomentJson, SizeJson, parse_consistency, parse_moment,
+    },
     text::{plural, printable, printable_lines},
 };

@@ -3,6 +3,7 @@
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use esker_client::{CollectionStatus, Crdt, ErrorCode, Facets, Page, Result, Row, Timestamp};
 use esker_model::Vector;
+use schemars::JsonSchema;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -51,7 +52,7 @@ impl RowFormat {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct RowJson<'a> {
     pub key: Key,
     pub commit_ts: Timestamp,
@@ -79,7 +80,7 @@ impl RowJson<'_> {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct PageJson<'a> {
     pub snapshot: Timestamp,
     pub rows: Vec<RowJson<'a>>,

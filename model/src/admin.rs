@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, str::FromStr, time::Duration};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -13,7 +14,7 @@ use crate::{
 };
 
 /// How long past snapshots stay readable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub enum Retention {
     For(Duration),
@@ -52,7 +53,7 @@ impl fmt::Display for Retention {
 spelled!(Retention);
 
 /// Who gives commits their timestamps.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Clock {
     #[default]
@@ -264,14 +265,14 @@ impl From<&CollectionOptions> for Schema {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct CollectionInfo {
     pub name: CollectionName,
     pub id: CollectionId,
 }
 
 /// The physical collections that a name has.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct AliasStatus {
     pub name: CollectionName,
     /// The one that it points to. `None` until the first cutover of a name that an import made.
@@ -283,7 +284,7 @@ pub struct AliasStatus {
 }
 
 /// How far a change of the schema has got.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SchemaProgress {
     /// The fields as they are to be.
     pub fields: Vec<Field>,
@@ -305,7 +306,7 @@ named! {
 }
 
 /// A bulk load that has begun.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct LoadStatus {
     /// Below 2^53, so JSON keeps it.
     pub load: u64,
@@ -317,7 +318,7 @@ pub struct LoadStatus {
 }
 
 /// A named snapshot, which holds the horizon back.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Pin {
     pub name: String,
     pub at: Timestamp,
@@ -330,7 +331,7 @@ pub struct HeldSnapshot {
 }
 
 /// Something that keeps the horizon from moving.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum HorizonHolder {
     Pin(String),
@@ -350,7 +351,7 @@ impl fmt::Display for HorizonHolder {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct CollectionStatus {
     pub name: CollectionName,
     pub id: CollectionId,
@@ -431,7 +432,7 @@ impl From<&CollectionStatus> for Schema {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SetStatus {
     pub name: String,
     /// Of all its files.
@@ -447,7 +448,7 @@ pub struct SetStatus {
 }
 
 /// Bytes written since the collection was last opened.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct WriteTotals {
     /// Keys and bodies, as clients sent them.
     pub user_bytes: u64,
@@ -459,7 +460,7 @@ pub struct WriteTotals {
     pub load_bytes: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct DaemonStatus {
     pub version: String,
     pub pid: u32,
@@ -485,7 +486,7 @@ pub struct DaemonStatus {
     pub upgrading: Vec<UpgradeProgress>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct UpgradeProgress {
     pub collection: CollectionName,
     pub done_bytes: u64,

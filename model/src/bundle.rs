@@ -6,6 +6,7 @@
 
 use std::{borrow::Cow, collections::BTreeMap, iter};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Precision, Result, VECTOR_NAME, limits, schema::invalid, vector};
@@ -23,7 +24,7 @@ const FORMS: [Form; 5] = [
 const MAX_SPARSE_MAGNITUDE: f32 = 1e15;
 
 /// In JSON it is a list of numbers, or `{"indices":[...],"values":[...]}`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a list of numbers, or an object with indices and values")]
 pub enum Vector {
     Dense(Vec<f32>),
@@ -31,7 +32,7 @@ pub enum Vector {
 }
 
 /// The indices may be in any order.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SparseVector {
     pub indices: Vec<u32>,

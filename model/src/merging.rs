@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Result, schema::invalid};
@@ -11,7 +12,7 @@ const MAX_SET_BYTES: RangeInclusive<u64> = 4 << 10..=32 << 30;
 
 /// A collection's own value of a setting, or the way back to the daemon's. In JSON it is a number,
 /// or `"default"`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase", expecting = "expected a whole number or \"default\"")]
 pub enum Override {
     Default,

@@ -2,6 +2,7 @@
 
 use std::{fmt, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, ErrorCode, Result, limits};
@@ -9,7 +10,9 @@ use crate::{Error, ErrorCode, Result, limits};
 /// `namespace/name`: an alias for a physical collection. A bare name is in namespace `default`.
 ///
 /// With `@` and an id after it, it names one of the physical collections that the alias keeps.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(try_from = "String")]
 pub struct CollectionName(String);
 
@@ -81,7 +84,9 @@ pub(crate) fn check_name(what: &str, name: &str) -> Result<()> {
 }
 
 /// The random identity of a physical collection, written as 32 hexadecimal digits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(try_from = "String", into = "String")]
 pub struct CollectionId(pub u128);
 

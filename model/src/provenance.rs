@@ -1,5 +1,6 @@
 //! Where a batch comes from: its client, its place in a stream, its source's clock, its author.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{AttributionRef, CollectionId, Op, Result, Timestamp, limits, name::check_name};
@@ -112,7 +113,9 @@ pub enum Follows {
 }
 
 /// Who first made a revision, and when by their own clock. The greater of two authors wins.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 pub struct Author {
     pub clock: Timestamp,
     /// The id of the collection that was written to.
@@ -120,7 +123,7 @@ pub struct Author {
 }
 
 /// The last batch that a partition has stored.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct SourcePosition {
     pub stream: String,
     pub partition: u32,

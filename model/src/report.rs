@@ -2,11 +2,12 @@
 
 use std::{collections::BTreeMap, ops::AddAssign, time::Duration};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{DaemonStatus, WriteTotals};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Report {
     pub daemon: DaemonStatus,
     /// Cores that have made no progress lately. Their figures are the last that they gave.
@@ -23,7 +24,7 @@ pub struct Report {
 }
 
 /// Totals since the daemon started.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Activity {
     /// By class: `write`, `get`, `query` or `admin`.
@@ -39,7 +40,7 @@ pub struct Activity {
     pub evictions: u64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CollectionGauges {
     /// Memory, by what holds it: `rows`, or the index of a modality.
@@ -71,7 +72,7 @@ pub struct CollectionGauges {
 }
 
 /// A histogram of durations.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Latencies {
     /// How many took at most each of [`BOUNDS_MICROS`](Self::BOUNDS_MICROS) and more than the one
     /// before, and last how many took longer still.

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, ErrorCode, Result, Timestamp, limits, name::check_name, spelling::named};
@@ -56,7 +57,7 @@ named! {
 }
 
 /// Spelled `NAME:TYPE`, or `NAME:text:LANGUAGE`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Field {
@@ -69,7 +70,7 @@ pub struct Field {
 }
 
 /// Spelled `DIMENSIONS[:METRIC][:PRECISION]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct VectorSpace {
@@ -100,7 +101,7 @@ pub struct Schema {
 }
 
 /// In JSON it is a [`VectorSpace`], or `"sparse"`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase", expecting = "expected \"sparse\", or dimensions and a metric")]
 pub enum VectorKind {
     /// Scored exactly, by the dot product.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::SparseVector;
@@ -42,7 +43,7 @@ pub struct Sort {
 /// For each field that was asked for, its commonest values first.
 pub type Facets = BTreeMap<String, Vec<FacetCount>>;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct FacetCount {
     pub value: serde_json::Value,

@@ -2,6 +2,7 @@
 
 use std::{fmt, num::NonZeroUsize, str::FromStr};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -10,7 +11,7 @@ use crate::{
 };
 
 /// What an acknowledged write survives.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Durability {
     /// A power cut. It is all that a daemon without a shared store can give.
@@ -46,7 +47,7 @@ pub fn check_reader_id(id: &str) -> Result<()> {
 }
 
 /// The snapshots above `after`, up to `through`, whose commits a takeover may have lost.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct LostInterval {
     /// Of the writer that took over.
     pub epoch: u64,
@@ -64,7 +65,7 @@ named! {
 }
 
 /// A daemon's dealings with its shared store.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct StoreStatus {
     pub url: StoreUrl,
     pub role: Role,
@@ -84,7 +85,7 @@ pub struct StoreStatus {
 }
 
 /// An open collection's dealings with a shared store.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Replication {
     pub catalog_version: u64,
     /// The number of the next log object to be written, or to be read by a follower.
@@ -129,7 +130,7 @@ pub struct StorageReport {
     pub readers: Vec<Retainer>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct StoredSet {
     pub name: String,
     pub bytes: u64,
@@ -143,7 +144,9 @@ pub struct Retainer {
 }
 
 /// The backups of a name in one place are numbered from 1, and no number is used twice.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(try_from = "String", into = "String")]
 pub struct BackupId(pub u64);
 
@@ -174,7 +177,7 @@ pub struct BackupOptions {
     pub erase: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct BackupInfo {
     pub id: BackupId,
     /// It can be restored at any timestamp from `horizon` to `snapshot`.
@@ -189,7 +192,7 @@ pub struct BackupInfo {
     pub views: Vec<CollectionName>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct BackupReport {
     pub name: CollectionName,
     pub id: CollectionId,
@@ -224,7 +227,7 @@ pub struct Restore {
     pub unannounced: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct RestoreReport {
     pub name: CollectionName,
     pub id: CollectionId,

@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, fmt, str::FromStr, time::Duration};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, ErrorCode, Result, spelling::spelled};
@@ -22,7 +23,7 @@ const SCHEMES: [(&str, Provider); 4] = [
 ];
 
 /// `file:///path`, `s3://bucket/prefix`, `az://container/prefix` or `gs://bucket/prefix`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct StoreUrl {
     pub provider: Provider,

@@ -1,7 +1,8 @@
 //! Points on a collection's timeline.
 
-use std::{fmt, num::ParseIntError, str::FromStr, time::Duration};
+use std::{borrow::Cow, fmt, num::ParseIntError, str::FromStr, time::Duration};
 
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// A commit's place in time, and so the name of a snapshot. On the server clock it counts
@@ -79,6 +80,25 @@ impl<'de> Deserialize<'de> for Timestamp {
             Spelling::Number(number) => Ok(Self(number)),
             Spelling::Digits(digits) => digits.parse().map_err(de::Error::custom),
         }
+    }
+}
+
+impl JsonSchema for Timestamp {
+    fn schema_name() -> Cow<'static, str> {
+        "Timestamp".into()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let types = if generator.contract().is_serialize() {
+            &["string"][..]
+        } else {
+            &["string", "integer"]
+        };
+        json_schema!({
+            "type": types,
+            "pattern": "^\\+?[0-9]+$",
+            "description": "Nanoseconds since 1970, or a source clock's own units",
+        })
     }
 }
 

@@ -1,5 +1,6 @@
 //! The requests that look back over commits, and that take them back.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Attribution, CollectionId, CollectionName, Filter, KeyRange, Moment, Timestamp};
@@ -33,7 +34,7 @@ pub struct LogPage {
     pub continuation: Option<Vec<u8>>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct LogEntry {
     pub commit_ts: Timestamp,
     /// By the server's clock, in nanoseconds since 1970.
@@ -81,7 +82,7 @@ impl Revert {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct RevertReport {
     /// `None` in a dry run, and if nothing differs.
     pub commit_ts: Option<Timestamp>,
@@ -91,7 +92,7 @@ pub struct RevertReport {
     pub expired: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct BranchReport {
     pub name: CollectionName,
     pub id: CollectionId,
@@ -128,7 +129,7 @@ impl Erase {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct EraseReport {
     /// That have any version in the collection or in its history.
     pub keys: u64,

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -9,7 +10,7 @@ use crate::{
     CollectionId, CollectionName, Filter, Result, Span, Timestamp, schema::invalid, spelling::named,
 };
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct ViewDefinition {
@@ -76,7 +77,7 @@ impl ViewDefinition {
 }
 
 /// A view as it is registered.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ViewInfo {
     pub name: CollectionName,
     /// Of its newest generation.
@@ -100,7 +101,7 @@ pub struct ViewInfo {
     pub last_rebuild: Option<Rebuild>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Rebuild {
     /// When it began, in nanoseconds since 1970.
     pub at: Timestamp,
@@ -122,7 +123,7 @@ named! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ViewStatus {
     #[serde(flatten)]
     pub info: ViewInfo,
@@ -135,7 +136,7 @@ pub struct ViewStatus {
 }
 
 /// How a view's rows compare with what its source implies.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Reconciliation {
     pub snapshot: Timestamp,
     /// The rows that the view should have.

@@ -7,7 +7,7 @@ use esker_client::{
     CollectionStatus, Filter, Moment, Page, Read, Result, Scan, blocking::Collection,
 };
 use esker_import::{Entry, Input, Pipeline, ReadAhead, Vectors};
-use esker_json::{Query, RowFormat, invalid, parse_query};
+use esker_json::{ConditionJson, KeysJson, Query, RowFormat, SearchRequest, invalid, parse_query};
 use esker_model::{Condition, FieldReader, Schema, Vector, VectorKind};
 
 use crate::{
@@ -110,30 +110,22 @@ impl Plan<'_> {
     /// The flags supply what the query leaves out.
     fn scan(&self, query: Query) -> Result<Scan> {
         let flags = self.flags;
-        let mut search = esker_client::Search::new()
-            .all_terms(flags.all_terms)
-            .exact(flags.exact)
-            .effort(flags.effort)
-            .range(flags.selection.keys.range())
-            .limit(flags.limit);
-        if let Some(text) = query.text.or_else(|| flags.text.clone()) {
-            search = search.text(text);
-        }
-        if let Some(field) = &flags.text_field {
-            search = search.text_field(field);
-        }
-        search = match query.vector.or_else(|| self.vector.clone()) {
-            Some(Vector::Dense(vector)) => search.vector(vector),
-            Some(Vector::Sparse(vector)) => search.sparse_vector(vector),
-            None => search,
+        let request = SearchRequest {
+            text: query.text.or_else(|| flags.text.clone()),
+            text_field: flags.text_field.clone(),
+            all_terms: flags.all_terms,
+            vector: query.vector.or_else(|| self.vector.clone()),
+            using: flags.using.clone(),
+            exact: flags.exact,
+            effort: Some(flags.effort),
+            limit: Some(flags.limit),
+            keys: KeysJson::of(&flags.selection.keys.range()),
+            condition: ConditionJson::of(self.filter(query.filter)?),
+            paging: flags.paging.json(),
+            projection: flags.projection.json(),
+            snapshot: flags.snapshot.json(),
         };
-        if let Some(name) = &flags.using {
-            search = search.using(name);
-        }
-        if let Some(filter) = self.filter(query.filter)? {
-            search = search.filter(filter);
-        }
-        flags.paging.apply(search.into())
+        request.scan()
     }
 
     /// A query's filter narrows that of the flags. Each must parse alone, so that an error has the

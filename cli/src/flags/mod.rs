@@ -4,7 +4,6 @@ mod alteration;
 mod confirmation;
 mod connection;
 mod declaration;
-mod moment;
 mod parsing;
 mod provenance;
 mod rows;
@@ -21,14 +20,13 @@ use clap::{
     builder::{PossibleValue, PossibleValuesParser, TypedValueParser},
 };
 use esker_client::{CollectionName, Error};
-pub use esker_json::parse_duration as duration;
+pub use esker_json::{parse_duration as duration, parse_moment as moment};
 
 pub use self::{
     alteration::Alteration,
     confirmation::Confirmation,
     connection::Connection,
     declaration::Declaration,
-    moment::moment,
     parsing::ParseFlags,
     provenance::{Message, Provenance},
     rows::{Paging, Projection},

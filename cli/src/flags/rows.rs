@@ -2,7 +2,7 @@
 
 use clap::Args;
 use esker_client::{Read, Result, Scan};
-use esker_json::parse_token;
+use esker_json::{Names, PagingJson, ProjectionJson};
 
 #[derive(Args)]
 pub struct Projection {
@@ -20,8 +20,13 @@ pub struct Projection {
 }
 
 impl Projection {
+    pub fn json(&self) -> ProjectionJson {
+        let Self { with_vector, with_state, .. } = *self;
+        ProjectionJson { select: Names::Many(self.select.clone()), with_vector, with_state }
+    }
+
     pub fn apply(&self, read: Read) -> Read {
-        read.select(&self.select).with_vector(self.with_vector).with_state(self.with_state)
+        self.json().apply(read)
     }
 }
 
@@ -45,20 +50,12 @@ pub struct Paging {
 }
 
 impl Paging {
+    pub fn json(&self) -> PagingJson {
+        let Self { sort, facet, facet_limit, continuation } = self.clone();
+        PagingJson { sort, facet: Names::Many(facet), facet_limit: Some(facet_limit), continuation }
+    }
+
     pub fn apply(&self, scan: Scan) -> Result<Scan> {
-        let mut scan = self.facet.iter().fold(scan, Scan::facet).facet_limit(self.facet_limit);
-        if let Some(sort) = &self.sort {
-            scan = match sort.rsplit_once(':') {
-                Some((field, way)) if way.eq_ignore_ascii_case("desc") => {
-                    scan.sort_descending(field)
-                }
-                Some((field, way)) if way.eq_ignore_ascii_case("asc") => scan.sort(field),
-                _ => scan.sort(sort),
-            };
-        }
-        if let Some(token) = &self.continuation {
-            scan = scan.continuation(parse_token(token)?);
-        }
-        Ok(scan)
+        self.json().apply(scan)
     }
 }

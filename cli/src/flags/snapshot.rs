@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use clap::Args;
 use esker_client::{Consistency, Moment, Read};
+use esker_json::{ConsistencyJson, DurationJson, MomentJson, SnapshotJson, parse_consistency};
 
 use super::{duration, moment};
 
@@ -19,7 +20,7 @@ pub struct SnapshotFlags {
     at_least: Option<Moment>,
 
     /// How fresh the snapshot must be: strict, bounded:DURATION or best-effort
-    #[arg(long, value_name = "LEVEL", value_parser = consistency, default_value = "strict")]
+    #[arg(long, value_name = "LEVEL", value_parser = parse_consistency, default_value = "strict")]
     consistency: Consistency,
 
     /// How long to wait for the snapshot [default: the daemon's net.default_timeout]
@@ -28,17 +29,16 @@ pub struct SnapshotFlags {
 }
 
 impl SnapshotFlags {
-    pub fn read(&self) -> Read {
-        let read = self.as_of.clone().map_or_else(Read::latest, Read::as_of);
-        self.at_least.clone().into_iter().fold(read.consistency(self.consistency), Read::at_least)
+    pub fn json(&self) -> SnapshotJson {
+        SnapshotJson {
+            as_of: self.as_of.clone().map(MomentJson),
+            at_least: self.at_least.clone().map(MomentJson),
+            consistency: Some(ConsistencyJson(self.consistency)),
+            timeout: self.timeout.map(DurationJson),
+        }
     }
-}
 
-fn consistency(text: &str) -> Result<Consistency, String> {
-    match (text, text.strip_prefix("bounded:")) {
-        ("strict", _) => Ok(Consistency::Strict),
-        ("best-effort", _) => Ok(Consistency::BestEffort),
-        (_, Some(lag)) => duration(lag).map(Consistency::Bounded),
-        _ => Err("expected strict, bounded:DURATION or best-effort".to_owned()),
+    pub fn read(&self) -> Read {
+        self.json().read()
     }
 }

@@ -1,11 +1,12 @@
 //! The name of one life of a counter or a set.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Author, Result, name::check_name, schema::invalid};
 
 /// Names a life.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Birth {
     /// The author of its first change.

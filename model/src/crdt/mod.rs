@@ -9,13 +9,14 @@ mod life;
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::{birth::Birth, indexed::IndexedSet, life::Life};
 use crate::{ErrorCode, Result, limits, schema::invalid};
 
 /// A whole state, or a delta.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Crdt {
     /// For each author, all that it has added and all that it has taken away.
@@ -24,7 +25,7 @@ pub enum Crdt {
 }
 
 /// A removal undoes the additions that its author had seen, and no others.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ObservedSet {
     /// Each with its additions that stand, in order. Most have one.
