@@ -67,6 +67,12 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "View {{ $labels.collection }} trails its source by {{ $value | humanizeDuration }}"}
 
+      - alert: EskerSyncLagging
+        expr: esker_sync_lag_seconds > 60
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.collection }} trails its table by {{ $value | humanizeDuration }}, and PostgreSQL keeps WAL for it"}
+
       - alert: EskerStoreUnreachable
         expr: esker_store_unreachable > 0
         for: 1m

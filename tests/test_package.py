@@ -23,6 +23,7 @@ def test_the_package_is_whole_and_runs_the_readme(
     for file in [
         "esker.service",
         "esker.socket",
+        "esker-sync@.service",
         "sysusers.d/esker.conf",
         "completions/esker",
         "_esker",

@@ -60,16 +60,18 @@ def frozen(thread: int) -> Iterator[None]:
 
 
 def test_the_units_verify_without_a_remark(tmp_path: Path) -> None:
-    for unit in UNITS.glob("esker.s[eo]*"):
+    for unit in UNITS.glob("esker*.s[eo]*"):
         (tmp_path / unit.name).write_text(unit.read_text().replace("/usr/bin/esker", str(BINARY)))
-    line = ["systemd-analyze", "verify", "--man=no", "./esker.service", "./esker.socket"]
+    units = ["./esker.service", "./esker.socket", "./esker-sync@products.service"]
+    line = ["systemd-analyze", "verify", "--man=no", *units]
     run = subprocess.run(line, check=False, capture_output=True, text=True)
     assert (run.returncode, run.stdout + run.stderr) == (0, "")
 
 
-def test_the_service_is_rated_2_or_better() -> None:
+@pytest.mark.parametrize("unit", ["esker.service", "esker-sync@.service"])
+def test_the_service_is_rated_2_or_better(unit: str) -> None:
     line = ["systemd-analyze", "security", "--offline=true", "--threshold=20"]
-    subprocess.run([*line, UNITS / "esker.service"], check=True)
+    subprocess.run([*line, UNITS / unit], check=True)
 
 
 def test_a_client_starts_the_daemon_which_reports_each_stage(daemon: Daemon) -> None:

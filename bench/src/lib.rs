@@ -21,6 +21,7 @@
 //! - `search`: benchmarks of searches.
 //! - `stalls`: benchmarks of work that could stall a core or escape the budget.
 //! - `store`: benchmarks of a writer and its followers.
+//! - `sync`: benchmarks of `esker sync`.
 //! - `compare`: benchmarks beside other systems.
 
 pub mod bounds;
@@ -43,3 +44,4 @@ pub mod search;
 mod settings;
 pub mod stalls;
 pub mod store;
+pub mod sync;

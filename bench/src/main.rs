@@ -97,6 +97,11 @@ enum Command {
         #[command(flatten)]
         rig: RigOptions,
     },
+    /// Measures `esker sync`, with the PostgreSQL and pgbench that are on the PATH
+    Sync {
+        #[command(flatten)]
+        rig: RigOptions,
+    },
     /// Measures a writer and its followers on a shared store
     Store {
         /// A prefix that holds nothing yet. What is put there stays
@@ -191,6 +196,7 @@ fn run(command: Command, report: &mut Report) -> Result<()> {
             let rig = Rig::new(rig)?;
             each(&names, |stall| stall.run(&rig, report))
         }
+        Command::Sync { rig } => esker_bench::sync::run(&Rig::new(rig)?, report),
         Command::Store { url, rig } => esker_bench::store::run(&Rig::new(rig)?, &url, report),
         Command::Bounds { names, rig } => {
             let rig = Rig::new(rig)?;

@@ -95,6 +95,10 @@ impl Rig {
         span / self.options.shrink
     }
 
+    pub fn esker(&self) -> &Path {
+        &self.esker
+    }
+
     pub fn load_cpu(&self) -> usize {
         self.load_cpu
     }

@@ -41,6 +41,10 @@ impl Context {
         self
     }
 
+    pub fn options(&self) -> Options {
+        self.options.clone()
+    }
+
     pub fn client(&self) -> Client {
         Client::new(self.options.clone())
     }

@@ -66,6 +66,7 @@ mod tests {
                 include_str!("../../docs/reference/cli.md"),
                 include_str!("../../docs/reference/import.md"),
                 include_str!("../../docs/reference/streams.md"),
+                include_str!("../../docs/reference/sync.md"),
                 include_str!("../../docs/reference/views.md")
             );
             assert!(manual.contains(path), "{path}");

@@ -1,6 +1,6 @@
 //! A document to import, and the rows of an export read back as such.
 
-use esker_client::{Batch, Crdt, CrdtOp, Put, Result, Timestamp};
+use esker_client::{Batch, Crdt, CrdtOp, Put, Result, Row, Timestamp};
 use esker_model::{FieldReader, Op, Vector, bundle};
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::value::RawValue;
@@ -45,6 +45,14 @@ impl Document {
             put.expires_at(at);
         }
         put
+    }
+}
+
+impl From<Row> for Document {
+    /// Without the state of a counter or a set.
+    fn from(row: Row) -> Self {
+        let (vector, Row { key, body, expires_at, .. }) = (row.bundle(), row);
+        Self { key, body, vector, expires_at, state: None }
     }
 }
 

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     CollectionId, CollectionName, Durability, Error, ErrorCode, Field, HistoryMode, HistoryWindow,
-    Override, Replication, Result, Schema, SourcePosition, Span, StoreStatus, StoredSet, Timestamp,
-    VECTOR_NAME, VectorKind, VectorSpace, ViewStatus, check_merge_settings, limits,
+    Override, Replication, Result, Schema, SourcePosition, Span, StoreStatus, StoredSet,
+    SyncSource, SyncStatus, Timestamp, VECTOR_NAME, VectorKind, VectorSpace, ViewStatus,
+    check_merge_settings, limits,
     schema::invalid,
     spelling::{named, spelled},
 };
@@ -117,6 +118,11 @@ pub struct CollectionOptions {
     /// Only for a snapshot import: it inherits no vectors.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub no_vector: bool,
+    /// This and the next are only for `alter`, and `esker sync` sets them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sync: Option<Box<SyncSource>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub no_sync: bool,
 }
 
 impl CollectionOptions {
@@ -129,6 +135,9 @@ impl CollectionOptions {
     pub fn check(&self) -> Result<()> {
         if self.adds_or_drops() {
             return Err(invalid("only `alter` adds and drops fields and vectors"));
+        }
+        if self.sync.is_some() {
+            return Err(invalid("only `alter` records the source of a sync"));
         }
         Schema::from(self).check()?;
         self.check_settings()?;
@@ -162,6 +171,7 @@ impl CollectionOptions {
     }
 
     fn check_settings(&self) -> Result<()> {
+        self.sync.iter().try_for_each(|source| source.check())?;
         if self.history_window == Some(HistoryWindow::For(Duration::ZERO)) {
             return Err(invalid("a history window must be above zero; `none` clears it"));
         }
@@ -200,6 +210,13 @@ impl CollectionOptions {
 
     pub fn retention(mut self, retention: Retention) -> Self {
         self.retention = Some(retention);
+        self
+    }
+
+    /// `None` forgets the source.
+    #[doc(hidden)]
+    pub fn sync(mut self, source: Option<SyncSource>) -> Self {
+        (self.no_sync, self.sync) = (source.is_none(), source.map(Box::new));
         self
     }
 
@@ -406,6 +423,9 @@ pub struct CollectionStatus {
     pub waiting_bytes: u64,
     /// Only what is durable counts.
     pub sources: Vec<SourcePosition>,
+    /// If `esker sync` keeps it equal to a table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sync: Option<Box<SyncStatus>>,
     pub loads: Vec<LoadStatus>,
     /// Oldest first.
     pub sets: Vec<SetStatus>,

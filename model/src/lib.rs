@@ -40,6 +40,7 @@
 //! - `store_url`: where a shared store is.
 //! - `store`: the reports of stores and backups.
 //! - `merging`: the settings of merges that a collection may have for itself.
+//! - `sync`: the PostgreSQL table that a collection follows.
 //! - `admin`: the settings and reports of collections.
 //! - `alteration`: changes to the schema of a live collection.
 //! - `undo`: the list of commits, reverts, branches and erasures.
@@ -82,6 +83,7 @@ mod span;
 mod spelling;
 mod store;
 mod store_url;
+mod sync;
 mod time;
 mod undo;
 mod value;
@@ -135,6 +137,7 @@ pub use store::{
     VerifyReport, check_reader_id,
 };
 pub use store_url::{Provider, StoreAddress, StoreUrl};
+pub use sync::{Lsn, SyncShape, SyncSource, SyncStatus};
 pub use time::Timestamp;
 pub use undo::{
     BranchReport, Erase, EraseReport, LogEntry, LogPage, LogQuery, Revert, RevertReport, Undo,

@@ -65,6 +65,8 @@ pub struct CollectionGauges {
     pub unshipped_bytes: u64,
     /// In a view, for how long it has trailed its source.
     pub view_lag_seconds: f64,
+    /// By how much it trails the table that it is synced with.
+    pub sync_lag_seconds: f64,
     /// Whether the latest flush, spill or merge failed.
     pub is_failing: bool,
     /// Keys and bodies taken since the collection was last opened.
@@ -148,6 +150,7 @@ impl CollectionGauges {
         self.safe_ts_lag_seconds = self.safe_ts_lag_seconds.max(other.safe_ts_lag_seconds);
         self.modality_skew_seconds = self.modality_skew_seconds.max(other.modality_skew_seconds);
         self.store_lag_seconds = self.store_lag_seconds.max(other.store_lag_seconds);
+        self.sync_lag_seconds = self.sync_lag_seconds.max(other.sync_lag_seconds);
         self.unshipped_bytes += other.unshipped_bytes;
         self.is_failing |= other.is_failing;
     }

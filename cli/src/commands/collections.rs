@@ -197,7 +197,13 @@ impl Drop {
     pub fn run(self, context: Context) -> Outcome {
         let name = self.target.name;
         self.confirmation.require(&format!("delete {name} with all its history"))?;
-        context.collection(&name)?.drop_collection()?;
+        let mut collection = context.collection(&name)?;
+        // A damaged collection has no status, and can be dropped all the same.
+        let sync = collection.status().ok().and_then(|status| status.sync);
+        collection.drop_collection()?;
+        if let Some(note) = sync.and_then(|sync| esker_postgres::left_behind(&sync.source)) {
+            context.output.remark(&esker_json::NoteJson { note });
+        }
         context.output.print(&Dropped { dropped: name.to_string() })
     }
 }

@@ -22,6 +22,7 @@ mod search;
 mod serve;
 mod status;
 mod storage;
+mod sync;
 mod token;
 mod top;
 mod view;
@@ -85,6 +86,7 @@ pub enum Command {
     Write(write::Write),
     Import(Box<import::Import>),
     Abort(import::Abort),
+    Sync(Box<sync::Sync>),
 
     Get(read::Get),
     Scan(read::Scan),
@@ -184,6 +186,7 @@ impl Command {
             Self::Delete(command) => command.run(context),
             Self::Write(command) => command.run(context),
             Self::Import(command) => command.run(context),
+            Self::Sync(command) => command.run(context),
             Self::Get(command) => command.run(context),
             Self::Scan(command) => command.run(context),
             Self::Count(command) => command.run(context),

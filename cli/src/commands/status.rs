@@ -115,6 +115,13 @@ impl Show for CollectionStatus {
             facts.push((modality, format!("indexed to {}", moment(at))));
         }
         facts.extend(super::storage::replication_facts(status));
+        if let Some(sync) = &status.sync {
+            let source = format!("{} of {}", sync.source.table, sync.source.from);
+            facts.push(("synced from", text::printable(source.as_bytes())));
+            facts.push(("slot", text::printable(sync.source.slot.as_bytes())));
+            facts.extend(sync.lsn.map(|lsn| ("synced to", lsn.to_string())));
+            facts.extend(sync.lag_seconds.map(|lag| ("sync lag", format!("{lag:.1} s"))));
+        }
         if let Some(error) = &status.maintenance_error {
             facts.push(("failing", text::printable(error.as_bytes())));
         }

@@ -6,6 +6,7 @@ mod history;
 pub mod import;
 mod replies;
 mod rows;
+pub mod sync;
 pub mod text;
 
 use std::{

@@ -66,6 +66,7 @@ mod source_clock;
 mod stopping;
 mod strangers;
 mod streams;
+mod sync;
 mod takeovers;
 mod terminal;
 mod tls;

@@ -77,6 +77,7 @@ impl Caller {
             horizon_held_by: Vec::new(),
             view_pins: BTreeMap::new(),
             sources: Vec::new(),
+            sync: None,
             loads: Vec::new(),
             waiting_bytes: 0,
             sets: Vec::new(),

@@ -18,7 +18,7 @@ const OTHERS: &str = "(other)";
 
 type Reading = fn(&CollectionGauges) -> f64;
 
-const BY_COLLECTION: [(&str, &str, Reading); 11] = [
+const BY_COLLECTION: [(&str, &str, Reading); 12] = [
     ("spilled_bytes", "Unflushed versions in the spill area.", |it| it.spill_bytes as f64),
     ("replay_backlog_bytes", "WAL that a restart would replay.", |it| it.backlog_bytes as f64),
     ("stored_bytes", "Extent sets in the catalog.", |it| it.stored_bytes as f64),
@@ -29,6 +29,7 @@ const BY_COLLECTION: [(&str, &str, Reading); 11] = [
     }),
     ("flush_lag_seconds", "Age of the oldest unflushed commit.", |it| it.flush_lag_seconds),
     ("view_lag_seconds", "For how long a view has trailed its source.", |it| it.view_lag_seconds),
+    ("sync_lag_seconds", "How far it trails its PostgreSQL table.", |it| it.sync_lag_seconds),
     ("safe_ts_lag_seconds", "Age of the oldest commit that no read can see yet.", |it| {
         it.safe_ts_lag_seconds
     }),

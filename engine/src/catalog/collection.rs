@@ -8,7 +8,7 @@ use std::{
 use esker_io::{Env, Store, wal::Position};
 use esker_model::{
     CollectionId, CollectionOptions, Error, ErrorCode, FieldIndex, FieldReader, LoadStatus, Result,
-    Retention, Schema, Timestamp,
+    Retention, Schema, SyncSource, Timestamp,
     envelope::{Enveloped, check_counters},
 };
 use serde::{Deserialize, Serialize};
@@ -62,6 +62,9 @@ pub struct Catalog {
     pub history: HistoryPolicy,
     #[serde(default, skip_serializing_if = "MergeSettings::is_blank")]
     pub merge: MergeSettings,
+    /// A copy of the catalog has it too, so it counts only as [`synced_from`](Self::synced_from) gives it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sync: Option<Box<SyncSource>>,
     pub is_view: bool,
     /// In an ordinary view, the snapshot that it is filled from. It knows nothing of earlier ones,
     /// so it is not read until its horizon has come this far.
@@ -130,6 +133,10 @@ impl Epochal for Catalog {
 }
 
 impl Catalog {
+    pub fn synced_from(&self) -> Option<&SyncSource> {
+        self.sync.as_deref().filter(|source| source.collection == self.id)
+    }
+
     pub fn new(id: CollectionId, epoch: u64, options: &CollectionOptions) -> Self {
         Self {
             id,
@@ -150,6 +157,7 @@ impl Catalog {
             view_pins: BTreeMap::new(),
             history: HistoryPolicy::default().altered(options),
             merge: MergeSettings::default().altered(options),
+            sync: None,
             is_view: false,
             base: Timestamp::ZERO,
             ledger: Ledger::new(options),

@@ -264,6 +264,9 @@ impl<E: Env> Collection<E> {
             catalog.retention = options.retention.unwrap_or(catalog.retention);
             catalog.store.durability = durability.unwrap_or(catalog.store.durability);
             catalog.merge = catalog.merge.altered(options);
+            if options.sync.is_some() || options.no_sync {
+                catalog.sync.clone_from(&options.sync);
+            }
             let history = catalog.history.altered(options);
             if catalog.is_view && history != catalog.history {
                 return Err(ErrorCode::InvalidArgument

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 
 use esker_index::Source;
 use esker_io::Env;
-use esker_model::{CollectionGauges, CollectionStatus, Replication, SetStatus};
+use esker_model::{CollectionGauges, CollectionStatus, Replication, SetStatus, SyncStatus};
 
 use super::{lag::Sightings, parts::Parts};
 use crate::{catalog::FileEntry, storage::Storage, write::WritePath};
@@ -72,6 +72,7 @@ impl Reporter {
             waiting_for: ledger.laggards(),
             waiting_bytes: committer.waiting_bytes(),
             sources: ledger.positions().collect(),
+            sync: sync(parts).map(Box::new),
             loads: if catalog.is_view { Vec::new() } else { parts.loads.list() },
             sets: sets.collect(),
             delta_bytes: state.deltas.iter().map(|delta| delta.memory_bytes()).sum(),
@@ -111,10 +112,18 @@ impl Reporter {
             store_lag_seconds: replication.as_ref().map_or(0.0, |it| it.lag_seconds),
             unshipped_bytes: replication.map_or(0, |it| it.unshipped_bytes),
             view_lag_seconds: 0.0,
+            sync_lag_seconds: sync(parts).and_then(|it| it.lag_seconds).unwrap_or_default(),
             is_failing: context.any_trouble().is_some(),
             user_bytes: context.written().user_bytes,
         }
     }
+}
+
+fn sync<E: Env>(Parts { storage, writes, .. }: &Parts<E>) -> Option<SyncStatus> {
+    let catalog = storage.catalog.current();
+    let source = catalog.synced_from()?;
+    let positions = Vec::from_iter(writes.committer.durable_ledger().positions());
+    Some(source.status(&positions, storage.context.env.wall_clock()))
 }
 
 fn replication<E: Env>(Parts { storage, follower, .. }: &Parts<E>) -> Option<Replication> {

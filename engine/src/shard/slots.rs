@@ -178,7 +178,9 @@ impl<E: Env> Slots<E> {
             collection.tick(were_pages_evicted);
             let is_unused = Rc::strong_count(collection) == 1 && !collection.is_busy();
             let idle = self.env.uptime().saturating_sub(collection.last_used());
-            !collection.is_open() || is_unused && idle >= idle_timeout
+            // A synced collection is idle when its sync has stopped, which its metrics must show.
+            let may_close = || collection.catalog().synced_from().is_none();
+            !collection.is_open() || is_unused && idle >= idle_timeout && may_close()
         });
         done.into_iter().for_each(|id| self.close(id, evicted()));
         if self.queued.get() > 0 {

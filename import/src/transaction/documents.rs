@@ -1,6 +1,6 @@
 //! The collection's documents as the import's commits leave them, acknowledged yet or not.
 
-use esker_client::{Read, Result, Row, blocking::Collection};
+use esker_client::{Read, Result, blocking::Collection};
 use esker_json::Document;
 use foldhash::HashMap;
 
@@ -35,7 +35,7 @@ impl DocumentCache {
         }
         if let Ok(lookup) = self.collection.get_many(&keys, Read::latest().with_vector(true)) {
             for (key, row) in keys.into_iter().zip(lookup.rows) {
-                self.insert(key, row.map(document));
+                self.insert(key, row.map(Document::from));
             }
         }
     }
@@ -44,9 +44,10 @@ impl DocumentCache {
         match self.known.get(key) {
             Some(known) => Ok(known.clone()),
             None if self.are_replaced => Ok(None),
-            None => {
-                Ok(self.collection.get_at(key, Read::latest().with_vector(true))?.map(document))
-            }
+            None => Ok(self
+                .collection
+                .get_at(key, Read::latest().with_vector(true))?
+                .map(Document::from)),
         }
     }
 
@@ -68,9 +69,4 @@ impl DocumentCache {
         self.bytes += ENTRY_BYTES + key.len() + document.as_ref().map_or(0, bytes_of);
         self.known.insert(key.to_vec(), document);
     }
-}
-
-fn document(row: Row) -> Document {
-    let (vector, Row { key, body, expires_at, .. }) = (row.bundle(), row);
-    Document { key, body, vector, expires_at, state: None }
 }

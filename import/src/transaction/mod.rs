@@ -58,15 +58,19 @@ impl Transaction {
 
     /// The document as the writes so far leave it.
     pub fn get(&mut self, key: &[u8], earlier: &mut DocumentCache) -> Result<Option<Document>> {
-        let own = match &mut self.spill {
-            Some(spill) => spill.get(key).map_err(in_spill)?.map(|it| it.document().cloned()),
-            None => self.latest.get(key).map(|&place| self.held[place].document().cloned()),
-        };
-        match own {
+        match self.written(key)? {
             Some(document) => Ok(document),
             None if self.truncates => Ok(None),
             None => earlier.get(key),
         }
+    }
+
+    /// What its own latest write of `key` leaves, if it has one.
+    pub fn written(&mut self, key: &[u8]) -> Result<Option<Option<Document>>> {
+        Ok(match &mut self.spill {
+            Some(spill) => spill.get(key).map_err(in_spill)?.map(|it| it.document().cloned()),
+            None => self.latest.get(key).map(|&place| self.held[place].document().cloned()),
+        })
     }
 
     pub fn truncates(&self) -> bool {
