@@ -91,7 +91,9 @@ fn protocol(criterion: &mut Criterion) {
         bencher.iter(|| {
             bytes.clear();
             let mut rows = RowsWriter::begin(black_box(&mut bytes), 1, Timestamp(1));
-            rows.push(black_box(Some(row))).and_then(|()| rows.finish(None, None)).unwrap()
+            rows.push(black_box(Some(row)))
+                .and_then(|()| rows.finish(None, Default::default()))
+                .unwrap()
         })
     });
 }

@@ -7,6 +7,7 @@ import gc
 import importlib
 import json
 import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from time import perf_counter_ns
 from typing import Any
@@ -20,9 +21,12 @@ PEERS = {
     "Faiss HNSW": ("faiss_peer", "Graph"),
     "Faiss IVF": ("faiss_peer", "Lists"),
     "Tantivy": ("tantivy_peer", "Tantivy"),
+    "Tantivy with positions": ("tantivy_peer", "WithPositions"),
+    "Meilisearch": ("meilisearch_peer", "Meilisearch"),
 }
 
 Message = dict[str, Any]
+Call = Callable[[], Any]
 
 
 def start(request: Message) -> Peer[Any]:
@@ -43,11 +47,18 @@ def load(peer: Peer[Any]) -> Message:
     return {"nanos": [perf_counter_ns() - started], "hits": []}
 
 
-def ask(peer: Peer[Any], request: Message) -> Message:
-    nanos, hits = [], []
+def calls(peer: Peer[Any], request: Message) -> Iterator[tuple[Call, Call | None]]:
+    if "typed" in request:
+        yield from ((peer.typist(request["kind"], text), None) for text in request["typed"])
+        return
     for query in range(request["queries"]["start"], request["queries"]["end"]):
         search = peer.searcher(query, request["effort"], request["section"])
-        upsert = peer.upserter(query) if request["after_upsert"] else None
+        yield search, peer.upserter(query) if request["after_upsert"] else None
+
+
+def ask(peer: Peer[Any], request: Message) -> Message:
+    nanos, hits = [], []
+    for search, upsert in calls(peer, request):
         started = perf_counter_ns()
         if upsert:
             upsert()

@@ -56,9 +56,13 @@ class Peer(ABC, Generic[Answer]):
     def loader(self) -> Callable[[], None]:
         """The call that stores and indexes every document."""
 
-    @abstractmethod
     def searcher(self, query: int, effort: int, section: str | None) -> Callable[[], Answer]:
         """The call that finds the best `TOP` documents."""
+        raise NotImplementedError
+
+    def typist(self, kind: str, text: str) -> Callable[[], Answer]:
+        """The same for a `Phrase`, for words in `TwoFields`, or for `TypeAhead` with typos."""
+        raise NotImplementedError
 
     @abstractmethod
     def hits(self, answer: Answer) -> list[int]: ...

@@ -1,4 +1,4 @@
-"""Tantivy, in process: one segment, without positions, and no count of the matches."""
+"""Tantivy, in process: one segment, and no count of the matches."""
 
 import json
 import re
@@ -10,11 +10,14 @@ from peer import TOP, Peer, Setup
 
 
 class Tantivy(Peer[tantivy.SearchResult]):
+    index_option = "freq"
+
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         builder = tantivy.SchemaBuilder()
         builder.add_integer_field("number", indexed=True, fast=True)
-        builder.add_text_field("text", index_option="freq")
+        builder.add_text_field("text", index_option=self.index_option)
+        builder.add_text_field("summary", index_option="freq")
         builder.add_bytes_field("body", stored=True)
         self.schema = builder.build()
         self.index = tantivy.Index(self.schema, str(setup.data))
@@ -66,3 +69,24 @@ class Tantivy(Peer[tantivy.SearchResult]):
 
     def close(self) -> None:
         self.writer.wait_merging_threads()
+
+
+class WithPositions(Tantivy):
+    index_option = "position"
+
+    def document(self, number: int, text: str) -> tantivy.Document:
+        document = super().document(number, text)
+        document.add_text("summary", self.documents.records[number].get("summary", ""))
+        return document
+
+    def typist(self, kind: str, text: str) -> Callable[[], tantivy.SearchResult]:
+        if kind == "Phrase":
+            query = tantivy.Query.phrase_query(self.schema, "text", list(text.split()))
+        else:
+            terms = (
+                tantivy.Query.term_query(self.schema, field, word, "freq")
+                for word in set(text.split())
+                for field in ("summary", "text")
+            )
+            query = tantivy.Query.boolean_query([(tantivy.Occur.Should, term) for term in terms])
+        return lambda: self.snapshot.search(query, TOP, count=False)

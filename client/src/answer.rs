@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use esker_model::{
-    ChangePage, CollectionId, Crdt, DiffPage, Error, ErrorCode, Facets, HistoryPage, Result,
-    Timestamp, Vector, bundle,
+    ChangePage, CollectionId, Crdt, Details, DiffPage, Error, ErrorCode, Facets, HistoryPage,
+    Result, Summary, Timestamp, Vector, bundle,
 };
 use esker_proto::Reply;
 use serde::de::DeserializeOwned;
@@ -36,6 +36,8 @@ pub struct Row {
     pub vectors: BTreeMap<String, Vector>,
     /// In a search. Higher is better.
     pub score: Option<f32>,
+    /// Highlights, and whatever else a search tells of it.
+    pub details: Option<Box<Details>>,
     /// Of a CRDT key, if the read [asked](crate::Read::with_state).
     pub state: Option<Crdt>,
 }
@@ -65,6 +67,7 @@ pub struct Page {
     /// For [`Scan::continuation`](crate::Scan::continuation). The last page has none.
     pub continuation: Option<Vec<u8>>,
     pub facets: Facets,
+    pub summary: Summary,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -118,12 +121,19 @@ pub(crate) fn lookup(reply: Reply<'_>) -> Result<Lookup> {
 }
 
 pub(crate) fn page(reply: Reply<'_>) -> Result<Page> {
-    let Reply::Rows { snapshot, rows, continuation, facets } = reply else {
+    let Reply::Rows { snapshot, rows, continuation, extras } = reply else {
         return Err(expected("a page"));
     };
-    let rows = rows.into_iter().flatten().map(own).collect::<Result<_>>()?;
-    let facets = facets.map(|json| report(Reply::Json(json))).transpose()?.unwrap_or_default();
-    Ok(Page { snapshot, rows, continuation: continuation.map(<[u8]>::to_vec), facets })
+    let mut rows = rows.into_iter().flatten().map(own).collect::<Result<Vec<_>>>()?;
+    rows.iter_mut()
+        .zip(extra::<Vec<_>>(extras.details)?)
+        .for_each(|(row, details)| row.details = Some(details));
+    let (facets, summary) = (extra(extras.facets)?, extra(extras.summary)?);
+    Ok(Page { snapshot, rows, continuation: continuation.map(<[u8]>::to_vec), facets, summary })
+}
+
+fn extra<T: DeserializeOwned + Default>(json: Option<&[u8]>) -> Result<T> {
+    json.map_or_else(|| Ok(T::default()), |json| report(Reply::Json(json)))
 }
 
 pub(crate) fn count(reply: Reply<'_>) -> Result<Count> {
@@ -154,6 +164,7 @@ fn own(row: esker_proto::Row<'_>) -> Result<Row> {
     let state = state.map(|json| report(Reply::Json(json))).transpose()?;
     let vector = vector.map(|bytes| esker_model::vector::numbers(bytes).collect());
     Ok(Row {
+        details: None,
         key: key.to_vec(),
         commit_ts,
         body: body.to_vec(),

@@ -1,7 +1,8 @@
 //! What to read, and at which snapshot.
 
 use esker_model::{
-    Consistency, Filter, KeyRange, Moment, ReadOptions, Sort, SparseVector, TextQuery, VectorQuery,
+    Consistency, Filter, KeyRange, Like, Moment, ReadOptions, Sort, SparseVector, TextQuery,
+    Vector, VectorQuery,
 };
 use esker_proto::Command;
 
@@ -93,6 +94,7 @@ pub struct Scan(Box<esker_model::Scan>);
 #[must_use]
 pub struct Search {
     scan: Scan,
+    /// The settings of all texts, and of all vectors.
     text: TextQuery,
     vector: VectorQuery,
 }
@@ -107,19 +109,22 @@ macro_rules! page_methods {
         }
 
         /// Orders the rows by a declared field, with NULL last and equal values in key order. With
-        /// a vector, it orders each page of nearest rows.
+        /// a vector, it orders each page of nearest rows. A further call breaks ties. It also takes
+        /// `_score`, `_key` and `distance(FIELD, LAT, LON)`.
         pub fn sort(mut self, field: impl Into<String>) -> Self {
-            self.$($path).*.sort = Some(Sort { field: field.into(), descending: false });
+            self.$($path).*.sort.push(Sort { field: field.into(), descending: false });
             self
         }
 
         /// As [`sort`](Self::sort), with the highest values first.
         pub fn sort_descending(mut self, field: impl Into<String>) -> Self {
-            self.$($path).*.sort = Some(Sort { field: field.into(), descending: true });
+            self.$($path).*.sort.push(Sort { field: field.into(), descending: true });
             self
         }
 
         /// Counts the values of a declared field over all matching rows, on this page or not.
+        /// `price:..10,10..` counts ranges, `added:month` periods, and `brand:unfiltered` ignores
+        /// what the filter says of that field.
         pub fn facet(mut self, field: impl Into<String>) -> Self {
             self.$($path).*.facets.push(field.into());
             self
@@ -131,7 +136,31 @@ macro_rules! page_methods {
             self
         }
 
-        /// The most rows in a page, from 1 to 10,000. A page also ends at about 4 MiB.
+        /// Gives the count, least, greatest, sum and mean of a field over all matching rows.
+        pub fn stats(mut self, field: impl Into<String>) -> Self {
+            self.$($path).*.options.stats.push(field.into());
+            self
+        }
+
+        /// Whether to count all matching rows.
+        pub fn total(mut self, total: bool) -> Self {
+            self.$($path).*.options.total = total;
+            self
+        }
+
+        /// Passes over the first rows, up to 9,999.
+        pub fn offset(mut self, rows: usize) -> Self {
+            self.$($path).*.options.offset = rows;
+            self
+        }
+
+        /// Gives the first `size` rows of each value. The limit and the offset then count values.
+        pub fn group_by(mut self, field: impl Into<String>, size: usize) -> Self {
+            (self.$($path).*.options.group_by, self.$($path).*.options.group_size) = (Some(field.into()), Some(size));
+            self
+        }
+
+        /// The most rows in a page, up to 10,000, and 0 for aggregates alone. A page also ends at about 4 MiB.
         pub fn limit(mut self, rows: usize) -> Self {
             self.$($path).*.limit = rows;
             self
@@ -189,15 +218,15 @@ impl Search {
         Self::default()
     }
 
-    /// Ranks by BM25.
+    /// Ranks by BM25. Each call adds a ranking, and all are fused.
     pub fn text(mut self, text: impl Into<String>) -> Self {
-        self.scan.0.text = Some(TextQuery { text: text.into(), ..TextQuery::default() });
+        self.scan.0.texts.push(TextQuery { text: text.into(), ..TextQuery::default() });
         self
     }
 
-    /// The field that the text is looked for in. Needed if there are several text fields.
+    /// Adds a field to look in, as `title` or `title^3`. By default it is all text fields.
     pub fn text_field(mut self, field: impl Into<String>) -> Self {
-        self.text.field = Some(field.into());
+        self.text.fields.push(field.into());
         self
     }
 
@@ -209,19 +238,107 @@ impl Search {
 
     /// Ranks by the collection's metric.
     pub fn vector(mut self, vector: impl Into<Vec<f32>>) -> Self {
-        self.scan.0.vector = Some(VectorQuery { vector: vector.into(), ..VectorQuery::default() });
+        self.scan.0.vectors.push(VectorQuery { vector: vector.into(), ..VectorQuery::default() });
         self
     }
 
     /// Ranks by the dot product with a sparse vector, exactly.
     pub fn sparse_vector(mut self, vector: SparseVector) -> Self {
-        self.scan.0.vector = Some(VectorQuery { sparse: Some(vector), ..VectorQuery::default() });
+        self.scan.0.vectors.push(VectorQuery { sparse: Some(vector), ..VectorQuery::default() });
         self
     }
 
     /// The name of the vector to rank by. Needed if there are several, and none is the unnamed one.
     pub fn using(mut self, name: impl Into<String>) -> Self {
         self.vector.using = Some(name.into());
+        self
+    }
+
+    /// Ranks by the vector of that name, whatever [`using`](Self::using) says.
+    pub fn named_vector(mut self, name: impl Into<String>, vector: Vector) -> Self {
+        let query = VectorQuery { using: Some(name.into()), ..VectorQuery::default() };
+        self.scan.0.vectors.push(match vector {
+            Vector::Dense(vector) => VectorQuery { vector, ..query },
+            Vector::Sparse(sparse) => VectorQuery { sparse: Some(sparse), ..query },
+        });
+        self
+    }
+
+    /// Whether a sparse query is weighed by the inverse document frequency of each index.
+    pub fn idf(mut self, idf: bool) -> Self {
+        self.vector.idf = idf;
+        self
+    }
+
+    /// Whether `"a phrase"`, `+must`, `-not`, `prefix*` and `field:word` mean something.
+    pub fn syntax(mut self, syntax: bool) -> Self {
+        self.text.matching.syntax = syntax;
+        self
+    }
+
+    /// Whether the last word is a prefix.
+    pub fn type_ahead(mut self, type_ahead: bool) -> Self {
+        self.text.matching.type_ahead = type_ahead;
+        self
+    }
+
+    /// Whether a word of 5 letters may have one edit, and one of 9 two.
+    pub fn typos(mut self, typos: bool) -> Self {
+        self.text.matching.typos = typos;
+        self
+    }
+
+    /// How many of the words a row needs.
+    pub fn min_terms(mut self, terms: usize) -> Self {
+        self.text.matching.min_terms = terms;
+        self
+    }
+
+    /// Ranks by likeness to a document: by its vector, or else by its words.
+    pub fn like(mut self, key: impl Into<Vec<u8>>) -> Self {
+        self.scan.0.options.like = Some(Like { key: key.into(), ..Like::default() });
+        self
+    }
+
+    /// Of a ranking in the fusion: `text`, `like`, or the name of a vector.
+    pub fn weight(mut self, ranking: impl Into<String>, weight: f64) -> Self {
+        self.scan.0.options.weights.insert(ranking.into(), weight);
+        self
+    }
+
+    /// Leaves out the rows that score less in the end.
+    pub fn min_score(mut self, score: f32) -> Self {
+        self.scan.0.options.min_score = Some(score);
+        self
+    }
+
+    /// Leaves out of one ranking the rows that score less there.
+    pub fn min_score_in(mut self, ranking: impl Into<String>, score: f32) -> Self {
+        self.scan.0.options.min_scores.insert(ranking.into(), score);
+        self
+    }
+
+    /// Lifts scores by a number, as `sales:0.5`, or by recency, as `added:30d`.
+    pub fn boost(mut self, boost: impl Into<String>) -> Self {
+        self.scan.0.options.boosts.push(boost.into());
+        self
+    }
+
+    /// Boosts, sorts, groups and counts only so many of the best rows, across all pages.
+    pub fn candidates(mut self, rows: usize) -> Self {
+        self.scan.0.options.candidates = Some(rows);
+        self
+    }
+
+    /// Gives snippets of a text field with each row.
+    pub fn highlight(mut self, field: impl Into<String>) -> Self {
+        self.scan.0.options.highlights.push(field.into());
+        self
+    }
+
+    /// Whether each row tells how its score came about.
+    pub fn explain(mut self, explain: bool) -> Self {
+        self.scan.0.options.explain = explain;
         self
     }
 
@@ -248,12 +365,18 @@ impl Search {
 
 impl From<Search> for Scan {
     fn from(Search { mut scan, text, vector }: Search) -> Self {
-        scan.0.text = scan.0.text.take().map(|it| TextQuery { text: it.text, ..text });
-        scan.0.vector = scan.0.vector.take().map(|it| VectorQuery {
-            vector: it.vector,
-            sparse: it.sparse,
-            ..vector
-        });
+        for it in &mut scan.0.texts {
+            *it = TextQuery { text: std::mem::take(&mut it.text), ..text.clone() };
+        }
+        for it in &mut scan.0.vectors {
+            it.using = it.using.take().or_else(|| vector.using.clone());
+            (it.exact, it.effort, it.idf) =
+                (vector.exact, vector.effort, vector.idf && it.sparse.is_some());
+        }
+        if let Some(like) = &mut scan.0.options.like {
+            (like.using, like.fields) =
+                (vector.using, if scan.0.texts.is_empty() { text.fields } else { Vec::new() });
+        }
         scan
     }
 }

@@ -69,7 +69,7 @@ fn found(body: &[u8]) -> Reply<'_> {
         snapshot: Timestamp(7),
         rows: vec![Some(row)].into(),
         continuation: None,
-        facets: None,
+        extras: Default::default(),
     }
 }
 

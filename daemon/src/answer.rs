@@ -2,7 +2,7 @@
 
 use esker_engine::{Access, Columns, PageEnd, Read, Snapshot, Work};
 use esker_model::{Filter, Indexes, KeyRange, ReadOptions, Result, Scan, Version, bundle, select};
-use esker_proto::{Command, Reply, Row, RowsWriter};
+use esker_proto::{Command, Extras, Reply, Row, RowsWriter};
 
 /// A read of documents at one snapshot.
 #[derive(Clone, Copy)]
@@ -72,17 +72,22 @@ impl<'a> Query<'a> {
                     access.allow(Work::Bytes(bytes))?;
                     push(&mut rows, snapshot, &version, None, read)?;
                 }
-                rows.finish(None, None)?;
+                rows.finish(None, Extras::default())?;
             }
             Self::Scan { scan, read } => {
                 let mut rows = RowsWriter::begin(out, id, snapshot.at());
-                let PageEnd { continuation, facets } =
+                let PageEnd { continuation, facets, summary, details } =
                     snapshot.scan(scan, access, |version, score| {
                         push(&mut rows, snapshot, &version, score, read)
                     })?;
-                let as_json = || serde_json::to_vec(&facets).expect("facets have only string keys");
-                let facets = (!facets.is_empty()).then(as_json);
-                rows.finish(continuation.as_deref(), facets.as_deref())?;
+                let [facets, summary, details] =
+                    [unless_empty(&facets), unless_empty(&summary), unless_empty(&details)];
+                let extras = Extras {
+                    facets: facets.as_deref(),
+                    summary: summary.as_deref(),
+                    details: details.as_deref(),
+                };
+                rows.finish(continuation.as_deref(), extras)?;
             }
             Self::Count { range, filter, .. } => {
                 let count = snapshot.count(range, filter, access)?;
@@ -91,6 +96,10 @@ impl<'a> Query<'a> {
         }
         Ok(())
     }
+}
+
+fn unless_empty<T: serde::Serialize + Default + PartialEq>(part: &T) -> Option<Vec<u8>> {
+    (*part != T::default()).then(|| serde_json::to_vec(part).expect("it has only string keys"))
 }
 
 #[inline]

@@ -94,20 +94,18 @@ impl Snapshot {
         let token = scan.continuation.as_ref().map(|token| Token::decode(token, origin.id));
         let position = token.map(|token| token?.0.position_in(query, self.at)).transpose()?;
         let page = PageWriter::new(&self.state, scan.limit, access, &mut visit);
-        let (position, facets) = if scan.needs_indexes() {
-            let (reader, rows) =
-                (&*self.state.reader, (&scan.range, scan.filter.as_ref(), scan.range_statistics));
-            let search = |matches: Matches<'_>| {
-                Search { scan, reader, matches, position, page, columns: self.columns }.run()
-            };
-            search::with_matches(&self.state, self.at, rows, access, search)?
-        } else {
-            (self.scan_keys(scan, position, page, access)?, Default::default())
-        };
-        let token = |position: Vec<u8>| {
+        let end = if scan.needs_indexes() {
+let (reader, snapshot, columns) = (&*self.state.reader, self.at, self.columns);
+let search = |matches: Matches<'_>| Search { scan, reader, matches, snapshot, position, page, columns }.run();
+let readable = if scan.range_statistics { &scan.range } else { &KeyRange::all() };
+search::with_matches(&self.state, self.at, (readable, None, scan.range_statistics), access, search)?
+} else {
+PageEnd { continuation: self.scan_keys(scan, position, page, access)?, ..PageEnd::default() }
+};
+let token = |position: Vec<u8>| {
             Token { snapshot: self.at, query, position: &position }.encode(origin)
         };
-        Ok(PageEnd { continuation: position.map(token), facets })
+        Ok(PageEnd { continuation: end.continuation.map(token), ..end })
     }
 
     /// Gives the last key of the page, if others are left.

@@ -220,7 +220,7 @@ impl Documents for OldSet {
                     self.current(ordinal)?;
                 let payload = self.read(payload_at, header.payload_bytes.get() as usize)?;
                 let bare = Version { expires_at, ..Version::tombstone(header.id(), key) };
-                with_payload(bare, header.flags, payload.into())
+                with_payload(bare, header.flags & !HAS_PAST, payload.into())
             }
         };
         version.ok_or_else(|| self.file.damage(0, "a row makes no sense"))

@@ -24,6 +24,7 @@
 //! - `metadata`: the index of a field.
 //! - `semantic`: the index of vectors.
 //! - `search`: filters, orders, facets and rankings.
+//! - `text`: text search.
 //! - `set`: the versions of one window of commits.
 //! - `chain`: a collection's sets, read as one.
 //! - `bulk`: the sets of a bulk load.
@@ -60,6 +61,7 @@ mod semantic;
 mod set;
 mod simd;
 mod source;
+mod text;
 pub mod visibility;
 
 pub use access::{Access, Read, Stop, on_helper};
@@ -77,8 +79,9 @@ pub use range_tombstone::{RangeTombstone, RangeTombstones};
 pub use rows::cache_bodies;
 pub use run::{Columns, Documents, Head, Run, Supersession, Window};
 pub use scratch::{Heap, Memory, Workspace};
-pub use search::{Document, Effort, Hit, Indexes, Layer, Live, Matches, Placed, TextSearch};
+pub use search::{Document, Effort, Hit, Indexes, Layer, Live, Matches, Placed};
 pub use segment::{BuiltSegments, Segment};
 pub use set::{ExtentSet, Supersessions};
 pub use simd::prefetch;
 pub use source::Source;
+pub use text::{Arena, ParsedQuery, TextSearch, snippets};

@@ -75,6 +75,16 @@ struct RowJson<'a> {
     _commit_ts: Option<IgnoredAny>,
     #[serde(rename = "score")]
     _score: Option<IgnoredAny>,
+    #[serde(rename = "scores")]
+    _scores: Option<IgnoredAny>,
+    #[serde(rename = "group")]
+    _group: Option<IgnoredAny>,
+    #[serde(rename = "distance")]
+    _distance: Option<IgnoredAny>,
+    #[serde(rename = "highlights")]
+    _highlights: Option<IgnoredAny>,
+    #[serde(rename = "explain")]
+    _explain: Option<IgnoredAny>,
     #[serde(rename = "snapshot")]
     _snapshot: Option<IgnoredAny>,
 }

@@ -14,6 +14,7 @@
 //! - `difference`: what differs between two bodies.
 //! - `document`: a document to store, and a row of an export read back.
 //! - `op`: one operation of a batch.
+//! - `analysis`: the terms that a text gives a field.
 //! - `batch`: a request to write.
 //! - `query`: a line of a file of queries.
 //! - `reply`: counts, acknowledgements and errors.
@@ -27,6 +28,7 @@
 //! - `changes`: the change feed.
 //! - `import`: what an import reports.
 
+mod analysis;
 mod batch;
 mod bytes;
 mod changes;
@@ -49,6 +51,7 @@ mod spelled;
 mod text;
 
 pub use self::{
+    analysis::{AnalysisJson, TokenJson},
     batch::{BatchLine, parse_batch, parse_ops, parse_source},
     bytes::{Body, Key, RangeJson},
     changes::{CommitLayout, CommitWriter, ThroughJson},
@@ -65,7 +68,7 @@ pub use self::{
     query::{Query, parse_query},
     reply::{AckJson, CountJson, Dropped, ErrorJson, Forgotten, LineJson, WarningJson},
     rows::{PageJson, RowFormat, RowJson, parse_token},
-    search::SearchRequest,
+    search::{SearchRequest, VectorJson},
     selection::{ConditionJson, KeysJson, Names, PagingJson, ProjectionJson, SnapshotJson},
     spelled::{
         ConsistencyJson, DurationJson, MomentJson, SizeJson, parse_consistency, parse_moment,

@@ -1,7 +1,9 @@
 //! Rows and pages as replies hold them.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use esker_client::{CollectionStatus, Crdt, ErrorCode, Facets, Page, Result, Row, Timestamp};
+use esker_client::{
+    CollectionStatus, Crdt, Details, ErrorCode, Facets, Page, Result, Row, Summary, Timestamp,
+};
 use esker_model::Vector;
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -32,6 +34,7 @@ impl RowFormat {
             commit_ts: row.commit_ts,
             score: row.score,
             body: self.body(&row.body),
+            details: row.details.as_deref(),
             vector: row.vector.as_deref(),
             vectors: &row.vectors,
             state: row.state.as_ref(),
@@ -46,6 +49,7 @@ impl RowFormat {
             snapshot: page.snapshot,
             rows: page.rows.iter().map(|row| self.row(row)).collect(),
             facets: &page.facets,
+            summary: &page.summary,
             continuation: page.continuation.as_deref().map(spell_token),
             format: self,
         }
@@ -60,6 +64,8 @@ pub struct RowJson<'a> {
     pub score: Option<f32>,
     #[serde(flatten)]
     pub body: Body<'a>,
+    #[serde(flatten)]
+    pub details: Option<&'a Details>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vector: Option<&'a [f32]>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -86,6 +92,8 @@ pub struct PageJson<'a> {
     pub rows: Vec<RowJson<'a>>,
     #[serde(skip_serializing_if = "Facets::is_empty")]
     pub facets: &'a Facets,
+    #[serde(flatten)]
+    pub summary: &'a Summary,
     pub continuation: Option<String>,
     #[serde(skip)]
     pub format: RowFormat,

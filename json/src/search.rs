@@ -4,21 +4,54 @@ use esker_client::{Read, Result, Scan, Search, Vector};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::selection::{ConditionJson, KeysJson, PagingJson, ProjectionJson, SnapshotJson};
+use crate::{
+    bytes::Key,
+    selection::{ConditionJson, KeysJson, Names, PagingJson, ProjectionJson, SnapshotJson},
+};
+use std::collections::BTreeMap;
 
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SearchRequest {
-    /// The words to look for; a document needs any one of them
-    pub text: Option<String>,
-    /// The field to look in, if there are several text fields
-    pub text_field: Option<String>,
-    /// A document needs all of the words
+    /// The words to look for; a document needs any one of them. Several texts are fused
+    pub text: Names,
+    /// The fields to look in, each as NAME or NAME^WEIGHT; by default all text fields
+    pub text_field: Names,
+    /// A document needs all of the words, but for stop words
     pub all_terms: bool,
+    /// A document needs this many of the words
+    pub min_terms: usize,
+    /// Reads "a phrase", +must, -not, prefix* and field:word in the text
+    pub syntax: bool,
+    /// Takes the last word as a prefix
+    pub type_ahead: bool,
+    /// Allows one edit in a word from 5 letters, and two from 9
+    pub typos: bool,
     /// Ranks by nearness to this vector
     pub vector: Option<Vector>,
     /// The name of the vector to search, if there are several
     pub using: Option<String>,
+    /// Further vectors to rank by, each with its name. All rankings are fused
+    pub vectors: Vec<VectorJson>,
+    /// Weighs a sparse query by the inverse document frequency of each index
+    pub idf: bool,
+    /// Ranks by likeness to the document of this key: by its vector, or else by its words
+    pub like: Option<Key>,
+    /// The weight of each ranking in the fusion: text, like, or the name of a vector
+    #[serde(alias = "weights")]
+    pub weight: BTreeMap<String, f64>,
+    /// Leaves out the rows that score less in the end
+    pub min_score: Option<f32>,
+    /// Leaves out of each of these rankings the rows that score less there
+    pub min_scores: BTreeMap<String, f32>,
+    /// Lifts scores by a number, as FIELD[:FACTOR], or by recency, as FIELD:HALF_LIFE[@TIME]
+    pub boost: Names,
+    /// Boosts, sorts, groups and counts only so many of the best rows, across all pages
+    pub candidates: Option<usize>,
+    /// Gives snippets of these text fields, with the places of the matches
+    pub highlight: Names,
+    /// Tells how each score came about
+    pub explain: bool,
     /// Scores every vector, so that no neighbour is missed
     pub exact: bool,
     /// How hard to look for neighbours, from 1 to 1,000; by default 10
@@ -37,17 +70,56 @@ pub struct SearchRequest {
     pub snapshot: SnapshotJson,
 }
 
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct VectorJson {
+    pub using: String,
+    pub vector: Vector,
+}
+
 impl SearchRequest {
     pub fn scan(&self) -> Result<Scan> {
         let mut search =
             Search::new().all_terms(self.all_terms).exact(self.exact).range(self.keys.range()?);
-        search = self.text.iter().fold(search, Search::text);
-        search = self.text_field.iter().fold(search, Search::text_field);
+        search = search
+            .min_terms(self.min_terms)
+            .syntax(self.syntax)
+            .type_ahead(self.type_ahead)
+            .typos(self.typos);
+        search = self.text.as_slice().iter().fold(search, Search::text);
+        search = self.text_field.as_slice().iter().fold(search, Search::text_field);
         search = match self.vector.clone() {
             Some(Vector::Dense(vector)) => search.vector(vector),
             Some(Vector::Sparse(vector)) => search.sparse_vector(vector),
             None => search,
         };
+        search = self
+            .vectors
+            .iter()
+            .fold(search, |search, it| search.named_vector(&it.using, it.vector.clone()));
+        search = self
+            .like
+            .clone()
+            .map(Key::into_bytes)
+            .transpose()?
+            .into_iter()
+            .fold(search, Search::like);
+        search =
+            self.weight.iter().fold(search, |search, (name, &weight)| search.weight(name, weight));
+        search = self
+            .min_scores
+            .iter()
+            .fold(search, |search, (name, &score)| search.min_score_in(name, score));
+        search = self.min_score.into_iter().fold(search, Search::min_score);
+        search = self.boost.as_slice().iter().fold(search, Search::boost);
+        search = self.candidates.into_iter().fold(search, Search::candidates);
+        search = self
+            .highlight
+            .as_slice()
+            .iter()
+            .fold(search, Search::highlight)
+            .explain(self.explain)
+            .idf(self.idf);
         search = self.using.iter().fold(search, Search::using);
         search = self.effort.into_iter().fold(search, Search::effort);
         search = self.limit.into_iter().fold(search, Search::limit);

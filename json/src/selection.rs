@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 
 use esker_client::{Filter, KeyRange, Read, Result, Scan};
+use esker_model::Sort;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
@@ -151,11 +152,23 @@ impl ProjectionJson {
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct PagingJson {
-    /// Orders the rows by FIELD or FIELD:desc, with NULL last
-    pub sort: Option<String>,
-    /// Counts the values of these fields over all matching rows
+    /// Orders the rows by FIELD or FIELD:desc, with NULL last; also by _score, _key or
+    /// distance(FIELD, LAT, LON). Later entries break ties
+    pub sort: Names,
+    /// Counts the values of these fields over all matching rows. FIELD:..10,10.. counts ranges,
+    /// FIELD:month periods, and FIELD:unfiltered ignores what the filter says of the field
     #[serde(alias = "facets")]
     pub facet: Names,
+    /// Gives the count, min, max, sum and mean of these fields over all matching rows
+    pub stats: Names,
+    /// Counts all matching rows
+    pub total: bool,
+    /// Passes over the first rows
+    pub offset: usize,
+    /// Gives the first rows of each value of this field; the limit and the offset then count values
+    pub group_by: Option<String>,
+    /// The most rows of each value; by default 1
+    pub group_size: Option<usize>,
     /// The most values in each facet, up to 10,000; by default 100
     pub facet_limit: Option<usize>,
     /// Goes on after the page that gave this token, at its snapshot; repeat that page's members
@@ -167,14 +180,21 @@ impl PagingJson {
     pub fn apply(&self, scan: Scan) -> Result<Scan> {
         let scan = self.facet.as_slice().iter().fold(scan, Scan::facet);
         let mut scan = self.facet_limit.into_iter().fold(scan, Scan::facet_limit);
-        if let Some(sort) = &self.sort {
-            scan = match sort.rsplit_once(':') {
-                Some((field, way)) if way.eq_ignore_ascii_case("desc") => {
-                    scan.sort_descending(field)
-                }
-                Some((field, way)) if way.eq_ignore_ascii_case("asc") => scan.sort(field),
-                _ => scan.sort(sort),
-            };
+        scan = self
+            .stats
+            .as_slice()
+            .iter()
+            .fold(scan, Scan::stats)
+            .total(self.total)
+            .offset(self.offset);
+        for sort in self.sort.as_slice() {
+            let Sort { field, descending } = sort.parse()?;
+            scan = if descending { scan.sort_descending(field) } else { scan.sort(field) };
+        }
+        match (&self.group_by, self.group_size) {
+            (Some(field), size) => scan = scan.group_by(field, size.unwrap_or(1)),
+            (None, Some(_)) => return Err(crate::parse::invalid("`group_size` needs `group_by`")),
+            (None, None) => {}
         }
         if let Some(token) = &self.continuation {
             scan = scan.continuation(parse_token(token)?);

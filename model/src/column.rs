@@ -4,7 +4,7 @@ use std::ops::Bound;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Number, Value};
-use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
+use xxhash_rust::xxh3::{xxh3_64_with_seed, xxh3_128};
 
 use crate::{Field, FieldKind, Result, limits, value::Scalar};
 
@@ -16,6 +16,9 @@ const OBJECT: u8 = 0xFE;
 const BOOL: u8 = 1;
 const NUMBER: u8 = 2;
 const STRING: u8 = 3;
+
+/// Terms that were made by other rules are another index.
+const ANALYSIS_VERSION: u64 = 2;
 
 /// A hash of all that decides what an index holds. So any two indexes with one id agree, in
 /// whichever collection and at whichever time they were built.
@@ -34,7 +37,8 @@ impl IndexId {
 impl Field {
     #[doc(hidden)]
     pub fn index(&self) -> IndexId {
-        IndexId::Field(xxh3_64(self.to_string().as_bytes()))
+        let version = if self.kind == FieldKind::Text { ANALYSIS_VERSION } else { 0 };
+IndexId::Field(xxh3_64_with_seed(self.to_string().as_bytes(), version))
     }
 }
 
@@ -103,12 +107,30 @@ impl Column {
         })
     }
 
-    pub(crate) fn is_cut(&self, form: &[u8]) -> bool {
+    /// The string that has this form, or its start.
+pub(crate) fn string<'a>(&self, form: &'a [u8]) -> Option<&'a str> {
+let rest = &form[self.prefix.len()..];
+str::from_utf8(if self.kind.is_some() { rest } else { rest.strip_prefix(&[STRING])? }).ok()
+}
+
+/// A time counts nanoseconds since 1970.
+pub fn number(&self, form: &[u8]) -> Option<f64> {
+match self.kind {
+Some(FieldKind::Time) => Some(crate::Time::decode(form).0 as f64),
+_ => self.decode(form)?.as_f64(),
+}
+}
+
+pub fn form_of(&self, value: &Value) -> Result<Vec<u8>> {
+self.encode(Scalar::of(value).ok_or_else(|| crate::schema::invalid("expected a string, a number, true or false"))?)
+}
+
+pub fn is_cut(&self, form: &[u8]) -> bool {
         self.kind.is_none() && form.len() > self.prefix.len() + 1 + limits::MAX_ORDERED_BYTES
     }
 
     /// The bounds of the values that can be put in order with this one: those of its type.
-    pub(crate) fn comparable_with(&self, form: &[u8]) -> (Bound<Vec<u8>>, Bound<Vec<u8>>) {
+    pub fn comparable_with(&self, form: &[u8]) -> (Bound<Vec<u8>>, Bound<Vec<u8>>) {
         let start_of = |kind: u8| [&self.prefix[..], &[kind]].concat();
         match form.get(self.prefix.len()).filter(|_| self.kind.is_none()) {
             Some(&kind) => (Bound::Included(start_of(kind)), Bound::Excluded(start_of(kind + 1))),

@@ -6,7 +6,7 @@ use serde_json::Value;
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{
+use crate::{analysis::Analyzer, synonyms::Synonyms, 
     Column, Error, ErrorCode, Field, FieldKind, IndexId, Modality, Precision, Result, Schema,
     Timestamp, VECTOR_NAME, VectorKind, VectorSpace,
     bundle::{self, Form, Part},
@@ -27,6 +27,8 @@ pub struct FieldReader {
     paths: Paths,
     /// For each of `fields` alone.
     single_paths: OnceLock<Vec<Paths>>,
+/// For each field of the schema.
+synonyms: Vec<OnceLock<Synonyms>>,
 }
 
 #[derive(Clone, Debug)]
@@ -94,7 +96,8 @@ impl FieldReader {
         };
         let (vectors, paths) =
             (schema.all_vectors().map(index).collect(), Paths::new(declared(&fields)));
-        Self { schema, fields, vectors, paths, single_paths: OnceLock::new() }
+        let synonyms = schema.fields.iter().map(|_| OnceLock::new()).collect();
+Self { schema, fields, vectors, paths, single_paths: OnceLock::new(), synonyms }
     }
 
     #[inline]
@@ -187,27 +190,34 @@ impl FieldReader {
         }
     }
 
-    /// The field that a search for words means by `name`, or by none.
-    pub fn text_field(&self, name: Option<&str>) -> Result<&Field> {
-        let fits =
-            |it: &&Field| it.kind == FieldKind::Text && name.is_none_or(|name| it.name == name);
-        match (&Vec::from_iter(self.schema.fields.iter().filter(fits))[..], name) {
-            ([only], _) => Ok(only),
-            ([], _) if let Some(field) = self.coming().flatten().find(fits) => {
-                Err(not_ready(&field.name))
-            }
-            ([], Some(name)) => {
-                self.schema.find(name).and(Err(invalid(format!("field {name:?} is not text"))))
-            }
-            ([], None) => Err(invalid("the collection declares no text field")),
-            (several, _) => {
-                let names = Vec::from_iter(several.iter().map(|it| &*it.name)).join(", ");
-                Err(invalid(format!("the search must name its text field, one of {names}")))
-            }
-        }
-    }
+    pub fn text_field(&self, name: &str) -> Result<&Field> {
+let fits = |it: &&Field| it.kind == FieldKind::Text && it.name == name;
+match self.schema.fields.iter().find(fits) {
+Some(field) => Ok(field),
+None if self.coming().flatten().any(|it| fits(&it)) => Err(not_ready(name)),
+None => self.schema.find(name).and(Err(invalid(format!("field {name:?} is not text")))),
+}
+}
 
-    pub fn vector(&self, name: &str) -> Result<&VectorIndex> {
+/// Those that a search means if it names none. One that is still being indexed is not yet declared.
+pub fn text_fields(&self) -> Result<Vec<&Field>> {
+let is_text = |it: &&Field| it.kind == FieldKind::Text;
+let fields = Vec::from_iter(self.schema.fields.iter().filter(is_text));
+match self.coming().flatten().find(is_text) {
+_ if !fields.is_empty() => Ok(fields),
+Some(field) => Err(not_ready(&field.name)),
+None => Err(invalid("the collection declares no text field")),
+}
+}
+
+/// `field` must be one of the schema's.
+pub fn synonyms(&self, field: &Field) -> Option<&Synonyms> {
+let Schema { fields, synonyms: rules, .. } = &self.schema;
+let place = fields.iter().position(|it| it == field).filter(|_| !rules.is_empty())?;
+Some(self.synonyms[place].get_or_init(|| Synonyms::new(rules, field)))
+}
+
+pub fn vector(&self, name: &str) -> Result<&VectorIndex> {
         let found = self.vectors.iter().find(|it| it.name == name);
         found.ok_or_else(|| self.schema.find_vector(name).expect_err("it has an index for each"))
     }
@@ -264,7 +274,7 @@ impl FieldReader {
         )))
     }
 
-    /// Words count as they are written, which is never fewer than the terms that they become.
+    /// Words count before they are stemmed.
     fn field_past_limit(&self, body: &[u8]) -> Option<usize> {
         let mut seen = vec![HashSet::<Box<[u8]>>::new(); self.fields.len()];
         let (mut count, mut culprit) = (0, None);
@@ -274,14 +284,16 @@ impl FieldReader {
                     usize::from(!seen[place].contains(term) && seen[place].insert(term.into()));
                 count > limits::MAX_DOCUMENT_TERMS
             };
-            let has_excess = match self.fields[place].is_text() {
-                _ if culprit.is_some() => return,
-                true => (str::from_utf8(value).expect("a text field holds strings"))
-                    .split(|it: char| !it.is_alphanumeric())
-                    .any(|word| !word.is_empty() && is_excess(word.as_bytes())),
-                false => is_excess(value),
-            };
-            culprit = has_excess.then_some(place);
+            let mut has_excess = false;
+match &self.fields[place].field {
+_ if culprit.is_some() => return,
+Some(field) if field.kind == FieldKind::Text => {
+let text = str::from_utf8(value).expect("a text field holds strings");
+Analyzer::new(field).for_each_word(text, |word| has_excess = has_excess || is_excess(word.text.as_bytes()));
+}
+_ => has_excess = is_excess(value),
+}
+culprit = has_excess.then_some(place);
         });
         culprit
     }

@@ -5,7 +5,6 @@
 //! - `error`: every error code.
 //! - `limits`: the limits on input.
 //! - `time`: timestamps.
-//! - `calendar`: the dates and times of `time` fields.
 //! - `name`: the names of collections and pins.
 //! - `range`: ranges of keys.
 //! - `version`: one state of one key, and whether a snapshot shows it.
@@ -16,8 +15,12 @@
 //! - `pace`: short turns for long work at low priority.
 //! - `schema`: the fields and the vector that a collection declares.
 //! - `spelling`: one spelling of a value for flags, messages and JSON.
+//! - `calendar`: the dates and times of `time` fields.
 //! - `span`: lengths of time in settings.
 //! - `value`: the values of fields, as bytes that sort.
+//! - `geo`: points on the earth, and areas.
+//! - `analysis`: turns text into terms.
+//! - `synonyms`: what else a query's terms stand for.
 //! - `vector`: vectors as bytes, and the precisions that store them.
 //! - `bundle`: the vectors of one document, by name.
 //! - `column`: what filters, sorts and facets read, and the ids of indexes.
@@ -28,6 +31,7 @@
 //! - `select`: cuts a body down to some of its members.
 //! - `filter`: parses filters, and evaluates them on one document.
 //! - `search`: what a search ranks, sorts and sums up by.
+//! - `clauses`: the sorts, facets and boosts of a search, in one schema.
 //! - `read`: what a read asks for.
 //! - `mutation`: the operations of a batch.
 //! - `attribution`: who made a commit, and why.
@@ -50,9 +54,11 @@
 mod admin;
 mod alteration;
 mod attribution;
+pub mod analysis;
 pub mod bundle;
 mod calendar;
 mod changes;
+mod clauses;
 mod column;
 mod crdt;
 mod document;
@@ -62,6 +68,7 @@ mod file_bytes;
 mod filter;
 mod history;
 mod inheritance;
+pub mod geo;
 pub mod interrupt;
 pub mod limits;
 mod member;
@@ -84,6 +91,7 @@ mod spelling;
 mod store;
 mod store_url;
 mod sync;
+mod synonyms;
 mod time;
 mod undo;
 mod value;
@@ -99,14 +107,15 @@ pub use admin::{
 };
 pub use attribution::{Attribution, AttributionRef};
 pub use bundle::{SparseVector, Vector};
-pub use calendar::Time;
+pub use calendar::{Period, Time};
+pub use clauses::{Boost, Buckets, Facet, SortKey};
 pub use changes::{Change, ChangePage, ChangeQuery, Commit, DiffPage, DiffQuery, Difference};
 pub use column::{Column, IndexId};
 pub use crdt::{Birth, Crdt, CrdtOp, IndexedSet, Life, ObservedSet};
 pub use document::{FieldIndex, FieldReader, VectorIndex};
 pub use error::{Error, ErrorCode, Result};
 pub use file_bytes::FileBytes;
-pub use filter::{Condition, Filter, ValueRange};
+pub use filter::{Condition, Element, Filter, KEY_NAME, Test, ValueRange, is_within};
 pub use history::{
     HistoryMode, HistoryPage, HistoryQuery, HistorySource, HistoryWindow, Revision, RevisionKind,
 };
@@ -128,7 +137,8 @@ pub use schema::{
     Field, FieldKind, Language, Metric, Modality, NamedVector, Precision, Schema, VECTOR_NAME,
     VectorKind, VectorSpace,
 };
-pub use search::{FacetCount, Facets, Sort, TextQuery, VectorQuery};
+pub use search::{Details, Explanation, FacetCount, Facets, Like, Matching, RankingShare, SCORE_NAME, SearchOptions, Snippet, Sort, Stats, Summary, TermShare, TextQuery, VectorQuery};
+pub use synonyms::{Phrase, Synonyms};
 pub use select::select;
 pub use span::Span;
 pub use store::{

@@ -43,6 +43,21 @@ pub const MAX_COMPARISONS: usize = 1024;
 pub const MAX_FILTER_VALUES: usize = 10_000;
 /// Distinct terms in the text of a search.
 pub const MAX_QUERY_TERMS: usize = 1024;
+/// The words of one query that get typos, and those that are prefixes. Any more are taken as they are.
+pub const MAX_FUZZY_WORDS: usize = 32;
+pub const MAX_PREFIXES: usize = 16;
+/// The terms that one word with a typo may stand for.
+pub const MAX_CORRECTIONS: usize = 50;
+/// On one side of a rule, and for one word of a query.
+pub const MAX_SYNONYMS: usize = 64;
+/// Of all the rules of a collection.
+pub const MAX_SYNONYM_BYTES: usize = 512 << 10;
+/// The texts and vectors that one search fuses.
+pub const MAX_RANKINGS: usize = 16;
+/// Each of the keys of a sort, the boosts of a search, and the fields that it highlights.
+pub const MAX_SEARCH_CLAUSES: usize = 16;
+/// Of a `LIKE` that is more than a prefix.
+pub const MAX_PATTERN_BYTES: usize = 256;
 /// Hits of a search, over all of its pages.
 pub const MAX_SEARCH_DEPTH: usize = 10_000;
 pub const MAX_RANGE_DELETES: usize = 1024;

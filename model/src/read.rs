@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Filter, KeyRange, Modality, Sort, TextQuery, Timestamp, VectorQuery};
+use crate::{SearchOptions, Filter, KeyRange, Modality, Sort, TextQuery, Timestamp, VectorQuery};
 
 /// A way to name a snapshot.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -100,12 +100,14 @@ pub struct Scan {
     pub range: KeyRange,
     pub reverse: bool,
     pub filter: Option<Filter>,
-    pub text: Option<TextQuery>,
+    /// The rankings of all texts and vectors are fused.
+pub texts: Vec<TextQuery>,
     /// Scores text as if the collection held only the rows in `range`.
     pub range_statistics: bool,
-    pub vector: Option<VectorQuery>,
-    pub sort: Option<Sort>,
-    /// The fields whose values are to be counted, and the most values to give for each.
+    pub vectors: Vec<VectorQuery>,
+pub sort: Vec<Sort>,
+pub options: SearchOptions,
+    /// The fields whose values are to be counted, each perhaps with its buckets, and the most values to give for each.
     pub facets: Vec<String>,
     pub facet_limit: usize,
     /// The most rows to return. A page of large bodies may end sooner.
@@ -120,10 +122,11 @@ impl Default for Scan {
             range: KeyRange::all(),
             reverse: false,
             filter: None,
-            text: None,
+            texts: Vec::new(),
             range_statistics: false,
-            vector: None,
-            sort: None,
+            vectors: Vec::new(),
+sort: Vec::new(),
+options: SearchOptions::default(),
             facets: Vec::new(),
             facet_limit: 100,
             limit: 100,
@@ -134,7 +137,7 @@ impl Default for Scan {
 
 impl Scan {
     pub fn is_ranked(&self) -> bool {
-        self.text.is_some() || self.vector.is_some()
+        !self.texts.is_empty() || !self.vectors.is_empty() || self.options.like.is_some()
     }
 
     pub fn needs_indexes(&self) -> bool {
@@ -143,11 +146,12 @@ impl Scan {
 
     pub fn indexes(&self) -> Indexes {
         let Indexes { metadata, semantic } = Indexes::of_filter(self.filter.as_ref());
-        let reads_fields = self.text.is_some() || self.sort.is_some() || !self.facets.is_empty();
-        let is_sparse = self.vector.as_ref().map(|it| it.sparse.is_some());
-        Indexes {
-            metadata: metadata || reads_fields || is_sparse == Some(true),
-            semantic: semantic || is_sparse == Some(false),
+        let is_like = self.options.like.is_some();
+let reads_fields = !(self.texts.is_empty() && self.sort.is_empty() && self.facets.is_empty()) || self.options != SearchOptions::default();
+let has_vector = |is_sparse: bool| self.vectors.iter().any(|it| it.sparse.is_some() == is_sparse);
+Indexes {
+            metadata: metadata || reads_fields || has_vector(true),
+            semantic: semantic || is_like || has_vector(false),
         }
     }
 }

@@ -19,18 +19,29 @@ named! {
         Time = "time",
         /// A string that is searched by its words.
         Text = "text",
+        /// A point on the earth: `{"lat":52.5,"lon":13.4}`.
+        Geo = "geo",
     }
 
     Language, "a language with a stemmer" {
+        Arabic = "arabic",
+        Danish = "danish",
         Dutch = "dutch",
         English = "english",
+        Finnish = "finnish",
         French = "french",
         German = "german",
+        Greek = "greek",
+        Hungarian = "hungarian",
         Italian = "italian",
+        Norwegian = "norwegian",
         Portuguese = "portuguese",
+        Romanian = "romanian",
         Russian = "russian",
         Spanish = "spanish",
         Swedish = "swedish",
+        Tamil = "tamil",
+        Turkish = "turkish",
     }
 
     /// How a vector is scored against a query. A higher score is better.
@@ -56,7 +67,7 @@ named! {
     }
 }
 
-/// Spelled `NAME:TYPE`, or `NAME:text:LANGUAGE`.
+/// Spelled `NAME:TYPE`, or `NAME:text[:LANGUAGE][:exact][:symbols]`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
@@ -67,6 +78,12 @@ pub struct Field {
     pub kind: FieldKind,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stemming: Option<Language>,
+/// Of a text: whether it keeps all accents.
+#[serde(default, skip_serializing_if = "std::ops::Not::not")]
+pub exact: bool,
+/// Of a text: whether `C++`, `$` and emoji are terms.
+#[serde(default, skip_serializing_if = "std::ops::Not::not")]
+pub symbols: bool,
 }
 
 /// Spelled `DIMENSIONS[:METRIC][:PRECISION]`.
@@ -94,7 +111,10 @@ pub struct Schema {
     /// Whether every member of a body is indexed, each value by its JSON type.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub dynamic: bool,
-    /// Rows may still hold a vector that was dropped. Versions up to this commit do not show it.
+    /// Rules for queries, such as `tv, television` and `ny => new york`.
+#[serde(skip_serializing_if = "Vec::is_empty")]
+pub synonyms: Vec<String>,
+/// Rows may still hold a vector that was dropped. Versions up to this commit do not show it.
     #[doc(hidden)]
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub dropped_vectors: BTreeMap<String, Timestamp>,
@@ -122,7 +142,7 @@ pub const VECTOR_NAME: &str = "vector";
 
 impl Field {
     pub fn new(name: impl Into<String>, kind: FieldKind) -> Self {
-        Self { name: name.into(), kind, stemming: None }
+        Self { name: name.into(), kind, stemming: None, exact: false, symbols: false }
     }
 
     pub fn stemmed(name: impl Into<String>, language: Language) -> Self {
@@ -140,8 +160,8 @@ impl Field {
                 "no field can be called \"vector\": filters mean the vector by it",
             ));
         }
-        if self.stemming.is_some() && self.kind != FieldKind::Text {
-            return Err(invalid(format!("field {name:?} is not text, so it cannot be stemmed")));
+        if (self.stemming.is_some() || self.exact || self.symbols) && self.kind != FieldKind::Text {
+            return Err(invalid(format!("field {name:?} is not text, so it cannot be stemmed or analysed")));
         }
         Ok(())
     }
@@ -155,18 +175,30 @@ impl FromStr for Field {
         let Some((rest, last)) = text.rsplit_once(':') else {
             return Err(invalid(format!("field {text:?} needs a type, as in {text}:keyword")));
         };
-        let field = match (last.parse(), rest.strip_suffix(":text")) {
-            (Err(_), Some(name)) => Self::stemmed(name, last.parse()?),
-            (kind, _) => Self::new(rest, kind?),
-        };
-        field.check().map(|()| field)
+        let field = match (last.parse(), text.rsplit_once(":text:")) {
+(Err(_), Some((name, options))) => {
+let mut field = Self::new(name, FieldKind::Text);
+for option in options.split(':') {
+match option {
+"exact" => field.exact = true,
+"symbols" => field.symbols = true,
+_ if field.stemming.is_some() => return Err(invalid(format!("after a language come only exact and symbols, and not {option:?}"))),
+_ => field.stemming = Some(option.parse()?),
+}
+}
+field
+}
+(kind, _) => Self::new(rest, kind?),
+};
+field.check().map(|()| field)
     }
 }
 
 impl fmt::Display for Field {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.name, self.kind)?;
-        self.stemming.map_or(Ok(()), |language| write!(f, ":{language}"))
+        let options = [self.stemming.map(Language::name), self.exact.then_some("exact"), self.symbols.then_some("symbols")];
+options.into_iter().flatten().try_for_each(|option| write!(f, ":{option}"))
     }
 }
 
@@ -347,12 +379,26 @@ impl Schema {
                 }
             }
         }
-        limits::check("declared vectors", self.all_vectors().count(), limits::MAX_VECTORS)?;
+        limits::check("bytes in the synonyms", self.synonyms.iter().map(String::len).sum(), limits::MAX_SYNONYM_BYTES)?;
+self.synonyms.iter().try_for_each(|rule| synonym_rule(rule).map(drop))?;
+limits::check("declared vectors", self.all_vectors().count(), limits::MAX_VECTORS)?;
         if self.vectors.contains_key(VECTOR_NAME) {
             return Err(invalid("no vector can be named \"vector\": that means the unnamed one"));
         }
         self.all_vectors().try_for_each(|(name, kind)| check_vector(name, kind))
     }
+}
+
+/// What a rule applies to, and what it adds to each of those.
+pub(crate) fn synonym_rule(rule: &str) -> Result<[Vec<&str>; 2]> {
+let (from, to) = rule.split_once("=>").unwrap_or((rule, rule));
+let sides = [from, to].map(|side| Vec::from_iter(side.split(',').map(str::trim)));
+let is_idle = !rule.contains("=>") && sides[0].len() < 2;
+if is_idle || to.contains("=>") || sides.iter().flatten().any(|it| it.is_empty()) {
+return Err(invalid(format!("{rule:.80?} is not a rule of synonyms, such as `tv, television` or `ny => new york`")));
+}
+sides.iter().try_for_each(|side| limits::check("synonyms in a rule", side.len(), limits::MAX_SYNONYMS))?;
+Ok(sides)
 }
 
 pub(crate) fn invalid(message: impl Into<String>) -> Error {

@@ -13,6 +13,8 @@ macro_rules! named {
         }
 
         impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
             pub fn name(self) -> &'static str {
                 match self { $(Self::$variant => $word,)* }
             }

@@ -5,9 +5,13 @@
 
 use std::collections::BTreeMap;
 
+use crate::geo::Point;
 use serde::{
-    Deserializer,
-    de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor},
+    Deserialize, Deserializer,
+    de::{
+        self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor,
+        value::MapAccessDeserializer,
+    },
 };
 use serde_json::Number;
 use smallvec::SmallVec;
@@ -120,8 +124,22 @@ impl<'de> Visitor<'de> for At<'_, '_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
-        if let Some(&(_, kind)) = self.walk.steps[self.step].kinds.first() {
+        let kinds = &self.walk.steps[self.step].kinds;
+        if let Some(&(_, kind)) = kinds.iter().find(|it| it.1 != FieldKind::Geo) {
             return Err(self.refuse_field(kind.refuse("an object")));
+        }
+        if let Some(&(place, kind)) = kinds.first() {
+            let point = Point::deserialize(MapAccessDeserializer::new(object));
+            let point = point
+                .map_err(|_| kind.refuse("another object"))
+                .and_then(|it| Point::new(it.lat, it.lon));
+            return match point {
+                Ok(point) => {
+                    (self.walk.visit)(place, &point.encode());
+                    Ok(())
+                }
+                Err(error) => Err(self.refuse_field(error)),
+            };
         }
         let mut seen = SmallVec::<[usize; 16]>::new();
         while let Some(Name(name)) = object.next_key()? {

@@ -35,7 +35,7 @@ mod secret;
 pub use class::Class;
 pub use esker_model::Ack;
 pub use frame::{CONNECTION_ID, Frame};
-pub use reply::{Reply, Row, RowsWriter};
+pub use reply::{Extras, Reply, Row, RowsWriter};
 pub use request::{Command, Glimpse, Request};
 pub use secret::Secret;
 

@@ -30,8 +30,7 @@ pub enum Reply<'a> {
         snapshot: Timestamp,
         rows: SmallVec<[Option<Row<'a>>; 1]>,
         continuation: Option<&'a [u8]>,
-        /// JSON.
-        facets: Option<&'a [u8]>,
+        extras: Extras<'a>,
     },
     Count {
         snapshot: Timestamp,
@@ -42,6 +41,15 @@ pub enum Reply<'a> {
     History(HistoryPage),
     Changes(ChangePage),
     Diff(DiffPage),
+}
+
+/// What a search tells beside its rows. Each is JSON.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Extras<'a> {
+    pub facets: Option<&'a [u8]>,
+    pub summary: Option<&'a [u8]>,
+    /// A list, with an entry for each row.
+    pub details: Option<&'a [u8]>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -86,6 +94,8 @@ mod tag {
     pub const FACETS: u8 = 0x0B;
     pub const TIME: u8 = 0x0C;
     pub const COLLECTION: u8 = 0x0D;
+    pub const SUMMARY: u8 = 0x0E;
+    pub const DETAILS: u8 = 0x0F;
 
     pub const ROW: u8 = 0x10;
     pub const ABSENT: u8 = 0x11;
@@ -139,10 +149,10 @@ impl<'a> Reply<'a> {
                 }
                 ack.deleted.iter().for_each(|&count| frame.out.put_uint(tag::COUNT, count));
             }
-            Self::Rows { snapshot, rows, continuation, facets } => {
+            Self::Rows { snapshot, rows, continuation, extras } => {
                 let mut writer = RowsWriter::begin(out, id, *snapshot);
                 rows.iter().try_for_each(|row| writer.push(*row))?;
-                return writer.finish(*continuation, *facets);
+                return writer.finish(*continuation, *extras);
             }
             Self::Count { snapshot, count } => {
                 frame = OpenFrame::begin(out, id, kind::COUNT);
@@ -230,7 +240,7 @@ fn find(frame: Frame<'_>, tag: u8) -> Result<Option<Field<'_>>> {
 
 #[inline]
 fn decode_rows(frame: Frame<'_>) -> Result<Reply<'_>> {
-    let (mut snapshot, mut continuation, mut facets) = (None, None, None);
+    let (mut snapshot, mut continuation, mut extras) = (None, None, Extras::default());
     let mut rows = SmallVec::<[Option<Row<'_>>; 1]>::new();
     let mut fields = frame.fields();
     while let Some(field) = fields.next()? {
@@ -239,7 +249,9 @@ fn decode_rows(frame: Frame<'_>) -> Result<Reply<'_>> {
             tag::SNAPSHOT => snapshot = Some(Timestamp(field.uint()?)),
             tag::CONTINUATION => continuation = Some(field.bytes),
             tag::ABSENT => rows.push(None),
-            tag::FACETS => facets = Some(field.bytes),
+            tag::FACETS => extras.facets = Some(field.bytes),
+            tag::SUMMARY => extras.summary = Some(field.bytes),
+            tag::DETAILS => extras.details = Some(field.bytes),
             tag::ROW => rows.push(Some(Row { key: field.bytes, ..Row::default() })),
             tag::VECTOR => required(row, "row")?.vector = Some(field.bytes),
             tag::VECTORS => required(row, "row")?.vectors = Some(field.bytes),
@@ -251,7 +263,7 @@ fn decode_rows(frame: Frame<'_>) -> Result<Reply<'_>> {
             _ => {}
         }
     }
-    Ok(Reply::Rows { snapshot: required(snapshot, "snapshot")?, rows, continuation, facets })
+    Ok(Reply::Rows { snapshot: required(snapshot, "snapshot")?, rows, continuation, extras })
 }
 
 /// Writes a [`Reply::Rows`] straight from storage into the output. Dropped unfinished, it leaves
@@ -288,8 +300,10 @@ impl<'a> RowsWriter<'a> {
     }
 
     #[inline]
-    pub fn finish(self, continuation: Option<&[u8]>, facets: Option<&[u8]>) -> Result<()> {
-        facets.iter().for_each(|json| self.0.out.put_bytes(tag::FACETS, json));
+    pub fn finish(self, continuation: Option<&[u8]>, extras: Extras<'_>) -> Result<()> {
+        extras.facets.iter().for_each(|json| self.0.out.put_bytes(tag::FACETS, json));
+        extras.summary.iter().for_each(|json| self.0.out.put_bytes(tag::SUMMARY, json));
+        extras.details.iter().for_each(|json| self.0.out.put_bytes(tag::DETAILS, json));
         if let Some(token) = continuation {
             self.0.out.put_bytes(tag::CONTINUATION, token);
         }

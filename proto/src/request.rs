@@ -499,7 +499,7 @@ impl<'a> Command<'a> {
             (
                 Self::Create(options) | Self::Alter(options) | Self::BeginImport { options, .. },
                 tag::OPTIONS,
-            ) => *options = field.json("collection options")?,
+            ) => *options = field.long_json("collection options", 4 * limits::MAX_SYNONYM_BYTES)?,
             (Self::BeginImport { label, .. }, tag::LABEL) => *label = Some(field.text()?),
             (Self::SetAlias { allow_empty, .. }, tag::ALLOW_EMPTY) => {
                 *allow_empty = field.uint()? != 0

@@ -1,7 +1,8 @@
 //! The fields of a request that filter, rank, sort and sum up.
 
 use esker_model::{
-    ErrorCode, Filter, Result, Scan, Sort, TextQuery, VectorQuery, bundle, limits, vector,
+    ErrorCode, Filter, Matching, Result, Scan, SearchOptions, Sort, TextQuery, VectorQuery, bundle,
+    limits, vector,
 };
 
 use crate::field::{Field, PutField, malformed, required};
@@ -14,6 +15,7 @@ mod tag {
     pub const SORT: u8 = 0x58;
     pub const FACET: u8 = 0x5A;
     pub const FACET_LIMIT: u8 = 0x5B;
+    pub const OPTIONS: u8 = 0x4D;
     pub const RANGE_STATISTICS: u8 = 0x5F;
     // Each of these follows the field that it belongs to.
     pub const PARAMETERS: u8 = 0x51;
@@ -23,6 +25,8 @@ mod tag {
     pub const EFFORT: u8 = 0x57;
     pub const DESCENDING: u8 = 0x59;
     pub const USING: u8 = 0x5D;
+    pub const MATCHING: u8 = 0x4E;
+    pub const IDF: u8 = 0x4F;
 }
 
 pub fn put_filter(out: &mut Vec<u8>, filter: &Option<Filter>) {
@@ -35,22 +39,29 @@ pub fn put_filter(out: &mut Vec<u8>, filter: &Option<Filter>) {
 
 pub fn put_search(out: &mut Vec<u8>, scan: &Scan) {
     put_filter(out, &scan.filter);
-    if let Some(TextQuery { text, field, all_terms }) = &scan.text {
+    for TextQuery { text, fields, all_terms, matching } in &scan.texts {
         out.put_bytes(tag::TEXT, text.as_bytes());
-        field.iter().for_each(|name| out.put_bytes(tag::TEXT_FIELD, name.as_bytes()));
+        if *matching != Matching::default() {
+            out.put_json(tag::MATCHING, matching);
+        }
+        fields.iter().for_each(|name| out.put_bytes(tag::TEXT_FIELD, name.as_bytes()));
         out.put_flag(tag::ALL_TERMS, *all_terms);
     }
     out.put_flag(tag::RANGE_STATISTICS, scan.range_statistics);
-    if let Some(query) = &scan.vector {
+    for query in &scan.vectors {
         match &query.sparse {
             Some(sparse) => out.put_json(tag::NEAR_SPARSE, sparse),
             None => out.put_bytes(tag::NEAR, &vector::to_bytes(&query.vector)),
         }
         query.using.iter().for_each(|name| out.put_bytes(tag::USING, name.as_bytes()));
         out.put_flag(tag::EXACT, query.exact);
+        out.put_flag(tag::IDF, query.idf);
         query.effort.iter().for_each(|&effort| out.put_uint(tag::EFFORT, effort.into()));
     }
-    if let Some(Sort { field, descending }) = &scan.sort {
+    if scan.options != SearchOptions::default() {
+        out.put_json(tag::OPTIONS, &scan.options);
+    }
+    for Sort { field, descending } in &scan.sort {
         out.put_bytes(tag::SORT, field.as_bytes());
         out.put_flag(tag::DESCENDING, *descending);
     }
@@ -74,34 +85,43 @@ pub fn take_filter(filter: &mut Option<Filter>, field: Field<'_>) -> Result<bool
 
 /// False if the field is not one of a search.
 pub fn take_search(scan: &mut Scan, field: Field<'_>) -> Result<bool> {
-    let Scan { filter, text, vector, sort, facets, facet_limit, .. } = scan;
+    let Scan { filter, texts, vectors, sort, facets, facet_limit, .. } = scan;
+    limits::check(
+        "texts and vectors in a search",
+        texts.len() + vectors.len(),
+        limits::MAX_RANKINGS,
+    )?;
+    let (text, vector) = (texts.last_mut(), vectors.last_mut());
     match field.tag {
         tag::TEXT => {
             let words = long_text(field, "bytes in a search's text")?.to_owned();
-            *text = Some(TextQuery { text: words, ..TextQuery::default() });
+            texts.push(TextQuery { text: words, ..TextQuery::default() });
         }
-        tag::TEXT_FIELD => required(text.as_mut(), "text")?.field = Some(field.name()?),
-        tag::ALL_TERMS => required(text.as_mut(), "text")?.all_terms = field.uint()? != 0,
+        tag::TEXT_FIELD => {
+            push(&mut required(text, "text")?.fields, "text fields", clause(field)?)?
+        }
+        tag::ALL_TERMS => required(text, "text")?.all_terms = field.uint()? != 0,
+        tag::MATCHING => required(text, "text")?.matching = field.json("the options of a text")?,
         tag::NEAR => {
             let numbers = vector::numbers(take_vector(field)?).collect();
-            *vector = Some(VectorQuery { vector: numbers, ..VectorQuery::default() });
+            vectors.push(VectorQuery { vector: numbers, ..VectorQuery::default() });
         }
         tag::NEAR_SPARSE => {
             let sparse = field.long_json("a sparse vector", 32 * limits::MAX_SPARSE_VALUES)?;
-            *vector = Some(VectorQuery { sparse: Some(sparse), ..VectorQuery::default() });
+            vectors.push(VectorQuery { sparse: Some(sparse), ..VectorQuery::default() });
         }
-        tag::USING => required(vector.as_mut(), "near")?.using = Some(field.name()?),
-        tag::EXACT => required(vector.as_mut(), "near")?.exact = field.uint()? != 0,
+        tag::USING => required(vector, "near")?.using = Some(field.name()?),
+        tag::EXACT => required(vector, "near")?.exact = field.uint()? != 0,
+        tag::IDF => required(vector, "near")?.idf = field.uint()? != 0,
         tag::EFFORT => {
-            let effort = field.uint()?.try_into().unwrap_or(u32::MAX);
-            required(vector.as_mut(), "near")?.effort = Some(effort);
+            required(vector, "near")?.effort = Some(field.uint()?.try_into().unwrap_or(u32::MAX))
         }
-        tag::SORT => *sort = Some(Sort { field: field.name()?, descending: false }),
-        tag::DESCENDING => required(sort.as_mut(), "sort")?.descending = field.uint()? != 0,
-        tag::FACET => {
-            limits::check("facets", facets.len() + 1, limits::MAX_FIELDS)?;
-            facets.push(field.name()?);
+        tag::SORT => {
+            push(sort, "keys of a sort", Sort { field: clause(field)?, descending: false })?
         }
+        tag::DESCENDING => required(sort.last_mut(), "sort")?.descending = field.uint()? != 0,
+        tag::FACET => push(facets, "facets", clause(field)?)?,
+        tag::OPTIONS => scan.options = field.json("the options of a search")?,
         tag::RANGE_STATISTICS => scan.range_statistics = field.uint()? != 0,
         tag::FACET_LIMIT => *facet_limit = field.uint()? as usize,
         _ => return take_filter(filter, field),
@@ -123,6 +143,16 @@ pub fn take_vector(field: Field<'_>) -> Result<&[u8]> {
     }
     limits::check("dimensions in a vector", numbers.len(), limits::MAX_DIMENSIONS)?;
     Ok(field.bytes)
+}
+
+fn push<T>(list: &mut Vec<T>, what: &str, item: T) -> Result<()> {
+    limits::check(what, list.len() + 1, limits::MAX_FIELDS).map(|()| list.push(item))
+}
+
+/// A field's name, with whatever a search says of it.
+fn clause(field: Field<'_>) -> Result<String> {
+    limits::check("bytes in a name and its options", field.bytes.len(), 16 << 10)?;
+    field.text().map(str::to_owned)
 }
 
 fn long_text<'a>(field: Field<'a>, what: &str) -> Result<&'a str> {

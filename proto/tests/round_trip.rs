@@ -95,32 +95,44 @@ fn stored_vector() -> impl Strategy<Value = Option<&'static [u8]>> {
 
 fn scan() -> impl Strategy<Value = Box<Scan>> {
     let field = || name().prop_map(String::from);
-    let text = (".*", option::of(field()), any::<bool>())
-        .prop_map(|(text, field, all_terms)| TextQuery { text, field, all_terms });
+    let text = (".*", vec(field(), 0..3), any::<bool>()).prop_map(|(text, fields, all_terms)| {
+        let matching = esker_model::Matching {
+            typos: all_terms,
+            min_terms: fields.len(),
+            ..Default::default()
+        };
+        TextQuery { text, fields, all_terms, matching }
+    });
     let vector = (vector(), any::<(bool, Option<u32>)>()).prop_map(|(vector, (exact, effort))| {
         VectorQuery {
             vector,
             exact,
             effort,
             sparse: None,
+            idf: exact,
             using: effort.map(|it| format!("v{it}")),
         }
     });
     let sort = (field(), any::<bool>()).prop_map(|(field, descending)| Sort { field, descending });
     let page = (range(), any::<bool>(), 0..20_000_usize, option::of(bytes().prop_map(Vec::from)));
-    let search = (filter(), option::of(text), option::of(vector), option::of(sort));
+    let search = (filter(), vec(text, 0..3), vec(vector, 0..3), vec(sort, 0..3));
     (page, search, vec(field(), 0..3), 99..102_usize).prop_map(
         |(page, search, facets, facet_limit)| {
-            let ((range, reverse, limit, continuation), (filter, text, vector, sort)) =
+            let ((range, reverse, limit, continuation), (filter, texts, vectors, sort)) =
                 (page, search);
             Scan {
                 range_statistics: reverse,
                 range,
                 reverse,
                 filter,
-                text,
-                vector,
+                texts,
+                vectors,
                 sort,
+                options: esker_model::SearchOptions {
+                    offset: limit % 3,
+                    stats: facets.clone(),
+                    ..Default::default()
+                },
                 facets,
                 facet_limit,
                 limit,
@@ -314,7 +326,7 @@ fn reply() -> impl Strategy<Value = Reply<'static>> {
                 snapshot,
                 rows: rows.into(),
                 continuation,
-                facets
+                extras: esker_proto::Extras { facets, summary: continuation, details: facets }
             }),
         (timestamp(), number()).prop_map(|(snapshot, count)| Reply::Count { snapshot, count }),
         bytes().prop_map(Reply::Json),
@@ -369,7 +381,7 @@ fn what_is_too_long_for_a_frame_leaves_no_part_of_itself() {
     assert_eq!(out, b"earlier");
 
     let rows = vec![row; 4].into();
-    Reply::Rows { snapshot: Timestamp(1), rows, continuation: None, facets: None }
+    Reply::Rows { snapshot: Timestamp(1), rows, continuation: None, extras: Default::default() }
         .encode(1, &mut out);
     let sent = Reply::decode(Frame::first(&out[7..]).unwrap().unwrap()).unwrap();
     assert!(matches!(sent, Reply::Error(error) if error.code() == ErrorCode::LimitExceeded));

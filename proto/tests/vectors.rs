@@ -85,18 +85,19 @@ fn request<'a>(name: &str) -> Option<Request<'a>> {
         "search" => plain(Command::Scan {
             scan: Box::new(Scan {
                 filter: Some(Filter::new("n>:p").bind("p", 1)),
-                text: Some(TextQuery {
+                texts: vec![TextQuery {
                     text: "sand".into(),
-                    field: Some("t".into()),
+                    fields: vec!["t".into()],
                     all_terms: true,
-                }),
-                vector: Some(VectorQuery {
+                    ..Default::default()
+                }],
+                vectors: vec![VectorQuery {
                     vector: vec![1.0, 0.0],
                     exact: true,
                     effort: Some(20),
                     ..Default::default()
-                }),
-                sort: Some(Sort { field: "n".into(), descending: true }),
+                }],
+                sort: vec![Sort { field: "n".into(), descending: true }],
                 facets: vec!["n".into()],
                 facet_limit: 5,
                 limit: 10,
@@ -163,13 +164,13 @@ fn reply<'a>(name: &str) -> Reply<'a> {
             snapshot: Timestamp(1000),
             rows: smallvec![row(b"a", 1000, b"one", Some(Timestamp(5_000_001_000))), None],
             continuation: None,
-            facets: None,
+            extras: Default::default(),
         },
         "page" => Reply::Rows {
             snapshot: Timestamp(70),
             rows: smallvec![row(b"az", 60, b"", None)],
             continuation: Some(&[0xCA, 0xFE]),
-            facets: None,
+            extras: Default::default(),
         },
         "hits" => Reply::Rows {
             snapshot: Timestamp(70),
@@ -179,7 +180,7 @@ fn reply<'a>(name: &str) -> Reply<'a> {
                 ..row
             })],
             continuation: None,
-            facets: Some(br#"{"n":[]}"#),
+            extras: esker_proto::Extras { facets: Some(br#"{"n":[]}"#), ..Default::default() },
         },
         "revisions" => Reply::History(HistoryPage {
             snapshot: at_70,

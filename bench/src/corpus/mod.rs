@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     seeded::write_seeded,
-    truth::{TOP, Truth},
+    truth::{TOP, Truth, terms},
     vectors::Vectors,
 };
 
@@ -49,6 +49,8 @@ pub struct Record {
     pub id: String,
     #[serde(default)]
     pub section: String,
+    #[serde(default)]
+    pub summary: String,
     pub text: String,
     /// The whole line, with whatever other members it has.
     #[serde(skip)]

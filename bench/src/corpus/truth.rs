@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::{Result, ensure};
+use esker_model::{Field, FieldKind, analysis::Analyzer};
 
 use super::{Corpus, vectors::dot};
 
@@ -104,8 +105,13 @@ impl<'a> Truth<'a> {
     }
 }
 
-fn terms(text: &str) -> impl Iterator<Item = String> {
-    text.split(|it: char| !it.is_alphanumeric()).filter(|it| !it.is_empty()).map(str::to_lowercase)
+pub fn terms(text: &str) -> impl Iterator<Item = String> {
+    let (analyzer, mut terms) = (Analyzer::new(&Field::new("text", FieldKind::Text)), Vec::new());
+    analyzer.for_each_word(text, |word| {
+        terms
+            .extend(word.role.takes_position().then(|| analyzer.terms(word.text).term.into_owned()))
+    });
+    terms.into_iter()
 }
 
 #[cfg(test)]

@@ -73,8 +73,8 @@ fn scan(Arm { corpus, ask, .. }: &Arm<'_>, query: usize) -> Scan {
     let vector =
         VectorQuery { vector: vector.into(), effort: Some(ask.effort), ..VectorQuery::default() };
     Scan {
-        text: (ask.by == By::Text).then_some(text),
-        vector: (ask.by == By::Vector).then_some(vector),
+        texts: Vec::from_iter((ask.by == By::Text).then_some(text)),
+        vectors: Vec::from_iter((ask.by == By::Vector).then_some(vector)),
         filter: ask.section.as_deref().map(in_section),
         limit: TOP,
         ..Scan::default()

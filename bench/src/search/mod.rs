@@ -7,6 +7,7 @@ mod own;
 mod peers;
 mod script;
 mod size;
+mod typed;
 
 use std::path::PathBuf;
 
@@ -26,6 +27,8 @@ pub enum Case {
     Recall,
     /// Vector search, indexing and fresh search beside pgvector, Qdrant Edge, Faiss and Tantivy
     Peers,
+    /// Phrases and two fields beside Tantivy, and type-ahead with typos beside Meilisearch
+    Typed,
     /// The present over 10 versions a key, against one
     Versions,
     /// 10 times the corpus, against the corpus
@@ -45,6 +48,7 @@ impl Case {
         let run = match self {
             Self::Recall => own::recall,
             Self::Peers => peers::compare,
+            Self::Typed => typed::compare,
             Self::Versions => own::versions,
             Self::Scale => size::scale,
             Self::Disk => size::disk,

@@ -48,7 +48,7 @@ impl Script {
         }
     }
 
-    fn call<T: DeserializeOwned>(&mut self, request: &impl Serialize) -> Result<T> {
+    pub fn call<T: DeserializeOwned>(&mut self, request: &impl Serialize) -> Result<T> {
         let requests = self.child.stdin.as_mut().context("the input is piped")?;
         writeln!(requests, "{}", serde_json::to_string(request)?)?;
         let mut reply = String::new();

@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::{
     context::Context,
     failure::{Failure, Outcome},
-    flags::{Alteration, Confirmation, Declaration, Target, parsed},
+    flags::{Alteration, Confirmation, Declaration, Synonyms, Target, parsed},
     output::Show,
 };
 
@@ -43,6 +43,8 @@ struct Settings {
     /// No merge makes a set whose keys and indexes take more than this; by default the daemon's merge.max_set_bytes
     #[arg(long, value_name = "SIZE|default", value_parser = size_or_default)]
     merge_max_set_bytes: Option<Override>,
+    #[command(flatten)]
+    synonyms: Synonyms,
 }
 
 fn count_or_default(text: &str) -> Result<Override, &'static str> {
@@ -59,7 +61,7 @@ fn or_default(text: &str, value: Option<u64>) -> Option<Override> {
 }
 
 impl Settings {
-    fn options(&self) -> CollectionOptions {
+    fn options(&self) -> Outcome<CollectionOptions> {
         let mut options = CollectionOptions::default();
         options.retention = self.retention;
         options.history_mode = self.history_mode;
@@ -67,7 +69,8 @@ impl Settings {
         options.hybrid_window = self.hybrid_window;
         options.merge_fan_out = self.merge_fan_out;
         options.merge_max_set_bytes = self.merge_max_set_bytes;
-        options
+        options.synonyms = self.synonyms.rules()?;
+        Ok(options)
     }
 }
 
@@ -97,7 +100,7 @@ pub struct Create {
 
 impl Create {
     pub fn run(self, context: Context) -> Outcome {
-        let options = self.declaration.apply(self.settings.options())?;
+        let options = self.declaration.apply(self.settings.options()?)?;
         let info = context.collection(&self.target.name)?.create(options)?;
         context.output.print(&Created(info))
     }
@@ -139,7 +142,7 @@ pub struct Alter {
 impl Alter {
     pub fn run(self, context: Context) -> Outcome {
         let (name, mut options) =
-            (&self.target.name, self.alteration.apply(self.settings.options())?);
+            (&self.target.name, self.alteration.apply(self.settings.options()?)?);
         options.durability = self.durability;
         if options == CollectionOptions::default() {
             return Err(Failure::usage(

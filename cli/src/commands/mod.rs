@@ -1,6 +1,7 @@
 //! The commands. Each is a struct of its flags with a `run` method; its doc comment is its help.
 
 mod alias;
+mod analyze;
 mod backup;
 mod branch;
 mod changes;
@@ -91,7 +92,8 @@ pub enum Command {
     Get(read::Get),
     Scan(read::Scan),
     Count(read::Count),
-    Search(search::Search),
+    Search(Box<search::Search>),
+    Analyze(analyze::Analyze),
     Export(export::Export),
 
     History(history::History),
@@ -146,6 +148,7 @@ impl Command {
                 | Self::Scan(_)
                 | Self::Count(_)
                 | Self::Search(_)
+                | Self::Analyze(_)
                 | Self::Export(_)
                 | Self::History(_)
                 | Self::Diff(_)
@@ -191,6 +194,7 @@ impl Command {
             Self::Scan(command) => command.run(context),
             Self::Count(command) => command.run(context),
             Self::Search(command) => command.run(context),
+            Self::Analyze(command) => command.run(context),
             Self::Export(command) => command.run(context),
             Self::History(command) => command.run(context),
             Self::Diff(command) => command.run(context),

@@ -7,13 +7,15 @@ use esker_client::{
     CollectionStatus, Filter, Moment, Page, Read, Result, Scan, blocking::Collection,
 };
 use esker_import::{Entry, Input, Pipeline, ReadAhead, Vectors};
-use esker_json::{ConditionJson, KeysJson, Query, RowFormat, SearchRequest, invalid, parse_query};
-use esker_model::{Condition, FieldReader, Schema, Vector, VectorKind};
+use esker_json::{
+    ConditionJson, KeysJson, Names, Query, RowFormat, SearchRequest, invalid, parse_query,
+};
+use esker_model::{Condition, FieldReader, Schema, VectorKind};
 
 use crate::{
     context::Context,
     failure::Outcome,
-    flags::{self, Paging, Projection, Selection, SnapshotFlags, Target},
+    flags::{Paging, Projection, Ranking, Selection, SnapshotFlags, Target, Words},
     output::Output,
 };
 
@@ -21,45 +23,19 @@ const QUERIES_IN_FLIGHT: usize = 32;
 
 const EXAMPLES: &str = r#"Examples:
   esker search books --text 'desert planet' --where 'year < 1970'
+  esker search books --text 'desrt pla' --typos --type-ahead --highlight title --facet year
   esker search books --vector @query.json --limit 3 --select title
   esker search books --text sand --vector '[0.6,0.8]' --as-of '1h ago'"#;
 
 /// Find the documents that best match a text, a vector or both
 ///
-/// Text is ranked by BM25, and a vector by the collection's metric. With both, the two rankings are
+/// Text is ranked by BM25, and a vector by its metric. Several rankings are
 /// fused. A higher score is better, and equal scores are in key order.
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Search {
     #[command(flatten)]
     target: Target,
-
-    /// The words to look for; a document needs any one of them
-    #[arg(long, value_name = "QUERY", allow_hyphen_values = true)]
-    text: Option<String>,
-
-    /// The field to look in, if there are several text fields
-    #[arg(long, value_name = "FIELD")]
-    text_field: Option<String>,
-
-    /// A document needs all of the words
-    #[arg(long)]
-    all_terms: bool,
-
-    /// Rank by nearness to this vector
-    #[arg(long, value_name = "JSON|@FILE")]
-    vector: Option<String>,
-
-    /// The name of the vector to rank by, if there are several
-    #[arg(long, value_name = "NAME")]
-    using: Option<String>,
-    /// Score every vector, so that no neighbour is missed
-    #[arg(long)]
-    exact: bool,
-
-    /// How hard to look for neighbours, from 1 to 1,000
-    #[arg(long, value_name = "N", default_value_t = 10)]
-    effort: u32,
 
     /// Run a search for each line, {"text":...,"vector":...,"where":...}, all at one snapshot
     #[arg(long, value_name = "FILE|-", conflicts_with = "continuation")]
@@ -81,15 +57,24 @@ pub struct Search {
     projection: Projection,
     #[command(flatten)]
     snapshot: SnapshotFlags,
+    #[command(flatten)]
+    words: Words,
+    #[command(flatten)]
+    ranking: Ranking,
 }
 
 impl Search {
     pub fn run(self, context: Context) -> Outcome {
-        let vector = self.vector.as_deref().map(flags::vector).transpose()?;
+        let request = SearchRequest {
+            limit: Some(self.limit),
+            keys: KeysJson::of(&self.selection.keys.range()),
+            paging: self.paging.json(),
+            ..self.ranking.clone().apply(self.words.clone().json())?
+        };
         let context = context.with_timeout(self.snapshot.timeout);
         let mut collection = context.collection(&self.target.name)?;
         let status = collection.status()?;
-        let plan = Plan { flags: &self, vector, fields: FieldReader::new(Schema::from(&status)) };
+        let plan = Plan { flags: &self, request, fields: FieldReader::new(Schema::from(&status)) };
         if let Some(path) = &self.queries {
             return plan.run_file(path, collection, &status, context.output);
         }
@@ -102,29 +87,19 @@ impl Search {
 /// What every query of one command shares.
 struct Plan<'a> {
     flags: &'a Search,
-    vector: Option<Vector>,
+    request: SearchRequest,
     fields: FieldReader,
 }
 
 impl Plan<'_> {
     /// The flags supply what the query leaves out.
     fn scan(&self, query: Query) -> Result<Scan> {
-        let flags = self.flags;
-        let request = SearchRequest {
-            text: query.text.or_else(|| flags.text.clone()),
-            text_field: flags.text_field.clone(),
-            all_terms: flags.all_terms,
-            vector: query.vector.or_else(|| self.vector.clone()),
-            using: flags.using.clone(),
-            exact: flags.exact,
-            effort: Some(flags.effort),
-            limit: Some(flags.limit),
-            keys: KeysJson::of(&flags.selection.keys.range()),
+        let mut request = SearchRequest {
             condition: ConditionJson::of(self.filter(query.filter)?),
-            paging: flags.paging.json(),
-            projection: flags.projection.json(),
-            snapshot: flags.snapshot.json(),
+            ..self.request.clone()
         };
+        request.text = query.text.map_or(request.text, Names::One);
+        request.vector = query.vector.or(request.vector);
         request.scan()
     }
 
@@ -151,10 +126,11 @@ impl Plan<'_> {
         output: Output,
     ) -> Outcome {
         let mut vectors = self.flags.vectors.as_deref().map(Vectors::open).transpose()?;
-        let space = match self.flags.using.as_ref().and_then(|name| status.vectors.get(name)) {
-            Some(&VectorKind::Dense(space)) => Some(space),
-            _ => status.vector,
-        };
+        let space =
+            match self.flags.ranking.using.as_ref().and_then(|name| status.vectors.get(name)) {
+                Some(&VectorKind::Dense(space)) => Some(space),
+                _ => status.vector,
+            };
         vectors.iter().try_for_each(|vectors| vectors.check_fits(space))?;
         let input = Input::open(path)?;
         let name = input.name.clone();

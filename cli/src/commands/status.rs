@@ -91,6 +91,10 @@ impl Show for CollectionStatus {
             Some(view) => _ = facts.splice(1..1, super::view::facts(view)),
             None => facts.push(("history", history_policy(status))),
         }
+        facts.extend(
+            (!status.synonyms.is_empty())
+                .then(|| ("synonyms", text::plural(status.synonyms.len() as u64, "rule"))),
+        );
         facts.extend(status.dynamic.then(|| ("dynamic", "yes".to_owned())));
         facts.extend(status.branch_of.iter().map(|origin| ("branch of", origin.to_string())));
         if let Some(SchemaProgress { fields, stage, done, total, .. }) = &status.schema_change {

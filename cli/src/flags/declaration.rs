@@ -10,7 +10,7 @@ use super::parsed;
 
 #[derive(Args, Default, PartialEq)]
 pub struct Declaration {
-    /// Index a member as keyword, int, float, bool, time, text or text:LANGUAGE; repeats
+    /// Index a member as keyword, int, float, bool, time, geo or text[:LANGUAGE][:exact][:symbols]; repeats
     #[arg(long = "field", value_name = "NAME:TYPE", value_parser = parsed::<Field>)]
     fields: Vec<Field>,
 

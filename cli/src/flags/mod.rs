@@ -6,11 +6,13 @@ mod connection;
 mod declaration;
 mod parsing;
 mod provenance;
+mod ranking;
 mod rows;
 mod selection;
 mod settings;
 mod snapshot;
 mod store;
+mod synonyms;
 mod vector;
 
 use std::{ffi::OsString, os::unix::ffi::OsStringExt, time::Duration};
@@ -29,12 +31,14 @@ pub use self::{
     declaration::Declaration,
     parsing::ParseFlags,
     provenance::{Message, Provenance},
+    ranking::{Ranking, Words},
     rows::{Paging, Projection},
     selection::{Condition, Keys, Selection},
     settings::Settings,
     snapshot::SnapshotFlags,
     store::{StoreFlags, StoreUrlParser},
-    vector::{Vectors, vector},
+    synonyms::Synonyms,
+    vector::Vectors,
 };
 
 #[derive(Args)]

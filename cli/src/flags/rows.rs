@@ -32,14 +32,27 @@ impl Projection {
 
 #[derive(Args, Clone)]
 pub struct Paging {
-    /// Order the rows by a declared field, with NULL last
+    /// Order the rows by a field, with NULL last, or by _score, _key or 'distance(FIELD, LAT, LON)'; repeats
     #[arg(long, value_name = "FIELD[:desc]")]
-    sort: Option<String>,
-
-    /// Count the values of a declared field over all matching rows; repeats
+    sort: Vec<String>,
+    /// Count the values of a field over all matching rows; FIELD:..10,10.. counts ranges, FIELD:month periods, and FIELD:unfiltered ignores the field's own filter; repeats
     #[arg(long, value_name = "FIELD")]
     facet: Vec<String>,
-
+    /// Give the count, min, max, sum and mean of a field over all matching rows; repeats
+    #[arg(long, value_name = "FIELD")]
+    stats: Vec<String>,
+    /// Count all matching rows
+    #[arg(long)]
+    total: bool,
+    /// Pass over the first rows
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    offset: usize,
+    /// Give the first rows of each value of a field; --limit and --offset then count values
+    #[arg(long, value_name = "FIELD")]
+    group_by: Option<String>,
+    /// The most rows of each value [default: 1]
+    #[arg(long, value_name = "N", requires = "group_by")]
+    group_size: Option<usize>,
     /// The most values in each facet, up to 10,000
     #[arg(long, value_name = "N", default_value_t = 100)]
     facet_limit: usize,
@@ -51,8 +64,29 @@ pub struct Paging {
 
 impl Paging {
     pub fn json(&self) -> PagingJson {
-        let Self { sort, facet, facet_limit, continuation } = self.clone();
-        PagingJson { sort, facet: Names::Many(facet), facet_limit: Some(facet_limit), continuation }
+        let Self {
+            sort,
+            facet,
+            stats,
+            total,
+            offset,
+            group_by,
+            group_size,
+            facet_limit,
+            continuation,
+        } = self.clone();
+        let [sort, facet, stats] = [sort, facet, stats].map(Names::Many);
+        PagingJson {
+            sort,
+            facet,
+            stats,
+            total,
+            offset,
+            group_by,
+            group_size,
+            facet_limit: Some(facet_limit),
+            continuation,
+        }
     }
 
     pub fn apply(&self, scan: Scan) -> Result<Scan> {

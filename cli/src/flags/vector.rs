@@ -21,14 +21,19 @@ pub struct Vectors {
 impl Vectors {
     pub fn add_to(&self, write: &mut Put<'_>) -> Result<()> {
         for argument in &self.arguments {
-            let named = argument.split_once('=').filter(|_| !argument.starts_with(['[', '{', '@']));
-            match named.unwrap_or((VECTOR_NAME, argument)) {
+            let (name, json) = split_name(argument);
+            match (name.unwrap_or(VECTOR_NAME), json) {
                 (name, "null") => write.remove_vector(name),
                 (name, json) => write.named_vector(name, &vector(json)?),
             };
         }
         Ok(())
     }
+}
+
+pub fn split_name(argument: &str) -> (Option<&str>, &str) {
+    let named = argument.split_once('=').filter(|_| !argument.starts_with(['[', '{', '@']));
+    named.map_or((None, argument), |(name, json)| (Some(name), json))
 }
 
 /// Takes JSON, or `@FILE` that holds it.

@@ -1,6 +1,7 @@
 //! Standard output and standard error: text for a person, or JSON lines for a program.
 
 pub mod changes;
+mod details;
 mod grid;
 mod history;
 pub mod import;

@@ -80,6 +80,14 @@ pub fn diff_line(line: &str) -> String {
     .to_string()
 }
 
+/// What follows a commit's time.
+pub fn attribution(Attribution { who, message }: &Attribution) -> String {
+    let part = |lead: &str, text: &Option<String>| {
+        text.iter().map(|it| format!("{lead}{}", printable(it.as_bytes()))).collect::<String>()
+    };
+    part("  by ", who) + &part(": ", message)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -89,12 +97,4 @@ mod tests {
         assert_eq!(excerpt("🦀".repeat(60).as_bytes()), "🦀".repeat(60));
         assert_eq!(excerpt("🦀".repeat(99).as_bytes()), "🦀".repeat(60) + "…");
     }
-}
-
-/// What follows a commit's time.
-pub fn attribution(Attribution { who, message }: &Attribution) -> String {
-    let part = |lead: &str, text: &Option<String>| {
-        text.iter().map(|it| format!("{lead}{}", printable(it.as_bytes()))).collect::<String>()
-    };
-    part("  by ", who) + &part(": ", message)
 }

@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::harness::{Daemon, Wire, eventually, keys_of, read_frame};
 
-const PARTS: usize = 12;
+const PARTS: usize = 20;
 
 /// Fills one of [`PARTS`] equal parts of a set with `byte`, and gives every block the checksum that it then needs.
 fn forge(set: &[u8], part: usize, byte: u8) -> Vec<u8> {

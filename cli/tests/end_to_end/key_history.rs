@@ -44,7 +44,7 @@ fn each_kind_of_change_is_one_revision() {
 
             let revisions = daemon.run("history c k").json()["revisions"].take();
             let hash = format!("{:016x}", xxh3_64(br#"{"n":1}"#));
-            let first = json!({"commit_ts": commits[0], "kind": "set", "origin": null, "hash": hash, "length": 7, "value": {"n": 1}});
+            let first = json!({"commit_ts": commits[0], "kind": "set", "origin": null, "who": revisions[1]["who"].as_str().unwrap(), "hash": hash, "length": 7, "value": {"n": 1}});
             assert_eq!(revisions[0], first);
             assert_eq!(revisions[3]["delta"], json!({"counter": {&origin: [3, 0]}}));
             assert_eq!(revisions[4]["range"], json!(["j", "l"]));

@@ -63,10 +63,10 @@ fn in_a_read() {
     let (all, read) = (Scan::default, ReadOptions::default);
     let scan = |scan: Scan| frame(2, Command::Scan { scan: scan.into(), read: read() });
     let filter = |text: String| scan(Scan { filter: Some(Filter::new(text)), ..all() });
-    let text = |text| scan(Scan { text: Some(TextQuery { text, ..Default::default() }), ..all() });
+    let text = |text| scan(Scan { texts: vec![TextQuery { text, ..Default::default() }], ..all() });
     let near = |vector, effort| {
         scan(Scan {
-            vector: Some(VectorQuery { vector, effort, ..VectorQuery::default() }),
+            vectors: vec![VectorQuery { vector, effort, ..VectorQuery::default() }],
             ..all()
         })
     };

@@ -45,7 +45,9 @@ pub fn judge<'r>(
         Command::Scan { scan, read: _ } => {
             let is_narrowed = on()?.narrow(Read, &mut scan.range)?;
             // Otherwise a score would tell how many of the other documents have a term.
-            scan.range_statistics |= is_narrowed && scan.text.is_some();
+            let has_statistics = !scan.texts.is_empty() || scan.vectors.iter().any(|it| it.idf);
+            scan.range_statistics |= is_narrowed && (has_statistics || scan.options.like.is_some());
+            scan.options.like.iter().try_for_each(|like| on()?.need_key(Read, &like.key))?;
             return Ok(narrowed(is_narrowed));
         }
         Command::Count { range, filter: _, read: _ } => {

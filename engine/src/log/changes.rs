@@ -41,7 +41,8 @@ impl Next {
     }
 
     fn encode(self) -> Vec<u8> {
-        [&self.version.to_bytes()[..], &self.erasure.to_be_bytes()].concat()
+        let erasure = (self.erasure > 0).then(|| self.erasure.to_be_bytes());
+        self.version.to_bytes().into_iter().chain(erasure.into_iter().flatten()).collect()
     }
 }
 

@@ -106,6 +106,7 @@ impl Comparison<'_> {
         let passes = |condition: &Condition, it: &Version<'_>| {
             condition.holds_for(
                 &state.reader,
+                &it.key,
                 it.body.as_deref().unwrap_or_default(),
                 it.vector.as_deref(),
             )

@@ -1,13 +1,19 @@
 //! Reads. Each runs at one snapshot, over one immutable state.
 
+mod aggregates;
+mod details;
 mod erasures;
+mod given;
 pub mod page;
+mod pager;
 mod partial;
 mod ranking;
 mod refusals;
 mod run;
 pub mod search;
+mod selection;
 mod state;
+mod table;
 mod timeline;
 mod token;
 mod walk;

@@ -1,13 +1,13 @@
-//! Ranks matches by text, by vector or by both, and says where a ranked page got to.
+//! Ranks matches by texts and vectors, and fuses the rankings.
 
-use std::collections::{HashMap, HashSet};
+use std::{borrow::Cow, collections::HashMap};
 
-use esker_index::{Effort, Hit, Matches, Read, TextSearch};
+use esker_index::{Arena, Columns, Document, Effort, Hit, Matches, ParsedQuery, Read, TextSearch, Work};
 use esker_model::{
-    ErrorCode, FieldReader, Result, TextQuery, VECTOR_NAME, VectorIndex, VectorKind, VectorQuery,
-    VectorSpace, bundle, limits, vector,
+    Condition, ErrorCode, FieldReader, KeyRange, Like, Result, Scan, SparseVector, VECTOR_NAME, VectorIndex, VectorKind,
+    VectorQuery, VectorSpace, bundle, limits, vector,
 };
-use xxhash_rust::xxh3::xxh3_64;
+use smallvec::SmallVec;
 
 /// The constant of reciprocal rank fusion.
 const FUSION_K: f64 = 60.0;
@@ -15,159 +15,199 @@ const FUSION_K: f64 = 60.0;
 const MIN_FUSION_DEPTH: usize = 100;
 
 pub struct Ranker<'a> {
-    pub text: Option<TextSearch<'a>>,
-    pub vector: Option<(VectorIndex, Probe<'a>)>,
+    pub rankings: Vec<Ranking<'a>>,
+    /// The document that the rows are likened to, and that is not one of them.
+    pub likened: Option<Document>,
 }
 
-pub enum Probe<'a> {
-    Dense(VectorSpace, &'a [f32], Effort),
-    /// As a bundle has it.
-    Sparse(Vec<u8>),
+pub struct Ranking<'a> {
+    pub name: String,
+    pub by: Scorer<'a>,
+    weight: f64,
+    pub min_score: f32,
 }
+
+pub enum Scorer<'a> {
+    Text(TextSearch<'a>),
+    Dense(VectorIndex, VectorSpace, Cow<'a, [f32]>, Effort),
+    /// As a bundle has it.
+    Sparse(VectorIndex, Vec<u8>),
+}
+
+/// A row's place in one ranking.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub ranking: usize,
+    pub rank: usize,
+    pub score: f32,
+}
+
+/// Of the rows of a fusion.
+pub type Places = HashMap<Document, SmallVec<[Place; 2]>, foldhash::fast::RandomState>;
 
 impl<'a> Ranker<'a> {
-    pub fn new(
-        reader: &FieldReader,
-        matches: &Matches<'a>,
-        text: Option<&TextQuery>,
-        vector: Option<&'a VectorQuery>,
-    ) -> Read<Self> {
-        let vector = vector.map(|query| vector_side(reader, query)).transpose()?;
-        let text = text.map(|query| {
+    /// `snapshot` has all the rows that may be read, whatever the filter.
+    pub fn new(reader: &FieldReader, snapshot: &Matches<'a>, scan: &'a Scan, arena: &'a Arena) -> Read<Self> {
+        let mut ranker = Self { rankings: Vec::new(), likened: None };
+        for query in &scan.texts {
             limits::check("bytes in a search's text", query.text.len(), limits::MAX_FILTER_BYTES)?;
-            let field = reader.text_field(query.field.as_deref())?;
-            TextSearch::new(matches, field, &query.text, query.all_terms)
-        });
-        Ok(Self { text: text.transpose()?, vector })
+            snapshot.spend(Work::QueryBytes(query.text.len() * query.fields.len().max(2)))?;
+            ranker.add("text", Scorer::Text(TextSearch::new(snapshot, ParsedQuery::new(reader, query)?, arena)?));
+        }
+        for query in &scan.vectors {
+            let index = usual_vector(reader, query.using.as_deref())?;
+            ranker.add(&index.name, probe(snapshot, index, query, query.vector[..].into())?);
+        }
+        if let Some(like) = &scan.options.like {
+            let (document, scorer) = likeness(reader, snapshot, like, arena)?;
+            ranker.add("like", scorer);
+            ranker.likened = Some(document);
+        }
+        for (name, &weight) in &scan.options.weights {
+            if !(weight > 0.0 && weight <= 1e6) {
+                return Err(invalid(format!("the weight of {name:?} must be above 0, and at most a million")).into());
+            }
+            ranker.named(name)?.weight = weight;
+        }
+        for (name, &score) in &scan.options.min_scores {
+            ranker.named(name)?.min_score = score;
+        }
+        Ok(ranker)
     }
 
-    pub fn best(&self, matches: &Matches<'a>, depth: usize) -> Read<Vec<Hit<'a>>> {
-        let nearest = |(index, probe): &(VectorIndex, Probe<'_>), depth| match *probe {
-            Probe::Dense(space, query, effort) => {
-                matches.nearest((index, space), query, effort, depth)
-            }
-            Probe::Sparse(ref query) => matches.nearest_sparse(index.id, query, depth),
-        };
-        match (&self.text, &self.vector) {
-            (Some(text), None) => text.best(matches, depth),
-            (None, Some(vector)) => nearest(vector, depth),
-            (Some(text), Some(vector)) => {
-                let each = depth.max(MIN_FUSION_DEPTH);
-                Ok(fuse([text.best(matches, each)?, nearest(vector, each)?]))
-            }
-            (None, None) => Ok(Vec::new()),
+    fn add(&mut self, name: &str, by: Scorer<'a>) {
+        let names = (1..).map(|number| if number == 1 { name.to_owned() } else { format!("{name}.{number}") });
+        let name = names.into_iter().find(|name| self.rankings.iter().all(|it| it.name != *name)).expect("there is no end");
+        self.rankings.push(Ranking { name, by, weight: 1.0, min_score: f32::NEG_INFINITY });
+    }
+
+    fn named(&mut self, name: &str) -> Result<&mut Ranking<'a>> {
+        let names = Vec::from_iter(self.rankings.iter().map(|it| &*it.name)).join(", ");
+        let found = self.rankings.iter_mut().find(|it| it.name == name);
+        found.ok_or_else(|| invalid(format!("the search has no ranking {name:?}; it has [{names}]")))
+    }
+
+    /// If a text is all that it ranks by. Then it can score every row that matches.
+    pub fn only_text(&self) -> Option<&TextSearch<'a>> {
+        match &self.rankings[..] {
+            [Ranking { by: Scorer::Text(text), .. }] => Some(text),
+            _ => None,
         }
+    }
+
+    pub fn best(&self, matches: &Matches<'a>, depth: usize) -> Read<(Vec<Hit<'a>>, Places)> {
+        if let [only] = &self.rankings[..] {
+            return Ok((only.best(matches, depth)?, Places::default()));
+        }
+        let (mut hits, mut places) = (Vec::new(), Places::default());
+        for (ranking, it) in self.rankings.iter().enumerate() {
+            for (rank, hit) in (1..).zip(it.best(matches, depth.max(MIN_FUSION_DEPTH))?) {
+                let own = places.entry(hit.document).or_default();
+                own.push(Place { ranking, rank, score: hit.score });
+                hits.extend((own.len() == 1).then_some(hit));
+            }
+        }
+        hits.iter_mut().for_each(|hit| hit.score = places[&hit.document].iter().map(|it| self.share(it)).sum::<f64>() as f32);
+        Hit::sort(&mut hits);
+        Ok((hits, places))
+    }
+
+    /// Of a fused score.
+    pub fn share(&self, place: &Place) -> f64 {
+        self.rankings[place.ranking].weight / (FUSION_K + place.rank as f64)
+    }
+
+    /// Keeps the rows that any ranking could have, however deep it went.
+    pub fn narrow(&self, matches: &mut Matches<'a>) -> Read<()> {
+        let all = matches.clone();
+        for (at, ranking) in self.rankings.iter().enumerate() {
+            let mut own = all.clone();
+            match &ranking.by {
+                Scorer::Text(text) => text.narrow(&mut own)?,
+                Scorer::Dense(index, ..) | Scorer::Sparse(index, _) => own.retain(&Condition::HasVector { index: index.id, holds: true })?,
+            }
+            if at == 0 { *matches = own } else { matches.include(&own) }
+        }
+        Ok(())
     }
 
     /// Whether a deeper ranking at the same snapshot always starts with the shallower one.
     pub fn is_stable(&self) -> bool {
-        match self.vector {
-            Some((_, Probe::Dense(_, _, Effort::Approximate(_)))) => false,
-            Some(_) => self.text.is_none(),
-            None => true,
-        }
+        !matches!(self.rankings[..], [Ranking { by: Scorer::Dense(.., Effort::Approximate(_)), .. }] | [_, _, ..])
     }
 }
 
-fn fuse<'a>(rankings: [Vec<Hit<'a>>; 2]) -> Vec<Hit<'a>> {
-    let mut sums = HashMap::with_capacity(rankings.iter().map(Vec::len).sum());
-    for (rank, hit) in rankings.into_iter().flat_map(|hits| (1..).zip(hits)) {
-        sums.entry(hit.document).or_insert((hit, 0.0)).1 += 1.0 / (FUSION_K + f64::from(rank));
+impl<'a> Ranking<'a> {
+    fn best(&self, matches: &Matches<'a>, depth: usize) -> Read<Vec<Hit<'a>>> {
+        let mut hits = match &self.by {
+            Scorer::Text(text) => text.best(matches, depth),
+            Scorer::Dense(index, space, query, effort) => matches.nearest((index, *space), query, *effort, depth),
+            Scorer::Sparse(index, query) => matches.nearest_sparse(index.id, query, depth),
+        }?;
+        hits.retain(|hit| hit.score >= self.min_score);
+        Ok(hits)
     }
-    let mut hits: Vec<_> =
-        sums.into_values().map(|(hit, sum)| Hit { score: sum as f32, ..hit }).collect();
-    Hit::sort(&mut hits);
-    hits
 }
 
-fn vector_side<'a>(
-    reader: &FieldReader,
-    query: &'a VectorQuery,
-) -> Result<(VectorIndex, Probe<'a>)> {
-    let refuse = |why: String| Err(ErrorCode::InvalidArgument.with(why));
-    let index = match (query.using.as_deref(), reader.vectors()) {
-        (None, [only]) => only,
-        (name, _) => reader.vector(name.unwrap_or(VECTOR_NAME))?,
-    };
+fn usual_vector<'r>(reader: &'r FieldReader, using: Option<&str>) -> Result<&'r VectorIndex> {
+    match (using, reader.vectors()) {
+        (None, [only]) => Ok(only),
+        (name, _) => reader.vector(name.unwrap_or(VECTOR_NAME)),
+    }
+}
+
+fn probe<'a>(snapshot: &Matches<'a>, index: &VectorIndex, query: &VectorQuery, floats: Cow<'a, [f32]>) -> Read<Scorer<'a>> {
     let effort = query.effort.unwrap_or(VectorQuery::DEFAULT_EFFORT);
-    if effort == 0 {
-        return refuse("a search needs an effort of at least 1".into());
-    }
     limits::check("units of effort", effort as usize, limits::MAX_EFFORT)?;
-    let probe = match (index.kind, &query.sparse) {
-        (VectorKind::Dense(space), None) => {
-            space.check_query(&vector::to_bytes(&query.vector))?;
+    let why = match (index.kind, &query.sparse) {
+        _ if effort == 0 => "a search needs an effort of at least 1".into(),
+        (VectorKind::Dense(space), None) if !query.idf => {
+            space.check_query(&vector::to_bytes(&floats))?;
             let relative = Effort::Approximate(effort as f32 / VectorQuery::DEFAULT_EFFORT as f32);
-            Probe::Dense(space, &query.vector, if query.exact { Effort::Exact } else { relative })
+            return Ok(Scorer::Dense(index.clone(), space, floats, if query.exact { Effort::Exact } else { relative }));
         }
         (VectorKind::Sparse, Some(sparse)) => {
-            let pairs = sparse.to_bytes()?;
-            bundle::check_sparse(&pairs).map(|()| Probe::Sparse(pairs))?
+            let mut pairs = sparse.to_bytes()?;
+            bundle::check_sparse(&pairs)?;
+            if query.idf {
+                let mut weighted = sparse.clone();
+                snapshot.weigh_sparse(index.id, &mut weighted)?;
+                pairs = weighted.to_bytes()?;
+            }
+            return Ok(Scorer::Sparse(index.clone(), pairs));
         }
-        (VectorKind::Sparse, None) => {
-            return refuse(format!(
-                "vector {:?} is sparse, so the query needs indices and values",
-                index.name
-            ));
+        (VectorKind::Sparse, None) => format!("vector {:?} is sparse, so the query needs indices and values", index.name),
+        _ => format!("vector {:?} is dense, so the query must be a list of numbers, with no idf", index.name),
+    };
+    Err(invalid(why).into())
+}
+
+fn likeness<'a>(reader: &FieldReader, snapshot: &Matches<'a>, like: &Like, arena: &'a Arena) -> Read<(Document, Scorer<'a>)> {
+    let (mut own, key) = (snapshot.clone(), like.key.escape_ascii());
+    limits::check_key(&like.key)?;
+    own.retain_keys(&KeyRange { start: like.key.clone(), end: Some(KeyRange::beyond(&like.key, false).start) })?;
+    let document = own.documents().next().ok_or_else(|| ErrorCode::NotFound.with(format!("there is no document \"{key}\" to liken others to")))?;
+    let version = own.version(document, Columns::All)?;
+    let (vectors, index) = (reader.shown(version.vector, version.id.commit_ts), usual_vector(reader, like.using.as_deref()));
+    let found = index.as_ref().ok().and_then(|&index| Some((index, bundle::find(vectors?, &index.name)?)));
+    let scorer = match found.filter(|_| like.fields.is_empty() || like.using.is_some()) {
+        Some((index, bytes)) if index.kind == VectorKind::Sparse => {
+            let query = VectorQuery { sparse: Some(SparseVector::from_bytes(&bytes)), ..VectorQuery::default() };
+            probe(snapshot, index, &query, Cow::default())?
         }
-        (_, Some(_)) => {
-            return refuse(format!(
-                "vector {:?} is dense, so the query must be a list of numbers",
-                index.name
-            ));
+        Some((index, bytes)) => probe(snapshot, index, &VectorQuery::default(), vector::numbers(&bytes).collect())?,
+        None if like.using.is_some() || index.is_ok() && reader.text_fields().is_err() => {
+            return Err(invalid(format!("document \"{key}\" has no vector {:?}", index?.name)).into());
+        }
+        None => {
+            let body = version.body.unwrap_or_default();
+            snapshot.spend(Work::QueryBytes(4 * body.len()))?;
+            Scorer::Text(TextSearch::new(snapshot, ParsedQuery::like(reader, &like.fields, &body)?, arena)?)
         }
     };
-    Ok((index.clone(), probe))
+    Ok((document, scorer))
 }
 
-type KeyMark = [u8; 6];
-
-/// The hits that earlier pages gave.
-///
-/// A stable ranking needs only their number. Any other may come out a little differently when it
-/// goes deeper or after a merge, so its token names them: no key is repeated, and none is lost.
-#[derive(Default)]
-pub struct Given {
-    count: usize,
-    marks: Vec<KeyMark>,
-}
-
-impl Given {
-    pub fn decode(position: &[u8]) -> Self {
-        let (count, marks) = position.split_first_chunk().unwrap_or((&[0; 2], &[]));
-        Self { count: u16::from_le_bytes(*count).into(), marks: marks.as_chunks().0.to_vec() }
-    }
-
-    pub fn encode(&self) -> Vec<u8> {
-        [&(self.count as u16).to_le_bytes(), self.marks.as_flattened()].concat()
-    }
-
-    /// How many rows the next page may have.
-    pub fn room_for(&self, limit: usize) -> Result<usize> {
-        limits::check("hits of a search", self.count + 1, limits::MAX_SEARCH_DEPTH)?;
-        Ok(limit.min(limits::MAX_SEARCH_DEPTH - self.count))
-    }
-
-    pub fn count(&self) -> usize {
-        self.count
-    }
-
-    pub fn remove_from(&self, hits: &mut Vec<Hit<'_>>) {
-        if self.marks.is_empty() {
-            hits.drain(..self.count.min(hits.len()));
-        } else {
-            let marks: HashSet<_> = self.marks.iter().collect();
-            hits.retain(|hit| !marks.contains(&mark(&hit.key)));
-        }
-    }
-
-    pub fn add(&mut self, key: &[u8], is_stable: bool) {
-        self.count += 1;
-        self.marks.extend((!is_stable).then(|| mark(key)));
-    }
-}
-
-fn mark(key: &[u8]) -> KeyMark {
-    let [mark @ .., _, _] = xxh3_64(key).to_le_bytes();
-    mark
+fn invalid(why: String) -> esker_model::Error {
+    ErrorCode::InvalidArgument.with(why)
 }

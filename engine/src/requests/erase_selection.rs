@@ -62,7 +62,8 @@ impl Selector {
         if self.filter.is_some() {
             let mut judge = |version: Version<'_>| {
                 let is_wanted = |body: &&[u8]| {
-                    range.contains(&version.key) && self.passes(body, version.vector.as_deref())
+                    range.contains(&version.key)
+                        && self.passes(&version.key, body, version.vector.as_deref())
                 };
                 version
                     .body
@@ -113,7 +114,7 @@ impl Selector {
                 .and_then(|it| it.content);
             if let (Subject::Key(key), _) = parse_key(&row.key)?
                 && range.contains(key)
-                && body.is_some_and(|body| self.passes(&body, None))
+                && body.is_some_and(|body| self.passes(key, &body, None))
             {
                 found.add(key)?;
             }
@@ -130,7 +131,7 @@ impl Selector {
         for key in keys.iter().filter(|_| self.filter.is_some()) {
             let live = present.get(key, Access::Helper)?;
             let passes = live.is_some_and(|it| {
-                self.passes(it.body.as_deref().unwrap_or_default(), it.vector.as_deref())
+                self.passes(&it.key, it.body.as_deref().unwrap_or_default(), it.vector.as_deref())
             });
             report.past_only += u64::from(!passes);
         }
@@ -141,10 +142,10 @@ impl Selector {
         self.request.range.clone().unwrap_or_default()
     }
 
-    fn passes(&self, body: &[u8], vectors: Option<&[u8]>) -> bool {
+    fn passes(&self, key: &[u8], body: &[u8], vectors: Option<&[u8]>) -> bool {
         self.filter
             .as_ref()
-            .is_some_and(|(condition, reader)| condition.holds_for(reader, body, vectors))
+            .is_some_and(|(condition, reader)| condition.holds_for(reader, key, body, vectors))
     }
 }
 

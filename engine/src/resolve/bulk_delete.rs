@@ -133,7 +133,7 @@ impl BulkDelete {
         let body = body.expect("a match is a document");
         Ok(deletes.conditions[..*before]
             .iter()
-            .any(|it| it.holds_for(&self.stored.reader, &body, vector.as_deref())))
+            .any(|it| it.holds_for(&self.stored.reader, &row.key, &body, vector.as_deref())))
     }
 
     fn deletes(&self, ops: &[Op<'_>]) -> Result<Deletes> {

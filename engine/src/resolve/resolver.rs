@@ -258,7 +258,7 @@ impl<'a> Pass<'a> {
         for key in &changed {
             if let Some(Prior { change, .. }) = self.prior(key, true)?
                 && let Some(body) = change.body.as_deref().filter(|_| self.shows(&change))
-                && condition.holds_for(reader, body, change.vector.as_deref())
+                && condition.holds_for(reader, key, body, change.vector.as_deref())
             {
                 doomed.push(key);
             }

@@ -119,9 +119,9 @@ impl Selection {
     /// Sorted. A list gives one for each of its values, and null gives none.
     fn keys(&self, version: &Version<'_>) -> Vec<Vec<u8>> {
         let passes = |body: &&[u8]| {
-            self.condition
-                .as_ref()
-                .is_none_or(|it| it.holds_for(&self.reader, body, version.vector.as_deref()))
+            self.condition.as_ref().is_none_or(|it| {
+                it.holds_for(&self.reader, &version.key, body, version.vector.as_deref())
+            })
         };
         let (Some(body), mut keys) = (version.body.as_deref().filter(passes), Vec::new()) else {
             return Vec::new();

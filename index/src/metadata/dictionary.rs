@@ -3,7 +3,9 @@
 use std::ops::Range;
 
 use super::format::{Entry, Tail, lead};
-use crate::{Access, Read, Segment, bisect::partition_point};
+use zerocopy::IntoBytes;
+use super::{positions::Positions, postings::{Header, Postings}};
+use crate::{layout::array, Access, Read, Segment, bisect::partition_point};
 
 pub struct Dictionary<'a> {
     pub segment: Segment<'a>,
@@ -11,6 +13,27 @@ pub struct Dictionary<'a> {
     pub places: Range<usize>,
     pub(super) tail: Tail,
     pub(super) access: Access,
+}
+
+pub struct Names<'a> {
+entries: &'a [Entry],
+bytes: &'a [u8],
+}
+
+impl<'a> Names<'a> {
+#[inline]
+pub fn get(&self, place: usize) -> &'a [u8] {
+&self.bytes[self.entries[place].name.get()..self.entries[place + 1].name.get()]
+}
+
+/// Zero past the end of the name. No term has that byte.
+#[inline]
+pub fn byte(&self, place: usize, index: usize) -> u8 {
+match self.entries[place].lead.as_bytes().get(index) {
+Some(&byte) => byte,
+None => self.get(place).get(index).copied().unwrap_or_default(),
+}
+}
 }
 
 impl<'a> Dictionary<'a> {
@@ -25,15 +48,33 @@ impl<'a> Dictionary<'a> {
         (bytes / size_of::<Entry>()).saturating_sub(1)
     }
 
-    pub(super) fn get(&self, name: &[u8]) -> Read<Option<&'a [u8]>> {
-        let place = self.lower_bound(name)?;
-        if place == self.count() || self.name(place)? != name {
-            return Ok(None);
-        }
-        self.lists(place..place + 1).map(Some)
-    }
+    pub fn find(&self, name: &[u8]) -> Read<Option<usize>> {
+let place = self.lower_bound(name)?;
+Ok((place < self.count() && self.name(place)? == name).then_some(place))
+}
 
-    /// The place of the first name that is not below `name`.
+/// The documents of the term at `place`. It reads none of their positions.
+#[inline]
+pub fn postings_at(&self, place: usize) -> Read<Postings<'a>> {
+let (start, words) = (self.entry(place)?.list.get(), self.segment.word_count());
+let header: Header = self.segment.entry(start, 0, self.access)?;
+Ok(Postings::new(self.segment.array(start, 0..header.list_bytes(words), self.access)?, words))
+}
+
+pub fn positions_at(&self, place: usize) -> Read<(Postings<'a>, Positions<'a>)> {
+let (list, words) = (self.lists(place..place + 1)?, self.segment.word_count());
+let (header, postings) = (array::<Header>(&list[..size_of::<Header>()])[0], Postings::new(list, words));
+Ok((postings, Positions::new(&list[header.list_bytes(words)..], postings.len(), header.position_width())))
+}
+
+/// For a search that looks at many of them.
+pub fn names(&self) -> Read<Names<'a>> {
+let entries: &[Entry] = self.segment.array(self.tail.entries.get(), 0..self.count() + 1, self.access)?;
+let bytes = self.segment.array(self.tail.names.get(), 0..entries[self.count()].name.get(), self.access)?;
+Ok(Names { entries, bytes })
+}
+
+/// The place of the first name that is not below `name`.
     pub(super) fn lower_bound(&self, name: &[u8]) -> Read<usize> {
         let wanted = lead(name);
         partition_point(0..self.count(), |place| match self.entry(place)?.lead.get() {

@@ -1,6 +1,6 @@
 //! The bytes of a field's index.
 
-use zerocopy::{big_endian, little_endian::U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, big_endian, little_endian::U64};
 
 use crate::layout::{Uint, layout};
 
@@ -28,6 +28,26 @@ layout! {
         total_length: U64,
     }
 }
+
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Posting {
+pub document: u32,
+pub frequency: u32,
+/// Where its positions start among those of the term.
+pub first_position: usize,
+}
+
+impl Posting {
+#[inline]
+pub fn new(document: u32, frequency: u32) -> Self {
+Self { document, frequency, first_position: 0 }
+}
+}
+
+/// In a stemmed field, a word that is not its own stem also has an entry, whose name is this and the
+/// word. Prefixes and typos are looked up there, since a stem may have lost what they are about.
+pub const SURFACE_MARK: u8 = 1;
 
 #[inline]
 pub fn lead(name: &[u8]) -> u64 {

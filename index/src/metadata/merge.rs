@@ -13,7 +13,7 @@ use zerocopy::little_endian::U32;
 use super::{
     dictionary::Dictionary,
     format::{DocumentNumber, lead},
-    postings::{Posting, Postings},
+    format::Posting,
     writer::FieldWriter,
 };
 use crate::{
@@ -65,19 +65,20 @@ pub fn merge(
         ahead.extend(input.name(at, 0)?);
     }
     let mut writer = FieldWriter::new(out, is_text, ordinals, workspace);
-    let mut postings = Scratch::new(workspace);
+    let (mut postings, mut positions) = (Scratch::new(workspace), Scratch::new(workspace));
     while let Some(&Reverse((_, name, ..))) = ahead.peek() {
         postings.truncate(0);
+positions.truncate(0);
         while let Some(mut first) = ahead.peek_mut().filter(|first| first.0.1 == name) {
             let (.., at, place) = first.0;
-            inputs[at].gather(place, is_text, &mut postings)?;
+            inputs[at].gather(place, is_text, &mut postings, &mut positions)?;
             match inputs[at].name(at, place + 1)? {
                 Some(next) => *first = next,
                 None => _ = PeekMut::pop(first),
             }
         }
         if !postings.is_empty() {
-            writer.add(name, &mut postings)?;
+            writer.add(name, &mut postings, &positions)?;
         }
     }
     Ok(writer.finish(&presence, &lengths)?)
@@ -116,26 +117,34 @@ impl<'a> Input<'a> {
         Ok(name.map(|name| Reverse((lead(name), name, at, place))))
     }
 
-    fn gather(&self, place: usize, is_text: bool, postings: &mut Scratch<Posting>) -> Read<()> {
-        let (list, start) = (self.index.lists(place..place + 1)?, postings.len());
-        let terms = is_text.then(|| Postings::new(list, self.index.segment.word_count()));
-        let most = terms.map_or(list.len() / size_of::<DocumentNumber>(), Postings::len);
-        postings.resize(start + most, Posting::default())?;
-        let (room, mut count) = (&mut postings[start..], 0);
-        let mut add = |document, frequency| {
-            if let Some(document) = self.renumber(document) {
-                room[count] = Posting { document, frequency };
-                count += 1;
-                if count % 4096 == 0 {
-                    give_way();
-                }
-            }
-        };
-        match terms {
-            Some(terms) => terms.for_each(add),
-            None => array::<DocumentNumber>(list).iter().for_each(|it| add(it.get() as u32, 1)),
-        }
-        postings.truncate(start + count);
-        Ok(())
-    }
+    fn gather(&self, place: usize, is_text: bool, postings: &mut Scratch<Posting>, positions: &mut Scratch<u32>) -> Read<()> {
+let terms = is_text.then(|| self.index.positions_at(place)).transpose()?;
+let holders = if is_text { &[] } else { array::<DocumentNumber>(self.index.lists(place..place + 1)?) };
+let (mut count, mut placed, mut passed) = (postings.len(), positions.len(), 0);
+postings.resize(count + terms.map_or(holders.len(), |it| it.0.len()), Posting::default())?;
+let own = terms.map(|it| it.1).filter(|it| it.len() > 0);
+positions.resize(placed + own.map_or(0, |it| it.len()), 0)?;
+let (room, position_room) = (&mut **postings, &mut **positions);
+let mut add = |document, frequency: u32| {
+let theirs = passed..passed + frequency as usize;
+passed = theirs.end;
+let Some(document) = self.renumber(document) else { return };
+room[count] = Posting { document, frequency, first_position: placed };
+count += 1;
+if let Some(own) = own {
+theirs.zip(&mut position_room[placed..]).for_each(|(index, position)| *position = own.get(index));
+placed += frequency as usize;
+}
+if count % 4096 == 0 {
+give_way();
+}
+};
+match terms {
+Some((terms, _)) => terms.for_each(add),
+None => holders.iter().for_each(|it| add(it.get() as u32, 1)),
+}
+postings.truncate(count);
+positions.truncate(placed);
+Ok(())
+}
 }

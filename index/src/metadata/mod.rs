@@ -4,11 +4,12 @@
 //! lists | names | entries | a bitmap of the documents that have the field | their lengths | tail
 //! ```
 
-mod analyzer;
 mod build;
 mod dictionary;
+mod field;
 mod format;
 mod merge;
+mod positions;
 mod postings;
 mod sparse;
 mod writer;
@@ -20,11 +21,12 @@ use zerocopy::little_endian::U32;
 
 use self::format::{DocumentNumber, Tail};
 pub(crate) use self::{
-    analyzer::Analyzer,
-    build::build,
-    dictionary::Dictionary as FieldIndex,
+        build::build,
+    dictionary::{Dictionary as FieldIndex, Names},
+format::{Posting, SURFACE_MARK},
+positions::Positions,
     merge::{Piece, merge},
-    postings::{Cursor, Postings},
+    postings::{Cursor, Postings, PostingsWriter},
 };
 use crate::{Read, layout::array, segment::Word};
 
@@ -41,8 +43,7 @@ impl<'a> FieldIndex<'a> {
     }
 
     pub fn postings(&self, term: &[u8]) -> Read<Option<Postings<'a>>> {
-        let found = self.get(term)?;
-        Ok(found.map(|bytes| Postings::new(bytes, self.segment.word_count())))
+        self.find(term)?.map(|place| self.postings_at(place)).transpose()
     }
 
     /// The places in the dictionary of the values within `range`, in their order.
@@ -68,13 +69,15 @@ impl<'a> FieldIndex<'a> {
         if prefix.is_empty() {
             return Ok(self);
         }
-        let KeyRange { start, end } = KeyRange::prefix(prefix);
-        let places =
-            self.values(&(Bound::Included(start), end.map_or(Bound::Unbounded, Bound::Excluded)))?;
-        Ok(Self { places, ..self })
-    }
+        Ok(Self { places: self.starting_with(prefix)?, ..self })
+}
 
-    pub fn is_whole(&self) -> bool {
+pub fn starting_with(&self, prefix: &[u8]) -> Read<Range<usize>> {
+let KeyRange { start, end } = KeyRange::prefix(prefix);
+self.values(&(Bound::Included(start), end.map_or(Bound::Unbounded, Bound::Excluded)))
+}
+
+pub fn is_whole(&self) -> bool {
         self.places.len() == self.count()
     }
 

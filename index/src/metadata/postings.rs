@@ -1,19 +1,22 @@
 //! The documents that have a term, and how often each has it.
 //!
-//! A form byte, then the documents, then a frequency for each. A rare term lists its documents. A
+//! A header, then the documents, then a frequency for each, and then any positions. A rare term lists its documents. A
 //! common one has a bitmap, and for each word of it the number of documents before. So a common
 //! term is counted by words, and asked about one document in constant time.
 
 use std::{ops::Range, sync::Arc};
 
 use esker_model::{Result, pace::give_way};
-use zerocopy::{FromBytes, Immutable, IntoBytes, little_endian::U32};
+use zerocopy::{FromBytes, IntoBytes, little_endian::U32};
 
-use super::format::DocumentNumber;
+use super::{
+    format::{DocumentNumber, Posting},
+    positions,
+};
 use crate::{
     Workspace,
     file::Sink,
-    layout::array,
+    layout::{array, layout},
     row::flag,
     scratch::Scratch,
     segment::{WORD_BITS, Word, has_bit, ones, set_bit},
@@ -23,14 +26,36 @@ use crate::{
 const BITMAP: u8 = 1;
 /// Frequencies take four bytes rather than one.
 const WIDE: u8 = 2;
+/// The rest of the form byte is the width of a position, or zero if there are none.
+const WIDTH_SHIFT: u32 = 2;
 /// A term has a bitmap if it has more documents than this for each word.
 const MAX_LISTED_A_WORD: usize = 2;
 
-#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
-#[repr(C)]
-pub struct Posting {
-    pub document: u32,
-    pub frequency: u32,
+layout! {
+Header {
+form: u8,
+count: DocumentNumber,
+}
+}
+
+impl Header {
+    /// The bytes from its own start to the end of the frequencies. Most searches read no further.
+    #[inline]
+    pub fn list_bytes(self, word_count: usize) -> usize {
+        let (count, number) = (self.count.get(), size_of::<DocumentNumber>());
+        let documents = if self.form & BITMAP == 0 {
+            count * number
+        } else {
+            word_count * (size_of::<Word>() + number)
+        };
+        size_of::<Self>()
+            + documents
+            + count * if self.form & WIDE == 0 { 1 } else { size_of::<U32>() }
+    }
+
+    pub fn position_width(self) -> usize {
+        (self.form >> WIDTH_SHIFT).into()
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -57,36 +82,62 @@ pub struct PostingsWriter {
     words: Scratch<Word>,
     before: Scratch<DocumentNumber>,
     bytes: Scratch<u8>,
+    sorted: Scratch<Posting>,
 }
 
 impl PostingsWriter {
     pub fn new(word_count: usize, workspace: &Arc<dyn Workspace>) -> Self {
         let (words, before) = (Scratch::new(workspace), Scratch::new(workspace));
-        Self { word_count, words, before, bytes: Scratch::new(workspace) }
+        Self {
+            word_count,
+            words,
+            before,
+            bytes: Scratch::new(workspace),
+            sorted: Scratch::new(workspace),
+        }
     }
 
-    pub fn write(&mut self, postings: &mut [Posting], out: &mut impl Sink) -> Result<()> {
+    /// `positions` is empty for a term that has none.
+    pub fn write(
+        &mut self,
+        postings: &mut [Posting],
+        positions: &[u32],
+        out: &mut impl Sink,
+    ) -> Result<()> {
         let is_wide = postings.iter().any(|it| it.frequency > u8::MAX.into());
-        let (is_mapped, width) =
-            (self.are_many(postings), if is_wide { size_of::<U32>() } else { 1 });
-        out.put(&[flag(BITMAP, is_mapped) | flag(WIDE, is_wide)])?;
+        let (is_mapped, width) = (self.are_many(postings), positions::width(positions));
+        let form = flag(BITMAP, is_mapped) | flag(WIDE, is_wide) | (width as u8) << WIDTH_SHIFT;
+        out.put(Header { form, count: DocumentNumber::new(postings.len()) }.as_bytes())?;
         if is_mapped {
             self.map(postings)?;
             out.put(self.words.as_bytes())?;
             out.put(self.before.as_bytes())?;
+            self.sort_by_map(postings)?;
         } else {
             self.write_documents(postings, out)?;
         }
-        self.bytes.resize(postings.len() * width, 0)?;
-        let (words, before, bytes) = (&*self.words, &*self.before, &mut *self.bytes);
-        for (index, Posting { document, frequency }) in postings.iter().enumerate() {
-            let rank = if is_mapped { rank(words, before, *document) } else { index };
-            match is_wide {
-                true => bytes.as_chunks_mut().0[rank] = frequency.to_le_bytes(),
-                false => bytes[rank] = *frequency as u8,
-            }
+        self.bytes.resize(postings.len() * if is_wide { size_of::<U32>() } else { 1 }, 0)?;
+        match is_wide {
+            true => (self.bytes.as_chunks_mut().0.iter_mut().zip(&*postings))
+                .for_each(|(bytes, it)| *bytes = it.frequency.to_le_bytes()),
+            false => self
+                .bytes
+                .iter_mut()
+                .zip(&*postings)
+                .for_each(|(byte, it)| *byte = it.frequency as u8),
         }
-        out.put(bytes)
+        out.put(&self.bytes)?;
+        positions::write(postings, positions, width, &mut self.bytes, out)
+    }
+
+    fn sort_by_map(&mut self, postings: &mut [Posting]) -> Result<()> {
+        if !postings.is_sorted_by_key(|it| it.document) {
+            self.sorted.truncate(0);
+            self.sorted.extend(postings)?;
+            let (words, before) = (&*self.words, &*self.before);
+            self.sorted.iter().for_each(|it| postings[rank(words, before, it.document)] = *it);
+        }
+        Ok(())
     }
 
     /// The list of a value, which has no form byte and no frequencies.
@@ -140,21 +191,24 @@ fn rank(words: &[Word], before: &[DocumentNumber], document: u32) -> usize {
 }
 
 impl<'a> Postings<'a> {
-    pub(super) fn new(bytes: &'a [u8], word_count: usize) -> Self {
+    #[inline]
+    pub fn new(bytes: &'a [u8], word_count: usize) -> Self {
         const NUMBER_BYTES: usize = size_of::<DocumentNumber>();
-        let (form, bytes) = (bytes[0], &bytes[1..]);
-        let width = if form & WIDE == 0 { 1 } else { size_of::<U32>() };
-        let (documents, rest) = if form & BITMAP == 0 {
-            let (listed, rest) =
-                bytes.split_at(bytes.len() / (NUMBER_BYTES + width) * NUMBER_BYTES);
+        let header = array::<Header>(&bytes[..size_of::<Header>()])[0];
+        let bytes = &bytes[size_of::<Header>()..header.list_bytes(word_count)];
+        let (documents, rest) = if header.form & BITMAP == 0 {
+            let (listed, rest) = bytes.split_at(header.count.get() * NUMBER_BYTES);
             (Holders::Listed(array(listed)), rest)
         } else {
             let (words, rest) = bytes.split_at(word_count * size_of::<Word>());
             let (before, rest) = rest.split_at(word_count * NUMBER_BYTES);
             (Holders::Mapped { words: array(words), before: array(before) }, rest)
         };
-        let frequencies =
-            if width == 1 { Frequencies::Narrow(rest) } else { Frequencies::Wide(array(rest)) };
+        let frequencies = if header.form & WIDE == 0 {
+            Frequencies::Narrow(rest)
+        } else {
+            Frequencies::Wide(array(rest))
+        };
         Self { documents, frequencies }
     }
 
@@ -175,6 +229,26 @@ impl<'a> Postings<'a> {
         }
     }
 
+    /// Sets their bits, and gives about how many steps that took. It leaves out any past the end.
+    pub fn mark(self, bits: &mut [usize]) -> usize {
+        match self.documents {
+            Holders::Listed(listed) => {
+                for document in listed.iter().map(|it| it.get() as u32) {
+                    if let Some(word) = bits.get_mut((document / WORD_BITS) as usize) {
+                        *word |= 1 << (document % WORD_BITS);
+                    }
+                }
+                listed.len()
+            }
+            Holders::Mapped { words, .. } => {
+                bits.iter_mut()
+                    .zip(words)
+                    .for_each(|(bits, &word)| *bits |= usize::from_le_bytes(word));
+                words.len()
+            }
+        }
+    }
+
     /// Visits each document with its frequency, ascending.
     #[inline]
     pub fn for_each(self, visit: impl FnMut(u32, u32)) {
@@ -183,6 +257,15 @@ impl<'a> Postings<'a> {
 
     pub fn cursor(self) -> Cursor<'a> {
         Cursor { postings: self, index: 0 }
+    }
+
+    /// The sum of some frequencies.
+    #[inline]
+    pub fn occurrences(self, indexes: Range<usize>) -> usize {
+        match self.frequencies {
+            Frequencies::Narrow(each) => each[indexes].iter().map(|&it| usize::from(it)).sum(),
+            Frequencies::Wide(each) => each[indexes].iter().map(|it| it.get() as usize).sum(),
+        }
     }
 
     #[inline]
@@ -203,16 +286,20 @@ pub struct Cursor<'a> {
 impl Cursor<'_> {
     #[inline]
     pub fn frequency_in(&mut self, document: u32) -> Option<u32> {
+        self.index_of(document).map(|index| self.postings.frequency(index))
+    }
+
+    /// How many of the term's documents come before this one, if it is among them.
+    #[inline(always)]
+    pub fn index_of(&mut self, document: u32) -> Option<usize> {
         match self.postings.documents {
             Holders::Listed(listed) => {
                 self.seek(listed, document);
-                let is_here = listed.get(self.index)?.get() == document as usize;
-                is_here.then(|| self.postings.frequency(self.index))
+                (listed.get(self.index)?.get() == document as usize).then_some(self.index)
             }
             Holders::Mapped { words, before } => {
                 let word = u64::from_le_bytes(words[(document / WORD_BITS) as usize]);
-                let is_here = word >> (document % WORD_BITS) & 1 != 0;
-                is_here.then(|| self.postings.frequency(rank(words, before, document)))
+                (word >> (document % WORD_BITS) & 1 != 0).then(|| rank(words, before, document))
             }
         }
     }

@@ -6,7 +6,7 @@ use std::{collections::BTreeMap, ops::Range, sync::Arc};
 use esker_model::{Result, bundle};
 use zerocopy::little_endian::U32;
 
-use super::{postings::Posting, writer::FieldWriter};
+use super::{format::Posting, writer::FieldWriter};
 use crate::{
     Workspace,
     file::Sink,
@@ -29,9 +29,9 @@ impl SparseBuilder {
             self.lists
                 .entry(index)
                 .or_default()
-                .push(Posting { document, frequency: value.to_bits() });
+                .push(Posting::new(document, value.to_bits()));
         }
-        2 * pairs.len() + 64 * (self.lists.len() - lists_before)
+        4 * pairs.len() + 64 * (self.lists.len() - lists_before)
     }
 
     /// Writes nothing if no document has the vector.
@@ -46,7 +46,7 @@ impl SparseBuilder {
         }
         let mut writer = FieldWriter::new(out, true, ordinals, workspace);
         for (index, mut postings) in self.lists {
-            writer.add(&index.to_be_bytes(), &mut postings)?;
+            writer.add(&index.to_be_bytes(), &mut postings, &[])?;
         }
         self.presence.resize(word_count(ordinals), Word::default());
         writer.finish(&self.presence, &vec![U32::ZERO; (ordinals.end - origin(ordinals)) as usize])

@@ -7,7 +7,7 @@ use zerocopy::{IntoBytes, little_endian::U32};
 
 use super::{
     format::{Entry, Offset, Tail, lead},
-    postings::{Posting, PostingsWriter},
+    format::Posting, postings::PostingsWriter,
 };
 use crate::{
     Workspace,
@@ -43,11 +43,11 @@ impl<'a, S: Sink> FieldWriter<'a, S> {
     }
 
     /// Names must come in order. The postings may be in any, with no document twice.
-    pub fn add(&mut self, name: &[u8], postings: &mut [Posting]) -> Result<()> {
+    pub fn add(&mut self, name: &[u8], postings: &mut [Posting], positions: &[u32]) -> Result<()> {
         give_way_at(self.entries.len());
         self.add_entry(name)?;
         match self.is_text {
-            true => self.postings.write(postings, self.out),
+            true => self.postings.write(postings, positions, self.out),
             false => self.postings.write_documents(postings, self.out),
         }
     }

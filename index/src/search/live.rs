@@ -6,6 +6,7 @@ use std::{
 };
 
 use esker_model::IndexId;
+use smallvec::SmallVec;
 use fixedbitset::FixedBitSet;
 
 use crate::{
@@ -15,19 +16,22 @@ use crate::{
     simd,
 };
 
+const MAX_CACHED_TOTALS: usize = 16;
+
 #[derive(Default)]
 pub struct Live {
     bits: FixedBitSet,
     count: usize,
-    /// By field, for as long as the bits stay as they are.
-    text_totals: Mutex<Vec<(IndexId, TextTotals)>>,
+    /// By the fields, for as long as the bits stay as they are.
+    text_totals: Mutex<Vec<(Vec<IndexId>, TextTotals)>>,
 }
 
-/// Of the live documents that have a text field.
-#[derive(Clone, Copy, Default)]
-pub(super) struct TextTotals {
-    pub documents: u64,
-    pub terms: u64,
+/// Of the live documents that have any of some text fields.
+#[derive(Clone, Default)]
+pub(crate) struct TextTotals {
+pub documents: u64,
+/// By field.
+pub terms: SmallVec<[u64; 4]>,
 }
 
 impl Clone for Live {
@@ -102,24 +106,25 @@ impl Live {
     }
 
     #[inline]
-    pub(super) fn bits(&self) -> &FixedBitSet {
+    pub(crate) fn bits(&self) -> &FixedBitSet {
         &self.bits
     }
 
-    /// `indexes` must cover every live ordinal.
-    pub(super) fn text_totals(
-        &self,
-        field: IndexId,
-        indexes: &[FieldIndex<'_>],
-        meter: &Meter,
-    ) -> Read<TextTotals> {
-        let cache = || self.text_totals.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(&(_, totals)) = cache().iter().find(|cached| cached.0 == field) {
-            return Ok(totals);
-        }
-        let mut totals = TextTotals::default();
-        for index in indexes {
-            let (lengths, total) = index.lengths()?;
+    /// `indexes` must cover every live ordinal. Each has the place of its field.
+pub(crate) fn text_totals<'i, 'a: 'i>(
+&self,
+fields: &[IndexId],
+indexes: impl Iterator<Item = (usize, &'i FieldIndex<'a>)>,
+meter: &Meter,
+) -> Read<TextTotals> {
+let cache = || self.text_totals.lock().unwrap_or_else(PoisonError::into_inner);
+if let Some((_, totals)) = cache().iter().find(|cached| cached.0 == fields) {
+return Ok(totals.clone());
+}
+let mut totals = TextTotals { documents: 0, terms: SmallVec::from_elem(0, fields.len()) };
+let mut valued = FixedBitSet::with_capacity(self.bits.len());
+for (field, index) in indexes {
+let (lengths, total) = index.lengths()?;
             let (live, presence) = (index.segment.words_of(&self.bits), index.presence()?);
             let count = simd::common_ones(live, presence);
             // Whichever are fewer, the live or the dead, are looked at one by one.
@@ -130,10 +135,13 @@ impl Live {
             let fewer =
                 ones(words.map(|(&present, live)| usize::from_le_bytes(present) & (live ^ flip)));
             let terms: u64 = fewer.map(|it| u64::from(lengths[it as usize].get())).sum();
-            totals.documents += count as u64;
-            totals.terms += if flip == 0 { terms } else { total - terms };
+            index.segment.add_to(&mut valued, presence);
+totals.terms[field] += if flip == 0 { terms } else { total - terms };
         }
-        cache().push((field, totals));
+        totals.documents = valued.intersection_count(&self.bits) as u64;
+let mut cache = cache();
+cache.truncate(MAX_CACHED_TOTALS - 1);
+cache.insert(0, (fields.to_vec(), totals.clone()));
         Ok(totals)
     }
 }

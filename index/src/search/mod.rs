@@ -3,7 +3,6 @@
 //! Every layer comes with the exact set of its versions that the snapshot shows, so no key is in
 //! two layers and nothing here looks a key up.
 
-mod bm25;
 mod facets;
 mod filter;
 mod live;
@@ -13,13 +12,15 @@ mod prospects;
 mod shortlist;
 mod sparse;
 mod top;
+mod values;
 
 use std::{borrow::Cow, ops::Range};
 
 use esker_model::{Column, IndexId, Version};
 use fixedbitset::FixedBitSet;
 
-pub use self::{bm25::TextSearch, live::Live, nearest::Effort, order::Placed, top::Hit};
+pub(crate) use self::top::Top;
+pub use self::{live::Live, nearest::Effort, order::Placed, top::Hit};
 use crate::{Columns, Documents, Meter, Read, Segment, Work, metadata::FieldIndex};
 
 /// A delta, or the current or the past rows of a set.
@@ -40,17 +41,17 @@ pub trait Indexes {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Document {
-    layer: u32,
-    ordinal: u32,
+    pub(crate) layer: u32,
+pub(crate) ordinal: u32,
 }
 
 /// Some of the rows that a snapshot shows.
 #[derive(Clone)]
 pub struct Matches<'a> {
-    layers: &'a [Layer<'a>],
-    /// By layer. Borrowed while it is all of the layer's live rows.
-    bits: Vec<Cow<'a, FixedBitSet>>,
-    meter: &'a Meter,
+    pub(crate) layers: &'a [Layer<'a>],
+ /// By layer. Borrowed while it is all of the layer's live rows.
+    pub(crate) bits: Vec<Cow<'a, FixedBitSet>>,
+pub(crate) meter: &'a Meter,
 }
 
 impl<'a> Matches<'a> {
@@ -66,7 +67,17 @@ impl<'a> Matches<'a> {
         self.bits.iter().map(|bits| bits.count_ones(..) as u64).sum()
     }
 
-    /// By layer, what a snapshot would show if these rows were all that it had.
+    /// In order.
+pub fn documents(&self) -> impl Iterator<Item = Document> {
+(0..).zip(&self.bits).flat_map(|(layer, bits)| bits.ones().map(move |it| Document { layer, ordinal: it as u32 }))
+}
+
+/// For work on these rows that is done elsewhere.
+pub fn spend(&self, work: Work) -> Read<()> {
+self.meter.spend(work)
+}
+
+/// By layer, what a snapshot would show if these rows were all that it had.
     pub fn into_live(self) -> Vec<Live> {
         self.bits.into_iter().map(|bits| Live::new(bits.into_owned())).collect()
     }
@@ -80,20 +91,20 @@ impl<'a> Matches<'a> {
     }
 
     pub fn version(&self, document: Document, columns: Columns) -> Read<Version<'a>> {
-        self.documents(document).version_at(document.ordinal, columns, self.meter.access)
+        self.rows_of(document).version_at(document.ordinal, columns, self.meter.access)
     }
 
-    fn key(&self, document: Document) -> Read<Cow<'a, [u8]>> {
+    pub fn key(&self, document: Document) -> Read<Cow<'a, [u8]>> {
         self.meter.spend(Work::CacheMisses(1))?;
-        Ok(self.documents(document).key_at(document.ordinal, self.meter.access)?.joined())
+        Ok(self.rows_of(document).key_at(document.ordinal, self.meter.access)?.joined())
     }
 
-    fn documents(&self, document: Document) -> &'a dyn Documents {
+    fn rows_of(&self, document: Document) -> &'a dyn Documents {
         self.layers[document.layer as usize].documents
     }
 
     /// Keeps in each layer the rows that `mark` sets in bits that start out clear.
-    fn retain_marked(
+    pub(crate) fn retain_marked(
         &mut self,
         mut mark: impl FnMut(usize, &mut FixedBitSet) -> Read<()>,
     ) -> Read<()> {
@@ -101,7 +112,7 @@ impl<'a> Matches<'a> {
             self.meter.spend(Work::BitmapSteps(bits.as_slice().len()))?;
             let mut marked = FixedBitSet::with_capacity(bits.len());
             mark(layer, &mut marked)?;
-            marked.intersect_with(bits);
+marked.intersect_with(bits);
             *bits = Cow::Owned(marked);
         }
         Ok(())
@@ -128,7 +139,7 @@ impl<'a> Layer<'a> {
         Ok(segments)
     }
 
-    fn field(
+    pub(crate) fn field(
         &self,
         index: IndexId,
         bits: &FixedBitSet,

@@ -142,13 +142,13 @@ impl<'a> Matches<'a> {
         let mut ahead = VecDeque::with_capacity(VECTORS_AHEAD);
         loop {
             for (ceiling, document) in ceilings.by_ref().take(VECTORS_AHEAD - ahead.len()) {
-                self.documents(document).prefetch_vector(document.ordinal, probe.vector_bytes());
+                self.rows_of(document).prefetch_vector(document.ordinal, probe.vector_bytes());
                 ahead.push_back((ceiling, document));
             }
             let floor = probe.affinity(top.floor());
             let Some((_, document)) = ahead.pop_front_if(|it| it.0 >= floor) else { return Ok(()) };
             self.meter.spend(Work::VectorBytes(probe.vector_bytes()))?;
-            let stored = self.documents(document).vector_at(document.ordinal, self.meter.access)?;
+            let stored = self.rows_of(document).vector_at(document.ordinal, self.meter.access)?;
             let floats = stored.and_then(|stored| bundle::find(stored, name));
             top.offer(probe.score(&floats.unwrap_or_default()), document);
         }

@@ -1,19 +1,39 @@
 //! The rows whose sparse vectors have the greatest dot product with a query. It is exact, and a
 //! row that shares no index with the query is no hit.
 
-use esker_model::{IndexId, bundle};
+use esker_model::{IndexId, SparseVector, bundle};
 
 use super::{
     Document, Matches,
     top::{Hit, Top},
 };
-use crate::{Read, Work, segment::has_bit};
+use crate::{Read, Work, segment::has_bit, simd};
 
 /// The documents whose scores are added up together. Their sums stay in the cache.
 const WINDOW: u32 = 1 << 14;
 
 impl<'a> Matches<'a> {
-    /// `query` is as a bundle has it.
+    /// Multiplies each value of a query by the inverse document frequency of its index, as BM25 has it.
+pub fn weigh_sparse(&self, id: IndexId, query: &mut SparseVector) -> Read<()> {
+let (mut documents, mut holders) = (0, vec![0; query.indices.len()]);
+for layer in self.layers {
+for index in layer.field(id, layer.live.bits(), self.meter)? {
+let live = index.segment.words_of(layer.live.bits());
+documents += simd::common_ones(live, index.presence()?);
+for (term, holders) in query.indices.iter().zip(&mut holders) {
+let (count, steps) = index.postings(&term.to_be_bytes())?.map_or((0, 0), |it| it.count_among(live));
+self.meter.spend(Work::DictionarySeeks(1)).and(self.meter.spend(Work::BitmapSteps(steps)))?;
+*holders += count;
+}
+}
+}
+for (value, holders) in query.values.iter_mut().zip(holders) {
+*value *= (((documents - holders) as f64 + 0.5) / (holders as f64 + 0.5)).ln_1p() as f32;
+}
+Ok(())
+}
+
+/// `query` is as a bundle has it.
     pub fn nearest_sparse(&self, id: IndexId, query: &[u8], depth: usize) -> Read<Vec<Hit<'a>>> {
         let (mut top, mut sums) = (Top::new(depth), Vec::<Option<f64>>::new());
         for (layer, bits) in (0..).zip(&self.bits) {

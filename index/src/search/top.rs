@@ -50,7 +50,7 @@ impl Floor {
     }
 }
 
-pub(super) struct Top {
+pub(crate) struct Top {
     depth: usize,
     floor: Floor,
     /// All that reached the floor of their time.

@@ -11,7 +11,6 @@ use crate::{
 };
 
 const N: usize = 0;
-const TEXT: usize = 1;
 
 /// Keys with their scores, best first.
 pub type Ranking = Vec<(Vec<u8>, f32)>;
@@ -92,9 +91,14 @@ impl Search<'_> {
     }
 
     pub fn by_text(self, words: &[usize], all_terms: bool, depth: usize) -> Result<Ranking> {
-        let field = &self.shelf.schema.fields[TEXT];
+        let query = esker_model::TextQuery { text: text(words), all_terms, ..Default::default() };
         self.run(|matches| {
-            let search = TextSearch::new(&matches, field, &text(words), all_terms)?;
+            let arena = esker_index::Arena::default();
+            let search = TextSearch::new(
+                &matches,
+                esker_index::ParsedQuery::new(&self.reader(), &query)?,
+                &arena,
+            )?;
             search.best(&matches, depth).map(ranking)
         })
     }

@@ -3,8 +3,10 @@
 //! The logic is SQL's. A comparison with NULL is neither true nor false, and so is its negation.
 //! Parsing pushes every NOT down to the comparisons, which leaves only two truth values to evaluate.
 
+mod comparisons;
 mod condition;
 mod parser;
+mod pattern;
 mod row;
 mod tokens;
 
@@ -12,7 +14,11 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-pub use self::condition::{Condition, ValueRange};
+pub use self::{
+    comparisons::KEY_NAME,
+    condition::{Condition, Element, Test, ValueRange},
+    row::is_within,
+};
 use crate::{
     Result, limits,
     schema::{VECTOR_NAME, invalid},
@@ -128,7 +134,7 @@ mod tests {
             ("n = 01", "position 5: 01 is not a number"),
             ("body = 'x'", "position 1: field \"body\" is text"),
             ("n STARTS WITH 1", "position 1: field \"n\" is not a keyword"),
-            ("s LIKE 'a_b%'", "position 8: LIKE takes only a prefix"),
+            ("s LIKE 'a!' ESCAPE '!'", "position 8: the pattern ends with its escape"),
             ("vector IS NULL", "position 1: the collection declares no vector"),
         ] {
             let error = compile(text).unwrap_err();

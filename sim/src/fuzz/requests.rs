@@ -105,7 +105,8 @@ fn run_filter(input: &[u8]) -> bool {
             let mut by_row = 0;
             snapshot.scan(&Scan::default(), access, |row, _| {
                 let body = row.body.expect("it is shown");
-                by_row += u64::from(condition.holds_for(&reader, &body, row.vector.as_deref()));
+                by_row +=
+                    u64::from(condition.holds_for(&reader, &row.key, &body, row.vector.as_deref()));
                 Ok(())
             })?;
             Ok((by_row, snapshot.count(&KeyRange::all(), Some(&filter), access)?))

@@ -55,17 +55,17 @@ pub fn visit_as<T>(
 /// One for each way in which pages are ordered.
 pub fn scans() -> [Scan; 7] {
     let page = || Scan { limit: 2, ..Scan::default() };
-    let text = || Some(TextQuery { text: "red fox".into(), ..TextQuery::default() });
+    let text = || vec![TextQuery { text: "red fox".into(), ..TextQuery::default() }];
     let near =
-        |exact| Some(VectorQuery { vector: vec![1.0, 2.0], exact, ..VectorQuery::default() });
+        |exact| vec![VectorQuery { vector: vec![1.0, 2.0], exact, ..VectorQuery::default() }];
     [
         page(),
         Scan { reverse: true, filter: Some("n > 0 OR tag IS NULL".into()), ..page() },
-        Scan { sort: Some(Sort { field: "tag".into(), descending: true }), ..page() },
-        Scan { text: text(), facets: vec!["tag".into()], ..page() },
-        Scan { vector: near(true), ..page() },
-        Scan { vector: near(false), ..page() },
-        Scan { text: text(), vector: near(false), ..page() },
+        Scan { sort: vec![Sort { field: "tag".into(), descending: true }], ..page() },
+        Scan { texts: text(), facets: vec!["tag".into()], ..page() },
+        Scan { vectors: near(true), ..page() },
+        Scan { vectors: near(false), ..page() },
+        Scan { texts: text(), vectors: near(false), ..page() },
     ]
 }
 

@@ -24,37 +24,60 @@ fn terms(field: &Field, text: &str) -> Vec<String> {
         let known = STEMS.iter().find(|(form, _)| field.stemming.is_some() && *form == word);
         known.map_or(word, |(_, stem)| stem).to_owned()
     };
-    spaced.to_lowercase().split_whitespace().map(stem).collect()
+    spaced.to_lowercase().replace('é', "e").split_whitespace().map(stem).collect()
 }
 
-/// `visible` is all that the snapshot shows.
-pub fn bm25(visible: &[Row], field: &Field, query: &str, all_terms: bool) -> Scores {
-    let terms_in = |value: &Scalar| match value {
-        Scalar::String(text) => terms(field, text),
-        other => unreachable!("{other:?} is not text"),
+/// `visible` is all that the snapshot shows. The fields count as one text.
+pub fn bm25(visible: &[Row], fields: &[&Field], query: &str, all_terms: bool) -> Scores {
+    let terms_in = |row: &Row, field: &Field| {
+        let of = |value: &Scalar| match value {
+            Scalar::String(text) => terms(field, text),
+            other => unreachable!("{other:?} is not text"),
+        };
+        Vec::from_iter(row.values(field).iter().flat_map(of))
     };
-    let documents: Vec<(&Blob, Vec<String>)> = (visible.iter())
-        .map(|row| (&row.key, row.values(field)))
-        .filter(|(_, values)| !values.is_empty())
-        .map(|(key, values)| (key, values.iter().flat_map(terms_in).collect()))
+    let documents: Vec<(&Blob, Vec<Vec<String>>)> = (visible.iter())
+        .filter(|row| fields.iter().any(|field| !row.values(field).is_empty()))
+        .map(|row| (&row.key, fields.iter().map(|field| terms_in(row, field)).collect()))
         .collect();
+    // Each character of Japanese counts as a word.
+    let length = |by_field: &[Vec<String>]| {
+        by_field.iter().flatten().map(|it| if it == "東京" { 2.0 } else { 1.0 }).sum::<f64>()
+    };
     let n = documents.len() as f64;
-    let avglen = documents.iter().map(|(_, terms)| terms.len() as f64).sum::<f64>() / n;
+    let avglen = documents.iter().map(|it| length(&it.1)).sum::<f64>() / n;
 
-    let wanted = BTreeSet::from_iter(terms(field, query));
-    let mut shares = BTreeMap::<_, Vec<f64>>::new();
-    for term in &wanted {
-        let holders: Vec<_> = documents.iter().filter(|(_, terms)| terms.contains(term)).collect();
-        let df = holders.len() as f64;
-        for (key, terms) in holders {
-            let (tf, len) = (terms.iter().filter(|it| *it == term).count() as f64, terms.len());
-            let idf = (1.0 + (n - df + 0.5) / (df + 0.5)).ln();
-            let share = idf * tf * (K1 + 1.0) / (tf + K1 * (1.0 - B + B * len as f64 / avglen));
-            shares.entry(Blob::clone(key)).or_default().push(share);
+    // Each word of the query, as each field has it.
+    let readings = Vec::from_iter(fields.iter().map(|field| terms(field, query)));
+    let wanted = BTreeSet::from_iter(
+        (0..readings[0].len()).map(|at| Vec::from_iter(readings.iter().map(|it| &it[at]))),
+    );
+    let is_stop_word =
+        |word: &[&String]| word[0] == "the" && fields.iter().any(|it| it.stemming.is_some());
+    let has_others = wanted.iter().any(|word| !is_stop_word(word));
+    let (mut scores, mut lacking) = (Scores::new(), BTreeSet::new());
+    for word in &wanted {
+        let frequency = |by_field: &[Vec<String>]| {
+            by_field
+                .iter()
+                .zip(word)
+                .map(|(terms, term)| terms.iter().filter(|it| it == term).count())
+                .sum::<usize>() as f64
+        };
+        let df = documents.iter().filter(|it| frequency(&it.1) > 0.0).count() as f64;
+        let idf = (1.0 + (n - df + 0.5) / (df + 0.5)).ln();
+        for (key, by_field) in &documents {
+            let (tf, len) = (frequency(by_field), length(by_field));
+            if tf > 0.0 {
+                *scores.entry(Blob::clone(key)).or_default() +=
+                    idf * tf * (K1 + 1.0) / (tf + K1 * (1.0 - B + B * len / avglen));
+            } else if all_terms && !(has_others && is_stop_word(word)) {
+                lacking.insert(*key);
+            }
         }
     }
-    shares.retain(|_, shares| !all_terms || shares.len() == wanted.len());
-    shares.into_iter().map(|(key, shares)| (key, shares.iter().sum())).collect()
+    scores.retain(|key, _| !lacking.contains(key));
+    scores
 }
 
 pub fn closeness(visible: &[Row], metric: Metric, query: &[f32]) -> Scores {

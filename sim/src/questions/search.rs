@@ -46,24 +46,27 @@ impl Search {
         let schema = documents.schema.clone();
         let (texts, others): (Vec<_>, Vec<_>) =
             schema.fields.iter().partition(|field| field.kind == FieldKind::Text);
-        scan.text = rng.choice(&texts).filter(|_| rng.bool()).map(|field| TextQuery {
+        let named = Vec::from_iter(texts.iter().filter(|_| rng.bool()).map(|it| it.name.clone()));
+        scan.texts.extend((!texts.is_empty() && rng.bool()).then(|| TextQuery {
             text: fields::text(rng, 4),
-            field: (texts.len() > 1 || rng.bool()).then(|| field.name.clone()),
+            fields: named,
             all_terms: rng.u8(..3) == 0,
-        });
-        scan.vector = schema.vector.filter(|_| rng.bool()).map(|space| VectorQuery {
-            sparse: None,
-            using: None,
+            ..TextQuery::default()
+        }));
+        scan.vectors.extend(schema.vector.filter(|_| rng.bool()).map(|space| VectorQuery {
             vector: fields::vector(rng, space),
             exact: rng.u8(..3) == 0,
             effort: pick(rng, &[None, None, Some(1), Some(100)]),
-        });
-        scan.sort = (rng.choice(&others).filter(|_| rng.u8(..3) == 0))
-            .map(|field| Sort { field: field.name.clone(), descending: rng.bool() });
+            ..VectorQuery::default()
+        }));
+        scan.sort.extend(
+            (rng.choice(&others).filter(|_| rng.u8(..3) == 0))
+                .map(|field| Sort { field: field.name.clone(), descending: rng.bool() }),
+        );
         scan.facets =
             others.iter().filter(|_| rng.u8(..10) == 0).map(|it| it.name.clone()).collect();
         scan.facet_limit = pick(rng, &[2, 100]);
-        scan.reverse = scan.sort.is_none() && !scan.is_ranked() && rng.bool();
+        scan.reverse = scan.sort.is_empty() && !scan.is_ranked() && rng.bool();
         let filter = (!scan.needs_indexes() || rng.bool()).then(|| documents.filter(rng));
         scan.filter = filter.as_ref().map(|it| it.filter.clone());
         Self { schema, scan, filter, given: Vec::new(), earlier: None }
@@ -74,29 +77,44 @@ impl Search {
     }
 
     fn is_exact(&self) -> bool {
-        self.scan.vector.as_ref().is_none_or(|query| query.exact)
+        self.scan.vectors.first().is_none_or(|query| query.exact)
     }
 
     /// The two rankings that a hybrid search fuses.
     fn sides(&self) -> Vec<Self> {
-        if self.scan.text.is_none() || self.scan.vector.is_none() {
+        if self.scan.texts.is_empty() || self.scan.vectors.is_empty() {
             return Vec::new();
         }
         let limit = (self.given.len() + self.scan.limit + 1).max(MIN_FUSION_DEPTH);
-        let both =
-            Scan { limit, sort: None, facets: Vec::new(), continuation: None, ..self.scan.clone() };
+        let both = Scan {
+            limit,
+            sort: Vec::new(),
+            facets: Vec::new(),
+            continuation: None,
+            ..self.scan.clone()
+        };
         let side = |scan| Self { scan, given: Vec::new(), earlier: None, ..self.clone() };
-        vec![side(Scan { vector: None, ..both.clone() }), side(Scan { text: None, ..both })]
+        vec![
+            side(Scan { vectors: Vec::new(), ..both.clone() }),
+            side(Scan { texts: Vec::new(), ..both }),
+        ]
     }
 
     /// One for each way in which it ranks.
     fn scores(&self, visible: &[Row]) -> Vec<Scores> {
-        let by_text = self.scan.text.as_ref().map(|TextQuery { text, field, all_terms }| {
-            let only = || self.schema.fields.iter().find(|field| field.kind == FieldKind::Text);
-            let field = field.as_ref().map(|name| self.field(name)).or_else(only);
-            model::bm25(visible, field.expect("it has a text field"), text, *all_terms)
-        });
-        let by_vector = (self.scan.vector.as_ref().zip(self.schema.vector))
+        let by_text =
+            self.scan.texts.first().map(|TextQuery { text, fields, all_terms, .. }| {
+                let is_searched = |it: &&Field| {
+                    it.kind == FieldKind::Text && (fields.is_empty() || fields.contains(&it.name))
+                };
+                model::bm25(
+                    visible,
+                    &Vec::from_iter(self.schema.fields.iter().filter(is_searched)),
+                    text,
+                    *all_terms,
+                )
+            });
+        let by_vector = (self.scan.vectors.first().zip(self.schema.vector))
             .map(|(query, space)| model::closeness(visible, space.metric, &query.vector));
         by_text.into_iter().chain(by_vector).collect()
     }
@@ -114,7 +132,7 @@ impl Search {
     }
 
     fn sort(&self, rows: &mut Vec<&Row>) {
-        match &self.scan.sort {
+        match self.scan.sort.first() {
             Some(sort) => model::sort_by_field(rows, self.field(&sort.field), sort.descending),
             None if self.scan.reverse => rows.reverse(),
             None => {}
@@ -124,13 +142,14 @@ impl Search {
 
 impl Question for Search {
     fn kind(&self) -> &'static str {
-        match &self.scan {
+        let Scan { texts, vectors, sort, .. } = &self.scan;
+        match (&texts[..], &vectors[..]) {
             _ if self.earlier.is_some() => "search run again",
-            Scan { text: Some(_), vector: Some(_), .. } => "hybrid search",
-            Scan { vector: Some(_), .. } if self.is_exact() => "exact vector search",
-            Scan { vector: Some(_), .. } => "approximate vector search",
-            Scan { sort: Some(_), .. } => "sorted scan",
-            Scan { text: Some(_), .. } => "text search",
+            ([_], [_]) => "hybrid search",
+            (_, [_]) if self.is_exact() => "exact vector search",
+            (_, [_]) => "approximate vector search",
+            _ if !sort.is_empty() => "sorted scan",
+            ([_], _) => "text search",
             _ => "filtered scan",
         }
     }
@@ -189,12 +208,13 @@ impl Question for Search {
         }
 
         // A sort orders all the matches, but only one page of the nearest.
-        if self.scan.vector.is_some() || self.scan.text.is_some() && self.scan.sort.is_none() {
+        if !self.scan.vectors.is_empty() || !self.scan.texts.is_empty() && self.scan.sort.is_empty()
+        {
             let is_stable = self.is_exact() && answer.sides.is_empty();
             if !may_differ {
                 ranking.check_choice(answer, self.is_exact() || !answer.sides.is_empty(), tally);
             }
-            match self.scan.sort {
+            match self.scan.sort.first() {
                 None => ranking.check_order(answer, is_stable),
                 Some(_) => self.sort(&mut page),
             }

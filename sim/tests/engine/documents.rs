@@ -46,12 +46,12 @@ pub struct Page {
 }
 
 pub fn by_text(text: &str) -> Scan {
-    Scan { text: Some(TextQuery { text: text.into(), ..TextQuery::default() }), ..Scan::default() }
+    Scan { texts: vec![TextQuery { text: text.into(), ..TextQuery::default() }], ..Scan::default() }
 }
 
 pub fn near(vector: [f32; 2], exact: bool) -> Scan {
     Scan {
-        vector: Some(VectorQuery { vector: vector.into(), exact, ..VectorQuery::default() }),
+        vectors: vec![VectorQuery { vector: vector.into(), exact, ..VectorQuery::default() }],
         ..Scan::default()
     }
 }
@@ -120,11 +120,11 @@ impl Client<'_> {
             Scan::default(),
             filtered("n = 1"),
             filtered("NOT tenant = 'other' AND vector IS NOT NULL"),
-            Scan { sort, ..Scan::default() },
+            Scan { sort: Vec::from_iter(sort), ..Scan::default() },
             by_text("word"),
             near([1.0, 1.0], true),
             near([1.0, 1.0], false),
-            Scan { text: by_text("word").text, ..near([1.0, 1.0], false) },
+            Scan { texts: by_text("word").texts, ..near([1.0, 1.0], false) },
         ] {
             let scan = Scan { limit: 10_000, ..scan };
             assert_eq!(self.search_in(snapshot, &scan).unwrap().keys, keys, "{scan:?}");

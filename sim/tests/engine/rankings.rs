@@ -95,7 +95,7 @@ fn pages_stay_at_the_first_snapshot_through_writes_and_merges() {
         notes.put_notes(&Vec::from_iter((0..25).map(|it| note(it, f32::from(it) / 25.0))));
         notes.move_to(place);
 
-        let hybrid = Scan { text: by_text("word").text, ..near([1.0, 0.0], false) };
+        let hybrid = Scan { texts: by_text("word").texts, ..near([1.0, 0.0], false) };
         let scans = [near([1.0, 0.0], false), near([1.0, 0.0], true), by_text("word"), hybrid];
         let mut scans = scans.map(|scan| Scan { limit: 10, ..scan });
         for (round, expected) in (1..).zip(keys.chunks(10)) {

@@ -150,7 +150,11 @@ fn replay_frames(daemon: &Daemon, step: Step, aliases: &mut Aliases) {
         let wire = wires.entry(connection).or_insert_with(|| Wire::connect(daemon));
         wire.send(&aliases.translate(request.0));
         let answer = read_frame(&wire.0).unwrap();
-        let (now, then) = (decode(&answer), decode(&reply.0));
+        let (mut now, then) = (decode(&answer), decode(&reply.0));
+        // A client of that release skips this field.
+        if let Reply::Rows { extras, .. } = &mut now {
+            extras.details = None;
+        }
         let agrees = match (&now, &then) {
             (Reply::Hello { version, .. }, Reply::Hello { version: was, .. }) => version == was,
             (Reply::Error(now), Reply::Error(then)) => now.code() == then.code(),
