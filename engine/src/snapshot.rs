@@ -95,14 +95,25 @@ impl Snapshot {
         let position = token.map(|token| token?.0.position_in(query, self.at)).transpose()?;
         let page = PageWriter::new(&self.state, scan.limit, access, &mut visit);
         let end = if scan.needs_indexes() {
-let (reader, snapshot, columns) = (&*self.state.reader, self.at, self.columns);
-let search = |matches: Matches<'_>| Search { scan, reader, matches, snapshot, position, page, columns }.run();
-let readable = if scan.range_statistics { &scan.range } else { &KeyRange::all() };
-search::with_matches(&self.state, self.at, (readable, None, scan.range_statistics), access, search)?
-} else {
-PageEnd { continuation: self.scan_keys(scan, position, page, access)?, ..PageEnd::default() }
-};
-let token = |position: Vec<u8>| {
+            let (reader, snapshot, columns) = (&*self.state.reader, self.at, self.columns);
+            let search = |matches: Matches<'_>| {
+                Search { scan, reader, matches, snapshot, position, page, columns }.run()
+            };
+            let readable = if scan.range_statistics { &scan.range } else { &KeyRange::all() };
+            search::with_matches(
+                &self.state,
+                self.at,
+                (readable, None, scan.range_statistics),
+                access,
+                search,
+            )?
+        } else {
+            PageEnd {
+                continuation: self.scan_keys(scan, position, page, access)?,
+                ..PageEnd::default()
+            }
+        };
+        let token = |position: Vec<u8>| {
             Token { snapshot: self.at, query, position: &position }.encode(origin)
         };
         Ok(PageEnd { continuation: end.continuation.map(token), ..end })

@@ -143,10 +143,10 @@ impl<'a> Segment<'a> {
     }
 
     pub(crate) fn words_of_mut<'b>(&self, bits: &'b mut FixedBitSet) -> &'b mut [usize] {
-bits.as_mut_slice().get_mut((self.origin() / WORD_BITS) as usize..).unwrap_or_default()
-}
+        bits.as_mut_slice().get_mut((self.origin() / WORD_BITS) as usize..).unwrap_or_default()
+    }
 
-/// Adds a bitmap of this segment to a layer's bits, which may gain some past their length.
+    /// Adds a bitmap of this segment to a layer's bits, which may gain some past their length.
     pub(crate) fn add_to(&self, bits: &mut FixedBitSet, words: &[Word]) {
         let targets = bits.as_mut_slice().iter_mut().skip((self.origin() / WORD_BITS) as usize);
         targets.zip(words).for_each(|(target, word)| *target |= usize::from_le_bytes(*word));

@@ -95,9 +95,9 @@ pub struct CollectionOptions {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub dynamic: Option<bool>,
     /// Rules for queries, such as `tv, television` and `ny => new york`. They replace all earlier ones.
-#[serde(skip_serializing_if = "Option::is_none")]
-pub synonyms: Option<Vec<String>>,
-/// This and the next three are only for `alter`. There, `vector` names the unnamed vector.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub synonyms: Option<Vec<String>>,
+    /// This and the next three are only for `alter`. There, `vector` names the unnamed vector.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub add_fields: Vec<Field>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -252,11 +252,11 @@ impl CollectionOptions {
     }
 
     pub fn synonyms(mut self, rules: impl IntoIterator<Item = impl Into<String>>) -> Self {
-self.synonyms = Some(rules.into_iter().map(Into::into).collect());
-self
-}
+        self.synonyms = Some(rules.into_iter().map(Into::into).collect());
+        self
+    }
 
-pub fn add_field(mut self, field: Field) -> Self {
+    pub fn add_field(mut self, field: Field) -> Self {
         self.add_fields.push(field);
         self
     }
@@ -284,7 +284,8 @@ impl From<&CollectionOptions> for Schema {
             fields,
             vector: options.vector,
             vectors,
-            dynamic: options.dynamic == Some(true), synonyms: options.synonyms.clone().unwrap_or_default(),
+            dynamic: options.dynamic == Some(true),
+            synonyms: options.synonyms.clone().unwrap_or_default(),
             ..Self::default()
         }
     }
@@ -410,8 +411,8 @@ pub struct CollectionStatus {
     #[serde(default)]
     pub dynamic: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-pub synonyms: Vec<String>,
-/// Until a change of the schema is done. The members above are as they were before it.
+    pub synonyms: Vec<String>,
+    /// Until a change of the schema is done. The members above are as they were before it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schema_change: Option<SchemaProgress>,
     /// Why the last change of the schema was given up.
@@ -458,7 +459,14 @@ pub synonyms: Vec<String>,
 impl From<&CollectionStatus> for Schema {
     fn from(status: &CollectionStatus) -> Self {
         let (fields, vectors) = (status.fields.clone(), status.vectors.clone());
-        Self { fields, vector: status.vector, vectors, dynamic: status.dynamic, synonyms: status.synonyms.clone(), ..Self::default() }
+        Self {
+            fields,
+            vector: status.vector,
+            vectors,
+            dynamic: status.dynamic,
+            synonyms: status.synonyms.clone(),
+            ..Self::default()
+        }
     }
 }
 

@@ -8,7 +8,10 @@ use crate::{
 impl CollectionOptions {
     /// For `alter`.
     pub fn changes_schema(&self) -> bool {
-        self.adds_or_drops() || !self.fields.is_empty() || self.dynamic.is_some() || self.synonyms.is_some()
+        self.adds_or_drops()
+            || !self.fields.is_empty()
+            || self.dynamic.is_some()
+            || self.synonyms.is_some()
     }
 
     /// For `alter`: whether the collection has come to what these options ask of its schema.
@@ -30,7 +33,7 @@ impl CollectionOptions {
             && self.drop_fields.iter().all(lacks_field)
             && self.drop_vectors.iter().all(lacks_vector)
             && self.synonyms.as_ref().is_none_or(|rules| *rules == schema.synonyms)
-&& self.dynamic.is_none_or(|dynamic| dynamic == schema.dynamic);
+            && self.dynamic.is_none_or(|dynamic| dynamic == schema.dynamic);
         match (&status.schema_change, is_met) {
             (None, false) => Err(invalid(
                 status
@@ -49,7 +52,7 @@ impl Schema {
     pub fn altered(&self, options: &CollectionOptions) -> Result<Self> {
         let mut next = Self { dynamic: options.dynamic.unwrap_or(self.dynamic), ..self.clone() };
         options.synonyms.iter().for_each(|rules| next.synonyms.clone_from(rules));
-for name in &options.drop_fields {
+        for name in &options.drop_fields {
             let place = next.find(name)?;
             next.fields.remove(place);
         }

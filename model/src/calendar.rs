@@ -67,31 +67,36 @@ crate::spelling::named! {
 }
 
 impl Period {
-/// The start of the one that holds `time`. An infinity is its own.
-pub fn start(self, time: Time) -> Time {
-const MINUTE: i128 = 60_000_000_000;
-const DAY: i128 = 24 * 60 * MINUTE;
-/// The calendar repeats after 400 years.
-const CYCLE: i128 = 146_097 * DAY;
-let floor = |length: i128, offset: i128| time.0 - (time.0 + offset).rem_euclid(length);
-let months = |count: i8| {
-let cycle = floor(CYCLE, 0);
-let date = Offset::UTC.to_datetime(Timestamp::from_nanosecond(time.0 - cycle).expect("it is within 400 years")).date();
-let first = jiff::civil::date(date.year(), date.month() - (date.month() - 1) % count, 1);
-cycle + Offset::UTC.to_timestamp(first.into()).expect("so is this").as_nanosecond()
-};
-Time(match self {
-_ if time == Time::INFINITY || time == Time::NEG_INFINITY => time.0,
-Self::Minute => floor(MINUTE, 0),
-Self::Hour => floor(60 * MINUTE, 0),
-Self::Day => floor(DAY, 0),
-// 1970 began on a Thursday.
-Self::Week => floor(7 * DAY, 3 * DAY),
-Self::Month => months(1),
-Self::Quarter => months(3),
-Self::Year => months(12),
-})
-}
+    /// The start of the one that holds `time`. An infinity is its own.
+    pub fn start(self, time: Time) -> Time {
+        const MINUTE: i128 = 60_000_000_000;
+        const DAY: i128 = 24 * 60 * MINUTE;
+        /// The calendar repeats after 400 years.
+        const CYCLE: i128 = 146_097 * DAY;
+        let floor = |length: i128, offset: i128| time.0 - (time.0 + offset).rem_euclid(length);
+        let months = |count: i8| {
+            let cycle = floor(CYCLE, 0);
+            let date = Offset::UTC
+                .to_datetime(
+                    Timestamp::from_nanosecond(time.0 - cycle).expect("it is within 400 years"),
+                )
+                .date();
+            let first =
+                jiff::civil::date(date.year(), date.month() - (date.month() - 1) % count, 1);
+            cycle + Offset::UTC.to_timestamp(first.into()).expect("so is this").as_nanosecond()
+        };
+        Time(match self {
+            _ if time == Time::INFINITY || time == Time::NEG_INFINITY => time.0,
+            Self::Minute => floor(MINUTE, 0),
+            Self::Hour => floor(60 * MINUTE, 0),
+            Self::Day => floor(DAY, 0),
+            // 1970 began on a Thursday.
+            Self::Week => floor(7 * DAY, 3 * DAY),
+            Self::Month => months(1),
+            Self::Quarter => months(3),
+            Self::Year => months(12),
+        })
+    }
 }
 
 fn within_jiff(text: &str) -> Option<i128> {

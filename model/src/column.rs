@@ -38,7 +38,7 @@ impl Field {
     #[doc(hidden)]
     pub fn index(&self) -> IndexId {
         let version = if self.kind == FieldKind::Text { ANALYSIS_VERSION } else { 0 };
-IndexId::Field(xxh3_64_with_seed(self.to_string().as_bytes(), version))
+        IndexId::Field(xxh3_64_with_seed(self.to_string().as_bytes(), version))
     }
 }
 
@@ -108,24 +108,28 @@ impl Column {
     }
 
     /// The string that has this form, or its start.
-pub(crate) fn string<'a>(&self, form: &'a [u8]) -> Option<&'a str> {
-let rest = &form[self.prefix.len()..];
-str::from_utf8(if self.kind.is_some() { rest } else { rest.strip_prefix(&[STRING])? }).ok()
-}
+    pub(crate) fn string<'a>(&self, form: &'a [u8]) -> Option<&'a str> {
+        let rest = &form[self.prefix.len()..];
+        str::from_utf8(if self.kind.is_some() { rest } else { rest.strip_prefix(&[STRING])? }).ok()
+    }
 
-/// A time counts nanoseconds since 1970.
-pub fn number(&self, form: &[u8]) -> Option<f64> {
-match self.kind {
-Some(FieldKind::Time) => Some(crate::Time::decode(form).0 as f64),
-_ => self.decode(form)?.as_f64(),
-}
-}
+    /// A time counts nanoseconds since 1970.
+    pub fn number(&self, form: &[u8]) -> Option<f64> {
+        match self.kind {
+            Some(FieldKind::Time) => Some(crate::Time::decode(form).0 as f64),
+            _ => self.decode(form)?.as_f64(),
+        }
+    }
 
-pub fn form_of(&self, value: &Value) -> Result<Vec<u8>> {
-self.encode(Scalar::of(value).ok_or_else(|| crate::schema::invalid("expected a string, a number, true or false"))?)
-}
+    pub fn form_of(&self, value: &Value) -> Result<Vec<u8>> {
+        self.encode(
+            Scalar::of(value).ok_or_else(|| {
+                crate::schema::invalid("expected a string, a number, true or false")
+            })?,
+        )
+    }
 
-pub fn is_cut(&self, form: &[u8]) -> bool {
+    pub fn is_cut(&self, form: &[u8]) -> bool {
         self.kind.is_none() && form.len() > self.prefix.len() + 1 + limits::MAX_ORDERED_BYTES
     }
 

@@ -6,12 +6,14 @@ use serde_json::Value;
 use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::{analysis::Analyzer, synonyms::Synonyms, 
+use crate::{
     Column, Error, ErrorCode, Field, FieldKind, IndexId, Modality, Precision, Result, Schema,
     Timestamp, VECTOR_NAME, VectorKind, VectorSpace,
+    analysis::Analyzer,
     bundle::{self, Form, Part},
     limits, member,
     schema::invalid,
+    synonyms::Synonyms,
     value::Scalar,
     walk::{Paths, Visit, check_depth},
 };
@@ -27,8 +29,8 @@ pub struct FieldReader {
     paths: Paths,
     /// For each of `fields` alone.
     single_paths: OnceLock<Vec<Paths>>,
-/// For each field of the schema.
-synonyms: Vec<OnceLock<Synonyms>>,
+    /// For each field of the schema.
+    synonyms: Vec<OnceLock<Synonyms>>,
 }
 
 #[derive(Clone, Debug)]
@@ -97,7 +99,7 @@ impl FieldReader {
         let (vectors, paths) =
             (schema.all_vectors().map(index).collect(), Paths::new(declared(&fields)));
         let synonyms = schema.fields.iter().map(|_| OnceLock::new()).collect();
-Self { schema, fields, vectors, paths, single_paths: OnceLock::new(), synonyms }
+        Self { schema, fields, vectors, paths, single_paths: OnceLock::new(), synonyms }
     }
 
     #[inline]
@@ -191,33 +193,33 @@ Self { schema, fields, vectors, paths, single_paths: OnceLock::new(), synonyms }
     }
 
     pub fn text_field(&self, name: &str) -> Result<&Field> {
-let fits = |it: &&Field| it.kind == FieldKind::Text && it.name == name;
-match self.schema.fields.iter().find(fits) {
-Some(field) => Ok(field),
-None if self.coming().flatten().any(|it| fits(&it)) => Err(not_ready(name)),
-None => self.schema.find(name).and(Err(invalid(format!("field {name:?} is not text")))),
-}
-}
+        let fits = |it: &&Field| it.kind == FieldKind::Text && it.name == name;
+        match self.schema.fields.iter().find(fits) {
+            Some(field) => Ok(field),
+            None if self.coming().flatten().any(|it| fits(&it)) => Err(not_ready(name)),
+            None => self.schema.find(name).and(Err(invalid(format!("field {name:?} is not text")))),
+        }
+    }
 
-/// Those that a search means if it names none. One that is still being indexed is not yet declared.
-pub fn text_fields(&self) -> Result<Vec<&Field>> {
-let is_text = |it: &&Field| it.kind == FieldKind::Text;
-let fields = Vec::from_iter(self.schema.fields.iter().filter(is_text));
-match self.coming().flatten().find(is_text) {
-_ if !fields.is_empty() => Ok(fields),
-Some(field) => Err(not_ready(&field.name)),
-None => Err(invalid("the collection declares no text field")),
-}
-}
+    /// Those that a search means if it names none. One that is still being indexed is not yet declared.
+    pub fn text_fields(&self) -> Result<Vec<&Field>> {
+        let is_text = |it: &&Field| it.kind == FieldKind::Text;
+        let fields = Vec::from_iter(self.schema.fields.iter().filter(is_text));
+        match self.coming().flatten().find(is_text) {
+            _ if !fields.is_empty() => Ok(fields),
+            Some(field) => Err(not_ready(&field.name)),
+            None => Err(invalid("the collection declares no text field")),
+        }
+    }
 
-/// `field` must be one of the schema's.
-pub fn synonyms(&self, field: &Field) -> Option<&Synonyms> {
-let Schema { fields, synonyms: rules, .. } = &self.schema;
-let place = fields.iter().position(|it| it == field).filter(|_| !rules.is_empty())?;
-Some(self.synonyms[place].get_or_init(|| Synonyms::new(rules, field)))
-}
+    /// `field` must be one of the schema's.
+    pub fn synonyms(&self, field: &Field) -> Option<&Synonyms> {
+        let Schema { fields, synonyms: rules, .. } = &self.schema;
+        let place = fields.iter().position(|it| it == field).filter(|_| !rules.is_empty())?;
+        Some(self.synonyms[place].get_or_init(|| Synonyms::new(rules, field)))
+    }
 
-pub fn vector(&self, name: &str) -> Result<&VectorIndex> {
+    pub fn vector(&self, name: &str) -> Result<&VectorIndex> {
         let found = self.vectors.iter().find(|it| it.name == name);
         found.ok_or_else(|| self.schema.find_vector(name).expect_err("it has an index for each"))
     }
@@ -285,15 +287,17 @@ pub fn vector(&self, name: &str) -> Result<&VectorIndex> {
                 count > limits::MAX_DOCUMENT_TERMS
             };
             let mut has_excess = false;
-match &self.fields[place].field {
-_ if culprit.is_some() => return,
-Some(field) if field.kind == FieldKind::Text => {
-let text = str::from_utf8(value).expect("a text field holds strings");
-Analyzer::new(field).for_each_word(text, |word| has_excess = has_excess || is_excess(word.text.as_bytes()));
-}
-_ => has_excess = is_excess(value),
-}
-culprit = has_excess.then_some(place);
+            match &self.fields[place].field {
+                _ if culprit.is_some() => return,
+                Some(field) if field.kind == FieldKind::Text => {
+                    let text = str::from_utf8(value).expect("a text field holds strings");
+                    Analyzer::new(field).for_each_word(text, |word| {
+                        has_excess = has_excess || is_excess(word.text.as_bytes())
+                    });
+                }
+                _ => has_excess = is_excess(value),
+            }
+            culprit = has_excess.then_some(place);
         });
         culprit
     }

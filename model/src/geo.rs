@@ -18,15 +18,23 @@ pub struct Point {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Area {
-    Circle { centre: Point, metres: f64 },
+    Circle {
+        centre: Point,
+        metres: f64,
+    },
     /// It crosses the 180th meridian if its western edge has the greater longitude.
-    Box { south_west: Point, north_east: Point },
+    Box {
+        south_west: Point,
+        north_east: Point,
+    },
 }
 
 impl Point {
     pub fn new(lat: f64, lon: f64) -> Result<Self> {
         if !(lat.abs() <= 90.0 && lon.abs() <= 180.0) {
-            return Err(invalid(format!("latitude {lat} must be within ±90, and longitude {lon} within ±180")));
+            return Err(invalid(format!(
+                "latitude {lat} must be within ±90, and longitude {lon} within ±180"
+            )));
         }
         Ok(Self { lat, lon })
     }
@@ -37,7 +45,8 @@ impl Point {
     }
 
     pub fn decode(form: &[u8]) -> Self {
-        let [lat, lon] = [&form[..8], &form[8..]].map(|it| FieldKind::Float.decode(it).as_f64().unwrap_or_default());
+        let [lat, lon] = [&form[..8], &form[8..]]
+            .map(|it| FieldKind::Float.decode(it).as_f64().unwrap_or_default());
         Self { lat, lon }
     }
 
@@ -55,9 +64,14 @@ impl Area {
         match *self {
             Self::Circle { centre, metres } => centre.metres_to(point) <= metres,
             Self::Box { south_west, north_east } => {
-                let (from_west, to_east) = (point.lon >= south_west.lon, point.lon <= north_east.lon);
+                let (from_west, to_east) =
+                    (point.lon >= south_west.lon, point.lon <= north_east.lon);
                 (south_west.lat..=north_east.lat).contains(&point.lat)
-                    && if south_west.lon <= north_east.lon { from_west && to_east } else { from_west || to_east }
+                    && if south_west.lon <= north_east.lon {
+                        from_west && to_east
+                    } else {
+                        from_west || to_east
+                    }
             }
         }
     }

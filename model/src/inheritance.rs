@@ -33,8 +33,11 @@ impl CollectionOptions {
                 .map(|(name, &kind)| (name.clone(), kind))
                 .collect(),
             dynamic: self.dynamic.or((old.dynamic && !self.no_fields).then_some(true)),
-            synonyms: self.synonyms.clone().or(Some(old.synonyms.clone()).filter(|it| !it.is_empty())),
-clock: Some(clock),
+            synonyms: self
+                .synonyms
+                .clone()
+                .or(Some(old.synonyms.clone()).filter(|it| !it.is_empty())),
+            clock: Some(clock),
             partitions: self
                 .partitions
                 .or(keeps_source_clock.then_some(old.closed_ts.len() as u32)),

@@ -53,8 +53,8 @@
 
 mod admin;
 mod alteration;
-mod attribution;
 pub mod analysis;
+mod attribution;
 pub mod bundle;
 mod calendar;
 mod changes;
@@ -66,9 +66,9 @@ pub mod envelope;
 mod error;
 mod file_bytes;
 mod filter;
+pub mod geo;
 mod history;
 mod inheritance;
-pub mod geo;
 pub mod interrupt;
 pub mod limits;
 mod member;
@@ -108,8 +108,8 @@ pub use admin::{
 pub use attribution::{Attribution, AttributionRef};
 pub use bundle::{SparseVector, Vector};
 pub use calendar::{Period, Time};
-pub use clauses::{Boost, Buckets, Facet, SortKey};
 pub use changes::{Change, ChangePage, ChangeQuery, Commit, DiffPage, DiffQuery, Difference};
+pub use clauses::{Boost, Buckets, Facet, SortKey};
 pub use column::{Column, IndexId};
 pub use crdt::{Birth, Crdt, CrdtOp, IndexedSet, Life, ObservedSet};
 pub use document::{FieldIndex, FieldReader, VectorIndex};
@@ -137,8 +137,10 @@ pub use schema::{
     Field, FieldKind, Language, Metric, Modality, NamedVector, Precision, Schema, VECTOR_NAME,
     VectorKind, VectorSpace,
 };
-pub use search::{Details, Explanation, FacetCount, Facets, Like, Matching, RankingShare, SCORE_NAME, SearchOptions, Snippet, Sort, Stats, Summary, TermShare, TextQuery, VectorQuery};
-pub use synonyms::{Phrase, Synonyms};
+pub use search::{
+    Details, Explanation, FacetCount, Facets, Like, Matching, RankingShare, SCORE_NAME,
+    SearchOptions, Snippet, Sort, Stats, Summary, TermShare, TextQuery, VectorQuery,
+};
 pub use select::select;
 pub use span::Span;
 pub use store::{
@@ -148,6 +150,7 @@ pub use store::{
 };
 pub use store_url::{Provider, StoreAddress, StoreUrl};
 pub use sync::{Lsn, SyncShape, SyncSource, SyncStatus};
+pub use synonyms::{Phrase, Synonyms};
 pub use time::Timestamp;
 pub use undo::{
     BranchReport, Erase, EraseReport, LogEntry, LogPage, LogQuery, Revert, RevertReport, Undo,

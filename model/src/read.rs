@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{SearchOptions, Filter, KeyRange, Modality, Sort, TextQuery, Timestamp, VectorQuery};
+use crate::{Filter, KeyRange, Modality, SearchOptions, Sort, TextQuery, Timestamp, VectorQuery};
 
 /// A way to name a snapshot.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -101,12 +101,12 @@ pub struct Scan {
     pub reverse: bool,
     pub filter: Option<Filter>,
     /// The rankings of all texts and vectors are fused.
-pub texts: Vec<TextQuery>,
+    pub texts: Vec<TextQuery>,
     /// Scores text as if the collection held only the rows in `range`.
     pub range_statistics: bool,
     pub vectors: Vec<VectorQuery>,
-pub sort: Vec<Sort>,
-pub options: SearchOptions,
+    pub sort: Vec<Sort>,
+    pub options: SearchOptions,
     /// The fields whose values are to be counted, each perhaps with its buckets, and the most values to give for each.
     pub facets: Vec<String>,
     pub facet_limit: usize,
@@ -125,8 +125,8 @@ impl Default for Scan {
             texts: Vec::new(),
             range_statistics: false,
             vectors: Vec::new(),
-sort: Vec::new(),
-options: SearchOptions::default(),
+            sort: Vec::new(),
+            options: SearchOptions::default(),
             facets: Vec::new(),
             facet_limit: 100,
             limit: 100,
@@ -147,9 +147,12 @@ impl Scan {
     pub fn indexes(&self) -> Indexes {
         let Indexes { metadata, semantic } = Indexes::of_filter(self.filter.as_ref());
         let is_like = self.options.like.is_some();
-let reads_fields = !(self.texts.is_empty() && self.sort.is_empty() && self.facets.is_empty()) || self.options != SearchOptions::default();
-let has_vector = |is_sparse: bool| self.vectors.iter().any(|it| it.sparse.is_some() == is_sparse);
-Indexes {
+        let reads_fields =
+            !(self.texts.is_empty() && self.sort.is_empty() && self.facets.is_empty())
+                || self.options != SearchOptions::default();
+        let has_vector =
+            |is_sparse: bool| self.vectors.iter().any(|it| it.sparse.is_some() == is_sparse);
+        Indexes {
             metadata: metadata || reads_fields || has_vector(true),
             semantic: semantic || is_like || has_vector(false),
         }

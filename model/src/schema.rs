@@ -78,12 +78,12 @@ pub struct Field {
     pub kind: FieldKind,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stemming: Option<Language>,
-/// Of a text: whether it keeps all accents.
-#[serde(default, skip_serializing_if = "std::ops::Not::not")]
-pub exact: bool,
-/// Of a text: whether `C++`, `$` and emoji are terms.
-#[serde(default, skip_serializing_if = "std::ops::Not::not")]
-pub symbols: bool,
+    /// Of a text: whether it keeps all accents.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub exact: bool,
+    /// Of a text: whether `C++`, `$` and emoji are terms.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub symbols: bool,
 }
 
 /// Spelled `DIMENSIONS[:METRIC][:PRECISION]`.
@@ -112,9 +112,9 @@ pub struct Schema {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub dynamic: bool,
     /// Rules for queries, such as `tv, television` and `ny => new york`.
-#[serde(skip_serializing_if = "Vec::is_empty")]
-pub synonyms: Vec<String>,
-/// Rows may still hold a vector that was dropped. Versions up to this commit do not show it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub synonyms: Vec<String>,
+    /// Rows may still hold a vector that was dropped. Versions up to this commit do not show it.
     #[doc(hidden)]
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub dropped_vectors: BTreeMap<String, Timestamp>,
@@ -161,7 +161,9 @@ impl Field {
             ));
         }
         if (self.stemming.is_some() || self.exact || self.symbols) && self.kind != FieldKind::Text {
-            return Err(invalid(format!("field {name:?} is not text, so it cannot be stemmed or analysed")));
+            return Err(invalid(format!(
+                "field {name:?} is not text, so it cannot be stemmed or analysed"
+            )));
         }
         Ok(())
     }
@@ -176,29 +178,37 @@ impl FromStr for Field {
             return Err(invalid(format!("field {text:?} needs a type, as in {text}:keyword")));
         };
         let field = match (last.parse(), text.rsplit_once(":text:")) {
-(Err(_), Some((name, options))) => {
-let mut field = Self::new(name, FieldKind::Text);
-for option in options.split(':') {
-match option {
-"exact" => field.exact = true,
-"symbols" => field.symbols = true,
-_ if field.stemming.is_some() => return Err(invalid(format!("after a language come only exact and symbols, and not {option:?}"))),
-_ => field.stemming = Some(option.parse()?),
-}
-}
-field
-}
-(kind, _) => Self::new(rest, kind?),
-};
-field.check().map(|()| field)
+            (Err(_), Some((name, options))) => {
+                let mut field = Self::new(name, FieldKind::Text);
+                for option in options.split(':') {
+                    match option {
+                        "exact" => field.exact = true,
+                        "symbols" => field.symbols = true,
+                        _ if field.stemming.is_some() => {
+                            return Err(invalid(format!(
+                                "after a language come only exact and symbols, and not {option:?}"
+                            )));
+                        }
+                        _ => field.stemming = Some(option.parse()?),
+                    }
+                }
+                field
+            }
+            (kind, _) => Self::new(rest, kind?),
+        };
+        field.check().map(|()| field)
     }
 }
 
 impl fmt::Display for Field {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.name, self.kind)?;
-        let options = [self.stemming.map(Language::name), self.exact.then_some("exact"), self.symbols.then_some("symbols")];
-options.into_iter().flatten().try_for_each(|option| write!(f, ":{option}"))
+        let options = [
+            self.stemming.map(Language::name),
+            self.exact.then_some("exact"),
+            self.symbols.then_some("symbols"),
+        ];
+        options.into_iter().flatten().try_for_each(|option| write!(f, ":{option}"))
     }
 }
 
@@ -379,9 +389,13 @@ impl Schema {
                 }
             }
         }
-        limits::check("bytes in the synonyms", self.synonyms.iter().map(String::len).sum(), limits::MAX_SYNONYM_BYTES)?;
-self.synonyms.iter().try_for_each(|rule| synonym_rule(rule).map(drop))?;
-limits::check("declared vectors", self.all_vectors().count(), limits::MAX_VECTORS)?;
+        limits::check(
+            "bytes in the synonyms",
+            self.synonyms.iter().map(String::len).sum(),
+            limits::MAX_SYNONYM_BYTES,
+        )?;
+        self.synonyms.iter().try_for_each(|rule| synonym_rule(rule).map(drop))?;
+        limits::check("declared vectors", self.all_vectors().count(), limits::MAX_VECTORS)?;
         if self.vectors.contains_key(VECTOR_NAME) {
             return Err(invalid("no vector can be named \"vector\": that means the unnamed one"));
         }
@@ -391,14 +405,18 @@ limits::check("declared vectors", self.all_vectors().count(), limits::MAX_VECTOR
 
 /// What a rule applies to, and what it adds to each of those.
 pub(crate) fn synonym_rule(rule: &str) -> Result<[Vec<&str>; 2]> {
-let (from, to) = rule.split_once("=>").unwrap_or((rule, rule));
-let sides = [from, to].map(|side| Vec::from_iter(side.split(',').map(str::trim)));
-let is_idle = !rule.contains("=>") && sides[0].len() < 2;
-if is_idle || to.contains("=>") || sides.iter().flatten().any(|it| it.is_empty()) {
-return Err(invalid(format!("{rule:.80?} is not a rule of synonyms, such as `tv, television` or `ny => new york`")));
-}
-sides.iter().try_for_each(|side| limits::check("synonyms in a rule", side.len(), limits::MAX_SYNONYMS))?;
-Ok(sides)
+    let (from, to) = rule.split_once("=>").unwrap_or((rule, rule));
+    let sides = [from, to].map(|side| Vec::from_iter(side.split(',').map(str::trim)));
+    let is_idle = !rule.contains("=>") && sides[0].len() < 2;
+    if is_idle || to.contains("=>") || sides.iter().flatten().any(|it| it.is_empty()) {
+        return Err(invalid(format!(
+            "{rule:.80?} is not a rule of synonyms, such as `tv, television` or `ny => new york`"
+        )));
+    }
+    sides.iter().try_for_each(|side| {
+        limits::check("synonyms in a rule", side.len(), limits::MAX_SYNONYMS)
+    })?;
+    Ok(sides)
 }
 
 pub(crate) fn invalid(message: impl Into<String>) -> Error {

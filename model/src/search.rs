@@ -67,7 +67,9 @@ impl FromStr for Sort {
     fn from_str(text: &str) -> Result<Self> {
         let (field, descending) = match text.rsplit_once(':') {
             Some((field, way)) if way.eq_ignore_ascii_case("desc") => (field, true),
-            Some((SCORE_NAME, _)) => return Err(invalid("a sort by _score always puts the best first")),
+            Some((SCORE_NAME, _)) => {
+                return Err(invalid("a sort by _score always puts the best first"));
+            }
             Some((field, way)) if way.eq_ignore_ascii_case("asc") => (field, false),
             _ => (text, false),
         };

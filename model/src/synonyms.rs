@@ -22,14 +22,17 @@ impl Synonyms {
         let (analyzer, mut synonyms) = (Analyzer::new(field), Self::default());
         let phrase = |text: &&str| {
             let mut phrase = Phrase::new();
-            analyzer.query_words(text, |word, terms| phrase.push((word.position, terms.term.into_owned())));
+            analyzer.query_words(text, |word, terms| {
+                phrase.push((word.position, terms.term.into_owned()))
+            });
             (!phrase.is_empty()).then_some(phrase)
         };
         for sides in rules.iter().filter_map(|rule| synonym_rule(rule).ok()) {
-            let [sources, targets] = sides.map(|side| Vec::from_iter(side.iter().filter_map(phrase)));
+            let [sources, targets] =
+                sides.map(|side| Vec::from_iter(side.iter().filter_map(phrase)));
             let targets = Arc::<[_]>::from(targets);
-for from in sources {
-let to = Arc::clone(&targets);
+            for from in sources {
+                let to = Arc::clone(&targets);
                 synonyms.0.entry(from[0].1.clone()).or_default().push(Rule { from, to });
             }
         }

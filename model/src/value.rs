@@ -50,7 +50,9 @@ impl FieldKind {
             },
             Self::Bool => (number() != 0).into(),
             Self::Time => Time::decode(bytes).to_string().into(),
-Self::Geo => serde_json::json!({"lat": Self::Float.decode(&bytes[..8]), "lon": Self::Float.decode(&bytes[8..])}),
+            Self::Geo => {
+                serde_json::json!({"lat": Self::Float.decode(&bytes[..8]), "lon": Self::Float.decode(&bytes[8..])})
+            }
         }
     }
 
@@ -61,7 +63,7 @@ Self::Geo => serde_json::json!({"lat": Self::Float.decode(&bytes[..8]), "lon": S
             Self::Int => "a whole number that fits in 64 bits",
             Self::Float => "a number",
             Self::Bool => "true or false",
-Self::Geo => r#"a point such as {"lat":52.5,"lon":13.4}"#,
+            Self::Geo => r#"a point such as {"lat":52.5,"lon":13.4}"#,
             Self::Time => "a time such as 2026-01-31T09:30:00Z, or a date such as 2026-01-31",
         };
         invalid(format!("expected {wanted}, and found {found}"))

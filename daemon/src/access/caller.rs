@@ -60,7 +60,7 @@ impl Caller {
             vector: status.vector,
             vectors: status.vectors,
             dynamic: status.dynamic,
-synonyms: status.synonyms,
+            synonyms: status.synonyms,
             schema_change: status.schema_change.map(|it| SchemaProgress {
                 done: 0,
                 total: 0,

@@ -63,7 +63,7 @@ impl Reporter {
             vector: catalog.schema.vector,
             vectors: catalog.schema.vectors.clone(),
             dynamic: catalog.schema.dynamic,
-synonyms: catalog.schema.synonyms.clone(),
+            synonyms: catalog.schema.synonyms.clone(),
             schema_change: parts.alterer.progress(),
             schema_error: catalog.schema_error.clone(),
             branch_of: alias.ancestors.last().map(|origin| origin.name.clone()),

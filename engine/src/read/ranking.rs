@@ -2,10 +2,12 @@
 
 use std::{borrow::Cow, collections::HashMap};
 
-use esker_index::{Arena, Columns, Document, Effort, Hit, Matches, ParsedQuery, Read, TextSearch, Work};
+use esker_index::{
+    Arena, Columns, Document, Effort, Hit, Matches, ParsedQuery, Read, TextSearch, Work,
+};
 use esker_model::{
-    Condition, ErrorCode, FieldReader, KeyRange, Like, Result, Scan, SparseVector, VECTOR_NAME, VectorIndex, VectorKind,
-    VectorQuery, VectorSpace, bundle, limits, vector,
+    Condition, ErrorCode, FieldReader, KeyRange, Like, Result, Scan, SparseVector, VECTOR_NAME,
+    VectorIndex, VectorKind, VectorQuery, VectorSpace, bundle, limits, vector,
 };
 use smallvec::SmallVec;
 
@@ -47,12 +49,20 @@ pub type Places = HashMap<Document, SmallVec<[Place; 2]>, foldhash::fast::Random
 
 impl<'a> Ranker<'a> {
     /// `snapshot` has all the rows that may be read, whatever the filter.
-    pub fn new(reader: &FieldReader, snapshot: &Matches<'a>, scan: &'a Scan, arena: &'a Arena) -> Read<Self> {
+    pub fn new(
+        reader: &FieldReader,
+        snapshot: &Matches<'a>,
+        scan: &'a Scan,
+        arena: &'a Arena,
+    ) -> Read<Self> {
         let mut ranker = Self { rankings: Vec::new(), likened: None };
         for query in &scan.texts {
             limits::check("bytes in a search's text", query.text.len(), limits::MAX_FILTER_BYTES)?;
             snapshot.spend(Work::QueryBytes(query.text.len() * query.fields.len().max(2)))?;
-            ranker.add("text", Scorer::Text(TextSearch::new(snapshot, ParsedQuery::new(reader, query)?, arena)?));
+            ranker.add(
+                "text",
+                Scorer::Text(TextSearch::new(snapshot, ParsedQuery::new(reader, query)?, arena)?),
+            );
         }
         for query in &scan.vectors {
             let index = usual_vector(reader, query.using.as_deref())?;
@@ -65,7 +75,10 @@ impl<'a> Ranker<'a> {
         }
         for (name, &weight) in &scan.options.weights {
             if !(weight > 0.0 && weight <= 1e6) {
-                return Err(invalid(format!("the weight of {name:?} must be above 0, and at most a million")).into());
+                return Err(invalid(format!(
+                    "the weight of {name:?} must be above 0, and at most a million"
+                ))
+                .into());
             }
             ranker.named(name)?.weight = weight;
         }
@@ -76,15 +89,20 @@ impl<'a> Ranker<'a> {
     }
 
     fn add(&mut self, name: &str, by: Scorer<'a>) {
-        let names = (1..).map(|number| if number == 1 { name.to_owned() } else { format!("{name}.{number}") });
-        let name = names.into_iter().find(|name| self.rankings.iter().all(|it| it.name != *name)).expect("there is no end");
+        let names = (1..)
+            .map(|number| if number == 1 { name.to_owned() } else { format!("{name}.{number}") });
+        let name = names
+            .into_iter()
+            .find(|name| self.rankings.iter().all(|it| it.name != *name))
+            .expect("there is no end");
         self.rankings.push(Ranking { name, by, weight: 1.0, min_score: f32::NEG_INFINITY });
     }
 
     fn named(&mut self, name: &str) -> Result<&mut Ranking<'a>> {
         let names = Vec::from_iter(self.rankings.iter().map(|it| &*it.name)).join(", ");
         let found = self.rankings.iter_mut().find(|it| it.name == name);
-        found.ok_or_else(|| invalid(format!("the search has no ranking {name:?}; it has [{names}]")))
+        found
+            .ok_or_else(|| invalid(format!("the search has no ranking {name:?}; it has [{names}]")))
     }
 
     /// If a text is all that it ranks by. Then it can score every row that matches.
@@ -107,7 +125,9 @@ impl<'a> Ranker<'a> {
                 hits.extend((own.len() == 1).then_some(hit));
             }
         }
-        hits.iter_mut().for_each(|hit| hit.score = places[&hit.document].iter().map(|it| self.share(it)).sum::<f64>() as f32);
+        hits.iter_mut().for_each(|hit| {
+            hit.score = places[&hit.document].iter().map(|it| self.share(it)).sum::<f64>() as f32
+        });
         Hit::sort(&mut hits);
         Ok((hits, places))
     }
@@ -124,7 +144,9 @@ impl<'a> Ranker<'a> {
             let mut own = all.clone();
             match &ranking.by {
                 Scorer::Text(text) => text.narrow(&mut own)?,
-                Scorer::Dense(index, ..) | Scorer::Sparse(index, _) => own.retain(&Condition::HasVector { index: index.id, holds: true })?,
+                Scorer::Dense(index, ..) | Scorer::Sparse(index, _) => {
+                    own.retain(&Condition::HasVector { index: index.id, holds: true })?
+                }
             }
             if at == 0 { *matches = own } else { matches.include(&own) }
         }
@@ -133,7 +155,10 @@ impl<'a> Ranker<'a> {
 
     /// Whether a deeper ranking at the same snapshot always starts with the shallower one.
     pub fn is_stable(&self) -> bool {
-        !matches!(self.rankings[..], [Ranking { by: Scorer::Dense(.., Effort::Approximate(_)), .. }] | [_, _, ..])
+        !matches!(
+            self.rankings[..],
+            [Ranking { by: Scorer::Dense(.., Effort::Approximate(_)), .. }] | [_, _, ..]
+        )
     }
 }
 
@@ -141,7 +166,9 @@ impl<'a> Ranking<'a> {
     fn best(&self, matches: &Matches<'a>, depth: usize) -> Read<Vec<Hit<'a>>> {
         let mut hits = match &self.by {
             Scorer::Text(text) => text.best(matches, depth),
-            Scorer::Dense(index, space, query, effort) => matches.nearest((index, *space), query, *effort, depth),
+            Scorer::Dense(index, space, query, effort) => {
+                matches.nearest((index, *space), query, *effort, depth)
+            }
             Scorer::Sparse(index, query) => matches.nearest_sparse(index.id, query, depth),
         }?;
         hits.retain(|hit| hit.score >= self.min_score);
@@ -156,7 +183,12 @@ fn usual_vector<'r>(reader: &'r FieldReader, using: Option<&str>) -> Result<&'r 
     }
 }
 
-fn probe<'a>(snapshot: &Matches<'a>, index: &VectorIndex, query: &VectorQuery, floats: Cow<'a, [f32]>) -> Read<Scorer<'a>> {
+fn probe<'a>(
+    snapshot: &Matches<'a>,
+    index: &VectorIndex,
+    query: &VectorQuery,
+    floats: Cow<'a, [f32]>,
+) -> Read<Scorer<'a>> {
     let effort = query.effort.unwrap_or(VectorQuery::DEFAULT_EFFORT);
     limits::check("units of effort", effort as usize, limits::MAX_EFFORT)?;
     let why = match (index.kind, &query.sparse) {
@@ -164,7 +196,12 @@ fn probe<'a>(snapshot: &Matches<'a>, index: &VectorIndex, query: &VectorQuery, f
         (VectorKind::Dense(space), None) if !query.idf => {
             space.check_query(&vector::to_bytes(&floats))?;
             let relative = Effort::Approximate(effort as f32 / VectorQuery::DEFAULT_EFFORT as f32);
-            return Ok(Scorer::Dense(index.clone(), space, floats, if query.exact { Effort::Exact } else { relative }));
+            return Ok(Scorer::Dense(
+                index.clone(),
+                space,
+                floats,
+                if query.exact { Effort::Exact } else { relative },
+            ));
         }
         (VectorKind::Sparse, Some(sparse)) => {
             let mut pairs = sparse.to_bytes()?;
@@ -176,33 +213,63 @@ fn probe<'a>(snapshot: &Matches<'a>, index: &VectorIndex, query: &VectorQuery, f
             }
             return Ok(Scorer::Sparse(index.clone(), pairs));
         }
-        (VectorKind::Sparse, None) => format!("vector {:?} is sparse, so the query needs indices and values", index.name),
-        _ => format!("vector {:?} is dense, so the query must be a list of numbers, with no idf", index.name),
+        (VectorKind::Sparse, None) => {
+            format!("vector {:?} is sparse, so the query needs indices and values", index.name)
+        }
+        _ => format!(
+            "vector {:?} is dense, so the query must be a list of numbers, with no idf",
+            index.name
+        ),
     };
     Err(invalid(why).into())
 }
 
-fn likeness<'a>(reader: &FieldReader, snapshot: &Matches<'a>, like: &Like, arena: &'a Arena) -> Read<(Document, Scorer<'a>)> {
+fn likeness<'a>(
+    reader: &FieldReader,
+    snapshot: &Matches<'a>,
+    like: &Like,
+    arena: &'a Arena,
+) -> Read<(Document, Scorer<'a>)> {
     let (mut own, key) = (snapshot.clone(), like.key.escape_ascii());
     limits::check_key(&like.key)?;
-    own.retain_keys(&KeyRange { start: like.key.clone(), end: Some(KeyRange::beyond(&like.key, false).start) })?;
-    let document = own.documents().next().ok_or_else(|| ErrorCode::NotFound.with(format!("there is no document \"{key}\" to liken others to")))?;
+    own.retain_keys(&KeyRange {
+        start: like.key.clone(),
+        end: Some(KeyRange::beyond(&like.key, false).start),
+    })?;
+    let document = own.documents().next().ok_or_else(|| {
+        ErrorCode::NotFound.with(format!("there is no document \"{key}\" to liken others to"))
+    })?;
     let version = own.version(document, Columns::All)?;
-    let (vectors, index) = (reader.shown(version.vector, version.id.commit_ts), usual_vector(reader, like.using.as_deref()));
-    let found = index.as_ref().ok().and_then(|&index| Some((index, bundle::find(vectors?, &index.name)?)));
+    let (vectors, index) = (
+        reader.shown(version.vector, version.id.commit_ts),
+        usual_vector(reader, like.using.as_deref()),
+    );
+    let found =
+        index.as_ref().ok().and_then(|&index| Some((index, bundle::find(vectors?, &index.name)?)));
     let scorer = match found.filter(|_| like.fields.is_empty() || like.using.is_some()) {
         Some((index, bytes)) if index.kind == VectorKind::Sparse => {
-            let query = VectorQuery { sparse: Some(SparseVector::from_bytes(&bytes)), ..VectorQuery::default() };
+            let query = VectorQuery {
+                sparse: Some(SparseVector::from_bytes(&bytes)),
+                ..VectorQuery::default()
+            };
             probe(snapshot, index, &query, Cow::default())?
         }
-        Some((index, bytes)) => probe(snapshot, index, &VectorQuery::default(), vector::numbers(&bytes).collect())?,
+        Some((index, bytes)) => {
+            probe(snapshot, index, &VectorQuery::default(), vector::numbers(&bytes).collect())?
+        }
         None if like.using.is_some() || index.is_ok() && reader.text_fields().is_err() => {
-            return Err(invalid(format!("document \"{key}\" has no vector {:?}", index?.name)).into());
+            return Err(
+                invalid(format!("document \"{key}\" has no vector {:?}", index?.name)).into()
+            );
         }
         None => {
             let body = version.body.unwrap_or_default();
             snapshot.spend(Work::QueryBytes(4 * body.len()))?;
-            Scorer::Text(TextSearch::new(snapshot, ParsedQuery::like(reader, &like.fields, &body)?, arena)?)
+            Scorer::Text(TextSearch::new(
+                snapshot,
+                ParsedQuery::like(reader, &like.fields, &body)?,
+                arena,
+            )?)
         }
     };
     Ok((document, scorer))

@@ -1,7 +1,9 @@
 //! Reads that go through the search indexes: filters, sorts, facets and rankings.
 
 use esker_index::{Access, Arena, Columns, Layer, Matches, Meter, Read, Work};
-use esker_model::{Boost, Condition, Facet, FieldReader, Filter, KeyRange, Result, Scan, SortKey, Timestamp};
+use esker_model::{
+    Boost, Condition, Facet, FieldReader, Filter, KeyRange, Result, Scan, SortKey, Timestamp,
+};
 
 use super::{
     ReadState, aggregates,
@@ -74,11 +76,17 @@ impl Search<'_, '_> {
         let Self { scan, reader, matches: readable, snapshot, position, page, columns } = self;
         let (options, arena) = (&scan.options, Arena::default());
         readable.spend(Work::FilterBytes(scan.filter.as_ref().map_or(0, |it| it.text.len())))?;
-        let condition = scan.filter.as_ref().map(|filter| Condition::new(filter, reader)).transpose()?;
+        let condition =
+            scan.filter.as_ref().map(|filter| Condition::new(filter, reader)).transpose()?;
         let order = scan.sort.iter().map(|it| Ok((SortKey::new(it, reader)?, it.descending)));
         let mut order = order.collect::<Result<Vec<_>>>()?;
-        let boosts = &options.boosts.iter().map(|it| Boost::new(it, reader, snapshot)).collect::<Result<Vec<_>>>()?;
-        let highlights = options.highlights.iter().map(|name| reader.text_field(name)).collect::<Result<_>>()?;
+        let boosts = &options
+            .boosts
+            .iter()
+            .map(|it| Boost::new(it, reader, snapshot))
+            .collect::<Result<Vec<_>>>()?;
+        let highlights =
+            options.highlights.iter().map(|name| reader.text_field(name)).collect::<Result<_>>()?;
         let ranker = &Ranker::new(reader, &readable, scan, &arena)?;
         if order.is_empty() && (scan.is_ranked() || !boosts.is_empty()) {
             order.push((SortKey::Score, true));
@@ -97,16 +105,26 @@ impl Search<'_, '_> {
             let rows = selection.counted(table.matches.clone())?;
             end.summary.total = options.total.then(|| rows.count());
             for name in &options.stats {
-                end.summary.stats.insert(name.clone(), aggregates::stats(reader, &rows, &reader.numeric(name)?)?);
+                end.summary.stats.insert(
+                    name.clone(),
+                    aggregates::stats(reader, &rows, &reader.numeric(name)?)?,
+                );
             }
             for spelling in &scan.facets {
                 let facet = Facet::new(spelling, reader)?;
                 let others = condition.as_ref().filter(|_| facet.is_unfiltered).map(|it| {
-                    let others = it.conjuncts().into_iter().filter(|part| !part.is_about(&facet.column));
+                    let others =
+                        it.conjuncts().into_iter().filter(|part| !part.is_about(&facet.column));
                     selection.counted(passing(Some(&Condition::All(others.cloned().collect())))?)
                 });
-                let counts = aggregates::facet(reader, others.transpose()?.as_ref().unwrap_or(&rows), &facet, scan.facet_limit)?;
-                let is_taken = end.facets.contains_key(&facet.field) || scan.facets.contains(&facet.field);
+                let counts = aggregates::facet(
+                    reader,
+                    others.transpose()?.as_ref().unwrap_or(&rows),
+                    &facet,
+                    scan.facet_limit,
+                )?;
+                let is_taken =
+                    end.facets.contains_key(&facet.field) || scan.facets.contains(&facet.field);
                 end.facets.insert(if is_taken { spelling.clone() } else { facet.field }, counts);
             }
         }

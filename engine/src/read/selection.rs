@@ -24,7 +24,8 @@ impl<'a> Selection<'_, 'a> {
 
     /// Whether [`scored`](Self::scored) goes only so deep.
     pub fn is_shallow(&self) -> bool {
-        !self.ranker.rankings.is_empty() && (self.ranker.only_text().is_none() || self.options.candidates.is_some())
+        !self.ranker.rankings.is_empty()
+            && (self.ranker.only_text().is_none() || self.options.candidates.is_some())
     }
 
     /// What facets, statistics and the total count.
@@ -48,20 +49,29 @@ impl<'a> Selection<'_, 'a> {
             rows.sort_unstable_by_key(|row| row.document);
         } else if let Some(text) = self.ranker.only_text() {
             let least = self.ranker.rankings[0].min_score;
-            text.for_each_score(matches, |document, score| rows.extend((score >= least).then(|| Row::new(document, score))))?;
+            text.for_each_score(matches, |document, score| {
+                rows.extend((score >= least).then(|| Row::new(document, score)))
+            })?;
         } else {
             matches.spend(Work::Ranked(matches.count() as usize))?;
-            rows.extend(matches.documents().map(|document| Row::new(document, (!self.boosts.is_empty()).into())));
+            rows.extend(
+                matches
+                    .documents()
+                    .map(|document| Row::new(document, (!self.boosts.is_empty()).into())),
+            );
         }
         if self.ranker.rankings.len() == 1 && self.is_shallow() && !self.boosts.is_empty() {
-            places.extend(rows.iter().map(|row| (row.document, [Place { ranking: 0, rank: 0, score: row.score }][..].into())));
+            places.extend(rows.iter().map(|row| {
+                (row.document, [Place { ranking: 0, rank: 0, score: row.score }][..].into())
+            }));
         }
         let table = Table { matches, ..*self.table };
         for boost in self.boosts {
             for (factor, row) in table.factors(&rows, boost)?.into_iter().zip(&mut rows) {
                 // A negative score is lifted towards zero.
                 let score = f64::from(row.score);
-                row.score = (if score < 0.0 { score / factor } else { score * factor } as f32).min(f32::MAX);
+                row.score = (if score < 0.0 { score / factor } else { score * factor } as f32)
+                    .min(f32::MAX);
             }
         }
         rows.retain(|row| self.options.min_score.is_none_or(|least| row.score >= least));

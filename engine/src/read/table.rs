@@ -39,7 +39,12 @@ impl Row {
 
 /// All that take rows want them in the order of their documents.
 impl Table<'_, '_> {
-    pub fn for_each_value(&self, rows: &[Row], column: &Column, visit: impl FnMut(usize, &[u8])) -> Read<()> {
+    pub fn for_each_value(
+        &self,
+        rows: &[Row],
+        column: &Column,
+        visit: impl FnMut(usize, &[u8]),
+    ) -> Read<()> {
         let mut own = self.matches.clone();
         own.retain_documents(rows.iter().map(|row| row.document))?;
         own.for_each_value(self.reader, column, visit)
@@ -48,7 +53,9 @@ impl Table<'_, '_> {
     /// A list counts by the element that lifts it most.
     pub fn factors(&self, rows: &[Row], boost: &Boost) -> Read<Vec<f64>> {
         let mut factors = vec![1.0; rows.len()];
-        self.for_each_value(rows, &boost.column, |at, form| factors[at] = boost.factor(form).max(factors[at]))?;
+        self.for_each_value(rows, &boost.column, |at, form| {
+            factors[at] = boost.factor(form).max(factors[at])
+        })?;
         Ok(factors)
     }
 
@@ -59,7 +66,9 @@ impl Table<'_, '_> {
             let values = self.values(&rows, key, *descending)?;
             let compare = |&a: &u32, &b: &u32| {
                 let (a, b) = (a as usize, b as usize);
-                rows[a].tier.cmp(&rows[b].tier).then_with(|| by_value(&values[a], &values[b], *descending || matches!(key, SortKey::Score)))
+                rows[a].tier.cmp(&rows[b].tier).then_with(|| {
+                    by_value(&values[a], &values[b], *descending || matches!(key, SortKey::Score))
+                })
             };
             let mut kept = Vec::from_iter(0..rows.len() as u32);
             if depth < kept.len() {
@@ -68,7 +77,9 @@ impl Table<'_, '_> {
             }
             kept.sort_unstable_by(compare);
             let tiers = (0..).zip(kept.chunk_by(|a, b| compare(a, b).is_eq()));
-            let mut next = Vec::from_iter(tiers.flat_map(|(tier, tied)| tied.iter().map(move |&at| (at, tier))));
+            let mut next = Vec::from_iter(
+                tiers.flat_map(|(tier, tied)| tied.iter().map(move |&at| (at, tier))),
+            );
             next.sort_unstable();
             rows = next.into_iter().map(|(at, tier)| Row { tier, ..rows[at as usize] }).collect();
         }
@@ -77,13 +88,26 @@ impl Table<'_, '_> {
     }
 
     /// The first so many groups, by their first rows, with up to `size` rows each. It also counts all.
-    pub fn groups(&self, rows: Vec<Row>, column: &Column, wanted: usize, size: usize) -> Read<(Vec<Group>, usize)> {
+    pub fn groups(
+        &self,
+        rows: Vec<Row>,
+        column: &Column,
+        wanted: usize,
+        size: usize,
+    ) -> Read<(Vec<Group>, usize)> {
         let values = self.values(&rows, &SortKey::Column(column.clone()), false)?;
         self.matches.spend(Work::FacetValues(rows.len()))?;
         // A group is known by the place of one of its rows.
         let mut firsts = HashMap::new();
-        let ids = Vec::from_iter(values.iter().enumerate().map(|(at, value)| value.as_ref().map_or(at, |it| *firsts.entry(it).or_insert(at))));
-        let id_of = |row: &Row| ids[rows.binary_search_by_key(&row.document, |it| it.document).expect("it is one of them")];
+        let ids =
+            Vec::from_iter(values.iter().enumerate().map(|(at, value)| {
+                value.as_ref().map_or(at, |it| *firsts.entry(it).or_insert(at))
+            }));
+        let id_of = |row: &Row| {
+            ids[rows
+                .binary_search_by_key(&row.document, |it| it.document)
+                .expect("it is one of them")]
+        };
         let (mut depth, mut places) = (wanted, HashMap::new());
         let mut members = loop {
             let first = self.first(rows.clone(), depth)?;
@@ -99,12 +123,19 @@ impl Table<'_, '_> {
             depth *= 8;
         };
         if size > 1 {
-            let all = Vec::from_iter(rows.iter().zip(&ids).filter(|it| places.contains_key(it.1)).map(|it| *it.0));
+            let all = Vec::from_iter(
+                rows.iter().zip(&ids).filter(|it| places.contains_key(it.1)).map(|it| *it.0),
+            );
             members = self.first(all, usize::MAX)?;
         }
-        let mut groups = Vec::from_iter((0..places.len()).map(|_| Group { value: None, rows: Vec::new() }));
+        let mut groups =
+            Vec::from_iter((0..places.len()).map(|_| Group { value: None, rows: Vec::new() }));
         for row in members {
-            if let Some(group) = places.get(&id_of(&row)).map(|&place| &mut groups[place]).filter(|it| it.rows.len() < size) {
+            if let Some(group) = places
+                .get(&id_of(&row))
+                .map(|&place| &mut groups[place])
+                .filter(|it| it.rows.len() < size)
+            {
                 group.value.clone_from(&values[id_of(&row)]);
                 group.rows.push(row);
             }
@@ -124,11 +155,15 @@ impl Table<'_, '_> {
         match key {
             SortKey::Column(column) => self.for_each_value(rows, column, offer)?,
             // The bits of a distance sort as it does.
-            SortKey::Distance(column, from) => {
-                self.for_each_value(rows, column, |at, form| offer(at, &from.metres_to(Point::decode(form)).to_be_bytes()))?
+            SortKey::Distance(column, from) => self.for_each_value(rows, column, |at, form| {
+                offer(at, &from.metres_to(Point::decode(form)).to_be_bytes())
+            })?,
+            SortKey::Score => {
+                rows.iter().enumerate().for_each(|(at, row)| offer(at, &sortable(row.score)))
             }
-            SortKey::Score => rows.iter().enumerate().for_each(|(at, row)| offer(at, &sortable(row.score))),
-            SortKey::Key => rows.iter().enumerate().try_for_each(|(at, row)| self.matches.key(row.document).map(|key| offer(at, &key)))?,
+            SortKey::Key => rows.iter().enumerate().try_for_each(|(at, row)| {
+                self.matches.key(row.document).map(|key| offer(at, &key))
+            })?,
         }
         Ok(values)
     }

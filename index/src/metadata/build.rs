@@ -1,8 +1,5 @@
 //! Indexes the fields of some documents. This is the one time that their bodies are parsed.
 
-
-
-
 use std::{ops::Range, sync::Arc};
 
 use esker_model::{FieldReader, VectorKind, bundle, pace::give_way};
@@ -51,8 +48,7 @@ pub fn build(
     }
 
     let mut built = BuiltSegments::new(ordinals.clone(), workspace);
-    for (index, field) in reader.fields().iter().zip(fields).filter(|it| !it.1.is_empty())
-    {
+    for (index, field) in reader.fields().iter().zip(fields).filter(|it| !it.1.is_empty()) {
         built.add(index.id, |out| field.write(&ordinals, workspace, out))?;
     }
     for (index, builder) in sparse {
@@ -60,4 +56,3 @@ pub fn build(
     }
     Ok(built)
 }
-

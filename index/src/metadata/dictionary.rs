@@ -3,9 +3,12 @@
 use std::ops::Range;
 
 use super::format::{Entry, Tail, lead};
+use super::{
+    positions::Positions,
+    postings::{Header, Postings},
+};
+use crate::{Access, Read, Segment, bisect::partition_point, layout::array};
 use zerocopy::IntoBytes;
-use super::{positions::Positions, postings::{Header, Postings}};
-use crate::{layout::array, Access, Read, Segment, bisect::partition_point};
 
 pub struct Dictionary<'a> {
     pub segment: Segment<'a>,
@@ -16,24 +19,24 @@ pub struct Dictionary<'a> {
 }
 
 pub struct Names<'a> {
-entries: &'a [Entry],
-bytes: &'a [u8],
+    entries: &'a [Entry],
+    bytes: &'a [u8],
 }
 
 impl<'a> Names<'a> {
-#[inline]
-pub fn get(&self, place: usize) -> &'a [u8] {
-&self.bytes[self.entries[place].name.get()..self.entries[place + 1].name.get()]
-}
+    #[inline]
+    pub fn get(&self, place: usize) -> &'a [u8] {
+        &self.bytes[self.entries[place].name.get()..self.entries[place + 1].name.get()]
+    }
 
-/// Zero past the end of the name. No term has that byte.
-#[inline]
-pub fn byte(&self, place: usize, index: usize) -> u8 {
-match self.entries[place].lead.as_bytes().get(index) {
-Some(&byte) => byte,
-None => self.get(place).get(index).copied().unwrap_or_default(),
-}
-}
+    /// Zero past the end of the name. No term has that byte.
+    #[inline]
+    pub fn byte(&self, place: usize, index: usize) -> u8 {
+        match self.entries[place].lead.as_bytes().get(index) {
+            Some(&byte) => byte,
+            None => self.get(place).get(index).copied().unwrap_or_default(),
+        }
+    }
 }
 
 impl<'a> Dictionary<'a> {
@@ -49,32 +52,48 @@ impl<'a> Dictionary<'a> {
     }
 
     pub fn find(&self, name: &[u8]) -> Read<Option<usize>> {
-let place = self.lower_bound(name)?;
-Ok((place < self.count() && self.name(place)? == name).then_some(place))
-}
+        let place = self.lower_bound(name)?;
+        Ok((place < self.count() && self.name(place)? == name).then_some(place))
+    }
 
-/// The documents of the term at `place`. It reads none of their positions.
-#[inline]
-pub fn postings_at(&self, place: usize) -> Read<Postings<'a>> {
-let (start, words) = (self.entry(place)?.list.get(), self.segment.word_count());
-let header: Header = self.segment.entry(start, 0, self.access)?;
-Ok(Postings::new(self.segment.array(start, 0..header.list_bytes(words), self.access)?, words))
-}
+    /// The documents of the term at `place`. It reads none of their positions.
+    #[inline]
+    pub fn postings_at(&self, place: usize) -> Read<Postings<'a>> {
+        let (start, words) = (self.entry(place)?.list.get(), self.segment.word_count());
+        let header: Header = self.segment.entry(start, 0, self.access)?;
+        Ok(Postings::new(
+            self.segment.array(start, 0..header.list_bytes(words), self.access)?,
+            words,
+        ))
+    }
 
-pub fn positions_at(&self, place: usize) -> Read<(Postings<'a>, Positions<'a>)> {
-let (list, words) = (self.lists(place..place + 1)?, self.segment.word_count());
-let (header, postings) = (array::<Header>(&list[..size_of::<Header>()])[0], Postings::new(list, words));
-Ok((postings, Positions::new(&list[header.list_bytes(words)..], postings.len(), header.position_width())))
-}
+    pub fn positions_at(&self, place: usize) -> Read<(Postings<'a>, Positions<'a>)> {
+        let (list, words) = (self.lists(place..place + 1)?, self.segment.word_count());
+        let (header, postings) =
+            (array::<Header>(&list[..size_of::<Header>()])[0], Postings::new(list, words));
+        Ok((
+            postings,
+            Positions::new(
+                &list[header.list_bytes(words)..],
+                postings.len(),
+                header.position_width(),
+            ),
+        ))
+    }
 
-/// For a search that looks at many of them.
-pub fn names(&self) -> Read<Names<'a>> {
-let entries: &[Entry] = self.segment.array(self.tail.entries.get(), 0..self.count() + 1, self.access)?;
-let bytes = self.segment.array(self.tail.names.get(), 0..entries[self.count()].name.get(), self.access)?;
-Ok(Names { entries, bytes })
-}
+    /// For a search that looks at many of them.
+    pub fn names(&self) -> Read<Names<'a>> {
+        let entries: &[Entry] =
+            self.segment.array(self.tail.entries.get(), 0..self.count() + 1, self.access)?;
+        let bytes = self.segment.array(
+            self.tail.names.get(),
+            0..entries[self.count()].name.get(),
+            self.access,
+        )?;
+        Ok(Names { entries, bytes })
+    }
 
-/// The place of the first name that is not below `name`.
+    /// The place of the first name that is not below `name`.
     pub(super) fn lower_bound(&self, name: &[u8]) -> Read<usize> {
         let wanted = lead(name);
         partition_point(0..self.count(), |place| match self.entry(place)?.lead.get() {

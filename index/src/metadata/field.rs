@@ -54,7 +54,11 @@ pub struct FieldBuilder {
 impl FieldBuilder {
     pub fn new(field: Option<&Field>) -> Self {
         let text = field.filter(|it| it.kind == FieldKind::Text);
-        Self { analyzer: text.map(Analyzer::new), is_stemmed: text.is_some_and(|it| it.stemming.is_some()), ..Self::default() }
+        Self {
+            analyzer: text.map(Analyzer::new),
+            is_stemmed: text.is_some_and(|it| it.stemming.is_some()),
+            ..Self::default()
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -90,7 +94,12 @@ impl FieldBuilder {
         std::mem::take(&mut names.added_bytes) + new_lengths * size_of::<U32>()
     }
 
-    pub fn write(mut self, ordinals: &Range<u32>, workspace: &Arc<dyn Workspace>, out: &mut impl Sink) -> Read<()> {
+    pub fn write(
+        mut self,
+        ordinals: &Range<u32>,
+        workspace: &Arc<dyn Workspace>,
+        out: &mut impl Sink,
+    ) -> Read<()> {
         let mut sorted: Vec<_> = self.names.occurrences.iter().map(|it| (lead(it.0), it)).collect();
         sorted.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| a.1.0.cmp(b.1.0)));
         let is_text = self.analyzer.is_some();
@@ -136,9 +145,15 @@ impl Names {
 
     fn of_word(&mut self, analyzer: &Analyzer, word: &str) -> SmallVec<[u32; 4]> {
         let terms = analyzer.terms(word);
-        let surface = (terms.surface != terms.term).then(|| [&[SURFACE_MARK], terms.surface.as_bytes()].concat());
+        let surface = (terms.surface != terms.term)
+            .then(|| [&[SURFACE_MARK], terms.surface.as_bytes()].concat());
         self.added_bytes += 4 * size_of::<Spelling>() + word.len();
-        terms.all().map(str::as_bytes).chain(surface.as_deref()).map(|name| self.place(name) as u32).collect()
+        terms
+            .all()
+            .map(str::as_bytes)
+            .chain(surface.as_deref())
+            .map(|name| self.place(name) as u32)
+            .collect()
     }
 }
 
@@ -150,7 +165,11 @@ impl Occurrences {
         while let Some(entry) = entries.next() {
             match postings.last_mut().filter(|last| last.document == entry >> 16) {
                 Some(last) => last.frequency += 1,
-                None => postings.push(Posting { document: entry >> 16, frequency: 1, first_position: positions.len() }),
+                None => postings.push(Posting {
+                    document: entry >> 16,
+                    frequency: 1,
+                    first_position: positions.len(),
+                }),
             }
             positions.extend(if entry & FAR == FAR { entries.next() } else { Some(entry & FAR) });
         }

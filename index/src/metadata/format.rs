@@ -32,17 +32,17 @@ layout! {
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
 pub struct Posting {
-pub document: u32,
-pub frequency: u32,
-/// Where its positions start among those of the term.
-pub first_position: usize,
+    pub document: u32,
+    pub frequency: u32,
+    /// Where its positions start among those of the term.
+    pub first_position: usize,
 }
 
 impl Posting {
-#[inline]
-pub fn new(document: u32, frequency: u32) -> Self {
-Self { document, frequency, first_position: 0 }
-}
+    #[inline]
+    pub fn new(document: u32, frequency: u32) -> Self {
+        Self { document, frequency, first_position: 0 }
+    }
 }
 
 /// In a stemmed field, a word that is not its own stem also has an entry, whose name is this and the

@@ -12,8 +12,8 @@ use zerocopy::little_endian::U32;
 
 use super::{
     dictionary::Dictionary,
-    format::{DocumentNumber, lead},
     format::Posting,
+    format::{DocumentNumber, lead},
     writer::FieldWriter,
 };
 use crate::{
@@ -68,7 +68,7 @@ pub fn merge(
     let (mut postings, mut positions) = (Scratch::new(workspace), Scratch::new(workspace));
     while let Some(&Reverse((_, name, ..))) = ahead.peek() {
         postings.truncate(0);
-positions.truncate(0);
+        positions.truncate(0);
         while let Some(mut first) = ahead.peek_mut().filter(|first| first.0.1 == name) {
             let (.., at, place) = first.0;
             inputs[at].gather(place, is_text, &mut postings, &mut positions)?;
@@ -117,34 +117,47 @@ impl<'a> Input<'a> {
         Ok(name.map(|name| Reverse((lead(name), name, at, place))))
     }
 
-    fn gather(&self, place: usize, is_text: bool, postings: &mut Scratch<Posting>, positions: &mut Scratch<u32>) -> Read<()> {
-let terms = is_text.then(|| self.index.positions_at(place)).transpose()?;
-let holders = if is_text { &[] } else { array::<DocumentNumber>(self.index.lists(place..place + 1)?) };
-let (mut count, mut placed, mut passed) = (postings.len(), positions.len(), 0);
-postings.resize(count + terms.map_or(holders.len(), |it| it.0.len()), Posting::default())?;
-let own = terms.map(|it| it.1).filter(|it| it.len() > 0);
-positions.resize(placed + own.map_or(0, |it| it.len()), 0)?;
-let (room, position_room) = (&mut **postings, &mut **positions);
-let mut add = |document, frequency: u32| {
-let theirs = passed..passed + frequency as usize;
-passed = theirs.end;
-let Some(document) = self.renumber(document) else { return };
-room[count] = Posting { document, frequency, first_position: placed };
-count += 1;
-if let Some(own) = own {
-theirs.zip(&mut position_room[placed..]).for_each(|(index, position)| *position = own.get(index));
-placed += frequency as usize;
-}
-if count % 4096 == 0 {
-give_way();
-}
-};
-match terms {
-Some((terms, _)) => terms.for_each(add),
-None => holders.iter().for_each(|it| add(it.get() as u32, 1)),
-}
-postings.truncate(count);
-positions.truncate(placed);
-Ok(())
-}
+    fn gather(
+        &self,
+        place: usize,
+        is_text: bool,
+        postings: &mut Scratch<Posting>,
+        positions: &mut Scratch<u32>,
+    ) -> Read<()> {
+        let terms = is_text.then(|| self.index.positions_at(place)).transpose()?;
+        let holders = if is_text {
+            &[]
+        } else {
+            array::<DocumentNumber>(self.index.lists(place..place + 1)?)
+        };
+        let (mut count, mut placed, mut passed) = (postings.len(), positions.len(), 0);
+        postings
+            .resize(count + terms.map_or(holders.len(), |it| it.0.len()), Posting::default())?;
+        let own = terms.map(|it| it.1).filter(|it| it.len() > 0);
+        positions.resize(placed + own.map_or(0, |it| it.len()), 0)?;
+        let (room, position_room) = (&mut **postings, &mut **positions);
+        let mut add = |document, frequency: u32| {
+            let theirs = passed..passed + frequency as usize;
+            passed = theirs.end;
+            let Some(document) = self.renumber(document) else { return };
+            room[count] = Posting { document, frequency, first_position: placed };
+            count += 1;
+            if let Some(own) = own {
+                theirs
+                    .zip(&mut position_room[placed..])
+                    .for_each(|(index, position)| *position = own.get(index));
+                placed += frequency as usize;
+            }
+            if count % 4096 == 0 {
+                give_way();
+            }
+        };
+        match terms {
+            Some((terms, _)) => terms.for_each(add),
+            None => holders.iter().for_each(|it| add(it.get() as u32, 1)),
+        }
+        postings.truncate(count);
+        positions.truncate(placed);
+        Ok(())
+    }
 }

@@ -21,11 +21,11 @@ use zerocopy::little_endian::U32;
 
 use self::format::{DocumentNumber, Tail};
 pub(crate) use self::{
-        build::build,
+    build::build,
     dictionary::{Dictionary as FieldIndex, Names},
-format::{Posting, SURFACE_MARK},
-positions::Positions,
+    format::{Posting, SURFACE_MARK},
     merge::{Piece, merge},
+    positions::Positions,
     postings::{Cursor, Postings, PostingsWriter},
 };
 use crate::{Read, layout::array, segment::Word};
@@ -70,14 +70,14 @@ impl<'a> FieldIndex<'a> {
             return Ok(self);
         }
         Ok(Self { places: self.starting_with(prefix)?, ..self })
-}
+    }
 
-pub fn starting_with(&self, prefix: &[u8]) -> Read<Range<usize>> {
-let KeyRange { start, end } = KeyRange::prefix(prefix);
-self.values(&(Bound::Included(start), end.map_or(Bound::Unbounded, Bound::Excluded)))
-}
+    pub fn starting_with(&self, prefix: &[u8]) -> Read<Range<usize>> {
+        let KeyRange { start, end } = KeyRange::prefix(prefix);
+        self.values(&(Bound::Included(start), end.map_or(Bound::Unbounded, Bound::Excluded)))
+    }
 
-pub fn is_whole(&self) -> bool {
+    pub fn is_whole(&self) -> bool {
         self.places.len() == self.count()
     }
 

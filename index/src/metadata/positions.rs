@@ -30,7 +30,13 @@ pub fn width(positions: &[u32]) -> usize {
 }
 
 /// `postings` are in order.
-pub fn write(postings: &[Posting], positions: &[u32], width: usize, bytes: &mut Scratch<u8>, out: &mut impl Sink) -> Result<()> {
+pub fn write(
+    postings: &[Posting],
+    positions: &[u32],
+    width: usize,
+    bytes: &mut Scratch<u8>,
+    out: &mut impl Sink,
+) -> Result<()> {
     if width == 0 {
         return Ok(());
     }
@@ -39,7 +45,8 @@ pub fn write(postings: &[Posting], positions: &[u32], width: usize, bytes: &mut 
     let ((samples, rest), mut count) = (bytes.split_at_mut(samples), 0);
     for (index, posting) in postings.iter().enumerate() {
         if index % SAMPLED == 0 && index > 0 {
-            samples[sample_bytes(index)..][..size_of::<Offset>()].copy_from_slice(Offset::new(count).as_bytes());
+            samples[sample_bytes(index)..][..size_of::<Offset>()]
+                .copy_from_slice(Offset::new(count).as_bytes());
             if index % 4096 == 0 {
                 give_way();
             }

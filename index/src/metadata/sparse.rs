@@ -26,10 +26,7 @@ impl SparseBuilder {
         set_bit(&mut self.presence, document);
         let lists_before = self.lists.len();
         for (index, value) in bundle::pairs(pairs) {
-            self.lists
-                .entry(index)
-                .or_default()
-                .push(Posting::new(document, value.to_bits()));
+            self.lists.entry(index).or_default().push(Posting::new(document, value.to_bits()));
         }
         4 * pairs.len() + 64 * (self.lists.len() - lists_before)
     }

@@ -6,8 +6,9 @@ use esker_model::{Result, pace::give_way_at};
 use zerocopy::{IntoBytes, little_endian::U32};
 
 use super::{
+    format::Posting,
     format::{Entry, Offset, Tail, lead},
-    format::Posting, postings::PostingsWriter,
+    postings::PostingsWriter,
 };
 use crate::{
     Workspace,

@@ -6,7 +6,10 @@ use esker_model::{Column, Condition, IndexId, KeyRange, Test, ValueRange, is_wit
 use fixedbitset::FixedBitSet;
 
 use super::{Document, Layer, Matches, mark, mark_valued};
-use crate::{Columns, Meter, Read, Work, bisect::partition_point, metadata::FieldIndex, semantic::SemanticIndex};
+use crate::{
+    Columns, Meter, Read, Work, bisect::partition_point, metadata::FieldIndex,
+    semantic::SemanticIndex,
+};
 
 struct Evaluation<'a> {
     layer: &'a Layer<'a>,
@@ -16,20 +19,33 @@ struct Evaluation<'a> {
 impl Matches<'_> {
     pub fn retain(&mut self, condition: &Condition) -> Read<()> {
         let before = self.clone();
-        self.retain_marked(|layer, marked| before.evaluation(layer).mark(condition, &before.bits[layer], marked))
+        self.retain_marked(|layer, marked| {
+            before.evaluation(layer).mark(condition, &before.bits[layer], marked)
+        })
     }
 
     pub fn retain_keys(&mut self, range: &KeyRange) -> Read<()> {
         if range.is_all() {
             return Ok(());
         }
-        let range = (Bound::Included(range.start.clone()), range.end.clone().map_or(Bound::Unbounded, Bound::Excluded));
+        let range = (
+            Bound::Included(range.start.clone()),
+            range.end.clone().map_or(Bound::Unbounded, Bound::Excluded),
+        );
         self.retain(&Condition::Key { ranges: vec![range], test: None, holds: true })
     }
 
-    pub fn retain_documents(&mut self, documents: impl Iterator<Item = Document> + Clone) -> Read<()> {
+    pub fn retain_documents(
+        &mut self,
+        documents: impl Iterator<Item = Document> + Clone,
+    ) -> Read<()> {
         self.retain_marked(|layer, marked| {
-            marked.extend(documents.clone().filter(|it| it.layer as usize == layer).map(|it| it.ordinal as usize));
+            marked.extend(
+                documents
+                    .clone()
+                    .filter(|it| it.layer as usize == layer)
+                    .map(|it| it.ordinal as usize),
+            );
             Ok(())
         })
     }
@@ -50,7 +66,12 @@ impl Matches<'_> {
 
 impl Evaluation<'_> {
     /// Sets the bits of those of the rows `among` for which `condition` is true, and perhaps others.
-    fn mark(&self, condition: &Condition, among: &FixedBitSet, marked: &mut FixedBitSet) -> Read<()> {
+    fn mark(
+        &self,
+        condition: &Condition,
+        among: &FixedBitSet,
+        marked: &mut FixedBitSet,
+    ) -> Read<()> {
         self.meter.spend(Work::BitmapSteps(marked.as_slice().len()))?;
         let narrowed = |condition: &Condition, among: &FixedBitSet| -> Read<FixedBitSet> {
             let mut bits = FixedBitSet::with_capacity(among.len());
@@ -59,15 +80,26 @@ impl Evaluation<'_> {
             Ok(bits)
         };
         match *condition {
-            Condition::Any(ref parts) => parts.iter().try_for_each(|part| self.mark(part, among, marked))?,
+            Condition::Any(ref parts) => {
+                parts.iter().try_for_each(|part| self.mark(part, among, marked))?
+            }
             Condition::All(ref parts) => {
                 // What must look at each row comes last, when the fewest are left.
-                let (late, early): (Vec<_>, Vec<_>) = parts.iter().partition(|it| matches!(it, Condition::Element { .. } | Condition::Key { .. }));
-                marked.union_with(&early.into_iter().chain(late).try_fold(among.clone(), |common, part| narrowed(part, &common))?);
+                let (late, early): (Vec<_>, Vec<_>) = parts.iter().partition(|it| {
+                    matches!(it, Condition::Element { .. } | Condition::Key { .. })
+                });
+                marked.union_with(
+                    &early
+                        .into_iter()
+                        .chain(late)
+                        .try_fold(among.clone(), |common, part| narrowed(part, &common))?,
+                );
             }
             Condition::Within { ref column, ref ranges, ref test, holds: true } => {
                 for index in self.layer.column(column, among, self.meter)? {
-                    ranges.iter().try_for_each(|range| self.mark_values((column, &index), range, test.as_ref(), marked))?;
+                    ranges.iter().try_for_each(|range| {
+                        self.mark_values((column, &index), range, test.as_ref(), marked)
+                    })?;
                 }
             }
             Condition::HasValue { ref column, holds: true } => {
@@ -86,7 +118,9 @@ impl Evaluation<'_> {
                     index.segment.add_to(marked, index.presence);
                 }
             }
-            Condition::Key { ref ranges, ref test, holds: true } => self.mark_keys(ranges, test.as_ref(), among, marked)?,
+            Condition::Key { ref ranges, ref test, holds: true } => {
+                self.mark_keys(ranges, test.as_ref(), among, marked)?
+            }
             Condition::Element { ref element, holds: true } => {
                 for ordinal in narrowed(&element.candidates, among)?.ones() {
                     if element.is_in(&self.body(ordinal as u32)?) {
@@ -96,7 +130,10 @@ impl Evaluation<'_> {
             }
             ref denial => {
                 let mut remaining = match denial {
-                    Condition::Within { column, .. } => narrowed(&Condition::HasValue { column: column.clone(), holds: true }, among)?,
+                    Condition::Within { column, .. } => narrowed(
+                        &Condition::HasValue { column: column.clone(), holds: true },
+                        among,
+                    )?,
                     _ => among.clone(),
                 };
                 let mut affirmation = denial.clone();
@@ -108,11 +145,21 @@ impl Evaluation<'_> {
         Ok(())
     }
 
-    fn mark_values(&self, (column, index): (&Column, &FieldIndex<'_>), range: &ValueRange, test: Option<&Test>, marked: &mut FixedBitSet) -> Read<()> {
+    fn mark_values(
+        &self,
+        (column, index): (&Column, &FieldIndex<'_>),
+        range: &ValueRange,
+        test: Option<&Test>,
+        marked: &mut FixedBitSet,
+    ) -> Read<()> {
         self.meter.spend(Work::DictionarySeeks(2))?;
         let (mut places, origin) = (index.values(range)?, index.segment.origin());
         if column.is_text() {
-            return places.try_for_each(|place| self.meter.spend(Work::Postings(index.postings_at(place)?.mark(index.segment.words_of_mut(marked)))));
+            return places.try_for_each(|place| {
+                self.meter.spend(Work::Postings(
+                    index.postings_at(place)?.mark(index.segment.words_of_mut(marked)),
+                ))
+            });
         }
         let holders = index.holders(places.clone())?;
         self.meter.spend(Work::Postings(holders.len()))?;
@@ -123,7 +170,8 @@ impl Evaluation<'_> {
         for place in places {
             let form = index.name(place)?;
             self.meter.spend(Work::CheckedBytes(20 + 4 * form.len()))?;
-            let holders = index.holders(place..place + 1)?.iter().map(|it| origin + it.get() as u32);
+            let holders =
+                index.holders(place..place + 1)?.iter().map(|it| origin + it.get() as u32);
             let passes = match column.is_cut(form) {
                 // Each of its holders has the same whole string.
                 true => match holders.clone().find(|&it| self.layer.live.contains(it)) {
@@ -139,7 +187,13 @@ impl Evaluation<'_> {
         Ok(())
     }
 
-    fn mark_keys(&self, ranges: &[ValueRange], test: Option<&Test>, among: &FixedBitSet, marked: &mut FixedBitSet) -> Read<()> {
+    fn mark_keys(
+        &self,
+        ranges: &[ValueRange],
+        test: Option<&Test>,
+        among: &FixedBitSet,
+        marked: &mut FixedBitSet,
+    ) -> Read<()> {
         let is_ordered = self.layer.key_order_from.is_some();
         let mut within = FixedBitSet::with_capacity(marked.len());
         for (start, end) in ranges.iter().filter(|_| is_ordered) {
@@ -163,7 +217,8 @@ impl Evaluation<'_> {
         for ordinal in among.ones().filter(|&it| !is_ordered || within.contains(it)) {
             self.meter.spend(Work::Postings(ranges.len()))?;
             let key = self.key(ordinal)?;
-            if (is_ordered || is_within(ranges, &key)) && test.is_none_or(|it| it.passes_key(&key)) {
+            if (is_ordered || is_within(ranges, &key)) && test.is_none_or(|it| it.passes_key(&key))
+            {
                 marked.insert(ordinal);
             }
         }
@@ -171,7 +226,8 @@ impl Evaluation<'_> {
     }
 
     fn first_from(&self, key: &[u8]) -> Read<usize> {
-        let (first, end) = (self.layer.key_order_from.unwrap_or_default() as usize, self.layer.live.bits().len());
+        let (first, end) =
+            (self.layer.key_order_from.unwrap_or_default() as usize, self.layer.live.bits().len());
         partition_point(first..end, |ordinal| Ok(*self.key(ordinal)? < *key))
     }
 
@@ -181,7 +237,12 @@ impl Evaluation<'_> {
     }
 
     fn body(&self, ordinal: u32) -> Read<Cow<'_, [u8]>> {
-        let body = self.layer.documents.version_at(ordinal, Columns::Body, self.meter.access)?.body.unwrap_or_default();
+        let body = self
+            .layer
+            .documents
+            .version_at(ordinal, Columns::Body, self.meter.access)?
+            .body
+            .unwrap_or_default();
         self.meter.spend(Work::FilterBytes(body.len())).map(|()| body)
     }
 }

@@ -6,8 +6,8 @@ use std::{
 };
 
 use esker_model::IndexId;
-use smallvec::SmallVec;
 use fixedbitset::FixedBitSet;
+use smallvec::SmallVec;
 
 use crate::{
     Access, Meter, Read, Work,
@@ -29,9 +29,9 @@ pub struct Live {
 /// Of the live documents that have any of some text fields.
 #[derive(Clone, Default)]
 pub(crate) struct TextTotals {
-pub documents: u64,
-/// By field.
-pub terms: SmallVec<[u64; 4]>,
+    pub documents: u64,
+    /// By field.
+    pub terms: SmallVec<[u64; 4]>,
 }
 
 impl Clone for Live {
@@ -111,20 +111,20 @@ impl Live {
     }
 
     /// `indexes` must cover every live ordinal. Each has the place of its field.
-pub(crate) fn text_totals<'i, 'a: 'i>(
-&self,
-fields: &[IndexId],
-indexes: impl Iterator<Item = (usize, &'i FieldIndex<'a>)>,
-meter: &Meter,
-) -> Read<TextTotals> {
-let cache = || self.text_totals.lock().unwrap_or_else(PoisonError::into_inner);
-if let Some((_, totals)) = cache().iter().find(|cached| cached.0 == fields) {
-return Ok(totals.clone());
-}
-let mut totals = TextTotals { documents: 0, terms: SmallVec::from_elem(0, fields.len()) };
-let mut valued = FixedBitSet::with_capacity(self.bits.len());
-for (field, index) in indexes {
-let (lengths, total) = index.lengths()?;
+    pub(crate) fn text_totals<'i, 'a: 'i>(
+        &self,
+        fields: &[IndexId],
+        indexes: impl Iterator<Item = (usize, &'i FieldIndex<'a>)>,
+        meter: &Meter,
+    ) -> Read<TextTotals> {
+        let cache = || self.text_totals.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, totals)) = cache().iter().find(|cached| cached.0 == fields) {
+            return Ok(totals.clone());
+        }
+        let mut totals = TextTotals { documents: 0, terms: SmallVec::from_elem(0, fields.len()) };
+        let mut valued = FixedBitSet::with_capacity(self.bits.len());
+        for (field, index) in indexes {
+            let (lengths, total) = index.lengths()?;
             let (live, presence) = (index.segment.words_of(&self.bits), index.presence()?);
             let count = simd::common_ones(live, presence);
             // Whichever are fewer, the live or the dead, are looked at one by one.
@@ -136,12 +136,12 @@ let (lengths, total) = index.lengths()?;
                 ones(words.map(|(&present, live)| usize::from_le_bytes(present) & (live ^ flip)));
             let terms: u64 = fewer.map(|it| u64::from(lengths[it as usize].get())).sum();
             index.segment.add_to(&mut valued, presence);
-totals.terms[field] += if flip == 0 { terms } else { total - terms };
+            totals.terms[field] += if flip == 0 { terms } else { total - terms };
         }
         totals.documents = valued.intersection_count(&self.bits) as u64;
-let mut cache = cache();
-cache.truncate(MAX_CACHED_TOTALS - 1);
-cache.insert(0, (fields.to_vec(), totals.clone()));
+        let mut cache = cache();
+        cache.truncate(MAX_CACHED_TOTALS - 1);
+        cache.insert(0, (fields.to_vec(), totals.clone()));
         Ok(totals)
     }
 }

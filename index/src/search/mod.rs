@@ -42,16 +42,16 @@ pub trait Indexes {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Document {
     pub(crate) layer: u32,
-pub(crate) ordinal: u32,
+    pub(crate) ordinal: u32,
 }
 
 /// Some of the rows that a snapshot shows.
 #[derive(Clone)]
 pub struct Matches<'a> {
     pub(crate) layers: &'a [Layer<'a>],
- /// By layer. Borrowed while it is all of the layer's live rows.
+    /// By layer. Borrowed while it is all of the layer's live rows.
     pub(crate) bits: Vec<Cow<'a, FixedBitSet>>,
-pub(crate) meter: &'a Meter,
+    pub(crate) meter: &'a Meter,
 }
 
 impl<'a> Matches<'a> {
@@ -68,16 +68,18 @@ impl<'a> Matches<'a> {
     }
 
     /// In order.
-pub fn documents(&self) -> impl Iterator<Item = Document> {
-(0..).zip(&self.bits).flat_map(|(layer, bits)| bits.ones().map(move |it| Document { layer, ordinal: it as u32 }))
-}
+    pub fn documents(&self) -> impl Iterator<Item = Document> {
+        (0..).zip(&self.bits).flat_map(|(layer, bits)| {
+            bits.ones().map(move |it| Document { layer, ordinal: it as u32 })
+        })
+    }
 
-/// For work on these rows that is done elsewhere.
-pub fn spend(&self, work: Work) -> Read<()> {
-self.meter.spend(work)
-}
+    /// For work on these rows that is done elsewhere.
+    pub fn spend(&self, work: Work) -> Read<()> {
+        self.meter.spend(work)
+    }
 
-/// By layer, what a snapshot would show if these rows were all that it had.
+    /// By layer, what a snapshot would show if these rows were all that it had.
     pub fn into_live(self) -> Vec<Live> {
         self.bits.into_iter().map(|bits| Live::new(bits.into_owned())).collect()
     }
@@ -112,7 +114,7 @@ self.meter.spend(work)
             self.meter.spend(Work::BitmapSteps(bits.as_slice().len()))?;
             let mut marked = FixedBitSet::with_capacity(bits.len());
             mark(layer, &mut marked)?;
-marked.intersect_with(bits);
+            marked.intersect_with(bits);
             *bits = Cow::Owned(marked);
         }
         Ok(())

@@ -14,26 +14,31 @@ const WINDOW: u32 = 1 << 14;
 
 impl<'a> Matches<'a> {
     /// Multiplies each value of a query by the inverse document frequency of its index, as BM25 has it.
-pub fn weigh_sparse(&self, id: IndexId, query: &mut SparseVector) -> Read<()> {
-let (mut documents, mut holders) = (0, vec![0; query.indices.len()]);
-for layer in self.layers {
-for index in layer.field(id, layer.live.bits(), self.meter)? {
-let live = index.segment.words_of(layer.live.bits());
-documents += simd::common_ones(live, index.presence()?);
-for (term, holders) in query.indices.iter().zip(&mut holders) {
-let (count, steps) = index.postings(&term.to_be_bytes())?.map_or((0, 0), |it| it.count_among(live));
-self.meter.spend(Work::DictionarySeeks(1)).and(self.meter.spend(Work::BitmapSteps(steps)))?;
-*holders += count;
-}
-}
-}
-for (value, holders) in query.values.iter_mut().zip(holders) {
-*value *= (((documents - holders) as f64 + 0.5) / (holders as f64 + 0.5)).ln_1p() as f32;
-}
-Ok(())
-}
+    pub fn weigh_sparse(&self, id: IndexId, query: &mut SparseVector) -> Read<()> {
+        let (mut documents, mut holders) = (0, vec![0; query.indices.len()]);
+        for layer in self.layers {
+            for index in layer.field(id, layer.live.bits(), self.meter)? {
+                let live = index.segment.words_of(layer.live.bits());
+                documents += simd::common_ones(live, index.presence()?);
+                for (term, holders) in query.indices.iter().zip(&mut holders) {
+                    let (count, steps) = index
+                        .postings(&term.to_be_bytes())?
+                        .map_or((0, 0), |it| it.count_among(live));
+                    self.meter
+                        .spend(Work::DictionarySeeks(1))
+                        .and(self.meter.spend(Work::BitmapSteps(steps)))?;
+                    *holders += count;
+                }
+            }
+        }
+        for (value, holders) in query.values.iter_mut().zip(holders) {
+            *value *=
+                (((documents - holders) as f64 + 0.5) / (holders as f64 + 0.5)).ln_1p() as f32;
+        }
+        Ok(())
+    }
 
-/// `query` is as a bundle has it.
+    /// `query` is as a bundle has it.
     pub fn nearest_sparse(&self, id: IndexId, query: &[u8], depth: usize) -> Read<Vec<Hit<'a>>> {
         let (mut top, mut sums) = (Top::new(depth), Vec::<Option<f64>>::new());
         for (layer, bits) in (0..).zip(&self.bits) {

@@ -18,30 +18,54 @@ pub type Match = (Range<usize>, usize);
 impl TextSearch<'_> {
     /// In one string of a field. There are none if the search does not look there.
     pub fn matches_in(&self, field: &Field, text: &str) -> Vec<Match> {
-        let Some(place) = self.query.fields.iter().position(|it| it.field == *field) else { return Vec::new() };
+        let Some(place) = self.query.fields.iter().position(|it| it.field == *field) else {
+            return Vec::new();
+        };
         let (analyzer, mut words) = (&self.query.fields[place].analyzer, Vec::new());
-        analyzer.for_each_word(text, |word| words.push((word.position, word.span, analyzer.terms(word.text).into_owned())));
+        analyzer.for_each_word(text, |word| {
+            words.push((word.position, word.span, analyzer.terms(word.text).into_owned()))
+        });
         let find = |position: u32, term: &str| {
-            let there = words[words.partition_point(|it| it.0 < position)..].iter().take_while(move |it| it.0 == position);
+            let there = words[words.partition_point(|it| it.0 < position)..]
+                .iter()
+                .take_while(move |it| it.0 == position);
             there.into_iter().find(|it| it.2.all().any(|own| own == term)).map(|it| it.1.end)
         };
-        let (present, mut found) = (HashSet::<_>::from_iter(words.iter().flat_map(|it| it.2.all())), Vec::new());
+        let (present, mut found) =
+            (HashSet::<_>::from_iter(words.iter().flat_map(|it| it.2.all())), Vec::new());
         for (at, clause) in self.terms.iter().map(|it| &self.query.clauses[it.clause]).enumerate() {
-            let Some(form) = clause.forms.iter().find(|it| it.field == place && clause.occur != Occur::MustNot) else { continue };
+            let Some(form) =
+                clause.forms.iter().find(|it| it.field == place && clause.occur != Occur::MustNot)
+            else {
+                continue;
+            };
             for phrase in form.phrases.iter().filter(|it| present.contains(&*it[0].1)) {
-                for (position, span, _) in words.iter().filter(|it| it.2.all().any(|term| term == phrase[0].1)) {
-                    let end = phrase[1..].iter().try_fold(span.end, |end, (offset, term)| find(position + offset, term).map(|it| it.max(end)));
+                for (position, span, _) in
+                    words.iter().filter(|it| it.2.all().any(|term| term == phrase[0].1))
+                {
+                    let end = phrase[1..].iter().try_fold(span.end, |end, (offset, term)| {
+                        find(position + offset, term).map(|it| it.max(end))
+                    });
                     found.extend(end.map(|end| (span.start..end, at)));
                 }
             }
             if clause.is_prefix {
                 let prefix = Fuzzy::new(&form.surface, clause.edits, true);
-                let completions = words.iter().filter(|it| prefix.matches(&it.2.surface) || it.2.all().any(|term| prefix.matches(term)));
+                let completions = words.iter().filter(|it| {
+                    prefix.matches(&it.2.surface) || it.2.all().any(|term| prefix.matches(term))
+                });
                 found.extend(completions.map(|it| (it.1.clone(), at)));
             }
         }
-        for (at, (_, term)) in (self.terms.len()..).zip(self.corrections.iter().filter(|it| it.0 == place && present.contains(&*it.1))) {
-            found.extend(words.iter().filter(|it| it.2.all().any(|own| own == term)).map(|it| (it.1.clone(), at)));
+        for (at, (_, term)) in (self.terms.len()..)
+            .zip(self.corrections.iter().filter(|it| it.0 == place && present.contains(&*it.1)))
+        {
+            found.extend(
+                words
+                    .iter()
+                    .filter(|it| it.2.all().any(|own| own == term))
+                    .map(|it| (it.1.clone(), at)),
+            );
         }
         found
     }
@@ -58,7 +82,10 @@ pub fn snippets(texts: Vec<(String, Vec<Match>)>) -> Vec<Snippet> {
             let mut inside = 0;
             while let Some((span, _)) = rest.get(inside).filter(|it| it.0.start < window.end) {
                 // Matches that overlap without end, as pairs of characters can, are cut short.
-                window.end = window.end.max(span.end).min(text.ceil_char_boundary(window.start + 8 * SNIPPET_CHARACTERS));
+                window.end = window
+                    .end
+                    .max(span.end)
+                    .min(text.ceil_char_boundary(window.start + 8 * SNIPPET_CHARACTERS));
                 inside += 1;
             }
             let shown = rest.split_off(..inside.max(1)).expect("they were counted");
@@ -75,25 +102,32 @@ pub fn snippets(texts: Vec<(String, Vec<Match>)>) -> Vec<Snippet> {
 
 /// It starts and ends between words, where the script has spaces.
 fn window(text: &str, first_match: usize, earliest: usize) -> Range<usize> {
-    let after = |from: usize, characters| text[from..].char_indices().nth(characters).map_or(text.len(), |it| from + it.0);
+    let after = |from: usize, characters| {
+        text[from..].char_indices().nth(characters).map_or(text.len(), |it| from + it.0)
+    };
     if earliest == 0 && after(0, SNIPPET_CHARACTERS) == text.len() {
         return 0..text.len();
     }
     let lead = &text[earliest..first_match];
     let lead = match lead.char_indices().nth_back(LEAD_CHARACTERS) {
-        Some((cut, _)) => lead[cut..].split_once(char::is_whitespace).map_or(&lead[cut..], |it| it.1),
+        Some((cut, _)) => {
+            lead[cut..].split_once(char::is_whitespace).map_or(&lead[cut..], |it| it.1)
+        }
         None => lead,
     };
     let start = first_match - lead.trim_start().len();
     let end = after(start, SNIPPET_CHARACTERS);
-    let space = text[first_match..end].rfind(char::is_whitespace).filter(|&it| end < text.len() && end - first_match - it < LEAD_CHARACTERS);
+    let space = text[first_match..end]
+        .rfind(char::is_whitespace)
+        .filter(|&it| end < text.len() && end - first_match - it < LEAD_CHARACTERS);
     start..space.map_or(end, |it| first_match + it)
 }
 
 fn snippet(text: &str, window: Range<usize>, shown: &[Match]) -> Snippet {
     let mut matches = Vec::<[usize; 2]>::new();
     for (span, _) in shown {
-        let [start, end] = [span.start, span.end].map(|it| text[window.start..it.min(window.end)].chars().count());
+        let [start, end] =
+            [span.start, span.end].map(|it| text[window.start..it.min(window.end)].chars().count());
         match matches.last_mut().filter(|last| start < last[1]) {
             Some(last) => last[1] = last[1].max(end),
             None => matches.push([start, end]),

@@ -71,18 +71,34 @@ impl<'a> TextSearch<'a> {
     pub fn new(matches: &Matches<'a>, query: ParsedQuery, arena: &'a Arena) -> Read<Self> {
         let sources = Sources::open(matches, &query, arena)?;
         let (documents, length) = totals(matches, &query, &sources.all)?;
-        let weight = |holders: u64| (K1 + 1.0) * ((documents - holders as f64 + 0.5) / (holders as f64 + 0.5)).ln_1p();
+        let weight = |holders: u64| {
+            (K1 + 1.0) * ((documents - holders as f64 + 0.5) / (holders as f64 + 0.5)).ln_1p()
+        };
 
         let (mut terms, mut corrections) = (Vec::new(), Vec::new());
         for (place, clause) in query.clauses.iter().enumerate() {
             let mut resolved = sources.resolve(clause)?;
             let (documents, is_required) = (resolved.nearest.1, clause.occur == Occur::Must);
-            let further_weight = resolved.all.as_ref().map_or(0.0, |it| FURTHER_SPELLING * weight(it.1));
+            let further_weight =
+                resolved.all.as_ref().map_or(0.0, |it| FURTHER_SPELLING * weight(it.1));
             corrections.append(&mut resolved.corrections);
             // What a document is likened by, it has itself.
-            if is_required || documents > query.most_terms.is_some().into() || clause.occur == Occur::MustNot {
+            if is_required
+                || documents > query.most_terms.is_some().into()
+                || clause.occur == Occur::MustNot
+            {
                 let is_exact = resolved.is_exact;
-                terms.push((Term { clause: place, weight: weight(documents), further_weight, is_required, is_exact, documents }, resolved));
+                terms.push((
+                    Term {
+                        clause: place,
+                        weight: weight(documents),
+                        further_weight,
+                        is_required,
+                        is_exact,
+                        documents,
+                    },
+                    resolved,
+                ));
             }
         }
         if let Some(most) = query.most_terms {
@@ -91,13 +107,19 @@ impl<'a> TextSearch<'a> {
             terms.truncate(most);
         }
         let is_denied = |term: &Term| query.clauses[term.clause].occur == Occur::MustNot;
-        terms.sort_by_key(|(term, lists)| (is_denied(term), lists.all.as_ref().map_or(term.documents, |it| it.1)));
+        terms.sort_by_key(|(term, lists)| {
+            (is_denied(term), lists.all.as_ref().map_or(term.documents, |it| it.1))
+        });
 
         let (terms, lists): (Vec<_>, Vec<_>) = terms.into_iter().unzip();
         let scoring = &terms[..terms.partition_point(|it| !is_denied(it))];
-        let tails = (0..scoring.len()).map(|first| scoring[first..].iter().map(|it| it.weight + it.further_weight).sum()).collect();
+        let tails = (0..scoring.len())
+            .map(|first| scoring[first..].iter().map(|it| it.weight + it.further_weight).sum())
+            .collect();
         let parts = parts(&query, &sources.all, &lists)?;
-        let min_terms = query.min_terms.min(query.clauses.iter().filter(|it| it.occur != Occur::MustNot).count());
+        let min_terms = query
+            .min_terms
+            .min(query.clauses.iter().filter(|it| it.occur != Occur::MustNot).count());
         let length_factor = K1 * B * documents / if length > 0.0 { length } else { 1.0 };
         Ok(Self { query, terms, tails, length_factor, parts, corrections, min_terms })
     }
@@ -105,12 +127,19 @@ impl<'a> TextSearch<'a> {
     /// Keeps the rows that match.
     pub fn narrow(&self, matches: &mut Matches<'a>) -> Read<()> {
         self.constrain(matches)?;
-        let mut required = (0..self.tails.len()).filter(|&term| self.terms[term].is_required).peekable();
+        let mut required =
+            (0..self.tails.len()).filter(|&term| self.terms[term].is_required).peekable();
         let meter = matches.meter;
         if required.peek().is_none() && !self.only_denies() {
-            return matches.retain_marked(|layer, marked| meter.spend(self.mark(0..self.tails.len(), layer, marked)));
+            return matches.retain_marked(|layer, marked| {
+                meter.spend(self.mark(0..self.tails.len(), layer, marked))
+            });
         }
-        required.try_for_each(|term| matches.retain_marked(|layer, marked| meter.spend(self.mark(term..term + 1, layer, marked))))
+        required.try_for_each(|term| {
+            matches.retain_marked(|layer, marked| {
+                meter.spend(self.mark(term..term + 1, layer, marked))
+            })
+        })
     }
 
     /// A query such as `-draft` matches all that is left, with a score of zero.
@@ -136,18 +165,34 @@ impl<'a> TextSearch<'a> {
             for term in 0..scoring {
                 meter.spend(self.mark(term..term + 1, layer, marked))?;
                 meter.spend(Work::Postings(marked.count_ones(..)))?;
-                marked.ones().take_while(|&it| it < marked.len()).for_each(|ordinal| counts[ordinal] += 1);
+                marked
+                    .ones()
+                    .take_while(|&it| it < marked.len())
+                    .for_each(|ordinal| counts[ordinal] += 1);
                 marked.clear();
             }
-            marked.extend((0..counts.len()).filter(|&ordinal| usize::from(counts[ordinal]) >= self.min_terms));
+            marked.extend(
+                (0..counts.len()).filter(|&ordinal| usize::from(counts[ordinal]) >= self.min_terms),
+            );
             Ok(())
         })
     }
 
     /// Sets the bits of the rows that have any of these terms.
     fn mark(&self, terms: Range<usize>, layer: usize, marked: &mut FixedBitSet) -> Work {
-        let lists = self.parts.iter().filter(|part| part.layer == layer).flat_map(|part| part.lists_of(terms.clone()));
-        let mark = |list: &List<'_>| list.postings.mark(marked.as_mut_slice().get_mut((list.origin / WORD_BITS) as usize..).unwrap_or_default());
+        let lists = self
+            .parts
+            .iter()
+            .filter(|part| part.layer == layer)
+            .flat_map(|part| part.lists_of(terms.clone()));
+        let mark = |list: &List<'_>| {
+            list.postings.mark(
+                marked
+                    .as_mut_slice()
+                    .get_mut((list.origin / WORD_BITS) as usize..)
+                    .unwrap_or_default(),
+            )
+        };
         Work::Postings(lists.map(mark).sum())
     }
 }
@@ -165,34 +210,59 @@ fn totals(matches: &Matches<'_>, query: &ParsedQuery, sources: &[Source<'_>]) ->
     let ids = Vec::from_iter(query.fields.iter().map(|it| it.field.index()));
     for sources in sources.chunk_by(|a, b| a.layer == b.layer) {
         let indexes = sources.iter().map(|it| (it.field, &it.index));
-        let totals = matches.layers[sources[0].layer].live.text_totals(&ids, indexes, matches.meter)?;
+        let totals =
+            matches.layers[sources[0].layer].live.text_totals(&ids, indexes, matches.meter)?;
         documents += totals.documents;
         lengths.iter_mut().zip(&totals.terms).for_each(|(length, terms)| *length += terms);
     }
-    Ok((documents as f64, lengths.iter().zip(&query.fields).map(|(&length, it)| length as f64 * it.weight).sum()))
+    Ok((
+        documents as f64,
+        lengths.iter().zip(&query.fields).map(|(&length, it)| length as f64 * it.weight).sum(),
+    ))
 }
 
-fn parts<'a>(query: &ParsedQuery, sources: &[Source<'a>], terms: &[Resolved<'a>]) -> Read<Vec<Part<'a>>> {
-    let ends = sources.iter().flat_map(|it| [it.index.segment.ordinals.start, it.index.segment.ordinals.end].map(|end| (it.layer, end)));
+fn parts<'a>(
+    query: &ParsedQuery,
+    sources: &[Source<'a>],
+    terms: &[Resolved<'a>],
+) -> Read<Vec<Part<'a>>> {
+    let ends = sources.iter().flat_map(|it| {
+        [it.index.segment.ordinals.start, it.index.segment.ordinals.end].map(|end| (it.layer, end))
+    });
     let (mut ends, mut parts) = (Vec::from_iter(ends), Vec::new());
     ends.sort_unstable();
     ends.dedup();
     for &[(layer, start), (_, end)] in ends.array_windows() {
-        let covers = |it: &(usize, &Source<'a>)| it.1.layer == layer && it.1.index.segment.ordinals.contains(&start);
+        let covers = |it: &(usize, &Source<'a>)| {
+            it.1.layer == layer && it.1.index.segment.ordinals.contains(&start)
+        };
         let own = SmallVec::<[_; 4]>::from_iter(sources.iter().enumerate().filter(covers));
         if own.is_empty() {
             continue;
         }
-        let (lists, bounds) = (Vec::with_capacity(terms.len() * own.len()), Vec::with_capacity(terms.len() + 1));
-        let mut part = Part { layer, ordinals: start..end, lengths: SmallVec::new(), lists, bounds };
+        let (lists, bounds) =
+            (Vec::with_capacity(terms.len() * own.len()), Vec::with_capacity(terms.len() + 1));
+        let mut part =
+            Part { layer, ordinals: start..end, lengths: SmallVec::new(), lists, bounds };
         for (_, source) in &own {
-            part.lengths.push((source.index.lengths()?.0, source.index.segment.origin(), query.fields[source.field].weight));
+            part.lengths.push((
+                source.index.lengths()?.0,
+                source.index.segment.origin(),
+                query.fields[source.field].weight,
+            ));
         }
         for Resolved { nearest, all, .. } in terms {
             part.bounds.push(part.lists.len());
-            for (lists, is_further) in [(nearest, false)].into_iter().chain(all.iter().map(|it| (it, true))) {
+            for (lists, is_further) in
+                [(nearest, false)].into_iter().chain(all.iter().map(|it| (it, true)))
+            {
                 for (&(at, _), &(_, origin, weight)) in own.iter().zip(&part.lengths) {
-                    part.lists.extend(lists.0[at].map(|postings| List { postings, origin, weight, is_further }));
+                    part.lists.extend(lists.0[at].map(|postings| List {
+                        postings,
+                        origin,
+                        weight,
+                        is_further,
+                    }));
                 }
             }
         }

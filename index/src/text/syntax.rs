@@ -27,10 +27,14 @@ pub fn parse<'a>(text: &'a str, is_field: impl Fn(&str) -> bool) -> Vec<Piece<'a
     let offset = |rest: &str| text.len() - rest.len();
     while !rest.is_empty() {
         let (start, mut piece) = (offset(rest), Piece::default());
-        if let Some(after) = rest.strip_prefix(['+', '-']).filter(|it| !it.starts_with(['+', '-'])) {
-            (piece.occur, rest) = (if rest.starts_with('+') { Occur::Must } else { Occur::MustNot }, after);
+        if let Some(after) = rest.strip_prefix(['+', '-']).filter(|it| !it.starts_with(['+', '-']))
+        {
+            (piece.occur, rest) =
+                (if rest.starts_with('+') { Occur::Must } else { Occur::MustNot }, after);
         }
-        let end = |rest: &str| rest.find(|it: char| it.is_whitespace() || QUOTES.contains(&it)).unwrap_or(rest.len());
+        let end = |rest: &str| {
+            rest.find(|it: char| it.is_whitespace() || QUOTES.contains(&it)).unwrap_or(rest.len())
+        };
         if let Some((name, _)) = rest[..end(rest)].split_once(':').filter(|it| is_field(it.0)) {
             (piece.field, rest) = (Some(name), &rest[name.len() + 1..]);
         }
@@ -62,15 +66,23 @@ mod tests {
 
     fn spell(text: &str) -> String {
         let one = |it: &Piece<'_>| {
-            let (sign, quote) = (["", "+", "-"][it.occur as usize], if it.is_phrase { "'" } else { "" });
-            format!("{sign}{}{quote}{}{quote}", it.field.map(|name| format!("<{name}>")).unwrap_or_default(), it.text)
+            let (sign, quote) =
+                (["", "+", "-"][it.occur as usize], if it.is_phrase { "'" } else { "" });
+            format!(
+                "{sign}{}{quote}{}{quote}",
+                it.field.map(|name| format!("<{name}>")).unwrap_or_default(),
+                it.text
+            )
         };
         Vec::from_iter(parse(text, |name| name == "title").iter().map(one)).join("|")
     }
 
     #[test]
     fn what_is_no_operator_is_words() {
-        assert_eq!(spell(r#"a e-mail  http://x +b -title:"c d" e* “f g"#), "a e-mail  http://x|+b|-<title>'c d'|e*|'f g'");
+        assert_eq!(
+            spell(r#"a e-mail  http://x +b -title:"c d" e* “f g"#),
+            "a e-mail  http://x|+b|-<title>'c d'|e*|'f g'"
+        );
         assert_eq!(spell("a - b --flag title:"), "a|-|b --flag|<title>");
     }
 

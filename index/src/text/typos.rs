@@ -35,10 +35,20 @@ impl Fuzzy {
     }
 
     /// Visits places in the dictionary, with the edits that lead there. Gives the nodes that it met.
-    pub fn search(&self, names: &Names<'_>, count: usize, visit: &mut dyn FnMut(Range<usize>, u8)) -> usize {
+    pub fn search(
+        &self,
+        names: &Names<'_>,
+        count: usize,
+        visit: &mut dyn FnMut(Range<usize>, u8),
+    ) -> usize {
         let (surfaces, row) = (narrow(names, 0..count, 0, SURFACE_MARK), &self.first_row());
         let roots = [(surfaces.end..count, 0), (surfaces, 1)];
-        roots.into_iter().map(|(places, bytes)| self.descend(names, Node { places, bytes, earlier: None, row }, visit)).sum()
+        roots
+            .into_iter()
+            .map(|(places, bytes)| {
+                self.descend(names, Node { places, bytes, earlier: None, row }, visit)
+            })
+            .sum()
     }
 
     pub fn matches(&self, term: &str) -> bool {
@@ -47,7 +57,10 @@ impl Fuzzy {
             if self.is_prefix && row[self.word.len()] <= self.edits {
                 return true;
             }
-            let Some(next) = self.step(&row, earlier.as_ref().map(|it| (&it.0, it.1)), letter) else { return false };
+            let Some(next) = self.step(&row, earlier.as_ref().map(|it| (&it.0, it.1)), letter)
+            else {
+                return false;
+            };
             earlier = Some((std::mem::replace(&mut row, next), letter));
         }
         row[self.word.len()] <= self.edits
@@ -67,8 +80,12 @@ impl Fuzzy {
         let (above, cells) = (&row[..], &mut next[..]);
         cells[0] = above[0].saturating_add(1);
         for (at, &own) in self.word.iter().enumerate() {
-            let mut edits = above[at].saturating_add((own != letter).into()).min(above[at + 1].min(cells[at]).saturating_add(1));
-            if let Some((earlier, _)) = earlier.filter(|it| at > 0 && it.1 == own && self.word[at - 1] == letter) {
+            let mut edits = above[at]
+                .saturating_add((own != letter).into())
+                .min(above[at + 1].min(cells[at]).saturating_add(1));
+            if let Some((earlier, _)) =
+                earlier.filter(|it| at > 0 && it.1 == own && self.word[at - 1] == letter)
+            {
                 edits = edits.min(earlier[at - 1].saturating_add(1));
             }
             cells[at + 1] = edits;
@@ -76,7 +93,12 @@ impl Fuzzy {
         cells.iter().any(|&it| it <= self.edits).then_some(next)
     }
 
-    fn descend(&self, names: &Names<'_>, node: Node<'_>, visit: &mut dyn FnMut(Range<usize>, u8)) -> usize {
+    fn descend(
+        &self,
+        names: &Names<'_>,
+        node: Node<'_>,
+        visit: &mut dyn FnMut(Range<usize>, u8),
+    ) -> usize {
         let Node { mut places, bytes, earlier, row } = node;
         if places.is_empty() {
             return 0;
@@ -94,7 +116,12 @@ impl Fuzzy {
         let mut nodes = 1;
         let mut enter = |letter: char, places: Range<usize>| {
             let Some(next) = self.step(row, earlier, letter) else { return };
-            let child = Node { places, bytes: bytes + letter.len_utf8(), earlier: Some((row, letter)), row: &next };
+            let child = Node {
+                places,
+                bytes: bytes + letter.len_utf8(),
+                earlier: Some((row, letter)),
+                row: &next,
+            };
             nodes += self.descend(names, child, visit);
         };
         let under = |places, letter: char| {
@@ -108,8 +135,12 @@ impl Fuzzy {
                 enter(letter, std::mem::replace(&mut places.start, end)..end);
             }
         } else {
-            let may_follow = |at: usize| row[at] <= self.edits || earlier.is_some_and(|it| it.0[at] < self.edits);
-            let mut letters = SmallVec::<[char; 8]>::from_iter((0..self.word.len()).filter(|&at| may_follow(at)).map(|at| self.word[at]));
+            let may_follow = |at: usize| {
+                row[at] <= self.edits || earlier.is_some_and(|it| it.0[at] < self.edits)
+            };
+            let mut letters = SmallVec::<[char; 8]>::from_iter(
+                (0..self.word.len()).filter(|&at| may_follow(at)).map(|at| self.word[at]),
+            );
             letters.sort_unstable();
             letters.dedup();
             for letter in letters {
@@ -128,7 +159,9 @@ impl Fuzzy {
 fn first_letter(bytes: &[u8]) -> char {
     match bytes[0] {
         byte if byte.is_ascii() => byte.into(),
-        _ => bytes.utf8_chunks().next().and_then(|it| it.valid().chars().next()).unwrap_or_default(),
+        _ => {
+            bytes.utf8_chunks().next().and_then(|it| it.valid().chars().next()).unwrap_or_default()
+        }
     }
 }
 
@@ -138,7 +171,11 @@ fn narrow(names: &Names<'_>, places: Range<usize>, index: usize, byte: u8) -> Ra
     let first = |mut low: usize, mut high: usize, least: u16| {
         while low < high {
             let middle = low.midpoint(high);
-            if u16::from(names.byte(middle, index)) < least { low = middle + 1 } else { high = middle }
+            if u16::from(names.byte(middle, index)) < least {
+                low = middle + 1
+            } else {
+                high = middle
+            }
         }
         low
     };

@@ -9,8 +9,12 @@ use crate::{Field, Language};
 
 pub const APOSTROPHES: [char; 3] = ['\'', '’', 'ʼ'];
 
-const FRENCH_ELISIONS: &[&str] = &["c", "d", "j", "l", "m", "n", "s", "t", "qu", "jusqu", "lorsqu", "puisqu", "quoiqu"];
-const ITALIAN_ELISIONS: &[&str] = &["c", "d", "l", "m", "n", "s", "t", "v", "un", "all", "coll", "dall", "dell", "nell", "sull", "gl", "agl", "dagl", "degl", "negl", "sugl", "quell", "quest", "nessun"];
+const FRENCH_ELISIONS: &[&str] =
+    &["c", "d", "j", "l", "m", "n", "s", "t", "qu", "jusqu", "lorsqu", "puisqu", "quoiqu"];
+const ITALIAN_ELISIONS: &[&str] = &[
+    "c", "d", "l", "m", "n", "s", "t", "v", "un", "all", "coll", "dall", "dell", "nell", "sull",
+    "gl", "agl", "dagl", "degl", "negl", "sugl", "quell", "quest", "nessun",
+];
 
 impl Language {
     fn parts(self) -> (Algorithm, &'static str) {
@@ -55,14 +59,29 @@ impl Language {
     /// Elsewhere an apostrophe parts two words.
     #[inline]
     pub(super) fn has_apostrophes(self) -> bool {
-        matches!(self, Self::Dutch | Self::English | Self::French | Self::German | Self::Italian | Self::Turkish)
+        matches!(
+            self,
+            Self::Dutch
+                | Self::English
+                | Self::French
+                | Self::German
+                | Self::Italian
+                | Self::Turkish
+        )
     }
 
     /// What is left of a word with apostrophes without its elided article, or its clitic.
     pub(super) fn stem_of(self, word: &str) -> Range<usize> {
-        let is_among = |part: &str, list: &[&str]| list.iter().any(|it| it.eq_ignore_ascii_case(part));
-        let without_first = |list| word.split_once(APOSTROPHES).filter(|it| is_among(it.0, list)).map(|it| word.len() - it.1.len()..word.len());
-        let without_last = |list| word.rsplit_once(APOSTROPHES).filter(|it| is_among(it.1, list)).map(|it| 0..it.0.len());
+        let is_among =
+            |part: &str, list: &[&str]| list.iter().any(|it| it.eq_ignore_ascii_case(part));
+        let without_first = |list| {
+            word.split_once(APOSTROPHES)
+                .filter(|it| is_among(it.0, list))
+                .map(|it| word.len() - it.1.len()..word.len())
+        };
+        let without_last = |list| {
+            word.rsplit_once(APOSTROPHES).filter(|it| is_among(it.1, list)).map(|it| 0..it.0.len())
+        };
         let kept = match self {
             Self::French => without_first(FRENCH_ELISIONS),
             Self::Italian => without_first(ITALIAN_ELISIONS),
@@ -74,11 +93,14 @@ impl Language {
     }
 
     pub(super) fn has_stop_word(self, surface: &str) -> bool {
-        static LISTS: [OnceLock<HashSet<String>>; Language::ALL.len()] = [const { OnceLock::new() }; _];
+        static LISTS: [OnceLock<HashSet<String>>; Language::ALL.len()] =
+            [const { OnceLock::new() }; _];
         let list = || {
             let (analyzer, mut words) = (Analyzer::new(&Field::stemmed("", self)), HashSet::new());
             for word in stop_words::lookup(self.parts().1).unwrap_or_default() {
-                analyzer.query_words(word, |word, terms| words.extend([word.text.to_owned(), terms.surface.into_owned()]));
+                analyzer.query_words(word, |word, terms| {
+                    words.extend([word.text.to_owned(), terms.surface.into_owned()])
+                });
             }
             words
         };

@@ -1,13 +1,13 @@
 //! Recursive descent over the grammar in docs/reference/search.md.
 
-
-
-
 use std::ops::Range;
 
 use serde_json::Value;
 
-use super::{Condition, Filter, tokens::{self, Token}};
+use super::{
+    Condition, Filter,
+    tokens::{self, Token},
+};
 use crate::{Error, FieldReader, Result, limits, schema::invalid};
 
 pub struct Parser<'a> {
@@ -25,8 +25,15 @@ pub struct Parser<'a> {
 impl Condition {
     pub fn new(filter: &Filter, reader: &FieldReader) -> Result<Self> {
         limits::check("bytes in a filter", filter.text.len(), limits::MAX_FILTER_BYTES)?;
-        let mut parser =
-            Parser { filter, reader, next: Token::End, span: 0..0, comparisons: 0, values: 0, inside: String::new() };
+        let mut parser = Parser {
+            filter,
+            reader,
+            next: Token::End,
+            span: 0..0,
+            comparisons: 0,
+            values: 0,
+            inside: String::new(),
+        };
         parser.advance()?;
         let condition = parser.any(0)?;
         if parser.next != Token::End {
@@ -122,4 +129,3 @@ impl Parser<'_> {
         error.context(format_args!("filter, at position {position}"))
     }
 }
-

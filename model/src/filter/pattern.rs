@@ -19,20 +19,27 @@ impl Pattern {
     pub(super) fn new(text: &str, escape: Option<char>, ignores_case: bool) -> Result<Self> {
         let (mut characters, mut parts, mut literal) = (text.chars(), Vec::new(), String::new());
         loop {
-            let wildcard = match characters.next() {
-                Some(next) if Some(next) == escape => {
-                    literal.push(characters.next().ok_or_else(|| invalid("the pattern ends with its escape character"))?);
-                    continue;
-                }
-                Some('%') => Some(Part::AnyRun),
-                Some('_') => Some(Part::AnyOne),
-                Some(next) => {
-                    literal.push(next);
-                    continue;
-                }
-                None => None,
-            };
-            parts.extend(if ignores_case { fold_case(&literal) } else { (&literal).into() }.chars().map(Part::Literal));
+            let wildcard =
+                match characters.next() {
+                    Some(next) if Some(next) == escape => {
+                        literal.push(characters.next().ok_or_else(|| {
+                            invalid("the pattern ends with its escape character")
+                        })?);
+                        continue;
+                    }
+                    Some('%') => Some(Part::AnyRun),
+                    Some('_') => Some(Part::AnyOne),
+                    Some(next) => {
+                        literal.push(next);
+                        continue;
+                    }
+                    None => None,
+                };
+            parts.extend(
+                if ignores_case { fold_case(&literal) } else { (&literal).into() }
+                    .chars()
+                    .map(Part::Literal),
+            );
             literal.clear();
             let Some(wildcard) = wildcard else { return Ok(Self { parts, ignores_case }) };
             parts.push(wildcard);
@@ -59,8 +66,14 @@ impl Pattern {
             let before = rest.clone();
             match (parts.split_first(), rest.next()) {
                 (None, None) | (Some((Part::AnyRun, [])), _) => return true,
-                (Some((Part::AnyRun, after)), _) => (parts, retry, rest) = (after, Some((after, before.clone())), before),
-                (Some((&part, after)), Some(next)) if part == Part::AnyOne || part == Part::Literal(next) => parts = after,
+                (Some((Part::AnyRun, after)), _) => {
+                    (parts, retry, rest) = (after, Some((after, before.clone())), before)
+                }
+                (Some((&part, after)), Some(next))
+                    if part == Part::AnyOne || part == Part::Literal(next) =>
+                {
+                    parts = after
+                }
                 _ => {
                     let Some((after, start)) = &mut retry else { return false };
                     if start.next().is_none() {
@@ -82,8 +95,12 @@ mod tests {
     fn by_definition(pattern: &[u8], text: &[u8]) -> bool {
         match (pattern, text) {
             ([], _) => text.is_empty(),
-            ([b'%', rest @ ..], _) => (0..=text.len()).any(|skip| by_definition(rest, &text[skip..])),
-            ([part, rest @ ..], [next, after @ ..]) => [b'_', *next].contains(part) && by_definition(rest, after),
+            ([b'%', rest @ ..], _) => {
+                (0..=text.len()).any(|skip| by_definition(rest, &text[skip..]))
+            }
+            ([part, rest @ ..], [next, after @ ..]) => {
+                [b'_', *next].contains(part) && by_definition(rest, after)
+            }
             (_, []) => false,
         }
     }
