@@ -270,6 +270,13 @@ impl Server {
         &self.socket
     }
 
+    /// It needs the setting `api`, and must have answered a request.
+    pub fn api_address(&self) -> Result<String> {
+        let log = self.log();
+        let address = log.split_once("API at http://").and_then(|(_, rest)| rest.split_once('/'));
+        Ok(address.context("the daemon serves no API")?.0.to_owned())
+    }
+
     pub fn target(&self, protocol: Protocol) -> Target {
         let address = Address::Unix(self.socket.clone());
         Target { address, protocol, process: Some(self.process()) }

@@ -15,7 +15,7 @@ fn it_writes_every_key_and_tells_right_answers_from_wrong_ones() {
     let run_dir = tempfile::tempdir().unwrap();
     let (data, socket) = (Some(dir.path().to_owned()), run_dir.path().join("socket"));
     let config = Config { data, socket: Some(socket.clone()), cores: Some(1), ..Config::default() };
-    let daemon = thread::spawn(move || esker_daemon::serve(&|| Ok(config.clone())));
+    let daemon = thread::spawn(move || esker_daemon::serve(&|| Ok(config.clone()), |_, _| Ok(())));
     while !socket.exists() && !daemon.is_finished() {
         thread::sleep(Duration::from_millis(1));
     }

@@ -48,13 +48,14 @@ impl From<Error> for Failure {
     }
 }
 
-/// A process that lost one of its threads could hang. Cores decide for themselves.
+/// A process that lost one of its threads could hang. Cores decide for themselves, and a panic in the
+/// API ends only its request.
 pub fn abort_on_panic() {
     let print = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
         if !esker_import::catches_panics() {
             print(panic);
-            if !esker_daemon::passes_panics_on() {
+            if !esker_daemon::passes_panics_on() && !esker_http::contains_panics() {
                 process::abort();
             }
         }

@@ -1,6 +1,13 @@
 //! Where a daemon listens.
 
-use std::{convert::Infallible, env, fmt, os::unix::fs::MetadataExt, path::PathBuf, str::FromStr};
+use std::{
+    convert::Infallible,
+    env, fmt, io,
+    os::unix::{fs::MetadataExt, net::UnixStream},
+    path::PathBuf,
+    str::FromStr,
+    sync::Arc,
+};
 
 use rustix::process::geteuid;
 
@@ -21,6 +28,39 @@ pub enum Address {
     Unix(PathBuf),
     /// `HOST:PORT`.
     Tcp(String),
+    /// For a client that runs within the daemon.
+    #[doc(hidden)]
+    InProcess(Dialer),
+}
+
+/// Makes a socket that is connected already.
+#[doc(hidden)]
+#[derive(Clone)]
+pub struct Dialer(Arc<dyn Fn() -> io::Result<UnixStream> + Send + Sync>);
+
+impl Dialer {
+    pub fn new(dial: impl Fn() -> io::Result<UnixStream> + Send + Sync + 'static) -> Self {
+        Self(Arc::new(dial))
+    }
+
+    pub(crate) fn dial(&self) -> io::Result<UnixStream> {
+        let socket = self.0()?;
+        socket.set_nonblocking(true).map(|()| socket)
+    }
+}
+
+impl PartialEq for Dialer {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Dialer {}
+
+impl fmt::Debug for Dialer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Dialer")
+    }
 }
 
 impl FromStr for Address {
@@ -38,6 +78,7 @@ impl fmt::Display for Address {
         match self {
             Self::Unix(path) => path.display().fmt(f),
             Self::Tcp(address) => address.fmt(f),
+            Self::InProcess(_) => f.write_str("this address"),
         }
     }
 }

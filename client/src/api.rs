@@ -48,6 +48,13 @@ macro_rules! define_client {
         /// A collection, by name, and a connection to the core that owns it.
         pub struct Collection(Link<$runtime>);
 
+        impl Collection {
+            /// Takes the place of [`Options::timeout`] for later calls. `None` is the daemon's default.
+            pub fn set_timeout(&mut self, timeout: Option<std::time::Duration>) {
+                self.0.options.timeout = timeout;
+            }
+        }
+
         /// Writing. An acknowledged write is durable.
         impl Collection {
             pub $($async)? fn put(

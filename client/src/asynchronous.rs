@@ -97,6 +97,7 @@ impl Runtime for Tokio {
     async fn connect(address: &Address, limit: Duration) -> io::Result<Socket> {
         match address {
             Address::Unix(path) => UnixStream::connect(path).await.map(Socket::Unix),
+            Address::InProcess(dialer) => UnixStream::from_std(dialer.dial()?).map(Socket::Unix),
             Address::Tcp(address) => {
                 let stream = time::timeout(limit, TcpStream::connect(address)).await??;
                 tune_tcp(&stream).map(|()| Socket::Tcp(stream))

@@ -185,6 +185,12 @@ impl Batch {
         self
     }
 
+    /// The version that the last operation requires, if there is any operation.
+    #[doc(hidden)]
+    pub fn last_condition(&mut self) -> Option<&mut Option<Timestamp>> {
+        self.entries.last_mut().map(|entry| &mut entry.if_version)
+    }
+
     pub fn len(&self) -> usize {
         self.entries.len()
     }

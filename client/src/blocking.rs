@@ -83,6 +83,7 @@ impl Runtime for Blocking {
     async fn connect(address: &Address, limit: Duration) -> io::Result<OwnedFd> {
         let socket = match address {
             Address::Unix(path) => connect_unix(path, limit)?,
+            Address::InProcess(dialer) => dialer.dial()?.into(),
             Address::Tcp(address) => OwnedFd::from(connect_tcp(address, limit)?),
         };
         rustix::io::ioctl_fionbio(&socket, true)?;

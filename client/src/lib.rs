@@ -95,7 +95,7 @@ mod stream;
 mod tls;
 mod transport;
 
-pub use address::{Address, default_socket};
+pub use address::{Address, Dialer, default_socket};
 pub use answer::{Ack, Count, Lookup, Page, Row};
 pub use batch::{Batch, Delete, Put};
 pub use esker_model::{

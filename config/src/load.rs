@@ -67,6 +67,18 @@ impl Config {
                 self.tls.client_ca.is_none() || self.tls.cert.is_some(),
                 "tls.client_ca needs tls.cert",
             ),
+            (
+                self.access.origins.iter().all(|origin| is_origin(origin)),
+                "access.origins takes origins as a browser spells them, such as https://example.com: \
+                 with no path, no *, and no port that is the scheme's own",
+            ),
+            (
+                self.access
+                    .hosts
+                    .iter()
+                    .all(|host| !host.is_empty() && !host.contains([':', '/', '*'])),
+                "access.hosts takes whole names with no port, such as db.example.com",
+            ),
             (self.io.spin <= Duration::from_millis(10), "io.spin must be at most 10ms"),
         ];
         match rules.into_iter().find(|(holds, _)| !holds) {
@@ -74,6 +86,18 @@ impl Config {
             None => self.store.validate(),
         }
     }
+}
+
+/// Any other spelling would never match. `null` is left out, since any page can send it.
+fn is_origin(text: &str) -> bool {
+    text.split_once("://").is_some_and(|(scheme, host)| {
+        let own_port = matches!(
+            (scheme, host.rsplit(':').next()),
+            ("http", Some("80")) | ("https", Some("443"))
+        );
+        let is_plain = |c: char| c.is_ascii_graphic() && !"/*?#@".contains(c);
+        !scheme.is_empty() && !host.is_empty() && host.chars().all(is_plain) && !own_port
+    })
 }
 
 fn apply(table: &mut Table, setting: &str) -> Result<()> {
@@ -140,6 +164,10 @@ mod tests {
             ("", "socket_mode=660", "0660"),
             ("", "tls.cert=a.pem", "tls.key"),
             ("", "access.users.a=['reed:*']", "reed"),
+            ("access.origins = ['*']", "cores=1", "access.origins"),
+            ("access.origins = ['null']", "cores=1", "access.origins"),
+            ("access.origins = ['https://a.example/']", "cores=1", "access.origins"),
+            ("access.hosts = ['a.example:80']", "cores=1", "access.hosts"),
             ("", "cores", "KEY=VALUE"),
         ] {
             let error = load(file, &[setting]).unwrap_err();

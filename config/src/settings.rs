@@ -37,6 +37,7 @@ table!(Config {
     socket_mode: u32 = 0o600,
     listen: Option<String> = None,
     http: Option<String> = None,
+    api: Option<String> = None,
     insecure: bool = false,
     cores: Option<usize> = None,
     access: Access = Access::default(),
@@ -61,6 +62,8 @@ table!(Access {
     tokens: Option<PathBuf> = None,
     users: BTreeMap<String, Vec<Grant>> = BTreeMap::new(),
     groups: BTreeMap<String, Vec<Grant>> = BTreeMap::new(),
+    hosts: Vec<String> = Vec::new(),
+    origins: Vec<String> = Vec::new(),
 });
 
 table!(Tls {

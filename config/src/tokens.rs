@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use esker_model::{ErrorCode, Result, envelope::check_format};
+use esker_model::{
+    Condition, ErrorCode, FieldReader, Filter, Result, Schema, envelope::check_format,
+};
 use serde::{Deserialize, Serialize};
 
-use crate::Grant;
+use crate::{Grant, Level};
 
 const FORMAT: u32 = 1;
 const HEADER: &str = "# Esker's tokens. `esker token` rewrites this file, and keeps no comments.\n";
@@ -23,6 +25,24 @@ pub struct TokenEntry {
     #[serde(with = "hex")]
     pub sha256: [u8; 32],
     pub grants: Vec<Grant>,
+    /// The token sees only the documents that pass it.
+    #[serde(default, rename = "where", skip_serializing_if = "Option::is_none")]
+    pub filter: Option<String>,
+}
+
+impl TokenEntry {
+    /// A write could put a document outside the filter, or replace one that is.
+    pub fn check(&self) -> Result<()> {
+        let Some(filter) = &self.filter else { return Ok(()) };
+        if self.grants.iter().any(|grant| !matches!(grant.level, Level::Monitor | Level::Read)) {
+            let why = "a token with a filter can only read; to write, use one with a key prefix";
+            return Err(ErrorCode::InvalidArgument.with(why));
+        }
+        // Its collections may not exist yet, so any field will do.
+        let mut any_fields = Schema::default();
+        any_fields.dynamic = true;
+        Condition::new(&Filter::new(filter), &FieldReader::new(any_fields)).map(drop)
+    }
 }
 
 impl Default for TokenFile {
@@ -50,7 +70,11 @@ impl TokenFile {
         };
         let header: Header = toml::from_str(text).map_err(explain)?;
         check_format("the file of tokens", header.format.unwrap_or(FORMAT), FORMAT)?;
-        toml::from_str(text).map_err(explain)
+        let file: Self = toml::from_str(text).map_err(explain)?;
+        for (name, entry) in &file.tokens {
+            entry.check().map_err(|error| error.context(format_args!("token {name}")))?;
+        }
+        Ok(file)
     }
 
     pub fn to_text(&self) -> String {

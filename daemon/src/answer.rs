@@ -32,12 +32,13 @@ impl<'a> Query<'a> {
     }
 
     #[inline]
-    pub fn indexes(self) -> Indexes {
-        match self {
-            Self::Get { .. } => Indexes::NONE,
+    pub fn indexes(self, is_scoped: bool) -> Indexes {
+        let own = match self {
+            Self::Get { .. } => return Indexes::NONE,
             Self::Scan { scan, .. } => scan.indexes(),
             Self::Count { filter, .. } => Indexes::of_filter(filter),
-        }
+        };
+        Indexes { metadata: own.metadata || is_scoped, ..own }
     }
 
     #[inline]

@@ -85,9 +85,17 @@ async fn take_mail<N: Net>(core: &Rc<Core<N>>) {
             Mail::Pipe { end, greeting, permit } => {
                 core.spawn(connection::serve_pipe(Rc::clone(core), end, greeting, permit));
             }
+            Mail::Edge { socket, permit } => {
+                let (stream, turn) = (core.env.attach(socket), core.shared.handshakes.charge(0));
+                let stranger = Stranger { stream, origin: Origin::Edge, permit, turn };
+                core.spawn(connection::greet(Rc::clone(core), stranger));
+            }
             Mail::Report => {
                 let (mut activity, collections) = core.shard.figures();
                 core.traffic.describe(&mut activity);
+                if core.index == 0 {
+                    core.shared.add_edge_errors(&mut activity);
+                }
                 core.shared.vitals.publish(core.index, CoreFigures { activity, collections });
             }
             Mail::Shutdown => return,
@@ -118,21 +126,12 @@ async fn accept<N: Net>(core: Rc<Core<N>>, listener: usize) {
 async fn receive<N: Net>(core: &Rc<Core<N>>, socket: N::Socket) {
     // It fails only for a peer that has gone again.
     let Ok(origin) = core.env.origin(&socket) else { return };
-    let Shared { connections, handshakes, max_connections, .. } = &*core.shared;
     let stream = core.env.attach(socket);
-    let turn = match origin {
-        Origin::Local { .. } => Some(handshakes.charge(0)),
-        Origin::Remote(_) => handshakes.try_charge(1),
-    };
-    let why = match (connections.try_charge(1).map(Arc::new), turn) {
-        (Some(permit), Some(turn)) => {
-            let stranger = Stranger { stream, origin, permit, turn };
-            return core.spawn(connection::greet(Rc::clone(core), stranger));
+    match core.shared.admit(matches!(origin, Origin::Remote(_))) {
+        Ok((permit, turn)) => {
+            let stranger = Stranger { stream, origin, permit: permit.into(), turn };
+            core.spawn(connection::greet(Rc::clone(core), stranger));
         }
-        (None, _) => {
-            format!("all {max_connections} connections are taken (net.max_connections)")
-        }
-        (_, None) => "too many connections are in their handshake".into(),
-    };
-    connection::turn_away(core, stream, why).await;
+        Err(error) => connection::turn_away(core, stream, error).await,
+    }
 }

@@ -17,6 +17,7 @@ pub struct Greeting {
     pub id: u32,
     pub collection: Option<CollectionName>,
     pub caller: Arc<Caller>,
+    pub is_edge: bool,
 }
 
 impl Greeting {
@@ -33,7 +34,12 @@ impl Greeting {
         }
         let credentials = Credentials::new(origin, token.map(|token| token.0));
         let caller = Arc::new(Caller::authenticate(guard, credentials)?);
-        Ok(Self { id: frame.id(), collection: collection.map(str::parse).transpose()?, caller })
+        Ok(Self {
+            id: frame.id(),
+            collection: collection.map(str::parse).transpose()?,
+            caller,
+            is_edge: *origin == Origin::Edge,
+        })
     }
 
     pub fn reply(&self, host: &Host, time: Timestamp) -> Reply<'static> {

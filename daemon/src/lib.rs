@@ -13,6 +13,7 @@
 //! - `greeting`: a client's hello, and the reply to it.
 //! - `vitals`: whether each core makes progress, and its latest figures.
 //! - `shared`: what all cores have in common, and their mailboxes.
+//! - `door`: the way in for the HTTP API, and for other edges.
 //! - `monitor`: health, metrics and systemd's notifications.
 //! - `core`: what the tasks of one core share.
 //! - `answer`: encodes the answers to reads.
@@ -33,6 +34,7 @@ mod connection;
 mod core;
 mod core_thread;
 pub mod doctor;
+mod door;
 mod greeting;
 mod listeners;
 mod machine;
@@ -50,5 +52,6 @@ pub use crate::{
     access::{new_token, read_tokens},
     attached::{lock_data_directory, with_follower, without_daemon},
     check::check,
-    serve::serve,
+    door::{Door, Place},
+    serve::{StartApi, serve},
 };

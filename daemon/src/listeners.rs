@@ -21,10 +21,11 @@ pub struct Listeners {
     pub unix: Vec<UnixListener>,
     pub tcp: Vec<TcpListener>,
     pub http: Vec<TcpListener>,
+    pub api: Vec<TcpListener>,
 }
 
 impl Listeners {
-    /// A TCP socket whose `FileDescriptorName` is `http` is for HTTP.
+    /// A TCP socket whose `FileDescriptorName` is `http` or `api` is for that setting.
     pub fn inherit() -> Result<Self> {
         let names = env::var("LISTEN_FDNAMES").unwrap_or_default();
         let (mut passed, mut listeners) = (ListenFd::from_env(), Self::default());
@@ -36,26 +37,33 @@ impl Listeners {
             let tcp = passed.take_tcp_listener(index).map_err(|cause| {
                 Error::from(cause).context("a socket from systemd is no stream socket")
             })?;
-            let is_http = names.split(':').nth(index) == Some("http");
-            if is_http { &mut listeners.http } else { &mut listeners.tcp }.extend(tcp);
+            match names.split(':').nth(index) {
+                Some("http") => listeners.http.extend(tcp),
+                Some("api") => listeners.api.extend(tcp),
+                _ => listeners.tcp.extend(tcp),
+            }
         }
         Ok(listeners)
     }
 
-    /// Where the daemon is to listen for the protocol and for HTTP, without binding anything.
-    pub fn addresses(&self, config: &Config) -> Result<[Vec<SocketAddr>; 2]> {
+    /// Where the daemon is to listen for the protocol, for health and for the API, without binding anything.
+    pub fn addresses(&self, config: &Config) -> Result<[Vec<SocketAddr>; 3]> {
         let plan = |setting, named: &Option<String>, inherited: &[TcpListener]| match inherited {
             [] => named.iter().map(|name| resolve(setting, name)).collect::<Result<Vec<_>>>(),
             _ => inherited.iter().map(|it| Ok(it.local_addr()?)).collect(),
         };
-        Ok([plan("listen", &config.listen, &self.tcp)?, plan("http", &config.http, &self.http)?])
+        Ok([
+            plan("listen", &config.listen, &self.tcp)?,
+            plan("http", &config.http, &self.http)?,
+            plan("api", &config.api, &self.api)?,
+        ])
     }
 
     /// Binds the kinds of socket that were not inherited.
     pub fn bind(
         &mut self,
         (socket, mode): (&Path, u32),
-        addresses: &[Vec<SocketAddr>; 2],
+        addresses: &[Vec<SocketAddr>; 3],
     ) -> Result<Option<SocketFile>> {
         let mut socket_file = None;
         if self.unix.is_empty() {
@@ -63,7 +71,9 @@ impl Listeners {
             self.unix.push(listener);
             socket_file = Some(file);
         }
-        for (listeners, addresses) in [&mut self.tcp, &mut self.http].into_iter().zip(addresses) {
+        for (listeners, addresses) in
+            [&mut self.tcp, &mut self.http, &mut self.api].into_iter().zip(addresses)
+        {
             if listeners.is_empty() {
                 *listeners =
                     addresses.iter().map(|&it| claim::tcp_socket(it)).collect::<Result<_>>()?;
@@ -84,8 +94,11 @@ impl Listeners {
         for listener in &self.tcp {
             tracing::info!(tls, tokens, "listening on {}", listener.local_addr()?);
         }
+        let scheme = if tls { "https" } else { "http" };
+        for listener in &self.api {
+            tracing::info!(tokens, "the API at {scheme}://{}/v1", listener.local_addr()?);
+        }
         for listener in &self.http {
-            let scheme = if tls { "https" } else { "http" };
             tracing::info!("health and metrics at {scheme}://{}", listener.local_addr()?);
         }
         Ok(())

@@ -2,6 +2,7 @@
 
 use std::{
     io,
+    net::TcpListener,
     os::fd::OwnedFd,
     sync::Arc,
     thread::{self, ScopedJoinHandle},
@@ -19,6 +20,7 @@ use crate::{
     access::{Guard, load_policy},
     claim,
     core_thread::{self, open_host},
+    door::Door,
     listeners::Listeners,
     machine::{self, join},
     monitor::{http, systemd::Manager},
@@ -26,11 +28,14 @@ use crate::{
     supervisor::Supervisor,
 };
 
+/// Begins to serve the HTTP API on its listeners, of which there may be none.
+pub type StartApi = fn(Vec<TcpListener>, Door) -> io::Result<()>;
+
 /// Serves until SIGTERM or SIGINT. Then it answers what it has admitted, flushes, and returns.
 ///
 /// `read_settings` is called at the start and at each SIGHUP. What it gives must name the data
 /// directory and the socket.
-pub fn serve(read_settings: &dyn Fn() -> Result<Config>) -> Result<()> {
+pub fn serve(read_settings: &dyn Fn() -> Result<Config>, start_api: StartApi) -> Result<()> {
     let mut listeners = Listeners::inherit()?;
     let read_settings = || read_settings().map(machine::share_out_descriptors);
     let config = read_settings()?;
@@ -56,6 +61,8 @@ pub fn serve(read_settings: &dyn Fn() -> Result<Config>) -> Result<()> {
     let sockets = unix.chain(listeners.tcp.into_iter().map(OwnedFd::from)).collect();
     let shared = Arc::new(Shared::<System>::new(host, sockets, guard, backend));
     endpoints.shared.get_or_init(|| Arc::clone(&shared));
+    let (stop_edges, stopping) = tokio::sync::watch::channel(false);
+    start_api(listeners.api, Door::new(Arc::clone(&shared), stopping))?;
 
     thread::scope(|scope| {
         let start = |(index, options)| {
@@ -74,6 +81,7 @@ pub fn serve(read_settings: &dyn Fn() -> Result<Config>) -> Result<()> {
         tracing::info!("stopping");
         manager.stopping();
         manager.describe("Flushing".into());
+        stop_edges.send_replace(true);
         shared.stop();
         threads?.into_iter().try_for_each(join)
     })?;

@@ -1,9 +1,10 @@
 //! What the cores have in common, and the mailboxes through which they hand each other work.
 
 use std::{
+    collections::BTreeMap,
     future::poll_fn,
     sync::{
-        Arc,
+        Arc, Mutex, PoisonError,
         atomic::{AtomicBool, Ordering::SeqCst},
     },
     task::Poll,
@@ -14,7 +15,7 @@ use atomic_waker::AtomicWaker;
 use crossbeam::queue::SegQueue;
 use esker_engine::Host;
 use esker_io::{Net, system::Backend};
-use esker_model::{DaemonStatus, limits};
+use esker_model::{Activity, DaemonStatus, ErrorCode, Result, limits};
 use esker_nrt::{Account, Charge};
 
 use crate::{access::Guard, channel::Channel, greeting::Greeting, pipe::PipeEnd, vitals::Vitals};
@@ -31,6 +32,11 @@ pub enum Mail<N: Net> {
     Pipe {
         end: PipeEnd,
         greeting: Greeting,
+        permit: Arc<Charge>,
+    },
+    /// An edge has made a connection.
+    Edge {
+        socket: N::Socket,
         permit: Arc<Charge>,
     },
     /// Somebody waits for the core's figures. At most one is in a mailbox.
@@ -74,6 +80,8 @@ pub struct Shared<N: Net> {
     backend: Backend,
     /// The large frames that are being received.
     pub frames: Arc<Account>,
+    /// By code, the refusals that no core has seen.
+    edge_errors: Mutex<BTreeMap<&'static str, u64>>,
     is_stopping: AtomicBool,
     started: Instant,
 }
@@ -95,6 +103,7 @@ impl<N: Net> Shared<N> {
             handshakes: Account::root(max_connections.div_ceil(2) as u64),
             vitals: Vitals::new(host.cores()),
             frames: Account::root((config.memory.budget / 4).max(two_frames)),
+            edge_errors: Mutex::default(),
             is_stopping: false.into(),
             started: Instant::now(),
             host: Arc::new(host),
@@ -102,6 +111,39 @@ impl<N: Net> Shared<N> {
             max_connections,
             guard,
             backend,
+        }
+    }
+
+    /// Places under `net.max_connections`.
+    pub fn permit(&self, count: u64) -> Result<Charge> {
+        self.connections.try_charge(count).ok_or_else(|| {
+            let all = self.max_connections;
+            ErrorCode::Unavailable
+                .with(format!("all {all} connections are taken (net.max_connections)"))
+        })
+    }
+
+    /// For a new connection: its permit, and its place among the handshakes.
+    pub fn admit(&self, is_remote: bool) -> Result<(Charge, Charge)> {
+        let permit = self.permit(1)?;
+        let turn =
+            if is_remote { self.handshakes.try_charge(1) } else { Some(self.handshakes.charge(0)) };
+        let crowded = || ErrorCode::Unavailable.with("too many connections are in their handshake");
+        Ok((permit, turn.ok_or_else(crowded)?))
+    }
+
+    pub fn count_edge_error(&self, code: ErrorCode) {
+        *self
+            .edge_errors
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(code.name())
+            .or_default() += 1;
+    }
+
+    pub fn add_edge_errors(&self, activity: &mut Activity) {
+        for (&code, count) in &*self.edge_errors.lock().unwrap_or_else(PoisonError::into_inner) {
+            *activity.errors.entry(code.into()).or_default() += count;
         }
     }
 

@@ -14,6 +14,7 @@
 //! - `budgets`: the memory accounts.
 //! - `cas`: an object that changes only by compare-and-swap.
 //! - `read`: the immutable state that a read sees, its pages, tokens and searches.
+//! - `scope`: the part of that state that a token with a filter sees.
 //! - `log`: the same state as changes, diffs and histories.
 //! - `snapshot`: gets, scans, counts and searches at one timestamp.
 //! - `catalog`: the stored forms of the root and of a collection's catalog.
@@ -51,6 +52,7 @@ mod panics;
 mod read;
 mod requests;
 mod resolve;
+mod scope;
 mod shard;
 mod snapshot;
 mod storage;

@@ -8,6 +8,7 @@ use esker_model::{Crdt, Filter, KeyRange, Result, Scan, Timestamp, Version};
 use crate::{
     log::Log,
     read::{Origin, PageEnd, PageWriter, ReadState, Search, Token, Walk, page, search, too_old},
+    scope::Scope,
 };
 
 /// Its answers never change. It holds memory and files back, so it should not be kept for long.
@@ -16,6 +17,7 @@ pub struct Snapshot {
     state: Arc<ReadState>,
     at: Timestamp,
     columns: Columns,
+    scope: Option<Arc<Filter>>,
 }
 
 impl Snapshot {
@@ -25,13 +27,40 @@ impl Snapshot {
         if at < state.horizon {
             return Err(too_old(at, state.horizon));
         }
-        Ok(Self { state, at, columns: Columns::All })
+        Ok(Self { state, at, columns: Columns::All, scope: None })
     }
 
     /// For gets and scans that have no use for some columns.
     #[inline]
     pub fn reading(self, columns: Columns) -> Self {
         Self { columns, ..self }
+    }
+
+    /// Its gets, scans and counts then show only the documents that pass. Each of them must ask
+    /// [`scope`](Self::scope), or go through [`with_matches`](Self::with_matches).
+    #[inline]
+    pub fn within(self, scope: Option<Arc<Filter>>) -> Self {
+        Self { scope, ..self }
+    }
+
+    #[inline]
+    fn scope(&self) -> Result<Option<Scope<'_>>> {
+        Scope::new(self.scope.as_deref(), &self.state.reader)
+    }
+
+    /// With `is_scored`, no row outside the scope bears on the statistics of text.
+    fn with_matches<T>(
+        &self,
+        rows: (&KeyRange, Option<&Filter>, bool),
+        (access, is_scored): (Access, bool),
+        read: impl FnOnce(Matches<'_>) -> Read<T>,
+    ) -> Read<T> {
+        match self.scope()? {
+            None => search::with_matches(&self.state, self.at, rows, access, read),
+            Some(scope) => {
+                scope.with_matches(&self.state, self.at, rows, (access, is_scored), read)
+            }
+        }
     }
 
     #[inline]
@@ -60,7 +89,11 @@ impl Snapshot {
     pub fn get<'a>(&'a self, key: &'a [u8], access: Access) -> Read<Option<Version<'a>>> {
         let winner = self.state.winner(HashedKey::new(key), self.at, self.columns, access)?;
         let shown = winner.filter(|winner| self.state.shows(winner, self.at));
-        shown.map(|version| self.state.with_body(version, access)).transpose()
+        let shown = shown.map(|version| self.state.with_body(version, access)).transpose()?;
+        match self.scope()? {
+            None => Ok(shown),
+            Some(scope) => scope.keep(shown, access),
+        }
     }
 
     /// The state of a counter or a set that this snapshot has given.
@@ -71,14 +104,13 @@ impl Snapshot {
     pub fn count(&self, range: &KeyRange, filter: Option<&Filter>, access: Access) -> Read<u64> {
         range.check_limits()?;
         if filter.is_none()
+            && self.scope.is_none()
             && !self.state.erasures.is_pending()
             && !self.state.deltas.iter().any(|delta| delta.has_range_tombstones(self.at))
         {
             return self.state.count(range, self.at, access);
         }
-        search::with_matches(&self.state, self.at, (range, filter, false), access, |it| {
-            Ok(it.count())
-        })
+        self.with_matches((range, filter, false), (access, false), |it| Ok(it.count()))
     }
 
     /// Visits the rows of one page, each with its score if the scan ranks. After a stop, the rows
@@ -94,17 +126,15 @@ impl Snapshot {
         let token = scan.continuation.as_ref().map(|token| Token::decode(token, origin.id));
         let position = token.map(|token| token?.0.position_in(query, self.at)).transpose()?;
         let page = PageWriter::new(&self.state, scan.limit, access, &mut visit);
-        let end = if scan.needs_indexes() {
+        let end = if scan.needs_indexes() || self.scope.is_some() {
             let (reader, snapshot, columns) = (&*self.state.reader, self.at, self.columns);
             let search = |matches: Matches<'_>| {
                 Search { scan, reader, matches, snapshot, position, page, columns }.run()
             };
             let readable = if scan.range_statistics { &scan.range } else { &KeyRange::all() };
-            search::with_matches(
-                &self.state,
-                self.at,
+            self.with_matches(
                 (readable, None, scan.range_statistics),
-                access,
+                (access, scan.has_statistics()),
                 search,
             )?
         } else {

@@ -11,6 +11,7 @@
 //!
 //! - `error`: why an import has failed, and how far it had got.
 //! - `reporter`: notes and progress, for the caller to show.
+//! - `panics`: panics that are reported as errors.
 //! - `input`: files and pipes, cut into the texts of their records.
 //! - `names`: matches a file's columns with the schema's names.
 //! - `decimal`: scaled integers as numbers and times.
@@ -35,6 +36,7 @@
 //! - `commits`: a change feed as batches.
 //! - `replica`: copies those, in order and with no gap.
 //! - `run`: one import, from its input to its last commit.
+//! - `request`: an import as the JSON of a request.
 
 mod batcher;
 mod checkpoint;
@@ -51,6 +53,7 @@ mod loader;
 mod mapping;
 mod names;
 mod options;
+mod panics;
 mod parquet;
 mod pipeline;
 mod predecessors;
@@ -59,6 +62,7 @@ mod reader;
 mod repeats;
 mod replica;
 mod reporter;
+mod request;
 mod run;
 mod spelling;
 mod transaction;
@@ -67,16 +71,20 @@ pub use self::{
     batcher::Batcher,
     error::ImportError,
     format::Format,
-    input::{Entry, Input, ReadAhead, Vectors},
+    input::{Entry, Input, ReadAhead, Spool, Vectors},
     key::record_key,
     lane::{BulkLane, ChainedLane, Lane, LineError, RecordRange, ResumableLane},
     mapping::Mapping,
-    options::{CsvOptions, DebeziumOptions, LastTransaction, ParseOptions, Placeholder},
-    parquet::catches_panics,
+    options::{
+        CsvOptions, DebeziumOptions, LastTransaction, ParseOptions, Placeholder, parse_delimiter,
+        parse_encoding, parse_list, parse_scale,
+    },
+    panics::catches_panics,
     pipeline::Pipeline,
     predecessors::Predecessors,
     proposal::propose,
     reporter::{Progress, Reporter, Silent},
+    request::ImportRequest,
     run::{Import, LaneKind},
     spelling::{DateFormat, DecimalMark, Spelling, parse_zone},
     transaction::{DocumentCache, Transaction, Write},

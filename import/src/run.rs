@@ -8,6 +8,8 @@ use esker_client::{
 };
 use esker_json::{ImportSummary, invalid};
 use esker_model::Schema;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 use crate::{
     checkpoint::Checkpoint,
@@ -25,7 +27,8 @@ use crate::{
 };
 
 /// How the records become visible.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
 pub enum LaneKind {
     /// In many commits, as they are read.
     Stream,
@@ -127,6 +130,43 @@ impl Import {
             (summary.id, summary.replaced) = (alias.id, alias.former.last().copied());
         }
         Ok(summary)
+    }
+
+    /// Refuses options that do not go together. `declares` is whether any of them declares a collection.
+    pub fn check_usage(&self, declares: bool) -> Result<()> {
+        let ParseOptions { keys, vectors, vector_field, omitted, patch, .. } = &self.options;
+        let is_part_of_a_row =
+            |name: &String| ["vector", "vectors", "state", "expires_at"].contains(&&**name);
+        let Self { source, commit_ts, .. } = self;
+        let reshapes = *patch
+            || vectors.is_some()
+            || vector_field.is_some()
+            || !(keys.is_empty() && omitted.is_empty());
+        Err(invalid(match (self.format, self.lane) {
+            (Format::Changes, lane) if lane != LaneKind::Stream || reshapes || self.skip_bad => {
+                "--format changes copies every commit as it is, in the stream lane"
+            }
+            (Format::Rows, _) if !keys.is_empty() || vector_field.is_some() => {
+                "rows carry their keys and vectors, so --format rows takes no --key or --vector-field"
+            }
+            (Format::Rows, _) if !omitted.iter().all(is_part_of_a_row) => {
+                "of a row, --omit can leave out only vector, vectors, state and expires_at"
+            }
+            (Format::Debezium, _) if vectors.is_some() => {
+                "change events take their vectors from --vector-field, not from --vectors"
+            }
+            (_, LaneKind::Batch | LaneKind::Replace) if *patch => "--patch needs --lane stream",
+            (_, LaneKind::Stream) if source.is_some() || commit_ts.is_some() => {
+                "--commit-ts and --source describe one commit, so they need --lane batch or replace"
+            }
+            (_, LaneKind::Stream | LaneKind::Batch) if declares => {
+                "only --lane replace makes a new collection; `esker create` makes the first"
+            }
+            _ if self.stream.is_some() && (source.is_some() || commit_ts.is_some()) => {
+                "--stream numbers the commits itself, so it takes no --source or --commit-ts"
+            }
+            _ => return Ok(()),
+        }))
     }
 
     /// The daemon would refuse these only once all is staged.

@@ -24,6 +24,10 @@ pub trait Net: Env {
 
     fn attach(&self, socket: Self::Socket) -> Self::Stream;
 
+    /// Has the core sleep, and not spin, when it is next idle. A thread of this process that it has
+    /// just answered may need its cpu.
+    fn make_way(&self);
+
     /// Frees a stream with no send in flight to move to another core. Bytes that have arrived but
     /// were not taken are appended to `input`.
     fn detach(
@@ -36,8 +40,13 @@ pub trait Net: Env {
 /// Who connected, as the kernel knows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
-    Local { uid: u32, gid: u32 },
+    Local {
+        uid: u32,
+        gid: u32,
+    },
     Remote(SocketAddr),
+    /// A server of another protocol within this process, which speaks for a remote client.
+    Edge,
 }
 
 impl fmt::Display for Origin {
@@ -45,6 +54,7 @@ impl fmt::Display for Origin {
         match self {
             Self::Local { uid, .. } => write!(f, "uid:{uid}"),
             Self::Remote(address) => address.fmt(f),
+            Self::Edge => f.write_str("api"),
         }
     }
 }

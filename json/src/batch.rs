@@ -1,11 +1,20 @@
 //! A line of `esker write`.
 
-use esker_client::{Batch, Follows, Result, Source, Timestamp};
-use serde::Deserialize;
+use std::fmt;
+
+use esker_client::{
+    Batch, Follows, Result, Source, Timestamp,
+    limits::{self, MAX_BATCH_OPS},
+};
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{
+    Deserialize, Deserializer,
+    de::{SeqAccess, Visitor},
+};
 use serde_json::value::RawValue;
 
 use crate::{
-    op::add_op,
+    op::{add_op, ops_schema},
     parse::{parse_object, present},
 };
 
@@ -16,11 +25,13 @@ pub struct BatchLine {
 }
 
 // An unknown member is refused, since a misspelt condition would otherwise be no condition.
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct BatchJson<'a> {
-    #[serde(borrow)]
+    #[serde(borrow, deserialize_with = "not_too_many")]
+    #[schemars(schema_with = "ops_schema")]
     ops: Vec<&'a RawValue>,
+    #[schemars(with = "Option<SourceJson>")]
     source: Option<&'a RawValue>,
     commit_ts: Option<Timestamp>,
     #[serde(default)]
@@ -28,9 +39,9 @@ struct BatchJson<'a> {
     message: Option<String>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct SourceJson {
+pub struct SourceJson {
     stream: Option<String>,
     #[serde(default)]
     partition: u32,
@@ -72,6 +83,7 @@ pub fn parse_batch(json: &str) -> Result<BatchLine> {
 }
 
 pub fn parse_ops(ops: &[&RawValue]) -> Result<Batch> {
+    limits::check("operations or more in a batch", ops.len(), MAX_BATCH_OPS)?;
     let mut batch = Batch::new();
     for (op, number) in ops.iter().zip(1..) {
         add_op(op.get(), &mut batch)
@@ -80,13 +92,45 @@ pub fn parse_ops(ops: &[&RawValue]) -> Result<Batch> {
     Ok(batch)
 }
 
+/// It keeps one more than a batch may have, since a list takes many times the memory of its text.
+fn not_too_many<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Vec<&'de RawValue>, D::Error> {
+    struct First;
+
+    impl<'de> Visitor<'de> for First {
+        type Value = Vec<&'de RawValue>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a sequence")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut all: A) -> Result<Self::Value, A::Error> {
+            let mut kept = Vec::new();
+            while let Some(op) = all.next_element()? {
+                kept.extend((kept.len() <= MAX_BATCH_OPS).then_some::<&RawValue>(op));
+            }
+            Ok(kept)
+        }
+    }
+    deserializer.deserialize_seq(First)
+}
+
+pub fn batch_schema(generator: &mut SchemaGenerator) -> Schema {
+    BatchJson::json_schema(generator)
+}
+
 pub fn parse_source(json: &str) -> Result<Source> {
-    let SourceJson { stream, partition, epoch, seq, follows } =
-        parse_object(json).map_err(|error| error.context("source"))?;
-    let stream = stream.unwrap_or_else(|| Source::DEFAULT_STREAM.to_owned());
-    Ok(Source::new(stream, partition, epoch, seq).follows(match follows {
-        None => Follows::Anything,
-        Some(None) => Follows::Nothing,
-        Some(Some(seq)) => Follows::Seq(seq),
-    }))
+    parse_object::<SourceJson>(json).map(Source::from).map_err(|error| error.context("source"))
+}
+
+impl From<SourceJson> for Source {
+    fn from(SourceJson { stream, partition, epoch, seq, follows }: SourceJson) -> Self {
+        let stream = stream.unwrap_or_else(|| Self::DEFAULT_STREAM.to_owned());
+        Self::new(stream, partition, epoch, seq).follows(match follows {
+            None => Follows::Anything,
+            Some(None) => Follows::Nothing,
+            Some(Some(seq)) => Follows::Seq(seq),
+        })
+    }
 }

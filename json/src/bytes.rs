@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::{
-    compact::{compact, exact},
+    compact::{compact, exact, is_spaced},
     parse::invalid,
 };
 
@@ -69,6 +69,12 @@ impl<'a> Body<'a> {
             Err(cut) if cut.error_len().is_none() => Self::of_start(&start[..cut.valid_up_to()]),
             Err(_) => Self::of(start),
         }
+    }
+
+    /// Whether [`of`](Self::of) and [`value_of`](Self::value_of) may differ on it.
+    pub fn may_be_spaced_json(body: &[u8]) -> bool {
+        str::from_utf8(body)
+            .is_ok_and(|text| is_spaced(text) && serde_json::from_str::<&RawValue>(text).is_ok())
     }
 
     /// A body that is JSON as a `value`, also if that leaves its white space out.

@@ -1,7 +1,10 @@
 //! The change feed: a commit a line, however large, written piece by piece.
 
-use esker_client::{Birth, Change, Commit, Crdt, CrdtOp, Result, Timestamp};
+use esker_client::{
+    Author, Birth, Change, CollectionId, Commit, Crdt, CrdtOp, Page, Result, Row, Timestamp,
+};
 use esker_model::{Vector, bundle};
+use schemars::JsonSchema;
 use serde::Serialize;
 use std::collections::BTreeMap;
 
@@ -22,11 +25,11 @@ pub struct ThroughJson {
 pub trait CommitLayout {
     fn begin(&self, commit: &Commit, out: &mut Vec<u8>);
     fn change(&self, change: &Change, is_first: bool, out: &mut Vec<u8>) -> Result<()>;
-    fn end(&self, out: &mut Vec<u8>);
+    fn end(&self, commit_ts: Timestamp, out: &mut Vec<u8>);
 }
 
 /// Joins the pieces of each commit, which may come in several pages.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct CommitWriter {
     /// The commit that has begun and not ended.
     open: Option<Timestamp>,
@@ -49,16 +52,16 @@ impl CommitWriter {
             for change in &piece.changes {
                 let is_first = self.open != Some(piece.commit_ts);
                 if is_first {
-                    if self.open.replace(piece.commit_ts).is_some() {
-                        layout.end(&mut out);
+                    if let Some(ended) = self.open.replace(piece.commit_ts) {
+                        layout.end(ended, &mut out);
                     }
                     layout.begin(piece, &mut out);
                 }
                 layout.change(change, is_first, &mut out)?;
             }
         }
-        if self.open.take_if(|open| *open <= through).is_some() {
-            layout.end(&mut out);
+        if let Some(ended) = self.open.take_if(|open| *open <= through) {
+            layout.end(ended, &mut out);
         }
         Ok(out)
     }
@@ -85,13 +88,44 @@ impl CommitLayout for RowFormat {
         Ok(())
     }
 
-    fn end(&self, out: &mut Vec<u8>) {
+    fn end(&self, _: Timestamp, out: &mut Vec<u8>) {
         out.extend(b"]}\n");
     }
 }
 
+/// A page of a snapshot, as part of one commit that puts all its documents. `id` is the collection's.
+pub fn snapshot_piece(page: Page, id: CollectionId) -> Commit {
+    let setting = |row: Row| {
+        let (vector, Row { key, body, state, expires_at, .. }) = (row.bundle(), row);
+        match state {
+            Some(state) => Change::Crdt { key, op: CrdtOp::Resync(state).to_json(), expires_at },
+            None => Change::Put { key, body, vector, expires_at },
+        }
+    };
+    Commit {
+        commit_ts: page.snapshot,
+        author: Author { clock: page.snapshot, origin: id.to_string() },
+        attribution: Default::default(),
+        more: page.continuation.is_some(),
+        changes: page.rows.into_iter().map(setting).collect(),
+    }
+}
+
+// A commit is written piece by piece, so this type only gives the schema of its line.
+#[derive(Serialize, JsonSchema)]
+pub struct CommitJson<'a> {
+    commit_ts: Timestamp,
+    origin: &'a str,
+    author_clock: Timestamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    who: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<&'a str>,
+    ops: Vec<OpJson<'a>>,
+}
+
 /// As `esker write` takes it.
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
 enum OpJson<'a> {
     Put {
@@ -125,7 +159,7 @@ enum OpJson<'a> {
     },
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Joined {
     Delta(Crdt),

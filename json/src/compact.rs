@@ -28,11 +28,28 @@ pub fn compact(json: &str) -> Result<Vec<u8>> {
     Ok(compact)
 }
 
-fn closing_quote(json: &[u8], mut at: usize) -> usize {
-    while json[at] != b'"' {
-        at += if json[at] == b'\\' { 2 } else { 1 };
+/// Whether it has white space outside its strings. It need not be valid.
+pub fn is_spaced(text: &str) -> bool {
+    let mut rest = text.as_bytes();
+    while let Some(at) = rest.iter().position(|byte| *byte == b'"' || byte.is_ascii_whitespace()) {
+        if rest[at] != b'"' {
+            return true;
+        }
+        rest = rest.get(closing_quote(rest, at + 1) + 1..).unwrap_or_default();
     }
-    at
+    false
+}
+
+/// Past the end, if there is none.
+fn closing_quote(json: &[u8], mut at: usize) -> usize {
+    while let Some(skipped) = json.get(at..).and_then(|rest| memchr::memchr2(b'"', b'\\', rest)) {
+        at += skipped;
+        if json[at] == b'"' {
+            return at;
+        }
+        at += 2;
+    }
+    json.len()
 }
 
 /// `text` as a JSON value, if storing that value would give these very bytes.

@@ -1,11 +1,12 @@
 //! The keys that differ between two snapshots.
 
 use esker_client::{Difference, Timestamp};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::bytes::Key;
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum DifferenceKind {
     Added,
@@ -13,7 +14,7 @@ pub enum DifferenceKind {
     Changed,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct DifferenceJson<'a> {
     pub key: Key,
     pub change: DifferenceKind,

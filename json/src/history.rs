@@ -1,6 +1,9 @@
-//! A page of a key's history.
+//! A page of a key's history, and of a collection's log.
 
-use esker_client::{HistoryMode, HistoryPage, HistorySource, Revision, RevisionKind, Timestamp};
+use esker_client::{
+    HistoryMode, HistoryPage, HistorySource, LogEntry, LogPage, Revision, RevisionKind, Timestamp,
+};
+use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
@@ -10,7 +13,7 @@ use crate::{
     rows::{RowFormat, spell_token},
 };
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct HistoryJson<'a> {
     pub source: HistorySource,
     pub truncated: bool,
@@ -22,7 +25,7 @@ pub struct HistoryJson<'a> {
     pub mode: HistoryMode,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct RevisionJson<'a> {
     pub commit_ts: Timestamp,
     pub kind: RevisionKind,
@@ -113,6 +116,26 @@ impl<'a> RevisionJson<'a> {
             expires_at: revision.expires_at,
             diff: None,
             revision,
+        }
+    }
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct LogJson<'a> {
+    snapshot: Timestamp,
+    /// The commits up to here are no longer known one by one
+    horizon: Timestamp,
+    commits: &'a [LogEntry],
+    continuation: Option<String>,
+}
+
+impl<'a> LogJson<'a> {
+    pub fn new(LogPage { snapshot, horizon, commits, continuation }: &'a LogPage) -> Self {
+        Self {
+            snapshot: *snapshot,
+            horizon: *horizon,
+            commits,
+            continuation: continuation.as_deref().map(spell_token),
         }
     }
 }

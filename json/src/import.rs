@@ -1,10 +1,11 @@
 //! What an import reports.
 
 use esker_client::{CollectionId, Timestamp};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 /// What it has achieved.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct ImportSummary {
     pub imported: u64,
     /// The first snapshot that shows all of it.

@@ -22,8 +22,12 @@
 //! - `spelled`: values that are spelled alike in a flag and in JSON.
 //! - `selection`: the members that several requests share.
 //! - `search`: a request to search.
+//! - `reads`: the other requests to read documents.
+//! - `declaration`: requests to create and to alter a collection.
+//! - `past`: requests about the past, and those that take it back.
+//! - `writes`: what a write takes beside its operations.
 //! - `export`: the marks that show whether an export is whole.
-//! - `history`: a page of a key's history.
+//! - `history`: a page of a key's history, or of a collection's log.
 //! - `diff`: the keys that differ between two snapshots.
 //! - `changes`: the change feed.
 //! - `import`: what an import reports.
@@ -33,6 +37,7 @@ mod batch;
 mod bytes;
 mod changes;
 mod compact;
+mod declaration;
 mod diff;
 mod difference;
 mod document;
@@ -42,30 +47,39 @@ mod import;
 mod members;
 mod op;
 mod parse;
+mod past;
 mod query;
+mod reads;
 mod reply;
 mod rows;
 mod search;
 mod selection;
 mod spelled;
 mod text;
+mod writes;
 
 pub use self::{
     analysis::{AnalysisJson, TokenJson},
-    batch::{BatchLine, parse_batch, parse_ops, parse_source},
+    batch::{BatchLine, SourceJson, batch_schema, parse_batch, parse_ops, parse_source},
     bytes::{Body, Key, RangeJson},
-    changes::{CommitLayout, CommitWriter, ThroughJson},
+    changes::{CommitJson, CommitLayout, CommitWriter, ThroughJson, snapshot_piece},
     compact::compact,
+    declaration::{AlterRequest, CreateRequest},
     diff::{DiffTotalsJson, DifferenceJson, DifferenceKind},
     difference::diff_lines,
     document::{Document, parse_row},
     export::{ExportMark, ExportMarks},
-    history::{HistoryJson, RevisionJson},
+    history::{HistoryJson, LogJson, RevisionJson},
     import::{ImportSummary, NoteJson, Proposal, SkippedJson},
     members::{Members, find, members, object, rewrite, string, unquote},
-    op::op_name,
+    op::{keyed_op_schema, op_name, parse_keyed_op},
     parse::{explain, invalid, parse_any_vector, parse_duration, parse_object, parse_vector},
+    past::{
+        ChangesRequest, DiffRequest, EraseRequest, LogRequest, PeriodJson, RevertRequest,
+        RevisionsJson,
+    },
     query::{Query, parse_query},
+    reads::{GetRequest, LookupJson, RowsRequest, ScanRequest},
     reply::{AckJson, CountJson, Dropped, ErrorJson, Forgotten, LineJson, WarningJson},
     rows::{PageJson, RowFormat, RowJson, parse_token},
     search::{SearchRequest, VectorJson},
@@ -74,4 +88,5 @@ pub use self::{
         ConsistencyJson, DurationJson, MomentJson, SizeJson, parse_consistency, parse_moment,
     },
     text::{plural, printable, printable_lines},
+    writes::{DeleteRequest, ProvenanceJson, WaitJson},
 };

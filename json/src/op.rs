@@ -2,6 +2,7 @@
 
 use esker_client::{Batch, Birth, Crdt, CrdtOp, Filter, KeyRange, Result, Timestamp};
 use esker_model::Vector;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::Deserialize;
 use serde_json::{Map, Value, value::RawValue};
 use std::collections::BTreeMap;
@@ -27,13 +28,14 @@ const OPERATIONS: [(&str, &[&str]); 11] = [
     ("join", &["delta", "state", "life", "ttl", "expires_at", "if_version"]),
 ];
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 struct OpMembers<'a> {
     #[serde(borrow, default, deserialize_with = "present")]
     value: Option<&'a RawValue>,
     text: Option<String>,
     base64: Option<String>,
     #[serde(borrow)]
+    #[schemars(with = "Option<Vec<f32>>")]
     vector: Option<&'a RawValue>,
     #[serde(default)]
     vectors: BTreeMap<String, Option<Vector>>,
@@ -43,8 +45,9 @@ struct OpMembers<'a> {
     if_version: Option<Timestamp>,
     #[serde(default)]
     must_exist: bool,
-    #[serde(default)]
-    params: Map<String, Value>,
+    #[serde(borrow, default, deserialize_with = "present")]
+    #[schemars(with = "BTreeMap<String, Value>")]
+    params: Option<&'a RawValue>,
     #[serde(default, deserialize_with = "present")]
     by: Option<i64>,
     members: Option<Vec<String>>,
@@ -55,6 +58,18 @@ struct OpMembers<'a> {
 
 pub fn add_op(json: &str, batch: &mut Batch) -> Result<()> {
     let (name, subject) = name_and_subject(json)?;
+    add_named(name, subject, json, batch)
+}
+
+/// An operation on one key, whose name and key are known. `json` has only its other members.
+pub fn parse_keyed_op(name: &str, key: Vec<u8>, json: &str) -> Result<Batch> {
+    check_members(name, members(json)?.keys())?;
+    let (key, mut batch) =
+        (serde_json::to_string(&Key::of(&key)).expect("it is JSON"), Batch::new());
+    add_named(name, &key, json, &mut batch).map(|()| batch)
+}
+
+fn add_named(name: &str, subject: &str, json: &str, batch: &mut Batch) -> Result<()> {
     let mut parts: OpMembers<'_> = parse_object(json)?;
     let key = || parse::<Key>(subject)?.into_bytes();
     // A patch may set vectors alone.
@@ -84,9 +99,8 @@ pub fn add_op(json: &str, batch: &mut Batch) -> Result<()> {
         }
         "delete_prefix" => return key().map(|it| batch.delete_range(KeyRange::prefix(it))),
         "delete_where" => {
-            let mut filter = Filter::new(parse::<String>(subject)?);
-            filter.parameters.extend(parts.params);
-            batch.delete_where(filter);
+            let params = parts.params.map_or("", RawValue::get);
+            batch.delete_where(Filter::new(parse::<String>(subject)?).bind_all(params.as_bytes())?);
             return Ok(());
         }
         _ => batch.crdt(key()?, &crdt_op(name, &mut parts)?.with_life(parts.life.take())),
@@ -117,18 +131,56 @@ pub fn op_name(json: &str) -> Result<&'static str> {
     name_and_subject(json).map(|(name, _)| name)
 }
 
-/// A member that does not belong is refused, since a misspelt condition would be no condition.
 fn name_and_subject(json: &str) -> Result<(&'static str, &str)> {
     let members = members(json)?;
     let mut named = OPERATIONS.iter().filter(|(name, _)| members.contains_key(*name));
-    let (Some(&(name, parts)), None) = (named.next(), named.next()) else {
+    let (Some(&(name, _)), None) = (named.next(), named.next()) else {
         let names = OPERATIONS.map(|it| it.0).join("`, `");
         return Err(invalid(format!("give exactly one of `{names}`")));
     };
-    match members.keys().find(|&it| it != name && !parts.contains(&it.as_str())) {
+    check_members(name, members.keys().filter(|&it| it != name))?;
+    Ok((name, members[name].get()))
+}
+
+/// A member that does not belong is refused, since a misspelt condition would be no condition.
+fn check_members<'a>(name: &str, mut members: impl Iterator<Item = &'a String>) -> Result<()> {
+    match members.find(|member| !parts_of(name).contains(&member.as_str())) {
         Some(stray) => Err(invalid(format!("`{name}` takes no `{stray:.60}`"))),
-        None => Ok((name, members[name].get())),
+        None => Ok(()),
     }
+}
+
+fn parts_of(name: &str) -> &'static [&'static str] {
+    OPERATIONS.iter().find(|it| it.0 == name).expect("it is an operation").1
+}
+
+/// Of what [`parse_keyed_op`] reads.
+pub fn keyed_op_schema(name: &str, generator: &mut SchemaGenerator) -> Schema {
+    let all = OpMembers::json_schema(generator).to_value();
+    let own = parts_of(name).iter().map(|&part| (part.to_owned(), all["properties"][part].clone()));
+    let required = parts_of(name).iter().filter(|&&part| part == "members");
+    json_schema!({
+        "type": "object",
+        "properties": Map::from_iter(own),
+        "required": Vec::from_iter(required),
+        "additionalProperties": false,
+    })
+}
+
+/// Of the operations of a batch.
+pub fn ops_schema(generator: &mut SchemaGenerator) -> Schema {
+    let one = |(name, _): (&str, _)| {
+        let mut schema = keyed_op_schema(name, generator).to_value();
+        schema["required"].as_array_mut().expect("it is a list").push(name.into());
+        schema["properties"][name] = match name {
+            "delete_range" | "erase_range" => generator.subschema_for::<(Key, Option<Key>)>(),
+            "delete_where" => generator.subschema_for::<String>(),
+            _ => generator.subschema_for::<Key>(),
+        }
+        .to_value();
+        schema
+    };
+    json_schema!({"type": "array", "items": {"oneOf": OPERATIONS.map(one)}})
 }
 
 fn range(json: &str) -> Result<KeyRange> {

@@ -1,15 +1,16 @@
 //! Counts, acknowledgements and errors.
 
 use esker_client::{Ack, Error, ErrorCode, Timestamp};
+use schemars::JsonSchema;
 use serde::Serialize;
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct CountJson {
     pub snapshot: Timestamp,
     pub count: u64,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct AckJson {
     pub commit_ts: Timestamp,
     pub duplicate: bool,
@@ -41,7 +42,7 @@ impl<'a, D> ErrorJson<'a, D> {
     }
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, JsonSchema)]
 pub struct Dropped {
     pub dropped: String,
 }

@@ -1,5 +1,7 @@
 //! What has changed in a collection: commit by commit, or between two snapshots.
 
+use std::sync::Arc;
+
 use crate::{
     Action, Attribution, Author, Expiry, Filter, KeyRange, Moment, Op, Timestamp, Version,
 };
@@ -17,11 +19,21 @@ pub struct ChangeQuery {
     pub waits: bool,
     /// The token of the previous page, which overrides `after`.
     pub continuation: Option<Vec<u8>>,
+    /// The filter of the caller's token, which the daemon sets. It does not travel.
+    #[doc(hidden)]
+    pub scope: Option<Arc<Filter>>,
 }
 
 impl Default for ChangeQuery {
     fn default() -> Self {
-        Self { after: None, range: KeyRange::all(), limit: 1000, waits: false, continuation: None }
+        Self {
+            after: None,
+            range: KeyRange::all(),
+            limit: 1000,
+            waits: false,
+            continuation: None,
+            scope: None,
+        }
     }
 }
 
@@ -133,12 +145,23 @@ pub struct DiffQuery {
     pub limit: usize,
     /// The token of the previous page, which overrides both moments.
     pub continuation: Option<Vec<u8>>,
+    /// The filter of the caller's token, which the daemon sets. It does not travel.
+    #[doc(hidden)]
+    pub scope: Option<Arc<Filter>>,
 }
 
 impl DiffQuery {
     pub fn new(from: impl Into<Moment>, to: impl Into<Moment>) -> Self {
         let (from, to) = (from.into(), to.into());
-        Self { from, to, range: KeyRange::all(), filter: None, limit: 1000, continuation: None }
+        Self {
+            from,
+            to,
+            range: KeyRange::all(),
+            filter: None,
+            limit: 1000,
+            continuation: None,
+            scope: None,
+        }
     }
 }
 

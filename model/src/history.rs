@@ -1,12 +1,12 @@
 //! The history of one key: what is kept of it, how it is asked for, and what it shows.
 
-use std::{fmt, str::FromStr, time::Duration};
+use std::{fmt, str::FromStr, sync::Arc, time::Duration};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Attribution, Author, Error, KeyRange, Moment, Result, Span, Timestamp, limits,
+    Attribution, Author, Error, Filter, KeyRange, Moment, Result, Span, Timestamp, limits,
     schema::invalid,
     spelling::{named, spelled},
 };
@@ -69,6 +69,9 @@ pub struct HistoryQuery {
     pub within: KeyRange,
     /// The token of the previous page, which must have asked for the same key. It overrides the bounds.
     pub continuation: Option<Vec<u8>>,
+    /// The filter of the caller's token, which the daemon sets. It does not travel.
+    #[doc(hidden)]
+    pub scope: Option<Arc<Filter>>,
 }
 
 impl HistoryQuery {
@@ -81,6 +84,7 @@ impl HistoryQuery {
             preview_bytes: 4 << 10,
             within: KeyRange::all(),
             continuation: None,
+            scope: None,
         }
     }
 

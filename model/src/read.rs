@@ -140,6 +140,13 @@ impl Scan {
         !self.texts.is_empty() || !self.vectors.is_empty() || self.options.like.is_some()
     }
 
+    /// Whether rows that it does not give bear on its scores, or on its corrections of typos.
+    pub fn has_statistics(&self) -> bool {
+        !self.texts.is_empty()
+            || self.options.like.is_some()
+            || self.vectors.iter().any(|it| it.idf)
+    }
+
     pub fn needs_indexes(&self) -> bool {
         self.indexes() != Indexes::NONE
     }

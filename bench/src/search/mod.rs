@@ -2,6 +2,7 @@
 
 mod engine;
 mod esker;
+mod http;
 mod in_process;
 mod own;
 mod peers;
@@ -41,6 +42,8 @@ pub enum Case {
     Cold,
     /// Files, searches and memory with 48 times the corpus
     Large,
+    /// What HTTP adds to a search, and gets on the socket with the API on and off
+    Http,
 }
 
 impl Case {
@@ -55,6 +58,7 @@ impl Case {
             Self::Memory => size::memory,
             Self::Cold => size::cold,
             Self::Large => size::large,
+            Self::Http => http::run,
         };
         run(rig, corpus, report)
     }

@@ -7,10 +7,10 @@ use std::{
 
 use clap::Args;
 use esker_client::{
-    Author, Change, ChangePage, ChangeQuery, CollectionId, Commit, CrdtOp, Moment, Read, Result,
-    Row, Scan, Timestamp, blocking::Collection, limits,
+    ChangePage, ChangeQuery, CollectionId, Moment, Read, Result, Scan, Timestamp,
+    blocking::Collection, limits,
 };
-use esker_json::{RowFormat, ThroughJson};
+use esker_json::{RowFormat, ThroughJson, snapshot_piece};
 
 use crate::{
     context::Context,
@@ -115,25 +115,11 @@ impl Changes {
         let scan = Scan::range(self.keys.range()).limit(limits::MAX_PAGE_ROWS);
         let mut commit_ts = Timestamp::ZERO;
         for page in collection.pages(scan, read.with_vector(true).with_state(true)) {
-            let page = page?;
-            commit_ts = page.snapshot;
-            let author = Author { clock: commit_ts, origin: id.to_string() };
-            let (changes, more) =
-                (page.rows.into_iter().map(setting).collect(), page.continuation.is_some());
-            let through = if more { Timestamp::ZERO } else { commit_ts };
-            printer.print(
-                &[Commit { commit_ts, author, attribution: Default::default(), changes, more }],
-                through,
-            )?;
+            let piece = snapshot_piece(page?, id);
+            commit_ts = piece.commit_ts;
+            let through = if piece.more { Timestamp::ZERO } else { commit_ts };
+            printer.print(&[piece], through)?;
         }
         Ok(commit_ts)
-    }
-}
-
-fn setting(row: Row) -> Change {
-    let (vector, Row { key, body, state, expires_at, .. }) = (row.bundle(), row);
-    match state {
-        Some(state) => Change::Crdt { key, op: CrdtOp::Resync(state).to_json(), expires_at },
-        None => Change::Put { key, body, vector, expires_at },
     }
 }

@@ -41,6 +41,6 @@ impl Serve {
             return Ok(esker_daemon::check(&self.settings.read(store)?)?);
         }
         log::start(self.log);
-        Ok(esker_daemon::serve(&|| self.settings.read(store))?)
+        Ok(esker_daemon::serve(&|| self.settings.read(store), esker_http::start)?)
     }
 }

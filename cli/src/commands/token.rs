@@ -49,6 +49,10 @@ enum Action {
         #[arg(long, required = true, value_parser = parsed::<Grant>)]
         grant: Vec<Grant>,
 
+        /// Let it see only the documents that pass a filter, such as "tenant = 'a'"; it can then only read
+        #[arg(long = "where", value_name = "FILTER")]
+        filter: Option<String>,
+
         /// Print the secret alone, for a file or a variable
         #[arg(long)]
         raw: bool,
@@ -63,6 +67,8 @@ enum Action {
 struct Listed {
     name: String,
     grants: Vec<Grant>,
+    #[serde(rename = "where", skip_serializing_if = "Option::is_none")]
+    filter: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     token: Option<String>,
 }
@@ -79,12 +85,12 @@ impl Show for Listed {
 impl Token {
     pub fn run(self, Context { output, .. }: Context) -> Outcome {
         match self.action {
-            Action::Add { name, grant: grants, raw } => {
+            Action::Add { name, grant: grants, filter, raw } => {
                 limits::check("bytes in a token's name", name.len(), limits::MAX_NAME_BYTES)?;
                 if name.is_empty() || name.contains(char::is_control) {
                     return Err(invalid("a token needs a name, without control characters").into());
                 }
-                let (secret, entry) = new_token(grants.clone())?;
+                let (secret, entry) = new_token(grants.clone(), filter.clone())?;
                 edit(&self.file, |file| match file.tokens.insert(name.clone(), entry) {
                     Some(_) => Err(ErrorCode::AlreadyExists.with(format!("token {name} exists"))),
                     None => Ok(()),
@@ -92,21 +98,32 @@ impl Token {
                 if raw {
                     return print_bytes(format!("{secret}\n").as_bytes());
                 }
-                output.print(&Listed { name, grants, token: Some(secret) })
+                output.print(&Listed { name, grants, filter, token: Some(secret) })
             }
             Action::List => {
                 let tokens = read_tokens(&self.file)?.tokens.into_iter();
-                let listed =
-                    tokens.map(|(name, it)| Listed { name, grants: it.grants, token: None });
+                let listed = tokens.map(|(name, it)| Listed {
+                    name,
+                    grants: it.grants,
+                    filter: it.filter,
+                    token: None,
+                });
                 output.print_list(&listed.collect::<Vec<_>>(), ["TOKEN", "GRANTS"], |it| {
-                    let grants: Vec<_> = it.grants.iter().map(Grant::to_string).collect();
+                    let filter = it.filter.iter().map(|filter| format!("where {filter}"));
+                    let grants: Vec<_> =
+                        it.grants.iter().map(Grant::to_string).chain(filter).collect();
                     [&it.name, &grants.join(" ")].map(|text| printable(text.as_bytes()))
                 })
             }
             Action::Drop { name } => {
                 let missing = || ErrorCode::NotFound.with(format!("there is no token {name}"));
                 let entry = edit(&self.file, |file| file.tokens.remove(&name).ok_or_else(missing))?;
-                output.print(&Listed { name, grants: entry.grants, token: None })
+                output.print(&Listed {
+                    name,
+                    grants: entry.grants,
+                    filter: entry.filter,
+                    token: None,
+                })
             }
         }
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, builder::PossibleValue};
 use esker_import::{
     CsvOptions, DateFormat, DebeziumOptions, DecimalMark, LastTransaction, ParseOptions,
-    Placeholder, Spelling, parse_zone,
+    Placeholder, Spelling, parse_delimiter, parse_encoding, parse_list, parse_scale, parse_zone,
 };
 use jiff::tz::TimeZone;
 
@@ -34,7 +34,7 @@ pub struct ParseFlags {
     pub patch: bool,
 
     /// The encoding of text with no byte order mark, such as windows-1252 [default: UTF-8]
-    #[arg(long, value_name = "NAME", value_parser = encoding)]
+    #[arg(long, value_name = "NAME", value_parser = parse_encoding)]
     encoding: Option<&'static encoding_rs::Encoding>,
 
     #[command(flatten)]
@@ -77,7 +77,7 @@ struct SpellingFlags {
 #[command(next_help_heading = "CSV and TSV")]
 struct CsvFlags {
     /// The character between cells, or tab [default: the header's]
-    #[arg(long, value_name = "CHAR", value_parser = delimiter)]
+    #[arg(long, value_name = "CHAR", value_parser = parse_delimiter)]
     delimiter: Option<u8>,
 
     /// The line that holds the header [default: the first that names the key]
@@ -89,7 +89,7 @@ struct CsvFlags {
     columns: Vec<String>,
 
     /// Split this column's cells into lists, at commas or at SEPARATOR; repeats
-    #[arg(long = "list", value_name = "FIELD[=SEPARATOR]", value_parser = list)]
+    #[arg(long = "list", value_name = "FIELD[=SEPARATOR]", value_parser = parse_list)]
     lists: Vec<(String, String)>,
 
     /// Read quotes as ordinary text
@@ -109,7 +109,7 @@ struct DebeziumFlags {
     table: Option<String>,
 
     /// In events with no schema, read this column as a base64 decimal with N places; repeats
-    #[arg(long = "scale", value_name = "FIELD=N", value_parser = scale)]
+    #[arg(long = "scale", value_name = "FIELD=N", value_parser = parse_scale)]
     scales: Vec<(String, i32)>,
 
     /// Say that --key is the table's primary key or replica identity, so that events give the old key
@@ -174,30 +174,4 @@ impl From<ParseFlags> for ParseOptions {
             },
         }
     }
-}
-
-fn encoding(name: &str) -> Result<&'static encoding_rs::Encoding, &'static str> {
-    encoding_rs::Encoding::for_label_no_replacement(name.as_bytes())
-        .ok_or("expected a name such as windows-1252, latin2, shift_jis or utf-16le")
-}
-
-fn delimiter(text: &str) -> Result<u8, &'static str> {
-    match text.as_bytes() {
-        b"tab" | br"\t" => Ok(b'\t'),
-        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
-        _ => Err("expected one ASCII character, or tab"),
-    }
-}
-
-fn list(text: &str) -> Result<(String, String), &'static str> {
-    match text.split_once('=').unwrap_or((text, ",")) {
-        (_, "") => Err("expected a separator after ="),
-        (name, separator) => Ok((name.to_owned(), separator.to_owned())),
-    }
-}
-
-fn scale(text: &str) -> Result<(String, i32), &'static str> {
-    let parsed =
-        text.rsplit_once('=').and_then(|(name, n)| Some((name.to_owned(), n.parse().ok()?)));
-    parsed.ok_or("expected a column and its decimal places, as in price=2")
 }

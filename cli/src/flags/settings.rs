@@ -32,6 +32,10 @@ pub struct Settings {
     #[arg(long, value_name = "HOST:PORT")]
     http: Option<String>,
 
+    /// Serve the HTTP API there, under /v1; beyond loopback that needs TLS and tokens, or --insecure
+    #[arg(long, value_name = "HOST:PORT")]
+    api: Option<String>,
+
     /// Allow an address beyond loopback without TLS or tokens
     #[arg(long)]
     insecure: bool,
@@ -67,6 +71,7 @@ impl Settings {
         let mut config = Config::load_within(esker_daemon::memory_limit(), &file, &self.set)?;
         config.listen = self.listen.clone().or(config.listen);
         config.http = self.http.clone().or(config.http);
+        config.api = self.api.clone().or(config.api);
         config.insecure |= self.insecure;
         config.cores = self.cores.or(config.cores);
         store.apply(&mut config);

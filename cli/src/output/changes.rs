@@ -43,7 +43,7 @@ impl CommitLayout for TextLayout {
         Ok(())
     }
 
-    fn end(&self, out: &mut Vec<u8>) {
+    fn end(&self, _: Timestamp, out: &mut Vec<u8>) {
         out.push(b'\n');
     }
 }

@@ -3,9 +3,11 @@
 
 mod access;
 mod access_to_the_past;
+mod api;
 mod backups;
 mod bad_frames;
 mod bodies;
+mod bound_tokens;
 mod branches;
 mod bulk_loads;
 mod changes;

@@ -1,9 +1,9 @@
 //! Whoever is at the other end of a connection.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
-use esker_config::Level::Monitor;
-use esker_model::{CollectionName, CollectionStatus, Result, SchemaProgress, WriteTotals};
+use esker_config::Level::{self, Monitor};
+use esker_model::{CollectionName, CollectionStatus, Filter, Result, SchemaProgress, WriteTotals};
 
 use super::{Credentials, Guard, rights::Rights};
 
@@ -32,11 +32,15 @@ impl Caller {
         self.guard.policy().rights(&self.credentials)
     }
 
-    pub fn may_know_of(&self, name: &CollectionName) -> bool {
-        self.rights().is_ok_and(|rights| rights.on(name.clone()).need_any_part(Monitor).is_ok())
+    pub fn need_any_part(&self, level: Level, name: &CollectionName) -> Result<()> {
+        self.rights()?.on(name.clone()).need_any_part(level)
     }
 
-    /// The holder of a key prefix needs the schema, but must not learn how much others store.
+    pub fn may_know_of(&self, name: &CollectionName) -> bool {
+        self.need_any_part(Monitor, name).is_ok()
+    }
+
+    /// The holder of a key prefix or a filter needs the schema, but must not learn how much others store.
     pub fn redact(&self, status: CollectionStatus) -> CollectionStatus {
         let sees_all = |rights: Rights| rights.on(status.name.clone()).need_whole(Monitor);
         if self.rights().and_then(sees_all).is_ok() {
@@ -90,5 +94,33 @@ impl Caller {
             maintenance_error: None,
             replication: None,
         }
+    }
+}
+
+/// The filter that a caller's token is bound to. It does not travel with a request, so each core that
+/// serves the caller asks for it.
+pub struct Binding {
+    caller: Arc<Caller>,
+    /// With the edition of the policy that it is from.
+    known: RefCell<(u64, Result<Option<Arc<Filter>>>)>,
+}
+
+impl Binding {
+    pub fn new(caller: Arc<Caller>) -> Self {
+        Self { known: Self::look_up(&caller).into(), caller }
+    }
+
+    /// It fails if the token has been dropped since the gate saw it.
+    #[inline]
+    pub fn filter(&self) -> Result<Option<Arc<Filter>>> {
+        let mut known = self.known.borrow_mut();
+        if known.0 != self.caller.guard.edition() {
+            *known = Self::look_up(&self.caller);
+        }
+        known.1.clone()
+    }
+
+    fn look_up(caller: &Caller) -> (u64, Result<Option<Arc<Filter>>>) {
+        (caller.guard.edition(), caller.rights().map(|rights| rights.filter))
     }
 }

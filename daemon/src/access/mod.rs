@@ -19,7 +19,7 @@ use std::{
 };
 
 pub use self::{
-    caller::Caller,
+    caller::{Binding, Caller},
     gate::{Gate, collection_named},
     policy::{Credentials, Policy, load_policy, read_tokens},
     token::new_token,

@@ -28,6 +28,9 @@ pub fn judge<'r>(
     on: impl Fn() -> Result<On<'r>>,
 ) -> Result<Verdict> {
     let narrowed = |is_narrowed| if is_narrowed { Verdict::Narrowed } else { Verdict::AsItIs };
+    if !keeps_to_a_filter(&request.command) {
+        rights.need_no_filter()?;
+    }
     match &mut request.command {
         Command::Hello { .. } | Command::Ping => {}
         Command::List => return Ok(Verdict::Listing),
@@ -45,8 +48,7 @@ pub fn judge<'r>(
         Command::Scan { scan, read: _ } => {
             let is_narrowed = on()?.narrow(Read, &mut scan.range)?;
             // Otherwise a score would tell how many of the other documents have a term.
-            let has_statistics = !scan.texts.is_empty() || scan.vectors.iter().any(|it| it.idf);
-            scan.range_statistics |= is_narrowed && (has_statistics || scan.options.like.is_some());
+            scan.range_statistics |= is_narrowed && scan.has_statistics();
             scan.options.like.iter().try_for_each(|like| on()?.need_key(Read, &like.key))?;
             return Ok(narrowed(is_narrowed));
         }
@@ -133,4 +135,27 @@ pub fn judge<'r>(
         | Command::DropPin { name: _ } => on()?.need_whole(Admin)?,
     }
     Ok(Verdict::AsItIs)
+}
+
+/// Whether it reads no documents, or reads them through its connection's [`Binding`](super::Binding).
+/// A new command is refused to a token with a filter until it is named here.
+fn keeps_to_a_filter(command: &Command<'_>) -> bool {
+    use Command::*;
+    let reads_none = matches!(
+        command,
+        Hello { .. }
+            | Ping
+            | List
+            | ListViews
+            | Status
+            | ShowAlias
+            | ListPins
+            | Hold { .. }
+            | Release
+    );
+    reads_none
+        || matches!(
+            command,
+            Get { .. } | Scan { .. } | Count { .. } | History { .. } | Changes(_) | Diff(_)
+        )
 }

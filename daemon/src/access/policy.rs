@@ -2,9 +2,9 @@
 
 use std::{collections::BTreeMap, fs, net::SocketAddr, path::Path};
 
-use esker_config::{Access, Config, Grant, Level, TokenFile};
+use esker_config::{Access, Config, Grant, Level, TokenEntry, TokenFile};
 use esker_io::Origin;
-use esker_model::{Error, ErrorCode, Result};
+use esker_model::{Error, ErrorCode, Filter, Result};
 use nix::unistd::{Group, User, geteuid};
 use subtle::ConstantTimeEq;
 
@@ -27,7 +27,7 @@ impl Credentials {
         match (secret, origin) {
             (Some(secret), _) => Self::Token(token::hash(secret)),
             (None, &Origin::Local { uid, gid }) => Self::Local { uid, gid },
-            (None, Origin::Remote(_)) => Self::None,
+            (None, Origin::Remote(_) | Origin::Edge) => Self::None,
         }
     }
 }
@@ -54,7 +54,7 @@ pub fn read_tokens(path: &Path) -> Result<TokenFile> {
 
 impl Policy {
     pub fn load(config: &Config) -> Result<Self> {
-        let Access { tokens, users, groups } = &config.access;
+        let Access { tokens, users, groups, .. } = &config.access;
         let tokens = tokens.as_deref().map(read_tokens).transpose();
         let has_locals = !(users.is_empty() && groups.is_empty());
         Ok(Self {
@@ -77,19 +77,22 @@ impl Policy {
         )))
     }
 
-    /// Its name and its grants.
-    pub(super) fn token(&self, hash: &[u8; 32]) -> Option<(&str, &[Grant])> {
+    /// Its name and its entry.
+    pub(super) fn token(&self, hash: &[u8; 32]) -> Option<(&str, &TokenEntry)> {
         // Every entry is compared, so the time taken says nothing about any of them.
         let equal =
             self.tokens.as_ref()?.tokens.iter().filter(|(_, it)| it.sha256.ct_eq(hash).into());
-        equal.collect::<Vec<_>>().first().map(|(name, entry)| (name.as_str(), &entry.grants[..]))
+        equal.collect::<Vec<_>>().first().map(|&(name, entry)| (name.as_str(), entry))
     }
 
     pub(super) fn rights(&self, credentials: &Credentials) -> Result<Rights> {
         let refuse = |why: &str| Err(ErrorCode::Unauthenticated.with(why));
         match (credentials, &self.tokens) {
             (Credentials::Token(hash), Some(_)) => match self.token(hash) {
-                Some((name, grants)) => Ok(Rights::new(format!("token {name}"), grants.to_vec())),
+                Some((name, entry)) => {
+                    let rights = Rights::new(format!("token {name}"), entry.grants.clone());
+                    Ok(entry.filter.iter().map(Filter::new).fold(rights, Rights::bound_to))
+                }
                 None => refuse("the token is not one that this daemon knows"),
             },
             (Credentials::Token(_), None) => {

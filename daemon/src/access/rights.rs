@@ -2,14 +2,18 @@
 //!
 //! A refusal depends on the grants and the request alone, so it says nothing of what is stored.
 
+use std::sync::Arc;
+
 use esker_config::{Grant, Level, Scope};
-use esker_model::{CollectionName, Error, ErrorCode, KeyRange, Result};
+use esker_model::{CollectionName, Error, ErrorCode, Filter, KeyRange, Result};
 
 pub struct Rights {
     /// Such as `token reports`.
     holder: String,
     grants: Vec<Grant>,
     is_unlimited: bool,
+    /// With one, no grant is on the whole of anything, and reads show only the documents that pass.
+    pub filter: Option<Arc<Filter>>,
 }
 
 /// The rights on one collection.
@@ -24,7 +28,12 @@ impl Rights {
             holder,
             is_unlimited: Grant::EVERYTHING.iter().all(|it| grants.contains(it)),
             grants,
+            filter: None,
         }
+    }
+
+    pub fn bound_to(self, filter: Filter) -> Self {
+        Self { filter: Some(filter.into()), is_unlimited: false, ..self }
     }
 
     pub fn unlimited() -> Self {
@@ -44,7 +53,16 @@ impl Rights {
         let suffices = |it: &Grant| {
             it.level.includes(level) && it.scope == Scope::Everything && it.prefix.is_empty()
         };
-        self.grants.iter().any(suffices).then_some(()).ok_or_else(|| self.lack(level, "*"))
+        (self.filter.is_none() && self.grants.iter().any(suffices))
+            .then_some(())
+            .ok_or_else(|| self.lack(level, "*"))
+    }
+
+    /// For a request that would not keep to the filter.
+    pub fn need_no_filter(&self) -> Result<()> {
+        let why =
+            || format!("{} is bound to a filter, which this request cannot keep to", self.holder);
+        self.filter.is_none().then_some(()).ok_or_else(|| ErrorCode::PermissionDenied.with(why()))
     }
 
     fn lack(&self, level: Level, what: &str) -> Error {
@@ -72,7 +90,8 @@ impl On<'_> {
 
     pub fn need_whole(&self, level: Level) -> Result<()> {
         self.need_any_part(level)?;
-        self.demand(self.prefixes(level).any(<[u8]>::is_empty), level, "all of ")
+        let is_whole = self.rights.filter.is_none() && self.prefixes(level).any(<[u8]>::is_empty);
+        self.demand(is_whole, level, "all of ")
     }
 
     pub fn need_key(&self, level: Level, key: &[u8]) -> Result<()> {

@@ -6,9 +6,10 @@ use esker_model::{Error, ErrorCode, Result};
 use esker_proto::key_type;
 use rustls::{
     RootCertStore, ServerConfig,
+    client::verify_server_name,
     crypto::CryptoProvider,
-    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
-    server::{WebPkiClientVerifier, danger::ClientCertVerifier},
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
+    server::{ParsedCertificate, WebPkiClientVerifier, danger::ClientCertVerifier},
 };
 
 #[derive(Clone)]
@@ -16,6 +17,7 @@ pub struct Tls {
     pub protocol: Arc<ServerConfig>,
     /// Never asks for a client's certificate, since health probes have none.
     pub http: Arc<ServerConfig>,
+    own: CertificateDer<'static>,
 }
 
 impl Tls {
@@ -47,7 +49,13 @@ impl Tls {
         let anyone = WebPkiClientVerifier::no_client_auth;
         let clients = settings.client_ca.as_deref().map(signed_by).transpose()?;
         let protocol = server(clients.unwrap_or_else(anyone))?;
-        Ok(Some(Self { protocol, http: server(anyone())? }))
+        Ok(Some(Self { protocol, http: server(anyone())?, own: chain[0].clone() }))
+    }
+
+    pub fn is_valid_for(&self, host: &str) -> bool {
+        let parts =
+            ParsedCertificate::try_from(&self.own).ok().zip(ServerName::try_from(host).ok());
+        parts.is_some_and(|(certificate, name)| verify_server_name(&certificate, &name).is_ok())
     }
 }
 

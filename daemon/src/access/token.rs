@@ -8,12 +8,12 @@ use ring::{
 };
 
 /// A secret, and the entry by which a daemon knows it.
-pub fn new_token(grants: Vec<Grant>) -> Result<(String, TokenEntry)> {
+pub fn new_token(grants: Vec<Grant>, filter: Option<String>) -> Result<(String, TokenEntry)> {
     let random = generate::<[u8; 24]>(&SystemRandom::new())
         .map_err(|_| ErrorCode::Io.with("the system gives no random numbers"))?;
     let secret = SECRET_PREFIX.to_owned() + &hex::encode(random.expose());
-    let entry = TokenEntry { sha256: hash(secret.as_bytes()), grants };
-    Ok((secret, entry))
+    let entry = TokenEntry { sha256: hash(secret.as_bytes()), grants, filter };
+    entry.check().map(|()| (secret, entry))
 }
 
 pub fn hash(secret: &[u8]) -> [u8; 32] {

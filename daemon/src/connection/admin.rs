@@ -250,7 +250,7 @@ impl<N: Net> Placer<'_, '_, N> {
         work: impl AsyncFn(&Task<N>) -> Result<Answer> + 'static,
     ) -> Outcome {
         if let Some(collection) = self.router.collection(self.call).await? {
-            Task::new(self.router, self.call, &collection).spawn(work);
+            Task::new(self.router, self.call, &collection)?.spawn(work);
         }
         Ok(None)
     }

@@ -91,15 +91,17 @@ impl<'a, N: Net> Dispatcher<'a, N> {
         }
         query.options().as_of.iter().try_for_each(|moment| collection.check_existed(moment))?;
         let Router { core, outbox, .. } = &self.router;
+        let scope = self.router.binding.filter()?;
         // Gives where a task must begin the read, unless it has been answered.
         let at_once = || {
-            let (request, token) = (query.options().using(query.indexes()), query.continuation());
+            let (request, token) =
+                (query.options().using(query.indexes(scope.is_some())), query.continuation());
             let snapshot = match core.shard.try_snapshot(collection, request, token) {
                 Err(refusal) if may_be_elsewhere(&refusal) => None,
                 snapshot => snapshot?,
             };
             let Some(snapshot) = snapshot else { return Ok(Some(Access::Core)) };
-            let snapshot = snapshot.reading(query.columns());
+            let snapshot = snapshot.reading(query.columns()).within(scope.clone());
             match query.answer(&snapshot, call.frame.id(), Access::Core, &mut outbox.bytes()) {
                 Ok(()) => Ok(None),
                 Err(Stop::NeedsHelper) => Ok(Some(Access::Helper)),
@@ -107,7 +109,7 @@ impl<'a, N: Net> Dispatcher<'a, N> {
             }
         };
         if let Some(first) = collection.contain_now(at_once)?? {
-            Task::new(&self.router, call, collection).read(call.frame, first);
+            Task::new(&self.router, call, collection)?.read(call.frame, first);
         }
         Ok(())
     }

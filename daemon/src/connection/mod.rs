@@ -91,7 +91,7 @@ async fn serve<N: Net>(
     greeting: Greeting,
     permit: &Arc<Charge>,
 ) -> Result<()> {
-    let links = Links::default();
+    let (links, answers_an_edge) = (Links::default(), greeting.is_edge && door.is_some());
     let mut dispatcher = Dispatcher::new(Router::new(core, &outbox, &links, greeting, permit));
     let is_taking = Cell::new(true);
     let take_requests = async {
@@ -123,7 +123,12 @@ async fn serve<N: Net>(
         links.finish_all();
         ended
     };
-    let send_replies = poll_fn(|cx| poll_replies(cx, stream, &outbox, &links, is_taking.get()));
+    let send_replies = poll_fn(|cx| {
+        if answers_an_edge {
+            core.env.make_way();
+        }
+        poll_replies(cx, stream, &outbox, &links, is_taking.get())
+    });
     let watch_peer = async {
         let has_work = || outbox.has_work() || !is_taking.get() && links.count() > 0;
         loop {

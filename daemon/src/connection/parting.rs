@@ -3,7 +3,7 @@
 use std::{future::poll_fn, time::Duration};
 
 use esker_io::{Env, Net, Stream};
-use esker_model::{Error, ErrorCode};
+use esker_model::Error;
 use esker_proto::{CONNECTION_ID, Reply};
 
 use crate::{channel::Refusal, core::Core};
@@ -13,9 +13,9 @@ const QUIET: Duration = Duration::from_millis(20);
 const LONGEST_PARTING: Duration = Duration::from_secs(1);
 
 /// Answers in the clear even where TLS is due, since a handshake is work that was not granted.
-pub async fn turn_away<N: Net>(core: &Core<N>, stream: N::Stream, why: String) {
-    core.traffic.count_error(ErrorCode::Unavailable);
-    let parting = part(&core.env, &stream, CONNECTION_ID, ErrorCode::Unavailable.with(why));
+pub async fn turn_away<N: Net>(core: &Core<N>, stream: N::Stream, error: Error) {
+    core.traffic.count_error(error.code());
+    let parting = part(&core.env, &stream, CONNECTION_ID, error);
     core.env.until(core.env.uptime() + 2 * QUIET, parting).await;
 }
 

@@ -13,7 +13,7 @@ use super::{
     outbox::Outbox,
     routes::{Route, Routes},
 };
-use crate::{core::Core, greeting::Greeting, pipe::pipe, shared::Mail};
+use crate::{access::Binding, core::Core, greeting::Greeting, pipe::pipe, shared::Mail};
 
 /// What every request has, whatever it asks.
 #[derive(Clone, Copy)]
@@ -29,6 +29,7 @@ pub struct Router<'a, N: Net> {
     pub core: &'a Rc<Core<N>>,
     pub outbox: &'a Rc<Outbox>,
     pub greeting: Greeting,
+    pub binding: Binding,
     pub routes: Routes<N>,
     links: &'a Links,
     permit: &'a Arc<Charge>,
@@ -46,6 +47,7 @@ impl<'a, N: Net> Router<'a, N> {
             core,
             outbox,
             routes: Routes::new(greeting.collection.clone()),
+            binding: Binding::new(Arc::clone(&greeting.caller)),
             greeting,
             links,
             permit,

@@ -6,8 +6,8 @@ use esker_engine::{Access, Collection, Past, Placement, Snapshot};
 use esker_io::Net;
 use esker_model::{
     BackupOptions, ChangeQuery, CollectionId, CollectionName, Consistency, DiffQuery, Erase, Error,
-    ErrorCode, HistoryQuery, Indexes, LogQuery, Moment, Provenance, ReadOptions, Result, Revert,
-    StoreUrl, Timestamp, WriteId,
+    ErrorCode, Filter, HistoryQuery, Indexes, LogQuery, Moment, Provenance, ReadOptions, Result,
+    Revert, StoreUrl, Timestamp, WriteId,
 };
 use esker_proto::{Command, Frame, Reply, Request};
 
@@ -27,6 +27,8 @@ pub struct Task<N: Net> {
     outbox: Rc<Outbox>,
     id: u32,
     who: Arc<str>,
+    /// The filter of the caller's token.
+    scope: Option<Arc<Filter>>,
     placement: Placement,
     timeout: Duration,
     deadline: Duration,
@@ -35,9 +37,10 @@ pub struct Task<N: Net> {
 }
 
 impl<N: Net> Task<N> {
-    pub fn new(router: &Router<'_, N>, call: Call<'_>, collection: &Collection<N>) -> Self {
+    pub fn new(router: &Router<'_, N>, call: Call<'_>, collection: &Collection<N>) -> Result<Self> {
         let Router { core, outbox, .. } = *router;
-        Self {
+        Ok(Self {
+            scope: router.binding.filter()?,
             core: Rc::clone(core),
             outbox: Rc::clone(outbox),
             id: call.frame.id(),
@@ -46,7 +49,7 @@ impl<N: Net> Task<N> {
             timeout: call.timeout,
             deadline: call.deadline,
             name: core.shared.host.follows().then(|| router.name(call).ok()).flatten(),
-        }
+        })
     }
 
     /// `work` starts again if the name turns out to have moved.
@@ -82,7 +85,7 @@ impl<N: Net> Task<N> {
         let work = async {
             let (collection, snapshot) = self.snapshot(query, Some(caught_up)).await?;
             let (frame, id) = (Arc::clone(frame), self.id);
-            let snapshot = snapshot.reading(query.columns());
+            let snapshot = snapshot.reading(query.columns()).within(self.scope.clone());
             let read = move |access| {
                 let (command, mut reply) = (decode(&frame), Vec::new());
                 let query = Query::of(&command).expect("it was a read before");
@@ -100,6 +103,8 @@ impl<N: Net> Task<N> {
         if let Some(moment) = &read.as_of {
             self.open().await?.check_existed(moment)?;
         }
+        let mut query = query.clone();
+        query.scope.clone_from(&self.scope);
         let list = async |task: &Self| {
             task.in_its_turn(Box::pin(task.past().history(query.clone(), read))).await
         };
@@ -108,7 +113,9 @@ impl<N: Net> Task<N> {
     }
 
     pub async fn changes(&self, query: &ChangeQuery) -> Result<Answer> {
-        self.past().await_changes(query).await?;
+        let mut query = query.clone();
+        query.scope.clone_from(&self.scope);
+        self.past().await_changes(&query).await?;
         let page = self.in_its_turn(Box::pin(self.past().changes(query.clone()))).await?;
         // Zero is the start of the feed. This comes last, since a replaced collection has a better
         // reason to refuse a position.
@@ -124,7 +131,9 @@ impl<N: Net> Task<N> {
         for moment in [&query.from, &query.to] {
             self.open().await?.check_existed(moment)?;
         }
-        let page = self.in_its_turn(Box::pin(self.past().diff(query.clone()))).await?;
+        let mut query = query.clone();
+        query.scope.clone_from(&self.scope);
+        let page = self.in_its_turn(Box::pin(self.past().diff(query))).await?;
         Ok(Answer::Reply(Reply::Diff(page)))
     }
 
@@ -219,7 +228,8 @@ impl<N: Net> Task<N> {
         let options = match caught_up {
             Some((id, at))
                 if id == self.placement.info.id
-                    && (self.name.is_some() || query.indexes() != Indexes::NONE)
+                    && (self.name.is_some()
+                        || query.indexes(self.scope.is_some()) != Indexes::NONE)
                     && options.as_of.is_none() =>
             {
                 &ReadOptions {
@@ -230,7 +240,7 @@ impl<N: Net> Task<N> {
             }
             _ => options,
         };
-        let request = options.using(query.indexes());
+        let request = options.using(query.indexes(self.scope.is_some()));
         self.core
             .shard
             .snapshot(&self.placement, request, query.continuation(), self.deadline)

@@ -6,8 +6,11 @@ use esker_model::{
     CrdtNote, CrdtOp, KeyRange, Life, Lives, Note, Timestamp, Version, VersionId, limits,
 };
 
-use super::Log;
-use crate::read::{KeyForm, Token, range_hash, too_old};
+use super::{Log, scoped};
+use crate::{
+    read::{KeyForm, Token, range_hash, too_old},
+    scope::Scope,
+};
 
 /// A page ends with the commit that takes it past this.
 const PAGE_BYTES: usize = 1 << 20;
@@ -52,13 +55,17 @@ pub fn page(log: Log<'_>, query: &ChangeQuery, start: Next) -> Read<ChangePage> 
     if first.whole_before() < state.horizon {
         return Err(too_old(first.whole_before(), state.horizon).into());
     }
+    let scope = Scope::new(query.scope.as_deref(), &state.reader)?;
     let ahead = first.commit_ts.max(Timestamp(1))..log.through;
     let mut erasures = (1..).zip(state.erasures.all()).skip(start.erasure as usize);
     let erasure = erasures
-        .find(|it| ahead.contains(&it.1.through) && state.erasures.form() == KeyForm::Plain);
+        .find(|it| ahead.contains(&it.1.through) && state.erasures.form() == KeyForm::Plain)
+        // Nothing is left that tells whose an erasure's keys were.
+        .filter(|_| scope.is_none());
     let through = erasure.map_or(log.through, |it| it.1.through);
 
-    let (mut commits, version) = read_commits(Log { through, ..log }, query, first)?;
+    let (mut commits, version) =
+        read_commits(Log { through, ..log }, query, scope.as_ref(), first)?;
     let mut next = Next { version, ..start };
     if let Some((number, erasure)) = erasure.filter(|_| version == VersionId::after(through)) {
         log.access.allow(Work::LoggedVersions(erasure.ranges.len()))?;
@@ -89,8 +96,11 @@ pub fn page(log: Log<'_>, query: &ChangeQuery, start: Next) -> Read<ChangePage> 
 fn read_commits(
     log: Log<'_>,
     query: &ChangeQuery,
+    scope: Option<&Scope<'_>>,
     first: VersionId,
 ) -> Read<(Vec<Commit>, VersionId)> {
+    // It looks each key up twice, and parses both bodies.
+    scope.iter().try_for_each(|_| log.access.allow(Work::Unbounded))?;
     let mut commits: Vec<Commit> = Vec::new();
     let (mut versions, mut bytes, mut last_ts) = (0, 0, first.commit_ts);
     let mut next = VersionId::after(log.through).max(first);
@@ -110,7 +120,10 @@ fn read_commits(
         log.access.allow(Work::LoggedVersions(versions))?;
         log.access.allow(Work::Bytes(bytes))?;
 
-        let (author, changes) = changes_of(log, &version, &query.range)?;
+        let (author, mut changes) = changes_of(log, &version, &query.range)?;
+        if let Some(scope) = scope {
+            changes = scoped::changes(log, scope, &version, changes)?;
+        }
         match commits.last_mut() {
             Some(commit) if commit.commit_ts == commit_ts => commit.changes.extend(changes),
             // The rest of a split commit is given even if it is empty, so that it is seen to end.
@@ -122,6 +135,11 @@ fn read_commits(
         }
         Ok(true)
     })?;
+    // One that is only seen to end may be all of other people's keys.
+    commits
+        .iter_mut()
+        .filter(|it| it.changes.is_empty())
+        .for_each(|it| it.attribution = Default::default());
     Ok((commits, next))
 }
 

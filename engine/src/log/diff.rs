@@ -8,6 +8,7 @@ use esker_model::{
 };
 
 use super::Log;
+use crate::scope::Scope;
 
 /// Up to so many versions between two snapshots, their keys are taken from the log.
 const MAX_LOGGED_KEYS: usize = 1 << 14;
@@ -18,6 +19,8 @@ pub struct Comparison<'a> {
     pub snapshots: [Timestamp; 2],
     /// One of the two documents must pass it.
     pub condition: Option<&'a Condition>,
+    /// A document outside it counts as none.
+    pub scope: Option<&'a Scope<'a>>,
 }
 
 /// A key's document in each snapshot.
@@ -103,6 +106,10 @@ impl Comparison<'_> {
         }
         let [before, after] =
             [before, after].map(|it| it.map(|it| state.with_body(it, access)).transpose());
+        let keep = |it| match self.scope {
+            Some(scope) => scope.keep(it, access),
+            None => Ok(it),
+        };
         let passes = |condition: &Condition, it: &Version<'_>| {
             condition.holds_for(
                 &state.reader,
@@ -114,7 +121,7 @@ impl Comparison<'_> {
         let is_wanted = |pair: &Pair<'_>| {
             self.condition.is_none_or(|it| pair.iter().flatten().any(|one| passes(it, one)))
         };
-        Ok(Some([before?, after?]).filter(is_wanted))
+        Ok(Some([keep(before?)?, keep(after?)?]).filter(is_wanted))
     }
 
     /// `None` if they are many.

@@ -14,6 +14,8 @@ use super::{
 /// A page ends with the revision that takes it past this.
 const PAGE_BYTES: usize = 4 << 20;
 
+type Placed = (Place, Revision);
+
 /// Where the revisions of a key come from. Each method offers them oldest first.
 pub trait Timeline {
     /// Those that name the key.
@@ -29,6 +31,21 @@ pub trait Timeline {
         snapshot: Timestamp,
         access: Access,
     ) -> Read<(Vec<Revision>, Option<Place>)> {
+        let (placed, next) = self.list_placed(query, cursor, snapshot, access)?;
+        let within = |(_, it): (_, Revision)| Revision {
+            range: it.range.map(|range| range.intersection(query.within.clone())),
+            ..it
+        };
+        Ok((placed.into_iter().map(within).collect(), next))
+    }
+
+    fn list_placed(
+        &self,
+        query: &HistoryQuery,
+        cursor: &Cursor,
+        snapshot: Timestamp,
+        access: Access,
+    ) -> Read<(Vec<Placed>, Option<Place>)> {
         let end = cursor.end(snapshot);
         let mut own = Listing::new(query, cursor, end, access);
         self.list_own(&query.key, &mut own)?;
@@ -41,11 +58,8 @@ pub trait Timeline {
         all.sort_by_key(|&(place, _)| place);
         all.retain(|&(place, _)| next.is_none_or(|next| place < next));
         let next = all.get(query.limit).map(|&(place, _)| place).or(next);
-        let within = |(_, it): (_, Revision)| Revision {
-            range: it.range.map(|range| range.intersection(query.within.clone())),
-            ..it
-        };
-        Ok((all.into_iter().take(query.limit).map(within).collect(), next))
+        all.truncate(query.limit);
+        Ok((all, next))
     }
 }
 

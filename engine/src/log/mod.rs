@@ -10,6 +10,7 @@ pub mod diff;
 mod history;
 mod place;
 mod revision;
+mod scoped;
 
 use esker_index::{Access, Columns, HashedKey, KeyMerge, RangeTombstone, Read, Run, Source};
 use esker_model::{
@@ -21,6 +22,7 @@ pub use self::{
     history::{Listing, LogWindow, Timeline},
     place::{Cursor, Place},
     revision::{Shape, Subject},
+    scoped::ScopedTimeline,
 };
 use crate::read::ReadState;
 

@@ -1,7 +1,8 @@
 //! Requests about the past: the snapshots that they need, and the tokens of their pages.
 
-use std::{rc::Rc, time::Duration};
+use std::{rc::Rc, sync::Arc, time::Duration};
 
+use esker_index::Access;
 use esker_io::Env;
 use esker_model::{
     ChangePage, ChangeQuery, Condition, Consistency, DiffPage, DiffQuery, ErrorCode, HistoryPage,
@@ -14,12 +15,13 @@ use crate::{
     collection::Collection,
     host::Placement,
     log::{
-        Cursor, LogWindow, Place, Timeline, changes,
+        Cursor, LogWindow, Place, ScopedTimeline, Shape, Timeline, changes,
         changes::Next,
         commits::{Lister, Rest},
         diff,
     },
     read::{Token, range_hash, too_old},
+    scope::Scope,
     shard::Shard,
     snapshot::Snapshot,
 };
@@ -52,6 +54,7 @@ impl<E: Env> Past<'_, E> {
         let (source, present) =
             self.shard.snapshot(&placement, read.using(Indexes::NONE), None, deadline).await?;
         let (origin, mut at) = (present.origin(), exactly.unwrap_or(present.at()));
+        let reader = Arc::clone(&present.log(Access::Core).state.reader);
         // It keeps flushed rows in memory, where a view may need the room to catch up.
         drop(present);
 
@@ -66,9 +69,10 @@ impl<E: Env> Past<'_, E> {
         };
         let mut page =
             HistoryPage { mode: source.catalog().history.mode, ..HistoryPage::default() };
+        // A scope is judged on whole bodies.
+        let read_bytes = if query.scope.is_some() { usize::MAX } else { query.preview_bytes };
         let asked = &self.placement.info.name;
-        let find =
-            async || views.history(&source, asked, at, &read, query.preview_bytes, deadline).await;
+        let find = async || views.history(&source, asked, at, &read, read_bytes, deadline).await;
         let history = views.across_renames(find).await?;
         let (cursor, next);
         (page.revisions, next) = if let Some(history) = history {
@@ -80,7 +84,15 @@ impl<E: Env> Past<'_, E> {
             (page.source, at) = (HistorySource::View, wanted.min(history.through));
             let (archive, cursor) = (history.archive, cursor.clone());
             page.earliest_available = history.coverage.complete_after(&source, archive.now).await?;
-            source.read(move |access| archive.list(&query, &cursor, at, access)).await?
+            let list = move |access| match Scope::new(query.scope.as_deref(), &reader)? {
+                None => archive.list(&query, &cursor, at, access),
+                Some(scope) => {
+                    let shown = (Timestamp::ZERO, query.preview_bytes);
+                    ScopedTimeline { whole: &archive, scope, era: cursor.era, snapshot: at, shown }
+                        .list(&query, &cursor, at, access)
+                }
+            };
+            source.read(list).await?
         } else {
             let present = source.rows(&reaching(at), deadline).await?;
             let horizon = present.horizon();
@@ -95,7 +107,18 @@ impl<E: Env> Past<'_, E> {
             let (shape, clock) = (source.history_shape(query.preview_bytes).await?, source.clock());
             let list = move |access| {
                 let window = LogWindow { log: present.log(access), shape, clock };
-                window.list(&query, &cursor, at, access)
+                let Some(scope) = Scope::new(query.scope.as_deref(), &reader)? else {
+                    return window.list(&query, &cursor, at, access);
+                };
+                let shown = (shape.keeps_bodies_after, shape.preview_bytes);
+                let shape = Shape {
+                    keeps_bodies_after: Timestamp::ZERO,
+                    preview_bytes: read_bytes,
+                    ..shape
+                };
+                let whole = &LogWindow { shape, ..window };
+                ScopedTimeline { whole, scope, era: 0, snapshot: at, shown }
+                    .list(&query, &cursor, at, access)
             };
             source.read(list).await?
         };
@@ -123,7 +146,12 @@ impl<E: Env> Past<'_, E> {
     pub async fn changes(&self, query: ChangeQuery) -> Result<ChangePage> {
         limits::check_page(query.limit)?;
         query.range.check_limits()?;
-        let (collection, snapshot) = self.snapshot(&ReadOptions::default()).await?;
+        let (present, indexes) =
+            (ReadOptions::default(), Indexes::of_filter(query.scope.as_deref()));
+        let (collection, snapshot) = self
+            .shard
+            .snapshot(self.placement, present.using(indexes), None, self.deadline)
+            .await?;
         let start = self.first_change(&collection, &snapshot, &query).await?;
         let first = start.version;
         // What a hold has kept never grows, so there is nothing to wait for at its end.
@@ -194,7 +222,8 @@ impl<E: Env> Past<'_, E> {
             query.filter.map(|it| Condition::new(&it, &collection.fields())).transpose()?;
         let find = move |access| {
             let (log, condition) = (snapshot.log(access), condition.as_ref());
-            diff::Comparison { log, snapshots: [from, to], condition }
+            let scope = Scope::new(query.scope.as_deref(), &log.state.reader)?;
+            diff::Comparison { log, snapshots: [from, to], condition, scope: scope.as_ref() }
                 .differences(&range, query.limit)
         };
         let (differences, has_more) = collection.read(find).await?;

@@ -112,8 +112,12 @@ impl Reversal {
 
     fn walk(&self, start: &[u8], mut visit: impl FnMut(&[u8], Step<'_>) -> Read<bool>) -> Read<()> {
         let log = Log { state: &self.state, through: self.now, access: Access::Helper };
-        let comparison =
-            Comparison { log, snapshots: self.span, condition: self.condition.as_ref() };
+        let comparison = Comparison {
+            log,
+            snapshots: self.span,
+            condition: self.condition.as_ref(),
+            scope: None,
+        };
         let range = self.range.clone().intersection(KeyRange { start: start.to_vec(), end: None });
         let is_unexpired = |it: &Version<'_>| visibility::is_unexpired_put(it, self.now);
         comparison.walk(&range, |key, [before, after]| {

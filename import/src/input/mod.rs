@@ -39,10 +39,31 @@ pub struct Input {
     pub length: Option<u64>,
     /// `None` for standard input.
     path: Option<PathBuf>,
-    file: File,
+    source: Source,
+}
+
+enum Source {
+    File(File),
+    Stream(Box<dyn Read + Send>, Spool),
+}
+
+/// Where a stream is copied if its format cannot be read from front to back.
+pub struct Spool {
+    pub dir: PathBuf,
+    pub max_bytes: u64,
 }
 
 impl Input {
+    /// It is read as a pipe is. If `stream` is cut short, it must fail, and not just end.
+    pub fn of_stream(name: &str, stream: impl Read + Send + 'static, spool: Spool) -> Self {
+        Self {
+            name: name.to_owned(),
+            length: None,
+            path: None,
+            source: Source::Stream(Box::new(stream), spool),
+        }
+    }
+
     /// `-` is standard input.
     pub fn open(path: &Path) -> Result<Self> {
         let (name, file) = if path == "-" {
@@ -55,7 +76,7 @@ impl Input {
             .map_err(|cause| Error::from(cause).context(&name))?;
         let (length, path) =
             (metadata.is_file().then_some(metadata.len()), (path != "-").then(|| path.to_owned()));
-        Ok(Self { name, length, path, file })
+        Ok(Self { name, length, path, source: Source::File(file) })
     }
 
     /// For a second pass, if it is a file with a name.
@@ -70,7 +91,11 @@ impl Input {
         reporter: &'a dyn Reporter,
         encoding: Option<&'static Encoding>,
     ) -> Result<BufReader<impl Read + use<'a>>> {
-        let file = ReportingReader { file: self.file, position: 0, reporter };
+        let source: Box<dyn Read> = match self.source {
+            Source::File(file) => Box::new(file),
+            Source::Stream(stream, _) => stream,
+        };
+        let file = ReportingReader { source, position: 0, reporter };
         let bytes = decompress(BufReader::with_capacity(BUFFER_BYTES, file))?;
         let encoding = encoding.filter(|&it| it != encoding_rs::UTF_8);
         let text = DecodeReaderBytesBuilder::new()
@@ -84,7 +109,11 @@ impl Input {
 
     /// A pipe or a compressed file is first copied to a temporary one.
     pub fn seekable(self) -> Result<File> {
-        let mut bytes = BufReader::with_capacity(BUFFER_BYTES, self.file);
+        let file = match self.source {
+            Source::File(file) => file,
+            Source::Stream(stream, spool) => return spool.copy(stream),
+        };
+        let mut bytes = BufReader::with_capacity(BUFFER_BYTES, file);
         if self.length.is_some() && bytes.fill_buf()?.starts_with(b"PAR1") {
             return Ok(bytes.into_inner());
         }
@@ -94,15 +123,25 @@ impl Input {
     }
 }
 
+impl Spool {
+    fn copy(self, stream: impl Read) -> Result<File> {
+        let bytes = decompress(BufReader::with_capacity(BUFFER_BYTES, stream))?;
+        let mut copy = tempfile::tempfile_in(self.dir)?;
+        let copied = io::copy(&mut bytes.take(self.max_bytes.saturating_add(1)), &mut copy)?;
+        limits::check("bytes or more in the file", copied as usize, self.max_bytes as usize)?;
+        Ok(copy)
+    }
+}
+
 struct ReportingReader<'a> {
-    file: File,
+    source: Box<dyn Read>,
     position: u64,
     reporter: &'a dyn Reporter,
 }
 
 impl Read for ReportingReader<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.file.read(buffer)?;
+        let count = self.source.read(buffer)?;
         self.position += count as u64;
         self.reporter.position(self.position);
         Ok(count)

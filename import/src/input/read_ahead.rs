@@ -2,21 +2,21 @@
 //! for, and so that parsing overlaps with sending.
 
 use std::{
-    mem,
+    mem, panic,
     sync::{Arc, Condvar, Mutex},
     thread,
 };
 
-use esker_client::{Error, Result};
+use esker_client::{Error, ErrorCode, Result};
 
 use super::{Input, SplitResult, lines};
-use crate::reporter::Silent;
+use crate::{panics, reporter::Silent};
 
 /// The reader waits when this much has built up. It is also the size of an import's batches.
 const FULL_BYTES: usize = 256 << 10;
 /// Charged for each entry beside its text, which bounds their number too.
 const ENTRY_BYTES: usize = 64;
-const UNPOISONED: &str = "a panic aborts the process";
+const UNPOISONED: &str = "nothing panics while it holds the lock";
 
 pub struct Entry<T> {
     pub line: u64,
@@ -39,6 +39,14 @@ struct Queue<T> {
     entries: Vec<Entry<T>>,
     bytes: usize,
     has_ended: bool,
+    is_abandoned: bool,
+}
+
+impl<T> Drop for ReadAhead<T> {
+    fn drop(&mut self) {
+        self.0.queue.lock().expect(UNPOISONED).is_abandoned = true;
+        self.0.changed.notify_all();
+    }
 }
 
 impl<T: Send + 'static> ReadAhead<T> {
@@ -49,17 +57,26 @@ impl<T: Send + 'static> ReadAhead<T> {
         })
     }
 
-    /// The thread is never joined: it may be blocked on a pipe, and ends with the process.
+    /// The thread is never joined: it may be blocked on a pipe, which no one can interrupt. Once this
+    /// is dropped, the thread ends at its next entry.
     pub fn spawn(
         is_pipe: bool,
         read: impl FnOnce(&Producer<T>) -> SplitResult + Send + 'static,
     ) -> Self {
-        let queue = Mutex::new(Queue { entries: Vec::new(), bytes: 0, has_ended: false });
+        let queue = Mutex::new(Queue {
+            entries: Vec::new(),
+            bytes: 0,
+            has_ended: false,
+            is_abandoned: false,
+        });
         let producer = Arc::new(Producer { queue, changed: Condvar::new(), is_pipe });
         let feed = Self(Arc::clone(&producer));
         thread::spawn(move || {
-            if let Err((line, error)) = read(&producer) {
-                producer.fail(line, error);
+            let outcome = panics::catch(|| read(&producer));
+            let panicked =
+                || Err((0, ErrorCode::Internal.with("the reader of the input has panicked")));
+            if let Err((line, error)) = outcome.unwrap_or_else(panicked) {
+                panics::catch(|| producer.fail(line, error));
             }
             producer.queue.lock().expect(UNPOISONED).has_ended = true;
             producer.changed.notify_all();
@@ -105,8 +122,13 @@ impl<T> Producer<T> {
     fn enqueue(&self, entry: Entry<T>, bytes: usize) {
         let is_pipe = self.is_pipe;
         let queue = self.queue.lock().expect(UNPOISONED);
-        let mut queue =
-            self.changed.wait_while(queue, |queue| queue.bytes >= FULL_BYTES).expect(UNPOISONED);
+        let must_wait = |queue: &mut Queue<T>| queue.bytes >= FULL_BYTES && !queue.is_abandoned;
+        let mut queue = self.changed.wait_while(queue, must_wait).expect(UNPOISONED);
+        if queue.is_abandoned {
+            // The formats push their records, and have no way to be told to stop.
+            drop(queue);
+            panic::resume_unwind(Box::new(()));
+        }
         let was_ready = queue.is_ready(is_pipe);
         queue.entries.push(entry);
         queue.bytes += ENTRY_BYTES + bytes;

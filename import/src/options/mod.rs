@@ -5,6 +5,8 @@ mod placeholder;
 use std::path::PathBuf;
 
 use encoding_rs::Encoding;
+use schemars::JsonSchema;
+use serde::Deserialize;
 
 pub use self::placeholder::Placeholder;
 use crate::spelling::Spelling;
@@ -54,8 +56,35 @@ pub struct DebeziumOptions {
 }
 
 /// What a resumable import does with a last transaction that may not have ended.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
 pub enum LastTransaction {
     Store,
     Wait,
+}
+
+pub fn parse_encoding(name: &str) -> Result<&'static Encoding, &'static str> {
+    Encoding::for_label_no_replacement(name.as_bytes())
+        .ok_or("expected a name such as windows-1252, latin2, shift_jis or utf-16le")
+}
+
+pub fn parse_delimiter(text: &str) -> Result<u8, &'static str> {
+    match text.as_bytes() {
+        b"tab" | br"\t" => Ok(b'\t'),
+        &[byte] if !b"\"\r\n".contains(&byte) => Ok(byte),
+        _ => Err("expected one ASCII character, or tab"),
+    }
+}
+
+pub fn parse_list(text: &str) -> Result<(String, String), &'static str> {
+    match text.split_once('=').unwrap_or((text, ",")) {
+        (_, "") => Err("expected a separator after ="),
+        (name, separator) => Ok((name.to_owned(), separator.to_owned())),
+    }
+}
+
+pub fn parse_scale(text: &str) -> Result<(String, i32), &'static str> {
+    let parsed =
+        text.rsplit_once('=').and_then(|(name, n)| Some((name.to_owned(), n.parse().ok()?)));
+    parsed.ok_or("expected a column and its decimal places, as in price=2")
 }

@@ -16,7 +16,6 @@ use esker_client::{FieldKind, Result};
 use esker_json::string;
 use parquet::basic::Type as Physical;
 
-pub use self::error::catches_panics;
 use self::{
     column::Column,
     error::{cannot_read, catch_damage},

@@ -3,6 +3,7 @@
 //! Every layer comes with the exact set of its versions that the snapshot shows, so no key is in
 //! two layers and nothing here looks a key up.
 
+mod alone;
 mod facets;
 mod filter;
 mod live;

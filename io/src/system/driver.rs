@@ -1,6 +1,6 @@
 //! The task that turns a core: it submits, waits if nothing can run, and wakes what is due.
 
-use std::{io, rc::Rc, thread, time::Duration};
+use std::{cell::Cell, io, rc::Rc, thread, time::Duration};
 
 use rustix::thread::CpuSet;
 
@@ -17,6 +17,7 @@ pub struct Core {
     pub tasks: Rc<Tasks>,
     pub timers: Timers,
     pub helpers: Helpers,
+    pub makes_way: Cell<bool>,
 }
 
 impl Core {
@@ -26,6 +27,7 @@ impl Core {
             reactor,
             timers: Timers::new(),
             helpers: Helpers::new(helper_cpus),
+            makes_way: Cell::new(false),
         })
     }
 
@@ -80,7 +82,8 @@ impl Core {
 
         let idle_since = self.timers.read_clock();
         // A helper may need this cpu: spinning would take it from a job that we may be waiting for.
-        let budget = if self.helpers.any_busy() { Duration::ZERO } else { spinner.budget() };
+        let is_wanted = self.makes_way.take() || self.helpers.any_busy();
+        let budget = if is_wanted { Duration::ZERO } else { spinner.budget() };
         let spin_until = idle_since + budget;
         let mut now = idle_since;
         while !self.tasks.any_runnable() {

@@ -253,6 +253,10 @@ impl Net for System {
         backend::origin(socket)
     }
 
+    fn make_way(&self) {
+        self.0.makes_way.set(true);
+    }
+
     fn attach(&self, socket: OwnedFd) -> Connection {
         self.0.reactor.attach(socket)
     }

@@ -116,7 +116,8 @@ fn lanes() -> impl TypedValueParser<Value = LaneKind> {
 impl Import {
     pub fn run(mut self, context: Context) -> Outcome {
         let format = self.format.unwrap_or_else(|| Format::of(&self.file));
-        self.check_usage(format)?;
+        let declares = self.replacement != Replacement::default();
+        self.describe(format, None)?.check_usage(declares).map_err(Failure::Usage)?;
         let context =
             context.with_timeout(Some(self.timeout)).with_message(self.reason.message.take());
         let (name, input) = (&self.target.name, Input::open(&self.file)?);
@@ -127,7 +128,7 @@ impl Import {
             }
             Ok(status) => Some(status),
             Err(error) if error.code() != ErrorCode::CollectionNotFound => return Err(error.into()),
-            Err(_) if self.replacement != Replacement::default() => None,
+            Err(_) if declares => None,
             // A pipe is left unread, since what was sampled would be lost.
             Err(error) if input.length.is_none() || format == Format::Changes => {
                 return Err(error.into());
@@ -180,40 +181,6 @@ impl Import {
             allow_empty: self.replacement.allow_empty,
             label: replace::label(inputs),
         })
-    }
-
-    fn check_usage(&self, format: Format) -> Outcome {
-        let ParseFlags { keys, vectors, vector_field, omitted, patch, .. } = &self.parsing;
-        let is_part_of_a_row = |name: &String| ["vector", "state", "expires_at"].contains(&&**name);
-        let Provenance { source, commit_ts } = &self.provenance;
-        let reshapes = *patch
-            || vectors.is_some()
-            || vector_field.is_some()
-            || !(keys.is_empty() && omitted.is_empty());
-        Err(Failure::usage(match (format, self.lane()) {
-            (Format::Changes, lane) if lane != LaneKind::Stream || reshapes || self.skip_bad => {
-                "--format changes copies every commit as it is, in the stream lane"
-            }
-            (Format::Rows, _) if !keys.is_empty() || vector_field.is_some() => {
-                "rows carry their keys and vectors, so --format rows takes no --key or --vector-field"
-            }
-            (Format::Rows, _) if !omitted.iter().all(is_part_of_a_row) => {
-                "of a row, --omit can leave out only vector, state and expires_at"
-            }
-            (Format::Debezium, _) if vectors.is_some() => {
-                "change events take their vectors from --vector-field, not from --vectors"
-            }
-            (_, LaneKind::Batch | LaneKind::Replace) if *patch => "--patch needs --lane stream",
-            (_, LaneKind::Stream) if source.is_some() || commit_ts.is_some() => {
-                "--commit-ts and --source describe one commit, so they need --lane batch or replace"
-            }
-            (_, LaneKind::Stream | LaneKind::Batch)
-                if self.replacement != Replacement::default() =>
-            {
-                "only --lane replace makes a new collection; `esker create` makes the first"
-            }
-            _ => return Ok(()),
-        }))
     }
 }
 

@@ -18,8 +18,9 @@ impl Metrics {
 impl Daemon {
     /// The status and the body. It needs `--http 127.0.0.1:0`.
     pub fn http(&self, path: &str, curl_flags: &[&str]) -> (u16, String) {
-        let scheme = if self.log().contains("https://") { "https://" } else { "http://" };
-        let url = format!("{scheme}{}{path}", self.logged_address(scheme));
+        let scheme =
+            if self.log().contains("metrics at https://") { "https://" } else { "http://" };
+        let url = format!("{scheme}{}{path}", self.logged_address(&format!("metrics at {scheme}")));
         let mut curl = Command::new("curl");
         curl.args(["-sS", "--noproxy", "*", "-w", "\n%{http_code}", &url]).args(curl_flags);
         let run = Run::of(curl.current_dir(self.path("")), "").ok();

@@ -1,5 +1,6 @@
 //! A daemon in a directory of its own, and ways to talk to it.
 
+mod api;
 mod daemon;
 mod http;
 mod run;
@@ -15,6 +16,7 @@ use std::{
 };
 
 pub use self::{
+    api::{API, Api},
     daemon::{Daemon, Socket},
     run::{Conversation, Run, esker, keys_of, scores_of, text},
     store::Store,

@@ -1,0 +1,122 @@
+//! Takes a request through the guards to its route.
+//!
+//! The guards come before the table is looked at, so no route can be without them.
+
+use std::{cell::RefCell, net::SocketAddr, rc::Rc};
+
+use esker_client::{Error, ErrorCode, Result};
+use esker_daemon::Place;
+use esker_json::{invalid, parse_object};
+use hyper::{
+    HeaderMap, Method, Request, StatusCode,
+    body::{Body, Incoming},
+    header::{ALLOW, AUTHORIZATION},
+    http::request::Parts,
+};
+
+use crate::{
+    browser,
+    call::Call,
+    edge::Edge,
+    failure::{Failure, Outcome},
+    gzip,
+    reply::{Answered, With},
+    route::{Nothing, Route},
+    upload::Upload,
+};
+
+pub struct Table {
+    pub edge: Rc<Edge>,
+    pub routes: Vec<Route>,
+}
+
+/// Whoever is at the other end of a connection.
+pub struct Peer {
+    pub address: SocketAddr,
+    pub place: RefCell<Place>,
+}
+
+impl Table {
+    pub async fn answer(&self, peer: &Peer, request: Request<Incoming>) -> Answered {
+        let (head, body) = request.into_parts();
+        let (origin, outcome) = match browser::check(&head, &self.edge.door) {
+            Ok(origin) => match origin.as_ref().and_then(|_| browser::preflight(&head)) {
+                Some(reply) => (origin, Ok(reply)),
+                None => (origin, self.authenticate(peer, head, body).await),
+            },
+            Err(error) => (None, Err(self.refuse(peer, error))),
+        };
+        let mut reply = outcome.unwrap_or_else(|failure| failure.reply());
+        browser::mark(reply.headers_mut(), origin);
+        Ok(reply)
+    }
+
+    async fn authenticate(&self, peer: &Peer, head: Parts, body: Incoming) -> Outcome {
+        let screen =
+            |token: Option<String>| self.edge.door.screen(token.as_deref(), None).map(|()| token);
+        let token =
+            bearer(&head.headers).and_then(screen).map_err(|error| self.refuse(peer, error))?;
+        peer.place.borrow_mut().note_authenticated();
+        let wants_gzip = gzip::is_accepted(&head.headers);
+        let reply = self.route(head, body, token).await?;
+        Ok(if wants_gzip { gzip::compress(reply).await? } else { reply })
+    }
+
+    async fn route(&self, head: Parts, body: Incoming, token: Option<String>) -> Outcome {
+        let Parts { method, uri, headers, .. } = head;
+        // hyper leaves the body out.
+        let method = if method == Method::HEAD { Method::GET } else { method };
+        let mut routes = self.routes.iter().filter(|route| route.method == method);
+        let Some((route, parameters)) = routes.find_map(|it| Some((it, it.fit(uri.path())?)))
+        else {
+            return self.no_route(uri.path());
+        };
+        let query = route.members.json(uri.query().unwrap_or_default())?;
+        let (edge, has_body) = (Rc::clone(&self.edge), !body.is_end_stream());
+        let upload =
+            Upload::new(body, gzip::is_used(&headers)?, edge.door.config().net.stall_timeout);
+        let room = edge.limits.bodies.share(token.as_deref());
+        let mut call = Call { edge, headers, token, parameters, upload, room };
+        // A condition in a body that nobody reads would be no condition.
+        if route.body.is_none() && has_body {
+            let unwanted = |_| invalid("this route takes no body; its members go in the query");
+            call.parse(1 << 10, move |json| parse_object::<Nothing>(json).map_err(unwanted))
+                .await?;
+        }
+        let reply = (route.handler)(call, query).await?;
+        Ok(if reply.status() == StatusCode::OK { reply.with_status(route.status) } else { reply })
+    }
+
+    fn no_route(&self, path: &str) -> Outcome {
+        let fitting = self.routes.iter().filter(|route| route.fit(path).is_some());
+        let allowed = Vec::from_iter(fitting.map(|route| route.method.as_str())).join(", ");
+        let unknown = |why: String| ErrorCode::UnknownOperation.with(why);
+        if allowed.is_empty() {
+            let why = format!(
+                "there is no route {path:.200}; /v1/openapi.json lists them, and the slash in a \
+                 collection's name is %2F"
+            );
+            return Err(Failure::new(StatusCode::NOT_FOUND, unknown(why)));
+        }
+        let error = unknown(format!("this path takes {allowed}"));
+        Ok(Failure::new(StatusCode::METHOD_NOT_ALLOWED, error).reply().with_header(ALLOW, allowed))
+    }
+
+    fn refuse(&self, peer: &Peer, error: Error) -> Failure {
+        self.edge.door.note_refusal(peer.address, &error);
+        error.into()
+    }
+}
+
+fn bearer(headers: &HeaderMap) -> Result<Option<String>> {
+    let Some(header) = headers.get(AUTHORIZATION) else { return Ok(None) };
+    match header.to_str().ok().and_then(|it| it.split_once(' ')) {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => {
+            Ok(Some(token.trim().into()))
+        }
+        _ => {
+            Err(ErrorCode::Unauthenticated
+                .with("a token is given as `Authorization: Bearer TOKEN`"))
+        }
+    }
+}
