@@ -38,6 +38,7 @@ table!(Config {
     listen: Option<String> = None,
     http: Option<String> = None,
     api: Option<String> = None,
+    qdrant: Option<String> = None,
     insecure: bool = false,
     cores: Option<usize> = None,
     access: Access = Access::default(),

@@ -53,5 +53,6 @@ pub use crate::{
     attached::{lock_data_directory, with_follower, without_daemon},
     check::check,
     door::{Door, Place},
+    listeners::Edges,
     serve::{StartApi, serve},
 };

@@ -21,11 +21,18 @@ pub struct Listeners {
     pub unix: Vec<UnixListener>,
     pub tcp: Vec<TcpListener>,
     pub http: Vec<TcpListener>,
+    pub edges: Edges,
+}
+
+/// Those that other crates serve, by their settings.
+#[derive(Default)]
+pub struct Edges {
     pub api: Vec<TcpListener>,
+    pub qdrant: Vec<TcpListener>,
 }
 
 impl Listeners {
-    /// A TCP socket whose `FileDescriptorName` is `http` or `api` is for that setting.
+    /// A TCP socket whose `FileDescriptorName` is `http`, `api` or `qdrant` is for that setting.
     pub fn inherit() -> Result<Self> {
         let names = env::var("LISTEN_FDNAMES").unwrap_or_default();
         let (mut passed, mut listeners) = (ListenFd::from_env(), Self::default());
@@ -39,15 +46,16 @@ impl Listeners {
             })?;
             match names.split(':').nth(index) {
                 Some("http") => listeners.http.extend(tcp),
-                Some("api") => listeners.api.extend(tcp),
+                Some("api") => listeners.edges.api.extend(tcp),
+                Some("qdrant") => listeners.edges.qdrant.extend(tcp),
                 _ => listeners.tcp.extend(tcp),
             }
         }
         Ok(listeners)
     }
 
-    /// Where the daemon is to listen for the protocol, for health and for the API, without binding anything.
-    pub fn addresses(&self, config: &Config) -> Result<[Vec<SocketAddr>; 3]> {
+    /// Where the daemon is to listen for the protocol, for health and for the APIs, without binding anything.
+    pub fn addresses(&self, config: &Config) -> Result<[Vec<SocketAddr>; 4]> {
         let plan = |setting, named: &Option<String>, inherited: &[TcpListener]| match inherited {
             [] => named.iter().map(|name| resolve(setting, name)).collect::<Result<Vec<_>>>(),
             _ => inherited.iter().map(|it| Ok(it.local_addr()?)).collect(),
@@ -55,7 +63,8 @@ impl Listeners {
         Ok([
             plan("listen", &config.listen, &self.tcp)?,
             plan("http", &config.http, &self.http)?,
-            plan("api", &config.api, &self.api)?,
+            plan("api", &config.api, &self.edges.api)?,
+            plan("qdrant", &config.qdrant, &self.edges.qdrant)?,
         ])
     }
 
@@ -63,7 +72,7 @@ impl Listeners {
     pub fn bind(
         &mut self,
         (socket, mode): (&Path, u32),
-        addresses: &[Vec<SocketAddr>; 3],
+        addresses: &[Vec<SocketAddr>; 4],
     ) -> Result<Option<SocketFile>> {
         let mut socket_file = None;
         if self.unix.is_empty() {
@@ -72,7 +81,9 @@ impl Listeners {
             socket_file = Some(file);
         }
         for (listeners, addresses) in
-            [&mut self.tcp, &mut self.http, &mut self.api].into_iter().zip(addresses)
+            [&mut self.tcp, &mut self.http, &mut self.edges.api, &mut self.edges.qdrant]
+                .into_iter()
+                .zip(addresses)
         {
             if listeners.is_empty() {
                 *listeners =
@@ -95,7 +106,10 @@ impl Listeners {
             tracing::info!(tls, tokens, "listening on {}", listener.local_addr()?);
         }
         let scheme = if tls { "https" } else { "http" };
-        for listener in &self.api {
+        for listener in &self.edges.qdrant {
+            tracing::info!(tokens, "Qdrant's API at {scheme}://{}", listener.local_addr()?);
+        }
+        for listener in &self.edges.api {
             tracing::info!(tokens, "the API at {scheme}://{}/v1", listener.local_addr()?);
         }
         for listener in &self.http {

@@ -2,7 +2,6 @@
 
 use std::{
     io,
-    net::TcpListener,
     os::fd::OwnedFd,
     sync::Arc,
     thread::{self, ScopedJoinHandle},
@@ -21,15 +20,15 @@ use crate::{
     claim,
     core_thread::{self, open_host},
     door::Door,
-    listeners::Listeners,
+    listeners::{Edges, Listeners},
     machine::{self, join},
     monitor::{http, systemd::Manager},
     shared::Shared,
     supervisor::Supervisor,
 };
 
-/// Begins to serve the HTTP API on its listeners, of which there may be none.
-pub type StartApi = fn(Vec<TcpListener>, Door) -> io::Result<()>;
+/// Begins to serve the HTTP APIs on their listeners, of which there may be none.
+pub type StartApi = fn(Edges, Door) -> io::Result<()>;
 
 /// Serves until SIGTERM or SIGINT. Then it answers what it has admitted, flushes, and returns.
 ///
@@ -62,7 +61,7 @@ pub fn serve(read_settings: &dyn Fn() -> Result<Config>, start_api: StartApi) ->
     let shared = Arc::new(Shared::<System>::new(host, sockets, guard, backend));
     endpoints.shared.get_or_init(|| Arc::clone(&shared));
     let (stop_edges, stopping) = tokio::sync::watch::channel(false);
-    start_api(listeners.api, Door::new(Arc::clone(&shared), stopping))?;
+    start_api(listeners.edges, Door::new(Arc::clone(&shared), stopping))?;
 
     thread::scope(|scope| {
         let start = |(index, options)| {

@@ -54,7 +54,11 @@ pub fn check(request: &Parts, door: &Door) -> Result<Option<HeaderValue>> {
 /// No page can point an address, or `localhost`, anywhere else.
 fn is_own_name(name: &str, door: &Door) -> bool {
     let config = door.config();
-    let listened = config.api.iter().filter_map(|address| Some(address.rsplit_once(':')?.0));
+    let listened = config
+        .api
+        .iter()
+        .chain(&config.qdrant)
+        .filter_map(|address| Some(address.rsplit_once(':')?.0));
     let mut known =
         config.access.hosts.iter().map(String::as_str).chain(listened).chain(["localhost"]);
     name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
@@ -67,7 +71,8 @@ pub fn preflight(request: &Parts) -> Option<Reply> {
     let asks = request.headers.contains_key(header::ACCESS_CONTROL_REQUEST_METHOD);
     (request.method == Method::OPTIONS && asks).then(|| {
         let headers =
-            "authorization, cache-control, content-type, content-encoding, if-match, if-none-match, last-event-id";
+            "api-key, authorization, cache-control, content-type, content-encoding, esker-as-of, \
+             if-match, if-none-match, last-event-id";
         reply::empty(StatusCode::NO_CONTENT)
             .with_constant(header::ACCESS_CONTROL_ALLOW_METHODS, "GET, PUT, POST, PATCH, DELETE")
             .with_constant(header::ACCESS_CONTROL_ALLOW_HEADERS, headers)

@@ -13,13 +13,13 @@ use hyper::{HeaderMap, header::AsHeaderName};
 use crate::{budget::Share, edge::Edge, failure::Outcome, upload::Upload, work};
 
 pub struct Call {
-    pub edge: Rc<Edge>,
-    pub headers: HeaderMap,
-    pub token: Option<String>,
+    pub(crate) edge: Rc<Edge>,
+    pub(crate) headers: HeaderMap,
+    pub(crate) token: Option<String>,
     /// The path's parameters, decoded, by the names that the route gives them.
-    pub parameters: Vec<(&'static str, Vec<u8>)>,
-    pub upload: Upload,
-    pub room: Share,
+    pub(crate) parameters: Vec<(&'static str, Vec<u8>)>,
+    pub(crate) upload: Upload,
+    pub(crate) room: Share,
 }
 
 impl Call {
@@ -47,7 +47,11 @@ impl Call {
 
     /// For a route that takes a large body, before it reads that.
     pub fn screen_writer(&self) -> Result<()> {
-        self.edge.door.screen(self.token.as_deref(), Some((Level::Write, &self.name()?)))
+        self.screen_writer_of(&self.name()?)
+    }
+
+    pub fn screen_writer_of(&self, name: &CollectionName) -> Result<()> {
+        self.edge.door.screen(self.token.as_deref(), Some((Level::Write, name)))
     }
 
     /// Reads the body as text, and gives that to `parse`. No body counts as an object with no members.
@@ -83,8 +87,18 @@ impl Call {
         timeout: Option<DurationJson>,
         work: impl AsyncFnOnce(&mut Collection) -> Result<T>,
     ) -> Result<T> {
-        let mut handle = self.edge.pool.take(self.token.as_deref(), &self.name()?)?;
-        handle.collection.set_timeout(timeout.map(Duration::from));
+        self.lend(&self.name()?, timeout.map(Duration::from), work).await
+    }
+
+    /// As [`Self::on`], for any collection.
+    pub async fn lend<T>(
+        &self,
+        name: &CollectionName,
+        timeout: Option<Duration>,
+        work: impl AsyncFnOnce(&mut Collection) -> Result<T>,
+    ) -> Result<T> {
+        let mut handle = self.edge.pool.take(self.token.as_deref(), name)?;
+        handle.collection.set_timeout(timeout);
         let outcome = work(&mut handle.collection).await;
         // Only a new connection can move to the core that a new collection gets.
         if !outcome.as_ref().is_err_and(|error| error.code() == ErrorCode::CollectionNotFound) {

@@ -36,6 +36,10 @@ impl Failure {
         Self { error: self.error.code().with(message), ..self }
     }
 
+    pub fn error(&self) -> &Error {
+        &self.error
+    }
+
     pub fn reply(&self) -> Reply {
         self.reply_with(())
     }

@@ -33,7 +33,7 @@ mod gzip;
 mod openapi;
 mod pool;
 mod query;
-mod reply;
+pub mod reply;
 mod route;
 mod routes;
 mod server;
@@ -42,11 +42,20 @@ mod table;
 mod upload;
 mod work;
 
-use std::{io, net::TcpListener};
+pub use self::{
+    call::Call,
+    failure::{Failure, Outcome},
+    reply::{Reply, With},
+    route::{Nothing, Route},
+    server::start,
+    table::Api,
+    work::contains_panics,
+};
 
-pub use self::work::contains_panics;
-
-/// Serves the API on threads of its own, until the daemon stops.
-pub fn start(listeners: Vec<TcpListener>, door: esker_daemon::Door) -> io::Result<()> {
-    server::start(listeners, door, routes::all)
-}
+/// The routes under `/v1`.
+pub const API: Api = Api {
+    routes: routes::all,
+    token_header: None,
+    refusal: Failure::reply,
+    advice: "/v1/openapi.json lists them, and the slash in a collection's name is %2F",
+};

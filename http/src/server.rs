@@ -26,9 +26,8 @@ use crate::{
     failure::status_of,
     pool::{IDLE_FOR, Pool},
     reply,
-    route::Route,
     socket::Socket,
-    table::{Peer, Table},
+    table::{Api, Peer, Table},
     work::THREAD_NAME,
 };
 
@@ -43,37 +42,38 @@ const SHORT_PARTING: Duration = Duration::from_millis(40);
 /// A handshake record, of TLS.
 const TLS_OPENING: u8 = 0x16;
 
+/// Serves each API on its listeners, on threads of its own, until the daemon stops.
 pub fn start(
-    listeners: Vec<std::net::TcpListener>,
+    apis: impl IntoIterator<Item = (Api, Vec<std::net::TcpListener>)>,
     door: Door,
-    routes: fn() -> Vec<Route>,
 ) -> io::Result<()> {
+    let each = |(api, listeners): (Api, Vec<_>)| listeners.into_iter().map(move |it| (api, it));
+    let listeners = Vec::from_iter(apis.into_iter().flat_map(each));
     let limits = Limits::new(&door);
     for _ in 0..if listeners.is_empty() { 0 } else { door.cores() } {
         // Parsing takes several times a body's size, so each thread has only one helper.
         let mut builder = runtime::Builder::new_current_thread();
         let runtime =
             builder.enable_all().max_blocking_threads(1).thread_name(THREAD_NAME).build()?;
-        let adopt = |listener: &std::net::TcpListener| {
+        let adopt = |(api, listener): &(Api, std::net::TcpListener)| {
             let _within = runtime.enter();
             listener.set_nonblocking(true)?;
-            TcpListener::from_std(listener.try_clone()?)
+            Ok((*api, TcpListener::from_std(listener.try_clone()?)?))
         };
         let listeners = listeners.iter().map(adopt).collect::<io::Result<Vec<_>>>()?;
         let (door, limits) = (door.clone(), limits.clone());
         thread::Builder::new().name(THREAD_NAME.into()).spawn(move || {
             let edge = Rc::new(Edge { pool: Pool::new(&door), door, limits });
-            LocalSet::new()
-                .block_on(&runtime, run(listeners, Table { edge, routes: routes() }.into()))
+            LocalSet::new().block_on(&runtime, run(listeners, edge))
         })?;
     }
     Ok(())
 }
 
 /// It ends with the process.
-async fn run(listeners: Vec<TcpListener>, table: Rc<Table>) {
-    for listener in listeners {
-        let table = Rc::clone(&table);
+async fn run(listeners: Vec<(Api, TcpListener)>, edge: Rc<Edge>) {
+    for (api, listener) in listeners {
+        let table = Rc::new(Table { edge: Rc::clone(&edge), api, routes: (api.routes)() });
         spawn_local(async move {
             select! {
                 _ = table.edge.door.stopping() => {}
@@ -83,7 +83,7 @@ async fn run(listeners: Vec<TcpListener>, table: Rc<Table>) {
     }
     loop {
         sleep(IDLE_FOR).await;
-        table.edge.pool.close_idle();
+        edge.pool.close_idle();
     }
 }
 

@@ -20,13 +20,25 @@ use crate::{
     edge::Edge,
     failure::{Failure, Outcome},
     gzip,
-    reply::{Answered, With},
+    reply::{Answered, Reply, With},
     route::{Nothing, Route},
     upload::Upload,
 };
 
+/// What is served at an address. All have the same guards.
+#[derive(Clone, Copy)]
+pub struct Api {
+    pub routes: fn() -> Vec<Route>,
+    /// A header that may hold the token, instead of `Authorization`.
+    pub token_header: Option<&'static str>,
+    pub refusal: fn(&Failure) -> Reply,
+    /// For whoever asks for a route that there is not.
+    pub advice: &'static str,
+}
+
 pub struct Table {
     pub edge: Rc<Edge>,
+    pub api: Api,
     pub routes: Vec<Route>,
 }
 
@@ -46,7 +58,7 @@ impl Table {
             },
             Err(error) => (None, Err(self.refuse(peer, error))),
         };
-        let mut reply = outcome.unwrap_or_else(|failure| failure.reply());
+        let mut reply = outcome.unwrap_or_else(|failure| (self.api.refusal)(&failure));
         browser::mark(reply.headers_mut(), origin);
         Ok(reply)
     }
@@ -55,7 +67,7 @@ impl Table {
         let screen =
             |token: Option<String>| self.edge.door.screen(token.as_deref(), None).map(|()| token);
         let token =
-            bearer(&head.headers).and_then(screen).map_err(|error| self.refuse(peer, error))?;
+            self.token(&head.headers).and_then(screen).map_err(|error| self.refuse(peer, error))?;
         peer.place.borrow_mut().note_authenticated();
         let wants_gzip = gzip::is_accepted(&head.headers);
         let reply = self.route(head, body, token).await?;
@@ -92,14 +104,19 @@ impl Table {
         let allowed = Vec::from_iter(fitting.map(|route| route.method.as_str())).join(", ");
         let unknown = |why: String| ErrorCode::UnknownOperation.with(why);
         if allowed.is_empty() {
-            let why = format!(
-                "there is no route {path:.200}; /v1/openapi.json lists them, and the slash in a \
-                 collection's name is %2F"
-            );
+            let why = format!("there is no route {path:.200}; {}", self.api.advice);
             return Err(Failure::new(StatusCode::NOT_FOUND, unknown(why)));
         }
         let error = unknown(format!("this path takes {allowed}"));
-        Ok(Failure::new(StatusCode::METHOD_NOT_ALLOWED, error).reply().with_header(ALLOW, allowed))
+        let reply = (self.api.refusal)(&Failure::new(StatusCode::METHOD_NOT_ALLOWED, error));
+        Ok(reply.with_header(ALLOW, allowed))
+    }
+
+    fn token(&self, headers: &HeaderMap) -> Result<Option<String>> {
+        match self.api.token_header.and_then(|name| headers.get(name)) {
+            Some(token) => Ok(Some(String::from_utf8_lossy(token.as_bytes()).into_owned())),
+            None => bearer(headers),
+        }
     }
 
     fn refuse(&self, peer: &Peer, error: Error) -> Failure {

@@ -73,7 +73,9 @@ pub use self::{
     import::{ImportSummary, NoteJson, Proposal, SkippedJson},
     members::{Members, find, members, object, rewrite, string, unquote},
     op::{keyed_op_schema, op_name, parse_keyed_op},
-    parse::{explain, invalid, parse_any_vector, parse_duration, parse_object, parse_vector},
+    parse::{
+        explain, invalid, parse, parse_any_vector, parse_duration, parse_object, parse_vector,
+    },
     past::{
         ChangesRequest, DiffRequest, EraseRequest, LogRequest, PeriodJson, RevertRequest,
         RevisionsJson,

@@ -97,6 +97,9 @@ pub struct CollectionOptions {
     /// Rules for queries, such as `tv, television` and `ny => new york`. They replace all earlier ones.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub synonyms: Option<Vec<String>>,
+    /// Notes for programs, which Esker only keeps. `None` removes one, and those not named stay.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, Option<String>>,
     /// This and the next three are only for `alter`. There, `vector` names the unnamed vector.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub add_fields: Vec<Field>,
@@ -286,6 +289,11 @@ impl From<&CollectionOptions> for Schema {
             vectors,
             dynamic: options.dynamic == Some(true),
             synonyms: options.synonyms.clone().unwrap_or_default(),
+            labels: options
+                .labels
+                .iter()
+                .filter_map(|(name, it)| Some((name.clone(), it.clone()?)))
+                .collect(),
             ..Self::default()
         }
     }
@@ -412,6 +420,8 @@ pub struct CollectionStatus {
     pub dynamic: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub synonyms: Vec<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
     /// Until a change of the schema is done. The members above are as they were before it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schema_change: Option<SchemaProgress>,
@@ -465,6 +475,7 @@ impl From<&CollectionStatus> for Schema {
             vectors,
             dynamic: status.dynamic,
             synonyms: status.synonyms.clone(),
+            labels: status.labels.clone(),
             ..Self::default()
         }
     }

@@ -12,6 +12,7 @@ impl CollectionOptions {
             || !self.fields.is_empty()
             || self.dynamic.is_some()
             || self.synonyms.is_some()
+            || !self.labels.is_empty()
     }
 
     /// For `alter`: whether the collection has come to what these options ask of its schema.
@@ -33,6 +34,7 @@ impl CollectionOptions {
             && self.drop_fields.iter().all(lacks_field)
             && self.drop_vectors.iter().all(lacks_vector)
             && self.synonyms.as_ref().is_none_or(|rules| *rules == schema.synonyms)
+            && self.labels.iter().all(|(name, it)| schema.labels.get(name) == it.as_ref())
             && self.dynamic.is_none_or(|dynamic| dynamic == schema.dynamic);
         match (&status.schema_change, is_met) {
             (None, false) => Err(invalid(
@@ -52,6 +54,12 @@ impl Schema {
     pub fn altered(&self, options: &CollectionOptions) -> Result<Self> {
         let mut next = Self { dynamic: options.dynamic.unwrap_or(self.dynamic), ..self.clone() };
         options.synonyms.iter().for_each(|rules| next.synonyms.clone_from(rules));
+        for (name, value) in &options.labels {
+            match value {
+                Some(value) => next.labels.insert(name.clone(), value.clone()),
+                None => next.labels.remove(name),
+            };
+        }
         for name in &options.drop_fields {
             let place = next.find(name)?;
             next.fields.remove(place);

@@ -37,6 +37,9 @@ impl CollectionOptions {
                 .synonyms
                 .clone()
                 .or(Some(old.synonyms.clone()).filter(|it| !it.is_empty())),
+            labels: (old.labels.iter().map(|(name, it)| (name.clone(), Some(it.clone()))))
+                .chain(self.labels.clone())
+                .collect(),
             clock: Some(clock),
             partitions: self
                 .partitions

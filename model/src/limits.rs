@@ -52,6 +52,8 @@ pub const MAX_CORRECTIONS: usize = 50;
 pub const MAX_SYNONYMS: usize = 64;
 /// Of all the rules of a collection.
 pub const MAX_SYNONYM_BYTES: usize = 512 << 10;
+/// Of all of a collection's labels, with their names.
+pub const MAX_LABEL_BYTES: usize = 64 << 10;
 /// The texts and vectors that one search fuses.
 pub const MAX_RANKINGS: usize = 16;
 /// Each of the keys of a sort, the boosts of a search, and the fields that it highlights.

@@ -114,6 +114,9 @@ pub struct Schema {
     /// Rules for queries, such as `tv, television` and `ny => new york`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub synonyms: Vec<String>,
+    /// What programs have noted about the fields and vectors, so that it changes with them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
     /// Rows may still hold a vector that was dropped. Versions up to this commit do not show it.
     #[doc(hidden)]
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -395,6 +398,8 @@ impl Schema {
             limits::MAX_SYNONYM_BYTES,
         )?;
         self.synonyms.iter().try_for_each(|rule| synonym_rule(rule).map(drop))?;
+        let label_bytes = self.labels.iter().map(|(name, value)| name.len() + value.len()).sum();
+        limits::check("bytes in the labels", label_bytes, limits::MAX_LABEL_BYTES)?;
         limits::check("declared vectors", self.all_vectors().count(), limits::MAX_VECTORS)?;
         if self.vectors.contains_key(VECTOR_NAME) {
             return Err(invalid("no vector can be named \"vector\": that means the unnamed one"));

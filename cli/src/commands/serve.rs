@@ -1,6 +1,7 @@
 //! `esker serve`: from flags and a file to a running daemon.
 
 use clap::Args;
+use esker_daemon::Edges;
 use tracing::level_filters::LevelFilter;
 
 use crate::{
@@ -41,6 +42,9 @@ impl Serve {
             return Ok(esker_daemon::check(&self.settings.read(store)?)?);
         }
         log::start(self.log);
-        Ok(esker_daemon::serve(&|| self.settings.read(store), esker_http::start)?)
+        let start = |Edges { api, qdrant }, door| {
+            esker_http::start([(esker_http::API, api), (esker_qdrant::API, qdrant)], door)
+        };
+        Ok(esker_daemon::serve(&|| self.settings.read(store), start)?)
     }
 }

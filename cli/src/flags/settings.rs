@@ -36,6 +36,10 @@ pub struct Settings {
     #[arg(long, value_name = "HOST:PORT")]
     api: Option<String>,
 
+    /// Serve Qdrant's REST API there, with the guards of --api
+    #[arg(long, value_name = "HOST:PORT")]
+    qdrant: Option<String>,
+
     /// Allow an address beyond loopback without TLS or tokens
     #[arg(long)]
     insecure: bool,
@@ -72,6 +76,7 @@ impl Settings {
         config.listen = self.listen.clone().or(config.listen);
         config.http = self.http.clone().or(config.http);
         config.api = self.api.clone().or(config.api);
+        config.qdrant = self.qdrant.clone().or(config.qdrant);
         config.insecure |= self.insecure;
         config.cores = self.cores.or(config.cores);
         store.apply(&mut config);

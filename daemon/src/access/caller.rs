@@ -65,6 +65,7 @@ impl Caller {
             vectors: status.vectors,
             dynamic: status.dynamic,
             synonyms: status.synonyms,
+            labels: status.labels,
             schema_change: status.schema_change.map(|it| SchemaProgress {
                 done: 0,
                 total: 0,

@@ -64,6 +64,7 @@ impl Reporter {
             vectors: catalog.schema.vectors.clone(),
             dynamic: catalog.schema.dynamic,
             synonyms: catalog.schema.synonyms.clone(),
+            labels: catalog.schema.labels.clone(),
             schema_change: parts.alterer.progress(),
             schema_error: catalog.schema_error.clone(),
             branch_of: alias.ancestors.last().map(|origin| origin.name.clone()),
