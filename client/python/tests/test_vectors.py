@@ -36,7 +36,7 @@ def exchange(request: str, answer: str, call: Callable[[esker.Client], Any]) -> 
         def __init__(self) -> None:
             pass
 
-        def call(
+        async def call(
             self,
             collection: str | None,
             kind: wire.Request,
@@ -47,7 +47,7 @@ def exchange(request: str, answer: str, call: Callable[[esker.Client], Any]) -> 
 
         write = call
 
-    return call(esker.Client(Scripted()))
+    return call(esker.Client(esker.AsyncClient._over(Scripted())))
 
 
 def test_hello() -> None:

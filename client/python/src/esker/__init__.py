@@ -1,17 +1,27 @@
-"""The client of Esker, a storage daemon for documents that change. Start with `connect`."""
+"""The client of Esker, a storage daemon for documents that change.
+
+Start with `connect`, or under asyncio with `AsyncClient`.
+"""
 
 from . import errors
 from .batch import Batch, Source
-from .client import Client, connect
-from .collection import Collection
+from .blocking import Client, Collection, Load, Page, Reader, connect
+from .client import AsyncClient
+from .collection import AsyncCollection
 from .errors import EskerError
-from .load import Load
-from .past import Change, Commit, Difference, History, Revision
-from .reader import Reader
-from .results import Ack, Page, Row
+from .load import AsyncLoad
+from .past import AsyncHistory, Change, Commit, Difference, History, Revision
+from .reader import AsyncPage, AsyncReader
+from .results import Ack, Row
 
 __all__ = [
     "Ack",
+    "AsyncClient",
+    "AsyncCollection",
+    "AsyncHistory",
+    "AsyncLoad",
+    "AsyncPage",
+    "AsyncReader",
     "Batch",
     "Change",
     "Client",

@@ -7,7 +7,10 @@ import struct
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from ._runtime import Runtime
+from ._socket import Socket
 from .errors import InvalidArgument, PermissionDenied, Timeout, TlsFailed, Unavailable
 
 SYSTEM_SOCKET = "/run/esker/esker.sock"
@@ -20,14 +23,14 @@ class Address:
     tls: ssl.SSLContext | None = None
     tls_name: str | None = None
 
-    def open(self, timeout: float) -> socket.socket:
+    async def open(self, runtime: Runtime, timeout: float) -> Socket:
         refusals, is_silent = [], False
         for place in [self.server] if self.server else _usual_sockets():
             host, colon, port = place.rpartition(":")
             try:
                 if colon and port.isdecimal() and "/" not in place:
-                    return self._open_tcp(host.strip("[]"), int(port), timeout)
-                return _open_unix(place, timeout)
+                    return await self._open_tcp(runtime, host.strip("[]"), int(port), timeout)
+                return await _connect(Socket(runtime, socket.AF_UNIX, timeout), place)
             except OSError as cause:
                 if isinstance(cause, PermissionError) and place == (self.server or SYSTEM_SOCKET):
                     advice = "the package's socket is open to group esker"
@@ -37,15 +40,22 @@ class Address:
         kind = Timeout if is_silent else Unavailable
         raise kind(f"no daemon at {'; nor at '.join(refusals)}", retryable=True)
 
-    def _open_tcp(self, host: str, port: int, timeout: float) -> socket.socket:
-        plain = socket.create_connection((host, port), timeout)
-        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        # A reset stops the daemon's work for us. A plain close only ends the requests.
-        plain.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-        if self.tls is None:
-            return plain
+    async def _open_tcp(self, runtime: Runtime, host: str, port: int, timeout: float) -> Socket:
+        opened = await _connect_to_any(runtime, host, port, timeout)
         try:
-            return self.tls.wrap_socket(plain, server_hostname=self.tls_name or host)
+            opened.raw.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+            # A reset stops the daemon's work for us. A plain close only ends the requests.
+            opened.raw.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            if self.tls is not None:
+                await self._secure(opened, self.tls, self.tls_name or host)
+        except BaseException:
+            opened.raw.close()
+            raise
+        return opened
+
+    async def _secure(self, opened: Socket, context: ssl.SSLContext, name: str) -> None:
+        try:
+            await opened.secure(context, name)
         except ssl.SSLEOFError:
             raise
         except ssl.SSLCertVerificationError as cause:
@@ -55,15 +65,21 @@ class Address:
             raise TlsFailed(f"{self.server}: {cause.reason}; {why}") from None
 
 
-def _open_unix(path: str, timeout: float) -> socket.socket:
-    local = socket.socket(socket.AF_UNIX)
+async def _connect_to_any(runtime: Runtime, host: str, port: int, timeout: float) -> Socket:
+    *others, last = await runtime.resolve(host, port)
+    for family, *_, address in others:
+        with suppress(OSError):
+            return await _connect(Socket(runtime, family, timeout), address)
+    return await _connect(Socket(runtime, last[0], timeout), last[-1])
+
+
+async def _connect(opened: Socket, address: Any) -> Socket:
     try:
-        local.settimeout(timeout)
-        local.connect(path)
-    except OSError:
-        local.close()
+        await opened.connect(address)
+    except BaseException:
+        opened.raw.close()
         raise
-    return local
+    return opened
 
 
 def _usual_sockets() -> list[str]:

@@ -1,16 +1,13 @@
 """One socket to the daemon."""
 
 import os
-import select
-import socket
 import ssl
 import time
 
 from . import _wire as wire
+from ._socket import Socket
 from ._wire import Reply, Request
 from .errors import EskerError, MalformedFrame, Timeout, TlsFailed, Unavailable
-
-_SEND_BYTES = 256 << 10
 
 
 class Lost(Exception):
@@ -26,18 +23,17 @@ def hello(collection: str | None, token: str | None) -> bytes:
 
 
 class Connection:
-    def __init__(self, opened: socket.socket, collection: str | None) -> None:
-        self.collection = collection
-        self._socket, self._input = opened, opened.makefile("rb")
+    def __init__(self, opened: Socket, collection: str | None) -> None:
+        self.collection, self.socket = collection, opened
         self._last_id, self._pid = 0, os.getpid()
         # What the name pointed to at the handshake, and how far the daemon's clock is from ours.
         self.collection_id, self._clock_offset = b"", 0
 
-    def greet(self, token: str | None) -> None:
+    async def greet(self, token: str | None) -> None:
         """Nothing is sent behind the handshake, so a refused connection leaves no change in doubt."""
         try:
-            self.send(Request.HELLO, hello(self.collection, token))
-            reply = self.receive()
+            await self.send(Request.HELLO, hello(self.collection, token))
+            reply = await self.receive()
         except Lost as lost:
             raise lost.cause from None
         if refusal := reply.error():
@@ -52,23 +48,12 @@ class Connection:
 
     def is_usable(self) -> bool:
         """Of an idle connection. The daemon says nothing unasked but farewell."""
-        return self._pid == os.getpid() and not self.hears_within(0)
+        return self._pid == os.getpid() and self.socket.is_silent()
 
-    def hears_within(self, seconds: float) -> bool:
-        watch = select.poll()
-        watch.register(self._socket, select.POLLIN)
-        return bool(watch.poll(min(seconds * 1000, 2**31 - 1)))
-
-    def wait_at_most(self, seconds: float) -> None:
-        self._socket.settimeout(seconds)
-
-    def send(self, kind: Request, fields: bytes) -> int:
+    async def send(self, kind: Request, fields: bytes) -> int:
         request_id = self._last_id % 0xFFFF_FFFF + 1
-        unsent = memoryview(wire.frame(request_id, kind, fields))
         try:
-            # The limit is on silence, where `sendall` would put it on the whole frame.
-            while unsent:
-                unsent = unsent[self._socket.send(unsent[:_SEND_BYTES]) :]
+            await self.socket.send(wire.frame(request_id, kind, fields))
         except TimeoutError as cause:
             raise _lost(cause) from None
         except OSError:
@@ -77,22 +62,21 @@ class Connection:
         self._last_id = request_id
         return request_id
 
-    def receive(self) -> Reply:
-        length, request_id, kind = wire.HEADER.unpack(self._read(wire.HEADER.size))
+    async def receive(self) -> Reply:
+        length, request_id, kind = wire.HEADER.unpack(await self._read(wire.HEADER.size))
         if not wire.COUNTED_HEADER_BYTES <= length <= wire.MAX_FRAME_BYTES or kind < wire.ERROR:
             raise Lost(MalformedFrame("what answers at this address is not Esker"))
-        reply = Reply(request_id, kind, self._read(length - wire.COUNTED_HEADER_BYTES))
+        reply = Reply(request_id, kind, await self._read(length - wire.COUNTED_HEADER_BYTES))
         if request_id == 0:
             raise Lost(reply.error() or MalformedFrame("a reply has no id"))
         return reply
 
     def close(self) -> None:
-        self._input.close()
-        self._socket.close()
+        self.socket.raw.close()
 
-    def _read(self, length: int) -> bytes:
+    async def _read(self, length: int) -> bytes:
         try:
-            received = self._input.read(length)
+            received = await self.socket.receive(length)
         except OSError as cause:
             raise _lost(cause) from None
         if len(received) < length:

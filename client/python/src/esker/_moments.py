@@ -70,13 +70,23 @@ def _parse(text: str) -> bytes:
         return _server_time(time.time_ns())
     if text.endswith("ago") and (span := parse_duration(text.removesuffix("ago"))) is not None:
         return _server_time(time.time_ns() - span)
+    if (written := time_since_epoch(text, date_alone=False)) is not None:
+        return _server_time(written)
+    raise InvalidArgument(f"{text!r} is no moment; give {_FORMS}")
+
+
+def time_since_epoch(text: str, date_alone: bool = True) -> int | None:
+    """In nanoseconds, if it is a time with a zone, or a date, which begins at midnight in UTC."""
     with suppress(ValueError):
-        if (written := datetime.fromisoformat(text)).tzinfo:
+        written = datetime.fromisoformat(text)
+        if date_alone and len(text) == len("2031-05-04"):
+            written = written.replace(tzinfo=UTC)
+        if written.tzinfo:
             # A datetime keeps only microseconds.
             finer = re.search(r"[.,][0-9]{6}([0-9]{1,3})", text)
             rest = int(finer[1].ljust(3, "0")) if finer else 0
-            return _server_time((nanoseconds(written - _EPOCH) or 0) + rest)
-    raise InvalidArgument(f"{text!r} is no moment; give {_FORMS}")
+            return (nanoseconds(written - _EPOCH) or 0) + rest
+    return None
 
 
 def _server_time(since_epoch: int) -> bytes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypedDict
 
 from . import _wire as wire
@@ -86,7 +87,12 @@ class Query:
             if getattr(self, name) and getattr(self, needed) is None:
                 raise TypeError(f"{name} needs the argument {needed}")
 
-    def encode(self) -> bytes:
+    @property
+    def is_ranked(self) -> bool:
+        return self.text is not None or self.vector is not None
+
+    @cached_property
+    def encoded(self) -> bytes:
         """All but the continuation, which differs from page to page."""
         start, end = key_range(self.prefix, self.start, self.end)
         sort = self.sort and self.sort.removesuffix(":desc")

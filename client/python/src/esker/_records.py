@@ -1,17 +1,25 @@
 """Cuts many records into batches, and stores their values as `esker import` does."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import (
+    AsyncIterable,
+    AsyncIterator,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sized,
+)
 from datetime import datetime, tzinfo
 from decimal import Decimal
-from itertools import repeat
 from numbers import Integral
-from typing import Any, TypeAlias, TypedDict
+from typing import Any, TypeAlias, TypedDict, Unpack
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import numpy as np
 
+from ._input import Many, Record, Records, records_of
 from ._iso8601 import is_date, time_text
 from ._values import Key, Vector, is_missing, json_bytes
 from .batch import Batch
@@ -20,7 +28,8 @@ from .errors import InvalidArgument
 BATCH_RECORDS = 1000
 BATCH_BYTES = 1 << 20
 
-Record: TypeAlias = Mapping[str, Any]
+_END = object()
+
 KeyOf: TypeAlias = str | Callable[[Any], Key]
 
 
@@ -32,43 +41,79 @@ class RecordOptions(TypedDict, total=False):
 
 
 def batches_of(
-    records: Iterable[Record],
-    status: Mapping[str, Any],
-    key: KeyOf = "id",
-    vectors: Iterable[Vector] | None = None,
-    vector_field: str | None = "vector",
-    timezone: str | tzinfo | None = None,
-) -> Iterator[Batch]:
+    records: Records, status: Mapping[str, Any], **options: Unpack[RecordOptions]
+) -> Many[Batch]:
     """`status` is that of the collection, for its schema."""
+    cutter = _Cutter(status, **options)
+    vectors = options.get("vectors")
     if isinstance(records, Sized) and isinstance(vectors, Sized) and len(records) != len(vectors):
         raise InvalidArgument(f"there are {len(records)} records and {len(vectors)} vectors")
-    if vectors is not None or (vector_field == "vector" and not status["vector"]):
-        vector_field = None
-    zone = ZoneInfo(timezone) if isinstance(timezone, str) else timezone
-    times = [field["name"] for field in status["fields"] if field["type"] == "time"]
-    pairs = zip(records, repeat(None) if vectors is None else vectors, strict=vectors is not None)
-    batch = Batch()
-    for index, (record, vector) in enumerate(pairs):
+    if isinstance(records, AsyncIterable):
+        return cutter.cut_async(records)
+    return cutter.cut(records_of(records))
+
+
+class _Cutter:
+    def __init__(
+        self,
+        status: Mapping[str, Any],
+        key: KeyOf = "id",
+        vectors: Iterable[Vector] | None = None,
+        vector_field: str | None = "vector",
+        timezone: str | tzinfo | None = None,
+    ) -> None:
+        if vectors is not None or (vector_field == "vector" and not status["vector"]):
+            vector_field = None
+        self._key, self._vector_field = key, vector_field
+        self._vectors = None if vectors is None else iter(vectors)
+        self._zone = ZoneInfo(timezone) if isinstance(timezone, str) else timezone
+        self._times = [field["name"] for field in status["fields"] if field["type"] == "time"]
+        self._batch, self._count = Batch(), 0
+
+    def cut(self, records: Iterable[Record]) -> Iterator[Batch]:
+        yield from filter(None, map(self._add, records))
+        yield from self._finish()
+
+    async def cut_async(self, records: AsyncIterable[Record]) -> AsyncIterator[Batch]:
+        async for record in records:
+            if full := self._add(record):
+                yield full
+        for last in self._finish():
+            yield last
+
+    def _add(self, record: Record) -> Batch | None:
+        """The batch, once it is full."""
         try:
-            own_key = key(record) if callable(key) else _key_in(record, key)
-            if isinstance(record, Mapping):
-                vector = _vector_in(record, vector_field) if vector_field else vector
-                batch.put(own_key, _body(record, times, zone), vector=vector)
-            else:
-                batch.put(own_key, record, vector=vector)
+            self._put(record)
         except (TypeError, ValueError) as error:
-            error.add_note(f"This is about the record at index {index}.")
+            error.add_note(f"This is about the record at index {self._count}.")
             raise
-        if len(batch) == BATCH_RECORDS or len(batch._encoded) >= BATCH_BYTES:
-            yield batch
-            batch = Batch()
-    if batch:
-        yield batch
+        self._count += 1
+        if len(self._batch) < BATCH_RECORDS and len(self._batch._encoded) < BATCH_BYTES:
+            return None
+        full, self._batch = self._batch, Batch()
+        return full
+
+    def _put(self, record: Record) -> None:
+        key = self._key(record) if callable(self._key) else _key_in(record, self._key)
+        vector: Any = None if self._vectors is None else next(self._vectors, _END)
+        if vector is _END:
+            raise InvalidArgument("there are more records than vectors")
+        if not isinstance(record, Mapping):
+            self._batch.put(key, record, vector=vector)
+            return
+        vector = _vector_in(record, self._vector_field) if self._vector_field else vector
+        self._batch.put(key, _body(record, self._times, self._zone), vector=vector)
+
+    def _finish(self) -> list[Batch]:
+        if self._vectors is not None and next(self._vectors, _END) is not _END:
+            raise InvalidArgument("there are more vectors than records")
+        return [self._batch] if self._batch else []
 
 
 def _key_in(record: Record, name: str) -> str:
     if not isinstance(record, Mapping):
-        raise TypeError(f"{record!r:.40} is no dict; of a DataFrame, give to_dict('records')")
+        raise TypeError(f"{record!r:.40} is no dict; give dicts, a data frame or an Arrow table")
     value = record.get(name)
     if isinstance(value, bool) or not isinstance(value, str | Integral | UUID):
         kinds = "a string, an integer or a UUID"

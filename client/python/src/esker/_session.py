@@ -4,20 +4,20 @@ import os
 import time
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from typing import TypeVar
 
 from . import _wire as wire
 from ._address import Address
 from ._attempt import Attempt, Writer, in_doubt
 from ._connection import Connection, Lost
+from ._runtime import Runtime
 from ._wire import Reply, Request
 from .errors import EskerError, Timeout, Unavailable
 
 T = TypeVar("T")
 
-MAX_IDLE_CONNECTIONS = 16
 # How long the daemon may stay silent past the client's timeout, and if the client has none.
 GRACE_SECONDS = 2.0
 SILENCE_SECONDS = 60.0
@@ -46,61 +46,70 @@ _UNHURRIED = {
     Request.PUBLISH_LOAD,
     Request.RECONCILE_VIEW,
 }
+# These mostly wait, so they must not keep other calls from a connection.
+_OUT_OF_TURN = _UNHURRIED | {Request.CHANGES}
 
 
 class Session:
-    """A call has a connection to itself, so threads share a session without waiting."""
+    """A call has a connection to itself, so threads and tasks can share a session."""
 
     def __init__(
-        self, address: Address, token: str | None, timeout: float | None, retry_for: float
+        self,
+        runtime: Runtime,
+        address: Address,
+        token: str | None,
+        timeout: float | None,
+        retry_for: float,
     ) -> None:
-        self.address, self._timeout = address, timeout
+        self.runtime, self.address, self._timeout = runtime, address, timeout
         self._token, self._retry_for = token, retry_for
         self._idle: deque[Connection] = deque()
         self._writers: deque[Writer] = deque()
         weakref.finalize(self, _close_all, self._idle)
 
-    def call(self, collection: str | None, kind: Request, fields: bytes = b"") -> Reply:
-        return self.patiently(lambda: self.call_once(collection, kind, fields))
+    async def call(self, collection: str | None, kind: Request, fields: bytes = b"") -> Reply:
+        return await self.patiently(lambda: self.call_once(collection, kind, fields))
 
-    def call_once(self, collection: str | None, kind: Request, fields: bytes) -> Reply:
-        reply = self._exchange(collection, kind, lambda _: fields)
+    async def call_once(self, collection: str | None, kind: Request, fields: bytes) -> Reply:
+        async with nullcontext() if kind in _OUT_OF_TURN else self.runtime.turn():
+            reply = await self._exchange(collection, kind, lambda _: fields)
         if error := reply.error():
             raise error
         return reply
 
-    def write(self, collection: str, kind: Request, fields: bytes) -> Reply:
+    async def write(self, collection: str, kind: Request, fields: bytes) -> Reply:
         """A write or a publication, which takes effect once however often it is sent."""
 
-        def once() -> Reply:
-            reply = self._exchange(collection, kind, lambda to: it.begin_try(to, it.number))
+        async def once() -> Reply:
+            reply = await self._exchange(collection, kind, lambda to: it.begin_try(to, it.number))
             if error := reply.error():
                 raise it.refused(error)
             return reply
 
-        with self.writer() as writer:
-            it = Attempt(writer, fields)
-            try:
-                return self.patiently(once)
-            except EskerError as failure:
-                raise it.explain(failure) from None
+        async with self.runtime.turn():
+            with self.writer() as writer:
+                it = Attempt(writer, fields)
+                try:
+                    return await self.patiently(once)
+                except EskerError as failure:
+                    raise it.explain(failure) from None
 
-    def patiently(
+    async def patiently(
         self,
-        attempt: Callable[[], T],
+        attempt: Callable[[], Awaitable[T]],
         progress: Callable[[], object] = lambda: None,
     ) -> T:
         """Repeats `attempt` while the daemon is away. The wait starts anew when `progress` changes."""
         deadline, reached = 0.0, None
         while True:
             try:
-                return attempt()
+                return await attempt()
             except Unavailable:
                 if not deadline or progress() is not reached:
                     deadline, reached = time.monotonic() + self._retry_for, progress()
                 if time.monotonic() >= deadline:
                     raise
-            time.sleep(PAUSE_SECONDS)
+            await self.runtime.sleep(PAUSE_SECONDS)
 
     def timeout_field(self, default: float | None) -> bytes:
         seconds = default if self._timeout is None else self._timeout
@@ -120,43 +129,47 @@ class Session:
         finally:
             self._writers.append(writer)
 
+    async def connection(self, collection: str | None) -> Connection:
+        """For `using`."""
+        return self._take_idle(collection) or await self._connect(collection)
+
     @contextmanager
-    def connection(self, collection: str | None, room: float | None) -> Iterator[Connection]:
-        """Any exception closes it, Ctrl-C included, since a reply may still be on its way."""
-        connection = self._take_idle(collection) or self._connect(collection)
+    def using(self, connection: Connection, room: float | None) -> Iterator[Connection]:
+        """Any exception closes it, as do Ctrl-C and cancelling, since a reply may be on its way."""
         try:
-            connection.wait_at_most(self._patience(room))
+            connection.socket.patience = self._patience(room)
             yield connection
         except BaseException:
             connection.close()
             raise
         # A write's second try must say which collection the first went to.
-        if collection and not connection.collection_id:
+        if connection.collection and not connection.collection_id:
             return connection.close()
         self._idle.append(connection)
-        _close_all(self._idle, keep=MAX_IDLE_CONNECTIONS)
+        _close_all(self._idle, keep=self.runtime.max_idle)
 
     def close(self) -> None:
         _close_all(self._idle)
 
-    def _exchange(
+    async def _exchange(
         self, collection: str | None, kind: Request, fields: Callable[[Connection], bytes]
     ) -> Reply:
         room = ROOM_SECONDS if kind is Request.ADD_CHUNK else None
-        with self.connection(collection, room) as connection:
+        with self.using(await self.connection(collection), room) as connection:
             try:
-                connection.send(kind, self.timeout_field(room) + fields(connection))
-                while kind in _UNHURRIED and not connection.hears_within(self._patience(None)):
-                    self._check_alive(collection)
-                return connection.receive()
+                await connection.send(kind, self.timeout_field(room) + fields(connection))
+                silence = self._patience(None)
+                while kind in _UNHURRIED and not await connection.socket.hears_within(silence):
+                    await self._check_alive(collection)
+                return await connection.receive()
             except Lost as lost:
                 raise (in_doubt(lost.cause) if kind in _CHANGES else lost.cause) from None
 
-    def _check_alive(self, collection: str | None) -> None:
+    async def _check_alive(self, collection: str | None) -> None:
         """Long work may go on for as long as the daemon answers a handshake, if only to refuse it."""
         with suppress(EskerError):
             try:
-                self._connect(collection).close()
+                (await self._connect(collection)).close()
             except Timeout as silence:
                 raise Lost(silence) from None
 
@@ -165,10 +178,11 @@ class Session:
             return (room or 0) + SILENCE_SECONDS
         return self._timeout + GRACE_SECONDS
 
-    def _connect(self, collection: str | None) -> Connection:
-        connection = Connection(self.address.open(self._patience(None)), collection)
+    async def _connect(self, collection: str | None) -> Connection:
+        opened = await self.address.open(self.runtime, self._patience(None))
+        connection = Connection(opened, collection)
         try:
-            connection.greet(self._token)
+            await connection.greet(self._token)
         except BaseException:
             connection.close()
             raise

@@ -1,92 +1,67 @@
 """A daemon, and its collections."""
 
-import os
-import ssl
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from typing import Any, Self, Unpack
 
 from . import _wire as wire
-from ._address import Address, tls_context
+from ._connecting import ConnectOptions, Place, session
+from ._runtime import Asyncio
 from ._schema import CreateOptions, as_json, fixed_part, other_settings, spelled, without_none
 from ._session import Session
-from ._values import Duration, filter_text, json_bytes, seconds
+from ._values import Duration, filter_text, json_bytes
 from ._wire import Request
 from .batch import Batch, Source
-from .collection import Collection
+from .collection import AsyncCollection
 from .errors import AlreadyExists, InvalidArgument
-from .load import Load
+from .load import AsyncLoad
 from .results import decode_json
 
 
-def connect(
-    server: str | os.PathLike[str] | None = None,
-    *,
-    token: str | None = None,
-    tls: bool | ssl.SSLContext | None = None,
-    tls_ca: str | os.PathLike[str] | None = None,
-    tls_cert: str | os.PathLike[str] | None = None,
-    tls_key: str | os.PathLike[str] | None = None,
-    tls_name: str | None = None,
-    timeout: Duration | None = None,
-    retry_for: Duration = 10,
-) -> "Client":
-    """Checks that the daemon answers, and gives a client that threads may share.
+class AsyncClient:
+    """The client for asyncio, which tasks may share. `client["books"]` gives a collection.
 
-    What is left out comes from the variables of the `esker` command, such as ESKER_SERVER.
+    It takes the arguments of `connect`, and sends nothing until `async with` or its first call.
 
-    server: the path of a socket, or "HOST:PORT". Default: this user's daemon, or the system's.
-    token: a secret from `esker token add`.
-    tls: True trusts the system's authorities. Any other `tls_` option implies it.
-    tls_ca: trust only the certificates in this PEM file.
-    tls_cert, tls_key: a client certificate.
-    tls_name: the name that the daemon's certificate must have, if not the server's host.
-    timeout: how long the daemon may keep a read waiting for its snapshot, or a write for room.
-        The client itself gives up 2 seconds later, if the daemon says nothing.
-    retry_for: how long a call keeps trying while the daemon is away.
+    max_connections: how many calls are under way at once. Others wait for their turn.
     """
-    ca, cert = _given(tls_ca, "TLS_CA"), _given(tls_cert, "TLS_CERT")
-    name = _given(tls_name, "TLS_NAME")
-    if tls is None:
-        is_off = os.environ.get("ESKER_TLS", "").lower() in ("", "0", "false", "no", "off")
-        tls = bool(ca or cert or name or not is_off)
-    if tls is True:
-        tls = tls_context(ca, cert, _given(tls_key, "TLS_KEY"))
-    if token is None and (file := os.environ.get("ESKER_TOKEN_FILE")):
-        token = Path(file).read_text(encoding="utf-8-sig")
-    secret = _given(token, "TOKEN")
 
-    address = Address(_given(server, "SERVER"), tls or None, name)
-    limit = None if timeout is None else seconds(timeout)
-    session = Session(address, secret and secret.strip(), limit, seconds(retry_for))
-    session.call_once(None, Request.PING, b"")
-    return Client(session)
+    def __init__(
+        self, server: Place = None, *, max_connections: int = 32, **options: Unpack[ConnectOptions]
+    ) -> None:
+        if max_connections < 1:
+            raise InvalidArgument("max_connections must be at least 1")
+        self._session = session(Asyncio(max_connections), server, **options)
 
+    @classmethod
+    async def connect(
+        cls, server: Place = None, *, max_connections: int = 32, **options: Unpack[ConnectOptions]
+    ) -> Self:
+        """Checks that the daemon answers, as `async with` does."""
+        return await cls(server, max_connections=max_connections, **options).__aenter__()
 
-def _given(value: str | os.PathLike[str] | None, variable: str) -> str | None:
-    return os.fspath(value) if value else os.environ.get(f"ESKER_{variable}") or None
+    @classmethod
+    def _over(cls, session: Session) -> Self:
+        client = cls.__new__(cls)
+        client._session = session
+        return client
 
-
-class Client:
-    """Made by `connect`. `client["books"]` gives a collection."""
-
-    def __init__(self, session: Session) -> None:
-        self._session = session
-
-    def __getitem__(self, name: str) -> Collection:
+    def __getitem__(self, name: str) -> AsyncCollection:
         """`name` is "NAME" or "NAMESPACE/NAME". Nothing is sent until the collection is used."""
-        return Collection(self._session, name)
+        return AsyncCollection(self._session, name)
 
     def __contains__(self, name: str) -> bool:
-        return (name if "/" in name else f"default/{name}") in self.collections()
+        raise TypeError("`in` cannot wait for the daemon; use `await client.exists(name)`")
 
-    def collections(self) -> list[str]:
-        return [each["name"] for each in decode_json(self._session.call(None, Request.LIST))]
+    async def exists(self, name: str) -> bool:
+        return (name if "/" in name else f"default/{name}") in await self.collections()
 
-    def create(
+    async def collections(self) -> list[str]:
+        return [it["name"] for it in decode_json(await self._session.call(None, Request.LIST))]
+
+    async def create(
         self, name: str, *, exist_ok: bool = False, **options: Unpack[CreateOptions]
-    ) -> Collection:
+    ) -> AsyncCollection:
         """Makes a collection, whose fields and vector are fixed from then on.
 
         fields: by name, "keyword", "int", "float", "bool", "time", "text" or "text:english".
@@ -100,19 +75,19 @@ class Client:
         wanted = as_json(**options)
         request = wire.text(0x01, name) + wire.field(0x60, json_bytes(wanted))
         try:
-            self._session.call(None, Request.CREATE, request)
+            await self._session.call(None, Request.CREATE, request)
         except AlreadyExists:
             if not exist_ok:
                 raise
-            status = self[name].status()
+            status = await self[name].status()
             if (found := fixed_part(status)) != fixed_part(wanted):
                 raise AlreadyExists(f"{name} exists with another schema: {found}") from None
             if others := ", ".join(other_settings(wanted, status)):
                 raise AlreadyExists(f"{name} exists with {others}; `alter` changes that") from None
         return self[name]
 
-    @contextmanager
-    def replace(
+    @asynccontextmanager
+    async def replace(
         self,
         name: str,
         *,
@@ -122,7 +97,7 @@ class Client:
         no_vector: bool = False,
         allow_empty: bool = False,
         **options: Unpack[CreateOptions],
-    ) -> Iterator[Load]:
+    ) -> AsyncIterator[AsyncLoad]:
         """Fills a new collection, and gives it the name when the `with` block ends.
 
         It has the old one's fields, settings and pins, except where the options of `create` say
@@ -133,18 +108,19 @@ class Client:
         """
         without = {"no_fields": no_fields or None, "no_vector": no_vector or None}
         request = wire.field(0x60, json_bytes(as_json(**options) | without_none(**without)))
-        made = decode_json(self._session.call(name, Request.BEGIN_IMPORT, request))
+        made = decode_json(await self._session.call(name, Request.BEGIN_IMPORT, request))
         provenance = Batch(source, commit_ts=commit_ts)
-        with Load(self._session, made["name"], 0)._published(provenance) as load:
+        load = AsyncLoad(self[made["name"]], 0)
+        async with load._published(provenance):
             yield load
         cutover = wire.text(0x64, made["id"]) + wire.flag(0x6E, allow_empty)
         try:
-            self._session.call(name, Request.SET_ALIAS, cutover)
+            await self._session.call(name, Request.SET_ALIAS, cutover)
         except InvalidArgument:
-            self.drop(made["name"])
+            await self.drop(made["name"])
             raise
 
-    def create_view(
+    async def create_view(
         self,
         name: str,
         source: str,
@@ -154,7 +130,7 @@ class Client:
         params: Mapping[str, Any] | None = None,
         key: str | None = None,
         lag_budget: str | Duration | None = None,
-    ) -> Collection:
+    ) -> AsyncCollection:
         """Makes a read-only collection that follows `source`.
 
         history: keep every revision of every key, for the source's `history`.
@@ -165,31 +141,32 @@ class Client:
         view = without_none(source=source, history=history, where=filter_text(where), key=key)
         view |= without_none(params=params and dict(params), lag_budget=spelled(lag_budget))
         request = wire.text(0x01, name) + wire.field(0x60, json_bytes(view))
-        self._session.call(None, Request.CREATE_VIEW, request)
+        await self._session.call(None, Request.CREATE_VIEW, request)
         return self[name]
 
-    def views(self) -> list[dict[str, Any]]:
+    async def views(self) -> list[dict[str, Any]]:
         """What `esker view list` prints."""
-        return list(decode_json(self._session.call(None, Request.LIST_VIEWS)))
+        return list(decode_json(await self._session.call(None, Request.LIST_VIEWS)))
 
-    def drop(self, name: str) -> None:
+    async def drop(self, name: str) -> None:
         """Destroys a collection and its history."""
-        self._session.call(None, Request.DROP, wire.text(0x01, name))
+        await self._session.call(None, Request.DROP, wire.text(0x01, name))
 
-    def status(self) -> dict[str, Any]:
+    async def status(self) -> dict[str, Any]:
         """What `esker status` prints."""
-        return dict(decode_json(self._session.call(None, Request.STATUS)))
+        return dict(decode_json(await self._session.call(None, Request.STATUS)))
 
-    def report(self) -> dict[str, Any]:
+    async def report(self) -> dict[str, Any]:
         """What `esker top --json` prints."""
-        return dict(decode_json(self._session.call(None, Request.REPORT)))
+        return dict(decode_json(await self._session.call(None, Request.REPORT)))
 
-    def close(self) -> None:
+    async def close(self) -> None:
         """Closes the connections that are kept for reuse."""
         self._session.close()
 
-    def __enter__(self) -> Self:
+    async def __aenter__(self) -> Self:
+        await self._session.call_once(None, Request.PING, b"")
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

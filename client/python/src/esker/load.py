@@ -1,63 +1,71 @@
 """Writes of any size that appear at one commit."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from typing import Unpack
 
 from . import _wire as wire
-from ._records import Record, RecordOptions, batches_of
-from ._session import Session
+from ._input import Input, Records
+from ._records import RecordOptions, batches_of
 from ._wire import Request
 from .batch import Batch
 from .errors import EskerError
-from .results import Ack, decode_json
+from .reader import AsyncReader
+from .results import Ack
 
 
-class Load:
+class AsyncLoad:
     """Takes puts and deletes, of which the last for a key wins. Nothing shows until it is published.
 
     `ack` is set once it has been.
     """
 
-    def __init__(self, session: Session, collection: str, number: int) -> None:
+    def __init__(self, target: AsyncReader, number: int) -> None:
         self.ack: Ack | None = None
-        self._session, self._collection, self._number = session, collection, number
+        self._target, self._number = target, number
+        self._session, self._collection = target._session, target.name
         self._chunks = self._operations = 0
+        self._adding = self._session.runtime.lock()
 
-    def add(self, batch: Batch) -> None:
-        self._call(Request.ADD_CHUNK, wire.uint(0x66, self._chunks) + batch._encoded)
-        self._chunks += 1
-        self._operations += len(batch)
+    async def add(self, batch: Batch) -> None:
+        # The daemon takes the chunks in the order of their numbers.
+        async with self._adding:
+            await self._call(Request.ADD_CHUNK, wire.uint(0x66, self._chunks) + batch._encoded)
+            self._chunks += 1
+            self._operations += len(batch)
 
-    def put_many(self, records: Iterable[Record], **options: Unpack[RecordOptions]) -> None:
+    async def put_many(self, records: Records, **options: Unpack[RecordOptions]) -> None:
         """As `Collection.put_many`."""
-        name = self._collection
-        status = decode_json(self._session.call(name, Request.STATUS, wire.text(0x01, name)))
-        for batch in batches_of(records, status, **options):
-            self.add(batch)
+        batches = Input(batches_of(records, await self._target._status(), **options))
+        while (batch := await batches.take()) is not None:
+            await self.add(batch)
 
     def __len__(self) -> int:
         """How many operations it has taken."""
         return self._operations
 
-    @contextmanager
-    def _published(self, provenance: Batch) -> Iterator["Load"]:
+    @asynccontextmanager
+    async def _published(self, provenance: Batch) -> AsyncIterator[None]:
         try:
-            yield self
+            yield
         except BaseException:
             # The daemon aborts an idle load by itself, so the first error is the one to tell.
             with suppress(EskerError):
-                self._abort()
+                await self._abort()
             raise
         fields = wire.uint(0x65, self._number) + provenance._encoded
-        self.ack = Ack._decode(self._session.write(self._collection, Request.PUBLISH_LOAD, fields))
+        self.ack = Ack._decode(
+            await self._session.write(self._collection, Request.PUBLISH_LOAD, fields)
+        )
 
-    def _abort(self) -> None:
+    async def _abort(self) -> None:
         # Load 0 fills a new physical collection, which goes with it.
         if self._number == 0:
-            self._session.call(self._collection, Request.DROP)
+            await self._session.call(self._collection, Request.DROP)
         else:
-            self._call(Request.ABORT_LOAD, b"")
+            await self._call(Request.ABORT_LOAD, b"")
 
-    def _call(self, kind: Request, fields: bytes) -> wire.Reply:
-        return self._session.call(self._collection, kind, wire.uint(0x65, self._number) + fields)
+    async def _call(self, kind: Request, fields: bytes) -> wire.Reply:
+        return await self._session.call(
+            self._collection, kind, wire.uint(0x65, self._number) + fields
+        )

@@ -1,9 +1,10 @@
 """What the daemon tells of the past: a key's revisions, commits, and differences."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
 from typing import Self
 
+from ._cursor import Ask, Cursor
 from ._values import key_text
 from ._wire import Fields, Reply, split, to_int
 from .errors import MalformedFrame
@@ -54,26 +55,37 @@ class Revision(HasBody):
         )
 
 
-class History:
-    """Iterates over a key's revisions, oldest first, fetching pages as it goes.
+class Revisions:
+    """A key's revisions, oldest first. Iterating fetches pages as it goes.
 
     source: "view", "log_window" (what the collection itself retains), or "none" (not allowed).
     truncated: whether revisions at or before `earliest_available` may be missing.
     """
 
-    def __init__(self, ask: Callable[[bytes | None], Reply]) -> None:
-        self._ask, self._first = ask, ask(None)
-        about = dict(self._first.fields())
+    def __init__(self, ask: Ask, first: Reply) -> None:
+        self._ask, self._first = ask, first
+        about = dict(first.fields())
         self.source = about[0x30].decode()
         self.truncated = bool(_number(about, 0x31))
         self.earliest_available = _number(about, 0x32) or 0
 
-    def __iter__(self) -> Iterator[Revision]:
-        for page in pages(self._first, self._ask):
-            yield from map(Revision._decode, split(page.fields(), {0x38}))
-
     def __repr__(self) -> str:
-        return f"History(source={self.source!r}, truncated={self.truncated})"
+        return f"{type(self).__name__}(source={self.source!r}, truncated={self.truncated})"
+
+    def _cursor(self) -> Cursor[Revision]:
+        cursor = Cursor(self._ask, _revisions)
+        cursor.enter(self._first)
+        return cursor
+
+
+class History(Revisions):
+    def __iter__(self) -> Iterator[Revision]:
+        return self._cursor().blocking()
+
+
+class AsyncHistory(Revisions):
+    def __aiter__(self) -> AsyncIterator[Revision]:
+        return self._cursor()
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,27 +143,36 @@ class Difference:
     after: int | None
 
 
-def commits(ask: Callable[[bytes | None], Reply], first: Reply, follow: bool) -> Iterator[Commit]:
+def commits(ask: Ask, follow: bool) -> Cursor[Commit]:
     """Without `follow`, it ends once it has given at least all that there was at the start."""
-    present = to_int(dict(first.fields())[0x06])
-    for page in pages(first, ask):
+    present: int | None = None
+
+    def decode(page: Reply) -> tuple[list[Commit], bytes | None]:
+        nonlocal present
+        about = dict(page.fields())
+        present = to_int(about[0x06]) if present is None else present
         in_page = list(map(Commit._decode, split(page.fields(), {0x39})))
-        yield from in_page
         is_whole = not (in_page and in_page[-1].more)
-        if not follow and is_whole and to_int(dict(page.fields())[0x34]) >= present:
-            return
+        is_done = not follow and is_whole and to_int(about[0x34]) >= present
+        return in_page, None if is_done else about[0x07]
+
+    return Cursor(ask, decode)
 
 
-def differences(ask: Callable[[bytes | None], Reply], first: Reply) -> Iterator[Difference]:
-    for page in pages(first, ask):
-        for it in split(page.fields(), {0x3A}):
-            yield Difference(key_text(it[0x3A]), _number(it, 0x4C), _number(it, 0x4D))
+def differences(page: Reply) -> tuple[list[Difference], bytes | None]:
+    found = [
+        Difference(key_text(it[0x3A]), _number(it, 0x4C), _number(it, 0x4D))
+        for it in split(page.fields(), {0x3A})
+    ]
+    return found, _token(page)
 
 
-def pages(page: Reply, ask: Callable[[bytes], Reply]) -> Iterator[Reply]:
-    yield page
-    while token := dict(page.fields()).get(0x07):
-        yield (page := ask(token))
+def _revisions(page: Reply) -> tuple[list[Revision], bytes | None]:
+    return list(map(Revision._decode, split(page.fields(), {0x38}))), _token(page)
+
+
+def _token(page: Reply) -> bytes | None:
+    return dict(page.fields()).get(0x07)
 
 
 def _number(fields: Fields, tag: int) -> int | None:

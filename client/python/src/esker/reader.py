@@ -1,32 +1,55 @@
 """Reads, each of which runs at one snapshot."""
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import Unpack
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, Unpack
 
 from . import _wire as wire
+from ._cursor import Ask, Cursor
 from ._moments import Moment, moment_bytes, optional_moment
 from ._query import Listing, Paging, Projection, Query, Ranking, Selection, check_names
 from ._session import Session
-from ._values import Duration, Key, Vector, key_bytes, nanoseconds
+from ._table import arrow_table
+from ._values import Duration, Key, Vector, key_bytes, names, nanoseconds
 from ._wire import Reply, Request
-from .past import History
-from .results import Page, Row, decode_rows
+from .past import AsyncHistory
+from .results import Row, Rows, decode_json, decode_rows
+
+if TYPE_CHECKING:
+    import pyarrow
 
 SCAN_PAGE_ROWS = 1000
 HISTORY_PAGE_REVISIONS = 100
 
 
-class Reader:
+@dataclass(frozen=True)
+class AsyncPage(Rows):
+    _reader: "AsyncReader" = field(repr=False, compare=False)
+    _query: Query = field(repr=False, compare=False)
+    _limit: int = field(repr=False, compare=False)
+
+    async def next_page(self) -> "AsyncPage | None":
+        """The rows behind these, at the same snapshot."""
+        if self.continuation is None:
+            return None
+        return await self._reader._page(self._query, self._limit, self.continuation)
+
+    async def to_arrow(self) -> "pyarrow.Table":
+        """These rows as `Reader.to_arrow` gives them, and in a search their `score`."""
+        return arrow_table(self.rows, await self._reader._status(), self._query)
+
+
+class AsyncReader:
     """Reads a collection: at the present, or at the snapshot that made this reader.
 
-    Options of `scan`, `page`, `search` and `count`:
+    Options of `scan`, `to_arrow`, `page`, `search` and `count`:
         prefix, start, end: only these keys. `end` is excluded.
         where, params: a filter such as "year > :after", and the values of its parameters.
     Of all but `count`:
         select: only these members of each body.
         with_vector: the vectors too.
-    Of `scan`, `page` and `search`:
+    Of `scan`, `to_arrow`, `page` and `search`:
         sort: "FIELD" or "FIELD:desc".
         reverse: from the highest key down.
     Of `page` and `search`:
@@ -41,62 +64,76 @@ class Reader:
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
 
-    def as_of(self, moment: Moment) -> "Reader":
+    def as_of(self, moment: Moment) -> "AsyncReader":
         """Reads exactly this snapshot: a `commit_ts`, a datetime, "pin:NAME" or "10m ago"."""
-        return Reader(self._session, self.name, wire.field(0x30, moment_bytes(moment)))
+        return AsyncReader(self._session, self.name, wire.field(0x30, moment_bytes(moment)))
 
-    def at_least(self, moment: Moment) -> "Reader":
+    def at_least(self, moment: Moment) -> "AsyncReader":
         """Waits for this snapshot or a later one, as a follower must to show a write."""
-        return Reader(self._session, self.name, wire.field(0x31, moment_bytes(moment)), self._lag)
+        return AsyncReader(
+            self._session, self.name, wire.field(0x31, moment_bytes(moment)), self._lag
+        )
 
-    def stale(self, max_lag: Duration | None = None) -> "Reader":
+    def stale(self, max_lag: Duration | None = None) -> "AsyncReader":
         """Accepts a snapshot that trails by `max_lag`. With none, it never waits."""
         lag = wire.uint(0x32, nanoseconds(max_lag)) + wire.flag(0x33, max_lag is None)
-        return Reader(self._session, self.name, self._moment, lag)
+        return AsyncReader(self._session, self.name, self._moment, lag)
 
-    def snapshot(self) -> "Reader":
+    async def snapshot(self) -> "AsyncReader":
         """Stays at the snapshot that a read would take now, for as long as that is retained."""
-        return self.as_of(self.timestamp())
+        return self.as_of(await self.timestamp())
 
-    def timestamp(self) -> int:
+    async def timestamp(self) -> int:
         """The snapshot that a read would take now."""
-        return wire.to_int(dict(self._read(Request.GET, b"").fields())[0x06])
+        return wire.to_int(dict((await self._read(Request.GET, b"")).fields())[0x06])
 
-    def get(self, key: Key, **options: Unpack[Projection]) -> Row | None:
-        return self.get_many([key], **options)[0]
+    async def get(self, key: Key, **options: Unpack[Projection]) -> Row | None:
+        return (await self.get_many([key], **options))[0]
 
-    def get_many(self, keys: Iterable[Key], **options: Unpack[Projection]) -> list[Row | None]:
+    async def get_many(
+        self, keys: Iterable[Key], **options: Unpack[Projection]
+    ) -> list[Row | None]:
         """Up to 10,000 keys at one snapshot, with `None` for each that is absent."""
         if isinstance(keys, str | bytes):
             raise TypeError("get_many takes several keys; for one, there is get")
         check_names("get", options, Projection.__annotations__)
-        fields = Query(**options).encode() if options else b""
+        fields = Query(**options).encoded if options else b""
         fields += b"".join(wire.field(0x40, key_bytes(key)) for key in keys)
-        return decode_rows(self._read(Request.GET, fields))[0]
+        return decode_rows(await self._read(Request.GET, fields))[0]
 
-    def count(self, **options: Unpack[Selection]) -> int:
+    async def count(self, **options: Unpack[Selection]) -> int:
         check_names("count", options, Selection.__annotations__)
-        return wire.to_int(
-            dict(self._read(Request.COUNT, Query(**options).encode()).fields())[0x08]
-        )
+        reply = await self._read(Request.COUNT, Query(**options).encoded)
+        return wire.to_int(dict(reply.fields())[0x08])
 
-    def scan(self, *, limit: int | None = None, **options: Unpack[Listing]) -> Iterator[Row]:
+    def scan(self, *, limit: int | None = None, **options: Unpack[Listing]) -> Cursor[Row]:
         """Every row, in key order unless sorted. It fetches pages as it goes, all of one snapshot."""
         page_rows = min(limit or SCAN_PAGE_ROWS, SCAN_PAGE_ROWS)
-        return islice(_rows_from(self._first_page(Query(**options), page_rows)), limit)
+        return Cursor(self._scanning(Query(**options), page_rows), _rows, limit)
 
-    def page(self, *, limit: int = 100, **options: Unpack[Paging]) -> Page:
+    async def to_arrow(
+        self, *, limit: int | None = None, **options: Unpack[Listing]
+    ) -> "pyarrow.Table":
+        """What `scan` gives, as an Arrow table: `key`, `commit_ts`, and a column a member.
+
+        `table.to_pandas()` and `polars.from_arrow(table)` make data frames of it.
+        """
+        options["select"] = list(names(options.get("select", ())))
+        rows = [row async for row in self.scan(limit=limit, **options)]
+        return arrow_table(rows, await self._status(), Query(**options))
+
+    async def page(self, *, limit: int = 100, **options: Unpack[Paging]) -> AsyncPage:
         """One page of what `scan` gives, with facets if asked for."""
-        return self._first_page(Query(**options), limit)
+        return await self._page(Query(**options), limit, options.get("continuation"))
 
-    def search(
+    async def search(
         self,
         text: str | None = None,
         *,
         vector: Vector | None = None,
         limit: int = 10,
         **options: Unpack[Ranking],
-    ) -> Page:
+    ) -> AsyncPage:
         """The best rows by BM25, by a vector, or by both fused. Besides the options of `page`:
 
         text_field: the field to search, if there are several.
@@ -104,41 +141,45 @@ class Reader:
         exact: score every vector.
         effort: from 1 to 1,000; more finds more of the true neighbours.
         """
-        return self._first_page(Query(text=text, vector=vector, **options), limit)
+        query = Query(text=text, vector=vector, **options)
+        return await self._page(query, limit, query.continuation)
 
-    def history(
+    async def history(
         self,
         key: Key,
         *,
         since: Moment | None = None,
         until: Moment | None = None,
         preview_bytes: int = 4096,
-    ) -> History:
+    ) -> AsyncHistory:
         """The key's revisions. Both bounds are included. Bodies are cut to the preview."""
         fields = wire.field(0x40, key_bytes(key)) + wire.field(0x46, optional_moment(since))
         fields += wire.field(0x47, optional_moment(until)) + wire.uint(0x48, preview_bytes)
         fields += wire.uint(0x44, HISTORY_PAGE_REVISIONS)
-        return History(lambda token: self._turn(Request.HISTORY, fields, token))
+        ask = partial(self._turn, Request.HISTORY, fields)
+        return AsyncHistory(ask, await ask(None))
 
-    def _turn(self, kind: Request, fields: bytes, token: bytes | None) -> Reply:
+    async def _turn(self, kind: Request, fields: bytes, token: bytes | None) -> Reply:
         """A later page's token names the snapshot."""
         if token is None:
-            return self._read(kind, fields)
-        return self._session.call(self.name, kind, fields + wire.field(0x45, token))
+            return await self._read(kind, fields)
+        return await self._session.call(self.name, kind, fields + wire.field(0x45, token))
 
-    def _first_page(self, query: Query, limit: int) -> Page:
-        fields = query.encode() + wire.uint(0x44, limit)
+    def _scanning(self, query: Query, limit: int) -> Ask:
+        return partial(self._turn, Request.SCAN, query.encoded + wire.uint(0x44, limit))
 
-        def turn(token: bytes | None) -> Page:
-            return Page._decode(self._turn(Request.SCAN, fields, token), turn)
+    async def _page(self, query: Query, limit: int, token: bytes | None) -> AsyncPage:
+        it = Rows._decode(await self._scanning(query, limit)(token or None))
+        return AsyncPage(it.rows, it.snapshot, it.facets, it.continuation, self, query, limit)
 
-        return turn(query.continuation or None)
+    async def _status(self) -> dict[str, Any]:
+        named = wire.text(0x01, self.name)
+        return dict(decode_json(await self._session.call(self.name, Request.STATUS, named)))
 
-    def _read(self, kind: Request, fields: bytes) -> Reply:
-        return self._session.call(self.name, kind, self._moment + self._lag + fields)
+    async def _read(self, kind: Request, fields: bytes) -> Reply:
+        return await self._session.call(self.name, kind, self._moment + self._lag + fields)
 
 
-def _rows_from(page: Page | None) -> Iterator[Row]:
-    while page is not None:
-        yield from page
-        page = page.next_page()
+def _rows(page: Reply) -> tuple[list[Row], bytes | None]:
+    decoded = Rows._decode(page)
+    return decoded.rows, decoded.continuation

@@ -2,7 +2,7 @@
 
 import json
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeAlias, overload
 
@@ -88,28 +88,23 @@ def decode_rows(reply: Reply) -> tuple[list[Row | None], dict[int, bytes]]:
 
 
 @dataclass(frozen=True)
-class Page(Sequence[Row]):
+class Rows(Sequence[Row]):
     """Rows of one snapshot. `facets` gives each field's values with their counts, commonest first."""
 
     rows: list[Row]
     snapshot: int
     facets: dict[str, dict[Any, int]]
     continuation: bytes | None = field(repr=False)
-    _resume: Callable[[bytes], "Page"] = field(repr=False, compare=False)
 
-    @classmethod
-    def _decode(cls, reply: Reply, resume: Callable[[bytes], "Page"]) -> Self:
+    @staticmethod
+    def _decode(reply: Reply) -> "Rows":
         rows, rest = decode_rows(reply)
         facets = {
             name: {each["value"]: each["count"] for each in counts}
             for name, counts in json.loads(rest.get(0x0B, b"{}")).items()
         }
         snapshot = to_int(rest.get(0x06, b""))
-        return cls([row for row in rows if row], snapshot, facets, rest.get(0x07), resume)
-
-    def next_page(self) -> "Page | None":
-        """The rows behind these, at the same snapshot."""
-        return None if self.continuation is None else self._resume(self.continuation)
+        return Rows([row for row in rows if row], snapshot, facets, rest.get(0x07))
 
     @overload
     def __getitem__(self, index: int) -> Row: ...
