@@ -18,6 +18,7 @@
 //! - `bounds`: benchmarks of how read cost and memory grow.
 //! - `history`: benchmarks of the history of keys.
 //! - `ingest`: benchmarks of bulk loads and range deletes.
+//! - `relevance`: how well searches find what judges have called relevant.
 //! - `search`: benchmarks of searches.
 //! - `stalls`: benchmarks of work that could stall a core or escape the budget.
 //! - `store`: benchmarks of a writer and its followers.
@@ -38,6 +39,7 @@ pub mod load;
 mod paging;
 pub mod process;
 mod reads;
+pub mod relevance;
 pub mod report;
 pub mod rig;
 pub mod search;

@@ -20,6 +20,7 @@ use esker_bench::{
     ingest::Way,
     load::{Load, Protocol, Target, Work},
     process::Process,
+    relevance::RelevanceOptions,
     report::{Figure, Report},
     rig::{Rig, RigOptions},
     search::{Case, CorpusOptions},
@@ -66,6 +67,13 @@ enum Command {
         names: Vec<Case>,
         #[command(flatten)]
         corpus: CorpusOptions,
+        #[command(flatten)]
+        rig: RigOptions,
+    },
+    /// Scores text, vector and hybrid search by nDCG@10 on judged queries
+    Relevance {
+        #[command(flatten)]
+        options: RelevanceOptions,
         #[command(flatten)]
         rig: RigOptions,
     },
@@ -183,6 +191,9 @@ fn run(command: Command, report: &mut Report) -> Result<()> {
             let rig = Rig::new(rig)?;
             let (corpus, _files) = corpus.read(&rig)?;
             each(&names, |case| case.run(&rig, &corpus, report))
+        }
+        Command::Relevance { options, rig } => {
+            esker_bench::relevance::run(&Rig::new(rig)?, &options, report)
         }
         Command::Ingest { names, rig } => {
             let rig = Rig::new(rig)?;

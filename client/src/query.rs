@@ -248,6 +248,15 @@ impl Search {
         self
     }
 
+    /// Ranks by the vector that the collection's embedder makes of this text.
+    pub fn similar(mut self, text: impl Into<String>) -> Self {
+        self.scan
+            .0
+            .vectors
+            .push(VectorQuery { similar: Some(text.into()), ..VectorQuery::default() });
+        self
+    }
+
     /// The name of the vector to rank by. Needed if there are several, and none is the unnamed one.
     pub fn using(mut self, name: impl Into<String>) -> Self {
         self.vector.using = Some(name.into());

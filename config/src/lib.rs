@@ -5,11 +5,13 @@
 //! - `units`: sizes and durations.
 //! - `grant`: what a token, a user or a group may do.
 //! - `tokens`: the file of tokens.
+//! - `embedder`: a service that turns text into vectors.
 //! - `settings`: the settings and their defaults.
 //! - `load`: reads and checks a file and its overrides.
 //! - `store`: the address of the shared store.
 //! - `live`: the settings that a running daemon can replace.
 
+mod embedder;
 mod grant;
 mod live;
 mod load;
@@ -18,6 +20,7 @@ mod store;
 mod tokens;
 mod units;
 
+pub use embedder::Embedder;
 pub use grant::{Grant, Level, Scope};
 pub use live::LiveConfig;
 pub use settings::{

@@ -40,6 +40,7 @@ impl Config {
         (config.access, config.tls, config.metrics) = (new.access, new.tls, new.metrics);
         (config.flush, config.retention) = (new.flush, new.retention);
         (config.wal, config.disk) = (new.wal, new.disk);
+        config.embedders = new.embedders;
         config.collections.idle_timeout = new.collections.idle_timeout;
         (config.store.ship_interval, config.store.poll_interval) =
             (new.store.ship_interval, new.store.poll_interval);

@@ -35,6 +35,7 @@ impl Config {
         for (name, view) in &self.views {
             view.check(name).map_err(|error| error.context(format_args!("view {name}")))?;
         }
+        self.embedders.iter().try_for_each(|(name, embedder)| embedder.validate(name))?;
         let memory = &self.memory;
         let within_budget = |part: Option<u64>| {
             part.is_none_or(|bytes| (256 * KIB..=memory.budget).contains(&bytes))

@@ -6,7 +6,7 @@ use esker_model::{CollectionName, StoreUrl, ViewDefinition};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Grant,
+    Embedder, Grant,
     units::{duration, file_mode, optional_size, size},
 };
 
@@ -56,6 +56,7 @@ table!(Config {
     collections: Collections = Collections::default(),
     net: Net = Net::default(),
     io: Io = Io::default(),
+    embedders: BTreeMap<String, Embedder> = BTreeMap::new(),
     views: BTreeMap<CollectionName, ViewDefinition> = BTreeMap::new(),
 });
 

@@ -47,6 +47,11 @@ impl<'a> Query<'a> {
     }
 
     #[inline]
+    pub fn needs_embedding(self) -> bool {
+        matches!(self, Self::Scan { scan, .. } if scan.vectors.iter().any(|it| it.similar.is_some()))
+    }
+
+    #[inline]
     pub fn continuation(self) -> Option<&'a [u8]> {
         if let Self::Scan { scan, .. } = self { scan.continuation.as_deref() } else { None }
     }

@@ -9,12 +9,13 @@ use std::{
 };
 
 use esker_config::Config;
-use esker_engine::Shard;
+use esker_engine::{Collection, Shard};
 use esker_io::Net;
+use esker_model::CollectionStatus;
 use futures_lite::future::or;
 use slab::Slab;
 
-use crate::{monitor::Traffic, shared::Shared};
+use crate::{fills::Fills, monitor::Traffic, shared::Shared};
 
 pub struct Core<N: Net> {
     pub env: N,
@@ -22,6 +23,7 @@ pub struct Core<N: Net> {
     pub shared: Arc<Shared<N>>,
     pub shard: Rc<Shard<N>>,
     pub traffic: Rc<Traffic>,
+    pub fills: Fills,
     /// The tasks that must look up when the daemon stops.
     tasks: RefCell<Slab<Waker>>,
 }
@@ -35,6 +37,7 @@ impl<N: Net> Core<N> {
             shared,
             shard,
             traffic: Rc::default(),
+            fills: Fills::default(),
             tasks: RefCell::default(),
         })
     }
@@ -42,6 +45,10 @@ impl<N: Net> Core<N> {
     #[inline]
     pub fn config(&self) -> &Config {
         self.shared.host.config()
+    }
+
+    pub fn status(&self, collection: &Collection<N>) -> CollectionStatus {
+        self.fills.describe(self.shard.status(collection))
     }
 
     /// Gives up on `future` when the daemon stops. For tasks that the core has spawned.

@@ -15,7 +15,9 @@
 //! - `shared`: what all cores have in common, and their mailboxes.
 //! - `door`: the way in for the HTTP API, and for other edges.
 //! - `monitor`: health, metrics and systemd's notifications.
+//! - `fills`: how far the embedding of stored documents has got.
 //! - `core`: what the tasks of one core share.
+//! - `embedding`: computes the vectors of writes, stored documents and queries.
 //! - `answer`: encodes the answers to reads.
 //! - `connection`: takes a client's requests, routes them, and sends the replies.
 //! - `core_thread`: a core's thread, which accepts connections and takes mail.
@@ -35,6 +37,8 @@ mod core;
 mod core_thread;
 pub mod doctor;
 mod door;
+mod embedding;
+mod fills;
 mod greeting;
 mod listeners;
 mod machine;

@@ -8,6 +8,7 @@ use std::{
 };
 
 use esker_config::Config;
+use esker_embed::Services;
 use esker_io::system::System;
 use esker_model::{ErrorCode, Result};
 use signal_hook::{
@@ -43,6 +44,7 @@ pub fn serve(read_settings: &dyn Fn() -> Result<Config>, start_api: StartApi) ->
     };
     let addresses = listeners.addresses(&config)?;
     let guard = Arc::new(Guard::new(load_policy(&config, &addresses.concat())?));
+    let embedders = Services::load(&config)?;
     let options = machine::plan_cores(&config)?;
 
     let mut signals = Signals::new([SIGTERM, SIGINT, SIGHUP])?;
@@ -59,6 +61,7 @@ pub fn serve(read_settings: &dyn Fn() -> Result<Config>, start_api: StartApi) ->
     let unix = listeners.unix.into_iter().map(OwnedFd::from);
     let sockets = unix.chain(listeners.tcp.into_iter().map(OwnedFd::from)).collect();
     let shared = Arc::new(Shared::<System>::new(host, sockets, guard, backend));
+    shared.embedders.replace(embedders);
     endpoints.shared.get_or_init(|| Arc::clone(&shared));
     let (stop_edges, stopping) = tokio::sync::watch::channel(false);
     start_api(listeners.edges, Door::new(Arc::clone(&shared), stopping))?;

@@ -13,6 +13,7 @@ use std::{
 
 use atomic_waker::AtomicWaker;
 use crossbeam::queue::SegQueue;
+use esker_embed::Embedders;
 use esker_engine::Host;
 use esker_io::{Net, system::Backend};
 use esker_model::{Activity, DaemonStatus, ErrorCode, Result, limits};
@@ -76,6 +77,7 @@ pub struct Shared<N: Net> {
     pub handshakes: Arc<Account>,
     pub max_connections: usize,
     pub guard: Arc<Guard>,
+    pub embedders: Embedders,
     pub vitals: Vitals,
     backend: Backend,
     /// The large frames that are being received.
@@ -104,6 +106,7 @@ impl<N: Net> Shared<N> {
             vitals: Vitals::new(host.cores()),
             frames: Account::root((config.memory.budget / 4).max(two_frames)),
             edge_errors: Mutex::default(),
+            embedders: Embedders::default(),
             is_stopping: false.into(),
             started: Instant::now(),
             host: Arc::new(host),

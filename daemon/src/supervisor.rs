@@ -3,6 +3,7 @@
 use std::{net::SocketAddr, path::Path, sync::atomic::Ordering::SeqCst, thread, time::Duration};
 
 use esker_config::{Config, TokenFile};
+use esker_embed::Services;
 use esker_io::system::System;
 use esker_model::Result;
 use signal_hook::{consts::SIGHUP, iterator::Signals};
@@ -67,7 +68,9 @@ impl Supervisor<'_> {
     fn reload(&self) -> Result<()> {
         let (host, wanted) = (&self.shared.host, (self.read_settings)()?);
         let config = host.config().reloaded(&wanted);
+        let embedders = Services::load(&config)?;
         self.shared.guard.replace(load_policy(&config, self.addresses)?);
+        self.shared.embedders.replace(embedders);
         let (changed, waiting) = (host.config().differences(&config), config.differences(&wanted));
         host.reconfigure(config);
         tracing::info!(?changed, "reloaded settings, tokens and certificates");

@@ -13,16 +13,20 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::{
     lane::{Lane, LineError, RecordRange},
     reporter::{Progress, Reporter},
-    transaction::{DocumentCache, Transaction, bytes_of},
+    transaction::{CHUNK_WRITES, DocumentCache, Transaction, bytes_of},
 };
 
 /// A load's chunks are cut by this alone, so that they are the same when it is resumed. In a stream
 /// the read-ahead bounds a batch too, but not what completing its rows adds.
 const MAX_BATCH_BYTES: usize = 1 << 20;
+/// Where the daemon computes vectors, which must come within the timeout and fit in the batch.
+const MAX_EMBEDDED_RECORDS: u64 = 256;
 
 pub struct Batcher<L> {
     pub lane: L,
     pub summary: ImportSummary,
+    /// Whether the collection has an embedder.
+    pub is_embedded: bool,
     reporter: Arc<dyn Reporter>,
     until_visible: bool,
     range: RecordRange,
@@ -39,7 +43,7 @@ impl<L: Lane> Batcher<L> {
         until_visible: bool,
     ) -> Self {
         let (range, batch, keys) = Default::default();
-        Self { lane, summary, reporter, until_visible, range, batch, keys }
+        Self { lane, summary, is_embedded: false, reporter, until_visible, range, batch, keys }
     }
 
     pub fn add(
@@ -67,7 +71,8 @@ impl<L: Lane> Batcher<L> {
         mut transaction: Transaction,
         documents: &mut DocumentCache,
     ) -> Result<(), LineError> {
-        if L::IS_BULK || !transaction.fits_a_batch() {
+        let is_too_many = || self.is_embedded && transaction.keys().count() > CHUNK_WRITES;
+        if L::IS_BULK || !transaction.fits_a_batch() || is_too_many() {
             self.settle(documents)?;
             self.lane.load(range, &mut transaction, documents, &mut self.summary)?;
             return self.settle(documents);
@@ -123,6 +128,7 @@ impl<L: Lane> Batcher<L> {
 
     fn extend(&mut self, range: RecordRange) -> Result<(), LineError> {
         self.range.extend(range);
-        if self.range.bytes >= MAX_BATCH_BYTES { self.send() } else { Ok(()) }
+        let has_enough = self.is_embedded && self.range.records >= MAX_EMBEDDED_RECORDS;
+        if has_enough || self.range.bytes >= MAX_BATCH_BYTES { self.send() } else { Ok(()) }
     }
 }

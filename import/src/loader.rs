@@ -72,6 +72,7 @@ impl<L: Lane> Loader<L> {
             left_open: Open::Nothing,
             repeats,
         };
+        loader.batcher.is_embedded = loader.mapping.embedded().next().is_some();
         let taken = loader.take_all(records);
         // What came before a bad record is stored, and a failure to store it is the earlier one.
         let settled = match &taken {

@@ -34,6 +34,15 @@ impl Mapping {
         self.schema().into_iter().flat_map(|it| &it.fields).map(|it| (it.name.as_str(), it.kind))
     }
 
+    /// The members that the daemon computes vectors from.
+    pub fn embedded(&self) -> impl Iterator<Item = &str> {
+        self.schema()
+            .into_iter()
+            .flat_map(|it| it.embed.values())
+            .flat_map(|it| &it.fields)
+            .map(String::as_str)
+    }
+
     pub fn kind_of(&self, name: &str) -> Option<FieldKind> {
         self.declared().find(|field| field.0 == name).map(|field| field.1)
     }
@@ -63,7 +72,7 @@ impl Mapping {
     pub fn names(&self) -> Vec<&str> {
         let ParseOptions { keys, vector_field, omitted, .. } = &self.options;
         let flagged = keys.iter().chain(vector_field).chain(omitted).map(String::as_str);
-        flagged.chain(self.declared().map(|field| field.0)).collect()
+        flagged.chain(self.declared().map(|field| field.0)).chain(self.embedded()).collect()
     }
 
     /// For a file that names its columns once: what is missing would be missing in every record.
@@ -83,7 +92,9 @@ impl Mapping {
                 "there is no column {name:?}; {flag} can name one of {columns}"
             )));
         }
-        let missing: Vec<_> = self.declared().map(|field| field.0).filter(is_missing).collect();
+        let undeclared = self.embedded().filter(|name| self.kind_of(name).is_none());
+        let wanted = self.declared().map(|field| field.0).chain(undeclared);
+        let missing: Vec<_> = wanted.filter(is_missing).collect();
         if !missing.is_empty() && !self.options.patch {
             reporter.note(format!("the file has no column for the fields {missing:?}"));
         }

@@ -11,6 +11,7 @@ use crate::parse::{parse_any_vector, parse_object};
 pub struct Query {
     pub text: Option<String>,
     pub vector: Option<Vector>,
+    pub similar: Option<String>,
     pub filter: Option<String>,
 }
 
@@ -21,9 +22,10 @@ pub fn parse_query(json: &str) -> Result<Query> {
         text: Option<String>,
         #[serde(borrow)]
         vector: Option<&'a RawValue>,
+        similar: Option<String>,
         r#where: Option<String>,
     }
-    let QueryJson { text, vector, r#where } = parse_object(json)?;
+    let QueryJson { text, vector, similar, r#where } = parse_object(json)?;
     let vector = vector.map(|json| parse_any_vector(json.get())).transpose()?;
-    Ok(Query { text, vector, filter: r#where })
+    Ok(Query { text, vector, similar, filter: r#where })
 }

@@ -29,6 +29,8 @@ pub struct SearchRequest {
     pub typos: bool,
     /// Ranks by nearness to this vector
     pub vector: Option<Vector>,
+    /// Ranks by nearness to the vector that the collection's embedder makes of this text
+    pub similar: Option<String>,
     /// The name of the vector to search, if there are several
     pub using: Option<String>,
     /// Further vectors to rank by, each with its name. All rankings are fused
@@ -120,6 +122,7 @@ impl SearchRequest {
             .fold(search, Search::highlight)
             .explain(self.explain)
             .idf(self.idf);
+        search = self.similar.iter().fold(search, Search::similar);
         search = self.using.iter().fold(search, Search::using);
         search = self.effort.into_iter().fold(search, Search::effort);
         search = self.limit.into_iter().fold(search, Search::limit);

@@ -6,10 +6,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    CollectionId, CollectionName, Durability, Error, ErrorCode, Field, HistoryMode, HistoryWindow,
-    Override, Replication, Result, Schema, SourcePosition, Span, StoreStatus, StoredSet,
-    SyncSource, SyncStatus, Timestamp, VECTOR_NAME, VectorKind, VectorSpace, ViewStatus,
-    check_merge_settings, limits,
+    CollectionId, CollectionName, Durability, Embedding, Embeddings, Error, ErrorCode, Field,
+    FillProgress, HistoryMode, HistoryWindow, Override, Replication, Result, Schema,
+    SourcePosition, Span, StoreStatus, StoredSet, SyncSource, SyncStatus, Timestamp, VECTOR_NAME,
+    VectorKind, VectorSpace, ViewStatus, check_merge_settings, limits,
     schema::invalid,
     spelling::{named, spelled},
 };
@@ -100,6 +100,9 @@ pub struct CollectionOptions {
     /// Notes for programs, which Esker only keeps. `None` removes one, and those not named stay.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, Option<String>>,
+    /// The vectors that the daemon is to compute, by their names.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub embed: Embeddings,
     /// This and the next three are only for `alter`. There, `vector` names the unnamed vector.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub add_fields: Vec<Field>,
@@ -249,6 +252,16 @@ impl CollectionOptions {
         self
     }
 
+    /// Has the daemon compute the unnamed vector.
+    pub fn embed(self, embedding: Embedding) -> Self {
+        self.embed_named(VECTOR_NAME, embedding)
+    }
+
+    pub fn embed_named(mut self, vector: impl Into<String>, embedding: Embedding) -> Self {
+        self.embed.insert(vector.into(), embedding);
+        self
+    }
+
     pub fn dynamic(mut self, is_dynamic: bool) -> Self {
         self.dynamic = Some(is_dynamic);
         self
@@ -294,6 +307,7 @@ impl From<&CollectionOptions> for Schema {
                 .iter()
                 .filter_map(|(name, it)| Some((name.clone(), it.clone()?)))
                 .collect(),
+            embed: options.embed.clone(),
             ..Self::default()
         }
     }
@@ -336,6 +350,8 @@ named! {
         #[default]
         Checking = "checking",
         Indexing = "indexing",
+        /// Of stored documents, once the schema has changed.
+        Embedding = "embedding",
     }
 }
 
@@ -422,6 +438,11 @@ pub struct CollectionStatus {
     pub synonyms: Vec<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub embed: Embeddings,
+    /// While stored documents are being embedded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub embed_fill: Option<FillProgress>,
     /// Until a change of the schema is done. The members above are as they were before it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schema_change: Option<SchemaProgress>,
@@ -476,6 +497,7 @@ impl From<&CollectionStatus> for Schema {
             dynamic: status.dynamic,
             synonyms: status.synonyms.clone(),
             labels: status.labels.clone(),
+            embed: status.embed.clone(),
             ..Self::default()
         }
     }

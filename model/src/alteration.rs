@@ -13,6 +13,7 @@ impl CollectionOptions {
             || self.dynamic.is_some()
             || self.synonyms.is_some()
             || !self.labels.is_empty()
+            || !self.embed.is_empty()
     }
 
     /// For `alter`: whether the collection has come to what these options ask of its schema.
@@ -35,7 +36,16 @@ impl CollectionOptions {
             && self.drop_vectors.iter().all(lacks_vector)
             && self.synonyms.as_ref().is_none_or(|rules| *rules == schema.synonyms)
             && self.labels.iter().all(|(name, it)| schema.labels.get(name) == it.as_ref())
+            && self.embed.keys().all(|name| schema.embed.contains_key(name))
             && self.dynamic.is_none_or(|dynamic| dynamic == schema.dynamic);
+        let fill = status.embed_fill.as_ref();
+        if let Some(fill) =
+            fill.filter(|it| is_met && self.embed.keys().any(|name| it.vectors.contains(name)))
+        {
+            let failed =
+                |why| ErrorCode::EmbedderFailed.with(format!("{why}; the daemon keeps trying"));
+            return fill.error.as_ref().map(failed).map_or(Ok(false), Err);
+        }
         match (&status.schema_change, is_met) {
             (None, false) => Err(invalid(
                 status
@@ -88,6 +98,8 @@ impl Schema {
                 )));
             }
             next.set_vector(name, None);
+            next.embed.remove(name);
+            next.unfilled.remove(name);
             next.dropped_vectors.insert(name.clone(), Timestamp::MAX);
         }
         for (name, &kind) in &options.add_vectors {
@@ -97,6 +109,19 @@ impl Schema {
                 return Err(ErrorCode::AlreadyExists.with(why));
             }
             next.set_vector(name, Some(kind));
+        }
+        for (name, embedding) in &options.embed {
+            match next.embed.insert(name.clone(), embedding.clone()) {
+                None => _ = next.unfilled.insert(name.clone()),
+                Some(old) if old == *embedding => {}
+                Some(old) => {
+                    let model = old.model.as_deref().unwrap_or_default();
+                    let why = format!(
+                        "vector {name:?} is embedded by {old}, with the model {model:?}; add another vector"
+                    );
+                    return Err(ErrorCode::AlreadyExists.with(why));
+                }
+            }
         }
         next.check().map(|()| next)
     }

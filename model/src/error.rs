@@ -83,6 +83,8 @@ registry! {
     ReadUnannouncedExtentGone = "read-unannounced-extent-gone", retry: true;
     /// The shared store cannot be reached, or has failed a request.
     StoreUnavailable = "store-unavailable", retry: true;
+    /// The service that computes vectors cannot be reached, or has failed a request.
+    EmbedderFailed = "embedder-failed", retry: true;
     /// The snapshot was not reached by the deadline.
     NotReady = "not-ready", retry: true;
     /// Writes arrive faster than they can be stored.

@@ -40,6 +40,9 @@ impl CollectionOptions {
             labels: (old.labels.iter().map(|(name, it)| (name.clone(), Some(it.clone()))))
                 .chain(self.labels.clone())
                 .collect(),
+            embed: (old.embed.iter().filter(|_| !self.no_vector).chain(&self.embed))
+                .map(|(name, it)| (name.clone(), it.clone()))
+                .collect(),
             clock: Some(clock),
             partitions: self
                 .partitions

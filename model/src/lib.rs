@@ -13,6 +13,7 @@
 //! - `pages`: whether mapped pages are in memory.
 //! - `interrupt`: stops work that nobody waits for.
 //! - `pace`: short turns for long work at low priority.
+//! - `embedding`: a vector that the daemon computes from a document's text.
 //! - `schema`: the fields and the vector that a collection declares.
 //! - `spelling`: one spelling of a value for flags, messages and JSON.
 //! - `calendar`: the dates and times of `time` fields.
@@ -62,6 +63,7 @@ mod clauses;
 mod column;
 mod crdt;
 mod document;
+mod embedding;
 pub mod envelope;
 mod error;
 mod file_bytes;
@@ -113,6 +115,7 @@ pub use clauses::{Boost, Buckets, Facet, SortKey};
 pub use column::{Column, IndexId};
 pub use crdt::{Birth, Crdt, CrdtOp, IndexedSet, Life, ObservedSet};
 pub use document::{FieldIndex, FieldReader, VectorIndex};
+pub use embedding::{Embedding, Embeddings, FillProgress, PatchedText, check_embedder_name};
 pub use error::{Error, ErrorCode, Result};
 pub use file_bytes::FileBytes;
 pub use filter::{Condition, Element, Filter, KEY_NAME, Test, ValueRange, is_within};
@@ -134,8 +137,12 @@ pub use range::KeyRange;
 pub use read::{Consistency, Indexes, Moment, ReadOptions, Scan, SnapshotRequest};
 pub use report::{Activity, CollectionGauges, Latencies, Report};
 pub use schema::{
-    Field, FieldKind, Language, Metric, Modality, NamedVector, Precision, Schema, VECTOR_NAME,
-    VectorKind, VectorSpace,
+    Field, FieldKind, Language, Metric, Modality, NamedEmbedding, NamedVector, Precision, Schema,
+    VECTOR_NAME, VectorKind, VectorSpace,
+};
+pub use search::{
+    Details, Explanation, FacetCount, Facets, Like, Matching, RankingShare, SCORE_NAME,
+    SearchOptions, Snippet, Sort, Stats, Summary, TermShare, TextQuery, VectorQuery,
 };
 pub use search::{
     Details, Explanation, FacetCount, Facets, Like, Matching, RankingShare, SCORE_NAME,

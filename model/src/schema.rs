@@ -1,11 +1,21 @@
 //! What a collection declares about its documents.
 
-use std::{collections::BTreeMap, fmt, str::FromStr};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    str::FromStr,
+};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, ErrorCode, Result, Timestamp, limits, name::check_name, spelling::named};
+use crate::{
+    Error, ErrorCode, Result, Timestamp,
+    embedding::{Embedding, Embeddings},
+    limits,
+    name::check_name,
+    spelling::named,
+};
 
 named! {
     FieldKind, "a type of field" {
@@ -117,6 +127,13 @@ pub struct Schema {
     /// What programs have noted about the fields and vectors, so that it changes with them.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
+    /// The vectors that the daemon computes.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub embed: Embeddings,
+    /// Those of them that stored documents may still lack.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub unfilled: BTreeSet<String>,
     /// Rows may still hold a vector that was dropped. Versions up to this commit do not show it.
     #[doc(hidden)]
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -138,6 +155,13 @@ pub enum VectorKind {
 pub struct NamedVector {
     pub name: String,
     pub kind: VectorKind,
+}
+
+/// Spelled `[VECTOR=]EMBEDDER:MEMBER[,MEMBER...]`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NamedEmbedding {
+    pub vector: Option<String>,
+    pub embedding: Embedding,
 }
 
 /// Stands for the unnamed vector wherever a name is needed.
@@ -304,6 +328,34 @@ impl FromStr for NamedVector {
     }
 }
 
+impl FromStr for NamedEmbedding {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let named = text.split_once('=').filter(|(vector, _)| !vector.contains(':'));
+        let embedding = named.map_or(text, |it| it.1).parse()?;
+        Ok(Self { vector: named.map(|it| it.0.to_owned()), embedding })
+    }
+}
+
+impl NamedEmbedding {
+    /// One that names no vector is for the only one that is `declared` with it, or else the unnamed one.
+    pub fn by_vector<'a>(
+        all: &[Self],
+        declared: impl Iterator<Item = &'a str>,
+    ) -> Result<Embeddings> {
+        let usual = if let [only] = Vec::from_iter(declared)[..] { only } else { VECTOR_NAME };
+        let mut embeddings = Embeddings::new();
+        for Self { vector, embedding } in all {
+            let name = vector.as_deref().unwrap_or(usual);
+            if embeddings.insert(name.to_owned(), embedding.clone()).is_some() {
+                return Err(invalid(format!("vector {name:?} is given two embedders")));
+            }
+        }
+        Ok(embeddings)
+    }
+}
+
 pub(crate) fn check_vector(name: &str, kind: VectorKind) -> Result<()> {
     check_name("vector name", name)?;
     match kind {
@@ -341,6 +393,31 @@ impl Schema {
                 _ => format!("there is no vector {name:?}; the collection declares {names}"),
             })
         })
+    }
+
+    pub fn embedded_space(&self, name: &str) -> Result<VectorSpace> {
+        match self.find_vector(name).map_err(|it| it.context("there is no vector to embed"))? {
+            VectorKind::Dense(space) => Ok(space),
+            VectorKind::Sparse => {
+                Err(invalid(format!("vector {name:?} is sparse, which no embedder gives")))
+            }
+        }
+    }
+
+    /// The vector that a search for similar text ranks by, given the one that it names.
+    pub fn embedded_vector<'a>(&'a self, using: Option<&'a str>) -> Result<&'a str> {
+        let only = self.embed.keys().next().filter(|_| self.embed.len() == 1);
+        let name = using.or(only.map(String::as_str)).unwrap_or(VECTOR_NAME);
+        let names = Vec::from_iter(self.embed.keys().map(String::as_str)).join(", ");
+        match self.embed.contains_key(name) {
+            true => Ok(name),
+            false if names.is_empty() => {
+                Err(invalid("the collection has no embedder; --embed gives it one"))
+            }
+            false => {
+                Err(invalid(format!("name a vector that has an embedder, with --using: {names}")))
+            }
+        }
     }
 
     /// Declares a vector in the place of any other of that name, or takes the name away.
@@ -403,6 +480,9 @@ impl Schema {
         limits::check("declared vectors", self.all_vectors().count(), limits::MAX_VECTORS)?;
         if self.vectors.contains_key(VECTOR_NAME) {
             return Err(invalid("no vector can be named \"vector\": that means the unnamed one"));
+        }
+        for (name, embedding) in &self.embed {
+            self.embedded_space(name).and(embedding.check())?;
         }
         self.all_vectors().try_for_each(|(name, kind)| check_vector(name, kind))
     }

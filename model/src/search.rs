@@ -38,6 +38,8 @@ pub struct VectorQuery {
     pub vector: Vec<f32>,
     /// In the place of `vector`, for a sparse one.
     pub sparse: Option<SparseVector>,
+    /// In the place of either, a text that the daemon is to embed.
+    pub similar: Option<String>,
     /// The name of the vector to search. It may be left out if the collection has the unnamed one, or
     /// only one.
     pub using: Option<String>,

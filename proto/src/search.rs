@@ -12,6 +12,7 @@ mod tag {
     pub const TEXT: u8 = 0x52;
     pub const NEAR: u8 = 0x55;
     pub const NEAR_SPARSE: u8 = 0x5C;
+    pub const SIMILAR: u8 = 0x5E;
     pub const SORT: u8 = 0x58;
     pub const FACET: u8 = 0x5A;
     pub const FACET_LIMIT: u8 = 0x5B;
@@ -49,9 +50,10 @@ pub fn put_search(out: &mut Vec<u8>, scan: &Scan) {
     }
     out.put_flag(tag::RANGE_STATISTICS, scan.range_statistics);
     for query in &scan.vectors {
-        match &query.sparse {
-            Some(sparse) => out.put_json(tag::NEAR_SPARSE, sparse),
-            None => out.put_bytes(tag::NEAR, &vector::to_bytes(&query.vector)),
+        match (&query.similar, &query.sparse) {
+            (Some(text), _) => out.put_bytes(tag::SIMILAR, text.as_bytes()),
+            (_, Some(sparse)) => out.put_json(tag::NEAR_SPARSE, sparse),
+            _ => out.put_bytes(tag::NEAR, &vector::to_bytes(&query.vector)),
         }
         query.using.iter().for_each(|name| out.put_bytes(tag::USING, name.as_bytes()));
         out.put_flag(tag::EXACT, query.exact);
@@ -109,6 +111,10 @@ pub fn take_search(scan: &mut Scan, field: Field<'_>) -> Result<bool> {
         tag::NEAR_SPARSE => {
             let sparse = field.long_json("a sparse vector", 32 * limits::MAX_SPARSE_VALUES)?;
             vectors.push(VectorQuery { sparse: Some(sparse), ..VectorQuery::default() });
+        }
+        tag::SIMILAR => {
+            let text = long_text(field, "bytes in a search's text")?.to_owned();
+            vectors.push(VectorQuery { similar: Some(text), ..VectorQuery::default() });
         }
         tag::USING => required(vector, "near")?.using = Some(field.name()?),
         tag::EXACT => required(vector, "near")?.exact = field.uint()? != 0,

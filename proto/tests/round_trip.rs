@@ -105,6 +105,7 @@ fn scan() -> impl Strategy<Value = Box<Scan>> {
     });
     let vector = (vector(), any::<(bool, Option<u32>)>()).prop_map(|(vector, (exact, effort))| {
         VectorQuery {
+            similar: (vector.is_empty() && exact).then(|| "some words".to_owned()),
             vector,
             exact,
             effort,

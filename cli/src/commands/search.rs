@@ -25,6 +25,7 @@ const EXAMPLES: &str = r#"Examples:
   esker search books --text 'desert planet' --where 'year < 1970'
   esker search books --text 'desrt pla' --typos --type-ahead --highlight title --facet year
   esker search books --vector @query.json --limit 3 --select title
+  esker search books --similar 'a world without water'
   esker search books --text sand --vector '[0.6,0.8]' --as-of '1h ago'"#;
 
 /// Find the documents that best match a text, a vector or both
@@ -99,7 +100,9 @@ impl Plan<'_> {
             ..self.request.clone()
         };
         request.text = query.text.map_or(request.text, Names::One);
-        request.vector = query.vector.or(request.vector);
+        if query.vector.is_some() || query.similar.is_some() {
+            (request.vector, request.similar) = (query.vector, query.similar);
+        }
         request.scan()
     }
 

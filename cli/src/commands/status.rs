@@ -95,6 +95,20 @@ impl Show for CollectionStatus {
             (!status.synonyms.is_empty())
                 .then(|| ("synonyms", text::plural(status.synonyms.len() as u64, "rule"))),
         );
+        facts.extend(
+            status
+                .embed
+                .iter()
+                .map(|(name, it)| ("embed", text::printable(format!("{name}={it}").as_bytes()))),
+        );
+        facts.extend(status.embed_fill.iter().map(|fill| {
+            let why = fill
+                .error
+                .iter()
+                .map(|it| format!("; stopped: {}", text::printable(it.as_bytes())))
+                .collect::<String>();
+            ("embedding", format!("{} of {} documents{why}", fill.done, fill.total))
+        }));
         facts.extend(status.dynamic.then(|| ("dynamic", "yes".to_owned())));
         facts.extend(status.branch_of.iter().map(|origin| ("branch of", origin.to_string())));
         if let Some(SchemaProgress { fields, stage, done, total, .. }) = &status.schema_change {

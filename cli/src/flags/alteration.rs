@@ -4,7 +4,7 @@ use clap::Args;
 use esker_client::{CollectionOptions, Field};
 use esker_model::NamedVector;
 
-use super::{declaration::by_name, parsed};
+use super::{declaration::by_name, embed::Embed, parsed};
 use crate::failure::Outcome;
 
 #[derive(Args)]
@@ -24,6 +24,8 @@ pub struct Alteration {
     /// Delete a vector from every document, and from the history; `vector` is the unnamed one; repeats
     #[arg(long = "drop-vector", value_name = "NAME")]
     drop_vectors: Vec<String>,
+    #[command(flatten)]
+    embed: Embed,
     /// Filter, sort and facet on any member without declaring it; =false turns that off
     #[arg(long, num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL")]
     dynamic: Option<bool>,
@@ -34,6 +36,7 @@ impl Alteration {
         options.add_vectors = by_name(&self.add_vectors)?;
         (options.add_fields, options.fields) = (self.add_fields, self.fields);
         (options.drop_fields, options.drop_vectors) = (self.drop_fields, self.drop_vectors);
+        options.embed = self.embed.by_vector(&self.add_vectors)?;
         options.dynamic = self.dynamic;
         Ok(options)
     }

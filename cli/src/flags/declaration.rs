@@ -6,7 +6,7 @@ use esker_client::{Clock, CollectionOptions, Durability, Field};
 use esker_model::{NamedVector, VectorKind};
 use std::collections::BTreeMap;
 
-use super::parsed;
+use super::{embed::Embed, parsed};
 
 #[derive(Args, Default, PartialEq)]
 pub struct Declaration {
@@ -17,6 +17,8 @@ pub struct Declaration {
     /// Let documents have a vector of this size, compared by cosine (the default), dot or l2, and stored as f32 (the default), f16 or int8; NAME=sparse declares a sparse one; repeats
     #[arg(id = "declared_vectors", long = "vector", value_name = "[NAME=]DIM[:METRIC][:PRECISION]", value_parser = parsed::<NamedVector>)]
     vectors: Vec<NamedVector>,
+    #[command(flatten)]
+    embed: Embed,
     /// Filter, sort and facet on any member, each value by its JSON type, without declaring it
     #[arg(long)]
     dynamic: bool,
@@ -53,6 +55,7 @@ impl Declaration {
         for (name, kind) in by_name(&self.vectors)? {
             options = options.named_vector(name, kind);
         }
+        options.embed.extend(self.embed.by_vector(&self.vectors)?);
         options.dynamic = self.dynamic.then_some(true).or(options.dynamic);
         match self.clock {
             Some(ClockName::Server) => options.clock = Some(Clock::Server),

@@ -4,6 +4,7 @@ mod alteration;
 mod confirmation;
 mod connection;
 mod declaration;
+mod embed;
 mod parsing;
 mod provenance;
 mod ranking;

@@ -45,6 +45,9 @@ pub struct Ranking {
     /// Rank by nearness to this vector; repeats
     #[arg(long, value_name = "[NAME=]JSON|@FILE")]
     vector: Vec<String>,
+    /// Rank by nearness to this text, which the collection's embedder makes a vector of
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    similar: Option<String>,
     /// The name of the vector to rank by, if there are several
     #[arg(long, value_name = "NAME")]
     pub using: Option<String>,
@@ -141,6 +144,7 @@ impl Ranking {
         (request.like, request.weight) =
             (self.like.map(|key| Key::of(&key.0)), self.weight.into_iter().collect());
         Ok(SearchRequest {
+            similar: self.similar,
             using,
             exact,
             idf,

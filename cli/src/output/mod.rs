@@ -2,6 +2,7 @@
 
 pub mod changes;
 mod details;
+pub mod file;
 mod grid;
 mod history;
 pub mod import;
@@ -117,7 +118,7 @@ pub fn print_bytes(bytes: &[u8]) -> Outcome {
     })
 }
 
-fn json_lines(items: impl IntoIterator<Item = impl Serialize>) -> Vec<u8> {
+pub fn json_lines(items: impl IntoIterator<Item = impl Serialize>) -> Vec<u8> {
     let mut lines = Vec::new();
     for item in items {
         serde_json::to_writer(&mut lines, &item).expect("output has only string keys");

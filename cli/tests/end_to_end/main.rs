@@ -18,6 +18,7 @@ mod containment;
 mod cut_exports;
 mod damage;
 mod doctor;
+mod embedders;
 mod erasure;
 mod eviction;
 mod expiry;

@@ -3,7 +3,7 @@
 use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
 use esker_config::Level::{self, Monitor};
-use esker_model::{CollectionName, CollectionStatus, Filter, Result, SchemaProgress, WriteTotals};
+use esker_model::{CollectionName, CollectionStatus, FillProgress, Filter, Result, SchemaProgress, WriteTotals};
 
 use super::{Credentials, Guard, rights::Rights};
 
@@ -71,6 +71,10 @@ impl Caller {
                 total: 0,
                 ..it
             }),
+            embed: status.embed,
+            embed_fill: status
+                .embed_fill
+                .map(|it| FillProgress { vectors: it.vectors, ..FillProgress::default() }),
             schema_error: None,
             branch_of: None,
             erasing: false,

@@ -17,7 +17,7 @@ use super::{
     router::{Call, Router},
     task::Task,
 };
-use crate::monitor;
+use crate::{embedding, monitor};
 
 /// `None` if the answer comes from a task or from another core.
 type Outcome = Result<Option<Answer>>;
@@ -74,7 +74,8 @@ impl<N: Net> Admin<N> {
             Command::ListBackups { url } => {
                 json(host.list_backups(env, &url.parse()?, &at.router.name(call)?).await?)
             }
-            Command::Create(options) => {
+            Command::Create(mut options) => {
+                core.shared.embedders.bind(&mut options.embed)?;
                 host.confirm_lease(env, deadline).await?;
                 json(shard.create(at.router.name(call)?, &options).await?)
             }
@@ -86,7 +87,8 @@ impl<N: Net> Admin<N> {
             }
             Command::BeginImport { options, label } => {
                 let Some(name) = at.name().await? else { return Ok(None) };
-                let options = shard.inherit(&name, &options).await?;
+                let mut options = shard.inherit(&name, &options).await?;
+                core.shared.embedders.bind(&mut options.embed)?;
                 json(shard.begin_import(&name, &options, label).await?)
             }
             Command::SetAlias { id, allow_empty } => {
@@ -117,18 +119,22 @@ impl<N: Net> Admin<N> {
             // On the core of the collection, in line.
             Command::Status => {
                 let caller = std::sync::Arc::clone(&at.router.greeting.caller);
-                at.in_line(async |it| json(caller.redact(shard.status(it)))).await
+                at.in_line(async |it| json(caller.redact(core.status(it)))).await
             }
             Command::ListPins => {
                 host.refresh(env).await?;
                 at.in_line(async |it| json(shard.pins(it).await)).await
             }
-            Command::Alter(options) => {
+            Command::Alter(mut options) => {
+                core.shared.embedders.bind(&mut options.embed)?;
                 let alter = async |it: &Rc<Collection<N>>| {
                     host.confirm_lease(env, deadline).await?;
                     shard.views().settle(it).await;
                     shard.alter(it, &options, deadline).await?;
-                    json(shard.status(it))
+                    if !options.embed.is_empty() {
+                        embedding::start_fill(core, it);
+                    }
+                    json(core.status(it))
                 };
                 at.in_line(alter).await
             }
@@ -180,8 +186,12 @@ impl<N: Net> Admin<N> {
                 at.in_line(async |it| json(it.loads().status(load)?)).await
             }
             Command::AddChunk { load, number, checksum, ops } => {
-                at.in_line(async |it| json(it.loads().add(load, number, checksum, &ops).await?))
-                    .await
+                let (chunk, deadline) =
+                    ((load, number, checksum, &ops[..]), env.uptime().saturating_add(call.timeout));
+                let add = async |it: &Rc<Collection<N>>| {
+                    json(embedding::add_chunk(core, it, call.frame, chunk, deadline).await?)
+                };
+                at.in_line(add).await
             }
             Command::AbortLoad { load } => {
                 at.in_line(async |it| done(it.loads().abort(load).await?)).await

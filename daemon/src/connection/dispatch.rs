@@ -15,7 +15,7 @@ use super::{
     router::{Call, Router},
     task::{Task, may_be_elsewhere},
 };
-use crate::answer::Query;
+use crate::{answer::Query, embedding};
 
 /// With this many collections written to, those that have been dropped are forgotten.
 const FIRST_PRUNING: usize = 1024;
@@ -91,6 +91,10 @@ impl<'a, N: Net> Dispatcher<'a, N> {
         }
         query.options().as_of.iter().try_for_each(|moment| collection.check_existed(moment))?;
         let Router { core, outbox, .. } = &self.router;
+        if query.needs_embedding() {
+            Task::new(&self.router, call, collection).read(call.frame, Access::Core);
+            return Ok(());
+        }
         let scope = self.router.binding.filter()?;
         // Gives where a task must begin the read, unless it has been answered.
         let at_once = || {
@@ -132,7 +136,11 @@ impl<'a, N: Net> Dispatcher<'a, N> {
             }
         }
         let is_erasure = batch.ops.first().is_some_and(Op::is_erasure);
-        let ticket = match if is_erasure { None } else { collection.try_write(batch)? } {
+        let ticket = match if is_erasure || collection.embeds() {
+            None
+        } else {
+            collection.try_write(batch)?
+        } {
             None if is_erasure => {
                 // The connection waits, so that its later writes come after the erasure.
                 let erased = Box::pin(core.shard.erase_batch(collection, batch, call.deadline));
@@ -140,7 +148,15 @@ impl<'a, N: Net> Dispatcher<'a, N> {
             }
             Some(ticket) => ticket,
             None => {
-                let admission = Box::pin(collection.write(batch, call.deadline));
+                // In a pipeline, the time that the writes before it have taken does not count.
+                let deadline = match after {
+                    Some(_) if collection.embeds() => {
+                        core.env.uptime().saturating_add(call.timeout)
+                    }
+                    _ => call.deadline,
+                };
+                let admission =
+                    Box::pin(embedding::write(core, collection, (call.frame, batch), deadline));
                 Box::pin(outbox.for_at_most(&core.env, call.timeout, admission)).await?
             }
         };

@@ -10,7 +10,7 @@ use esker_engine::Collection;
 use esker_io::Net;
 use esker_model::{CollectionName, Result};
 
-use crate::{access::collection_named, core::Core};
+use crate::{access::collection_named, core::Core, embedding::resume_fill};
 
 const MAX_ROUTES: usize = 1024;
 
@@ -49,7 +49,7 @@ impl<N: Net> Routes<N> {
     /// Looks the collection up, and opens it if it is this core's.
     pub async fn find(
         &mut self,
-        core: &Core<N>,
+        core: &Rc<Core<N>>,
         name: Option<&str>,
         deadline: Duration,
     ) -> Result<Route<Rc<Collection<N>>>> {
@@ -65,6 +65,7 @@ impl<N: Net> Routes<N> {
             return Ok(Route::Away { core: placement.core });
         }
         let collection = core.shard.open_current(placement, deadline).await?;
+        resume_fill(core, &collection);
         self.remember(name, Route::Here(Rc::downgrade(&collection)));
         Ok(Route::Here(collection))
     }

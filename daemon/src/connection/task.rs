@@ -15,7 +15,7 @@ use super::{
     outbox::{Answer, Outbox, Work},
     router::{Call, Router},
 };
-use crate::{answer::Query, core::Core};
+use crate::{answer::Query, core::Core, embedding};
 
 /// A collection that was evicted while its read waited for a turn has this long to open again.
 const REOPENING: Duration = Duration::from_secs(10);
@@ -73,6 +73,8 @@ impl<N: Net> Task<N> {
     pub fn read(self, frame: Frame<'_>, first: Access) {
         let frame: Arc<[u8]> = frame.bytes().into();
         self.spawn(async move |task| {
+            let frame =
+                embedding::embed_query(&task.core, &task.placement, &frame, task.deadline).await?;
             let command = decode(&frame);
             let query = Query::of(&command).expect("it was a read before");
             let answer = async |task: &Self| task.answer(query, &frame, first).await;
@@ -142,7 +144,12 @@ impl<N: Net> Task<N> {
     }
 
     pub async fn revert(&self, request: &Revert, id: Option<WriteId>) -> Result<Answer> {
-        Ok(Answer::json(&self.open().await?.revert(request, &self.who, id, self.deadline).await?))
+        let collection = self.open().await?;
+        let report = collection.revert(request, &self.who, id, self.deadline).await?;
+        if report.puts > 0 && !request.dry_run {
+            embedding::refill(&self.core, &collection, self.deadline).await;
+        }
+        Ok(Answer::json(&report))
     }
 
     pub async fn erase(&self, request: &Erase, id: Option<WriteId>) -> Result<Answer> {
@@ -155,23 +162,21 @@ impl<N: Net> Task<N> {
     pub async fn flush(&self) -> Result<Answer> {
         let collection = self.open().await?;
         collection.flush().await?;
-        Ok(Answer::json(&self.core.shard.status(&collection)))
+        Ok(Answer::json(&self.core.status(&collection)))
     }
 
     pub async fn compact(&self, horizon: Option<&Moment>) -> Result<Answer> {
         let collection = self.open().await?;
         self.core.shard.views().settle(&collection).await;
         collection.compact(horizon, self.deadline).await?;
-        Ok(Answer::json(&self.core.shard.status(&collection)))
+        Ok(Answer::json(&self.core.status(&collection)))
     }
 
     pub async fn publish(&self, load: u64, provenance: Provenance) -> Result<Answer> {
-        let ack = self
-            .open()
-            .await?
-            .loads()
-            .publish(load, (provenance, &self.who), self.deadline)
-            .await?;
+        let collection = self.open().await?;
+        let ack = collection.loads().publish(load, (provenance, &self.who), self.deadline).await?;
+        // Its first chunks may be older than the embedder.
+        embedding::start_fill(&self.core, &collection);
         Ok(Answer::Reply(Reply::Ack(ack)))
     }
 

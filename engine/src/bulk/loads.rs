@@ -8,7 +8,7 @@ use std::{
 };
 
 use esker_io::Env;
-use esker_model::{Error, ErrorCode, LoadStatus, Op, Result, limits};
+use esker_model::{Error, ErrorCode, LoadStatus, Op, Result, chunk_checksum, limits};
 use tokio::sync::Mutex;
 
 use super::{attempt::Attempt, stage::Stage};
@@ -86,13 +86,25 @@ impl<E: Env> Loads<E> {
         checksum: Option<u64>,
         ops: &[Op<'_>],
     ) -> Result<LoadStatus> {
+        self.add_amended(id, number, checksum, ops, ops).await
+    }
+
+    /// Stores `ops`, but knows the chunk by what was `sent`: computed vectors may differ each time.
+    pub async fn add_amended(
+        &self,
+        id: u64,
+        number: u64,
+        checksum: Option<u64>,
+        sent: &[Op<'_>],
+        ops: &[Op<'_>],
+    ) -> Result<LoadStatus> {
         let (_running, load) = (self.storage.context.enter()?, self.find(id)?);
         if load.attempt.borrow().is_some() {
             return Err(ErrorCode::InvalidArgument.with(format!("load {id} takes no more chunks")));
         }
         let mut stage = load.stage.lock().await;
         let stage = self.opened(&load, &mut stage).await?;
-        stage.add(&self.storage, id, number, checksum, ops).await?;
+        stage.add(&self.storage, id, number, (checksum, chunk_checksum(sent)), ops).await?;
         load.status.set(stage.status(id));
         load.last_used.set(self.storage.context.env.uptime());
         Ok(load.status.get())

@@ -9,7 +9,7 @@ use esker_index::{
 use esker_io::{Env, Lane};
 use esker_model::{
     Clock, Error, ErrorCode, FieldReader, KeyRange, LoadStatus, Op, Result, Schema, Timestamp,
-    Version, VersionId, chunk_checksum, limits,
+    Version, VersionId, limits,
 };
 use esker_nrt::{Delta, DeltaWriter};
 
@@ -96,12 +96,12 @@ impl Stage {
         storage: &Storage<E>,
         id: u64,
         number: u64,
-        claimed: Option<u64>,
+        (claimed, checksum): (Option<u64>, u64),
         ops: &[Op<'_>],
     ) -> Result<()> {
         let invalid =
             |why: String| Err(ErrorCode::InvalidArgument.with(format!("chunk {number} {why}")));
-        let (checksum, next) = (chunk_checksum(ops), self.checksums.len());
+        let next = self.checksums.len();
         match self.checksums.get(number as usize) {
             _ if claimed.is_some_and(|it| it != checksum) => {
                 return invalid("does not match its checksum".into());

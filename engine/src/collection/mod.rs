@@ -1,5 +1,6 @@
 //! An open collection: the requests that its parts answer together.
 
+mod embedding;
 mod follower;
 mod image;
 mod lag;
@@ -259,6 +260,10 @@ impl<E: Env> Collection<E> {
         self.touch();
         let _running = self.context().enter()?;
         options.check_alterable()?;
+        if !options.embed.is_empty() && self.clock() == Clock::Source {
+            let why = "a source clock has no timestamps to fill in vectors at; give --embed to an import with --lane replace";
+            return Err(ErrorCode::InvalidArgument.with(why));
+        }
         let durability = self.context().host.chosen_durability(options)?;
         let edit = |catalog: &mut Catalog| {
             catalog.retention = options.retention.unwrap_or(catalog.retention);
@@ -401,7 +406,7 @@ impl<E: Env> Collection<E> {
         Snapshot::new(passed.state, passed.through).ok()
     }
 
-    pub(crate) fn clock(&self) -> Clock {
+    pub fn clock(&self) -> Clock {
         self.parts.storage.layers.clock()
     }
 

@@ -4,7 +4,9 @@ use std::cell::RefCell;
 
 use esker_index::Source;
 use esker_io::Env;
-use esker_model::{CollectionGauges, CollectionStatus, Replication, SetStatus, SyncStatus};
+use esker_model::{
+    CollectionGauges, CollectionStatus, FillProgress, Replication, SetStatus, SyncStatus,
+};
 
 use super::{lag::Sightings, parts::Parts};
 use crate::{catalog::FileEntry, storage::Storage, write::WritePath};
@@ -65,6 +67,10 @@ impl Reporter {
             dynamic: catalog.schema.dynamic,
             synonyms: catalog.schema.synonyms.clone(),
             labels: catalog.schema.labels.clone(),
+            embed: catalog.schema.embed.clone(),
+            embed_fill: Some(catalog.schema.unfilled.clone())
+                .filter(|it| !it.is_empty())
+                .map(|vectors| FillProgress { vectors, ..FillProgress::default() }),
             schema_change: parts.alterer.progress(),
             schema_error: catalog.schema_error.clone(),
             branch_of: alias.ancestors.last().map(|origin| origin.name.clone()),

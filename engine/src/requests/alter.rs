@@ -1,6 +1,6 @@
 //! Changes a collection's settings and schema, with its views.
 
-use std::{rc::Rc, time::Duration};
+use std::{collections::BTreeSet, rc::Rc, time::Duration};
 
 use esker_io::Env;
 use esker_model::{CollectionOptions, Result};
@@ -23,6 +23,24 @@ impl<E: Env> Shard<E> {
         self.views().check_schema(collection, &collection.catalog().altered_schema(options)?)?;
         collection.alter(options).await?;
         drop(registrar);
+        self.pass_schema_on(collection, deadline).await;
+        Ok(())
+    }
+
+    /// Changes which of its embedded vectors the stored documents may lack.
+    pub async fn mark_unfilled(
+        self: &Rc<Self>,
+        collection: &Collection<E>,
+        edit: impl Fn(&mut BTreeSet<String>),
+        deadline: Duration,
+    ) -> Result<()> {
+        if collection.mark_unfilled(edit).await? {
+            self.pass_schema_on(collection, deadline).await;
+        }
+        Ok(())
+    }
+
+    async fn pass_schema_on(self: &Rc<Self>, collection: &Collection<E>, deadline: Duration) {
         for (name, view) in self.host.names.views_of(&collection.info().name) {
             if !view.definition.history && view.generation.source == collection.info().id {
                 // So that the next query of the view knows the field. Its maintainer does the same, and
@@ -33,6 +51,5 @@ impl<E: Env> Shard<E> {
                 .await;
             }
         }
-        Ok(())
     }
 }

@@ -23,6 +23,8 @@ pub use self::{
 const MAX_HELD_WRITES: usize = limits::MAX_BATCH_OPS / 2;
 const MAX_HELD_BYTES: usize = limits::MAX_FRAME_BYTES / 2;
 const CHUNK_BYTES: usize = 1 << 20;
+/// So many fit in a batch even with the longest vectors that the daemon may compute for them.
+pub const CHUNK_WRITES: usize = 2048;
 
 #[derive(Default)]
 pub struct Transaction {
@@ -109,7 +111,7 @@ impl Transaction {
         let mut push = |write: Write| {
             bytes += write.bytes();
             write.without_patch().add_to(&mut chunk);
-            if bytes < CHUNK_BYTES {
+            if bytes < CHUNK_BYTES && chunk.len() < CHUNK_WRITES {
                 return Ok(());
             }
             bytes = 0;

@@ -2,6 +2,7 @@
 
 mod api;
 mod daemon;
+mod embedder;
 mod http;
 mod run;
 mod secrets;
@@ -18,6 +19,7 @@ use std::{
 pub use self::{
     api::{API, Api},
     daemon::{Daemon, Socket},
+    embedder::{Embedder, Fault},
     run::{Conversation, Run, esker, keys_of, scores_of, text},
     store::Store,
     wire::{Wire, frame, frame_for, read_frame},

@@ -13,6 +13,8 @@ from .load import AsyncLoad
 from .past import AsyncHistory, Change, Commit, Difference, History, Revision
 from .reader import AsyncPage, AsyncReader
 from .results import Ack, Row
+from .undo import Erased, LogEntry, Reverted
+from .vectors import SparseVector
 
 __all__ = [
     "Ack",
@@ -28,14 +30,18 @@ __all__ = [
     "Collection",
     "Commit",
     "Difference",
+    "Erased",
     "EskerError",
     "History",
     "Load",
+    "LogEntry",
     "Page",
     "Reader",
+    "Reverted",
     "Revision",
     "Row",
     "Source",
+    "SparseVector",
     "connect",
     "errors",
 ]

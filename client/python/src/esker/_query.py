@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import Any, TypedDict
 
 from . import _wire as wire
-from ._values import Key, Vector, filter_text, json_bytes, key_range, names, vector_bytes
+from ._values import Key, filter_text, json_bytes, key_range, names
+from .vectors import AnyVector, dense_bytes, sparse_pairs
 
 
 class Range(TypedDict, total=False):
@@ -39,6 +40,7 @@ class Paging(Listing, total=False):
 class Ranking(Paging, total=False):
     text_field: str | None
     all_terms: bool
+    using: str | None
     exact: bool
     effort: int | None
 
@@ -47,8 +49,6 @@ _BELONGS_TO = {
     "params": "where",
     "text_field": "text",
     "all_terms": "text",
-    "exact": "vector",
-    "effort": "vector",
 }
 
 
@@ -70,7 +70,9 @@ class Query:
     text: str | None = None
     text_field: str | None = None
     all_terms: bool = False
-    vector: Vector | None = None
+    vector: AnyVector | None = None
+    similar: str | None = None
+    using: str | None = None
     exact: bool = False
     effort: int | None = None
     sort: str | None = None
@@ -80,16 +82,21 @@ class Query:
     continuation: bytes | None = None
 
     def __post_init__(self) -> None:
-        for name in "text", "text_field", "sort":
+        for name in "text", "text_field", "similar", "using", "sort":
             if not isinstance(value := getattr(self, name), str | None):
                 raise TypeError(f"{name} must be a string, and not {value!r:.40}")
         for name, needed in _BELONGS_TO.items():
             if getattr(self, name) and getattr(self, needed) is None:
                 raise TypeError(f"{name} needs the argument {needed}")
+        if self.vector is not None and self.similar is not None:
+            raise TypeError("give vector or similar, and not both")
+        for name in "using", "exact", "effort":
+            if getattr(self, name) and self.vector is None and self.similar is None:
+                raise TypeError(f"{name} needs the argument vector, or similar")
 
     @property
     def is_ranked(self) -> bool:
-        return self.text is not None or self.vector is not None
+        return any(it is not None for it in (self.text, self.vector, self.similar))
 
     @cached_property
     def encoded(self) -> bytes:
@@ -106,7 +113,9 @@ class Query:
             wire.text(0x52, self.text),
             wire.text(0x53, self.text_field),
             wire.flag(0x54, self.all_terms),
-            wire.field(0x55, vector_bytes(self.vector)),
+            _near(self.vector),
+            wire.text(0x5E, self.similar),
+            wire.text(0x5D, self.using),
             wire.flag(0x56, self.exact),
             wire.uint(0x57, self.effort),
             wire.text(0x58, sort),
@@ -116,3 +125,12 @@ class Query:
             wire.flag(0x43, self.reverse),
         ]
         return b"".join(fields)
+
+
+def _near(vector: AnyVector | None) -> bytes:
+    if vector is None:
+        return b""
+    if (pairs := sparse_pairs(vector)) is None:
+        return wire.field(0x55, dense_bytes(vector))
+    sparse = {"indices": pairs["index"].tolist(), "values": pairs["value"].tolist()}
+    return wire.field(0x5C, json_bytes(sparse))

@@ -13,6 +13,7 @@ from collections.abc import (
 from datetime import datetime, tzinfo
 from decimal import Decimal
 from numbers import Integral
+from operator import length_hint
 from typing import Any, TypeAlias, TypedDict, Unpack
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -21,54 +22,74 @@ import numpy as np
 
 from ._input import Many, Record, Records, records_of
 from ._iso8601 import is_date, time_text
-from ._values import Key, Vector, is_missing, json_bytes
+from ._values import Key, is_missing, json_bytes
 from .batch import Batch
 from .errors import InvalidArgument
+from .vectors import UNNAMED, AnyVector
 
 BATCH_RECORDS = 1000
+# Each batch must get its vectors within the timeout.
+EMBEDDED_BATCH_RECORDS = 256
 BATCH_BYTES = 1 << 20
 
 _END = object()
 
 KeyOf: TypeAlias = str | Callable[[Any], Key]
+# One for each record: of the unnamed vector, or of several by their names.
+Vectors: TypeAlias = Iterable[AnyVector | None] | Mapping[str, Iterable[AnyVector | None]]
 
 
 class RecordOptions(TypedDict, total=False):
     key: KeyOf
-    vectors: Iterable[Vector] | None
-    vector_field: str | None
+    vectors: Vectors | None
+    vector_field: str | Mapping[str, str] | None
     timezone: str | tzinfo | None
 
 
 def batches_of(
-    records: Records, status: Mapping[str, Any], **options: Unpack[RecordOptions]
+    records: Records,
+    status: Mapping[str, Any],
+    message: str | None = None,
+    **options: Unpack[RecordOptions],
 ) -> Many[Batch]:
     """`status` is that of the collection, for its schema."""
-    cutter = _Cutter(status, **options)
-    vectors = options.get("vectors")
-    if isinstance(records, Sized) and isinstance(vectors, Sized) and len(records) != len(vectors):
-        raise InvalidArgument(f"there are {len(records)} records and {len(vectors)} vectors")
+    for vectors in _by_name(options.get("vectors")).values():
+        # The length of a sparse matrix is ambiguous, but its shape is not.
+        count = vectors.shape[0] if hasattr(vectors, "shape") else length_hint(vectors, -1)
+        if isinstance(records, Sized) and count not in (-1, len(records)):
+            raise InvalidArgument(f"there are {len(records)} records and {count} vectors")
+    cutter = _Cutter(status, message, **options)
     if isinstance(records, AsyncIterable):
         return cutter.cut_async(records)
     return cutter.cut(records_of(records))
+
+
+def _by_name(given: Any) -> Mapping[str, Any]:
+    if given is None:
+        return {}
+    return given if isinstance(given, Mapping) else {UNNAMED: given}
 
 
 class _Cutter:
     def __init__(
         self,
         status: Mapping[str, Any],
+        message: str | None,
         key: KeyOf = "id",
-        vectors: Iterable[Vector] | None = None,
-        vector_field: str | None = "vector",
+        vectors: Vectors | None = None,
+        vector_field: str | Mapping[str, str] | None = UNNAMED,
         timezone: str | tzinfo | None = None,
     ) -> None:
-        if vectors is not None or (vector_field == "vector" and not status["vector"]):
+        if vector_field == UNNAMED and not status["vector"]:
             vector_field = None
-        self._key, self._vector_field = key, vector_field
-        self._vectors = None if vectors is None else iter(vectors)
+        self._key, self._message = key, message
+        self._vectors = {name: iter(it) for name, it in _by_name(vectors).items()}
+        members = _by_name(vector_field).items()
+        self._members = {name: member for name, member in members if name not in self._vectors}
         self._zone = ZoneInfo(timezone) if isinstance(timezone, str) else timezone
         self._times = [field["name"] for field in status["fields"] if field["type"] == "time"]
-        self._batch, self._count = Batch(), 0
+        self._max_records = EMBEDDED_BATCH_RECORDS if status.get("embed") else BATCH_RECORDS
+        self._batch, self._count = Batch(message=message), 0
 
     def cut(self, records: Iterable[Record]) -> Iterator[Batch]:
         yield from filter(None, map(self._add, records))
@@ -89,24 +110,24 @@ class _Cutter:
             error.add_note(f"This is about the record at index {self._count}.")
             raise
         self._count += 1
-        if len(self._batch) < BATCH_RECORDS and len(self._batch._encoded) < BATCH_BYTES:
+        if len(self._batch) < self._max_records and len(self._batch._encoded) < BATCH_BYTES:
             return None
-        full, self._batch = self._batch, Batch()
+        full, self._batch = self._batch, Batch(message=self._message)
         return full
 
     def _put(self, record: Record) -> None:
         key = self._key(record) if callable(self._key) else _key_in(record, self._key)
-        vector: Any = None if self._vectors is None else next(self._vectors, _END)
-        if vector is _END:
+        vectors: dict[str, Any] = {name: next(it, _END) for name, it in self._vectors.items()}
+        if any(it is _END for it in vectors.values()):
             raise InvalidArgument("there are more records than vectors")
-        if not isinstance(record, Mapping):
-            self._batch.put(key, record, vector=vector)
-            return
-        vector = _vector_in(record, self._vector_field) if self._vector_field else vector
-        self._batch.put(key, _body(record, self._times, self._zone), vector=vector)
+        body: Any = record
+        if isinstance(record, Mapping):
+            vectors |= {name: _vector_in(record, member) for name, member in self._members.items()}
+            body = _body(record, self._times, self._zone)
+        self._batch.put(key, body, vector=vectors.pop(UNNAMED, None), vectors=vectors)
 
     def _finish(self) -> list[Batch]:
-        if self._vectors is not None and next(self._vectors, _END) is not _END:
+        if any(next(it, _END) is not _END for it in self._vectors.values()):
             raise InvalidArgument("there are more vectors than records")
         return [self._batch] if self._batch else []
 
@@ -121,10 +142,12 @@ def _key_in(record: Record, name: str) -> str:
     return str(value)
 
 
-def _vector_in(record: Record, name: str) -> Vector | None:
+def _vector_in(record: Record, name: str) -> AnyVector | None:
     value = record.get(name)
     try:
         listed = json.loads(value) if isinstance(value, str) else value
+        if isinstance(listed, Mapping) and "indices" in listed:
+            return listed
         return None if is_missing(listed) else np.asarray(listed, dtype="<f4")
     except (TypeError, ValueError):
         advice = "vector_field names another member, or None"

@@ -1,13 +1,20 @@
 """The options with which a collection is made."""
 
-from collections.abc import Mapping
-from typing import Any, Literal, TypedDict, Unpack, cast
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack, cast
 
 from ._moments import parse_duration
-from ._values import Duration, nanoseconds
-from .errors import InvalidArgument
+from ._values import Duration, names, nanoseconds
+from .errors import EmbedderFailed, InvalidArgument
+from .vectors import UNNAMED
 
 _NUMBERS = ("merge_fan_out", "merge_max_set_bytes")
+_PRECISIONS = ("f32", "f16", "int8")
+
+# By name: dimensions, "DIMENSIONS[:METRIC][:PRECISION]" or "sparse".
+VectorKinds: TypeAlias = Mapping[str, int | str]
+# "EMBEDDER:MEMBER,MEMBER" for the one vector that the call declares, or such by the vector's name.
+Embed: TypeAlias = str | Mapping[str, str]
 
 
 class Policy(TypedDict, total=False):
@@ -24,8 +31,22 @@ class CreateOptions(Policy, total=False):
     vector: int | None
     metric: str
     precision: str
+    vectors: VectorKinds | None
+    embed: Embed | None
+    dynamic: bool | None
     clock: str | None
     partitions: int | None
+    durability: str | None
+
+
+class AlterOptions(Policy, total=False):
+    add_fields: Mapping[str, str] | None
+    fields: Mapping[str, str] | None
+    drop_fields: str | Iterable[str]
+    add_vectors: VectorKinds | None
+    drop_vectors: str | Iterable[str]
+    embed: Embed | None
+    dynamic: bool | None
     durability: str | None
 
 
@@ -34,17 +55,21 @@ def as_json(
     vector: int | None = None,
     metric: str = "cosine",
     precision: str = "f32",
+    vectors: VectorKinds | None = None,
+    embed: Embed | None = None,
+    dynamic: bool | None = None,
     clock: str | None = None,
     partitions: int | None = None,
     durability: str | None = None,
     **policy: Unpack[Policy],
 ) -> dict[str, Any]:
-    # As a status spells it, which leaves out the exact precision.
-    space = {"dimensions": vector, "metric": metric}
-    space |= {} if precision == "f32" else {"precision": precision}
+    declared = [*(vectors or ()), *([] if vector is None else [UNNAMED])]
     return without_none(
         fields=[_field(*each) for each in fields.items()] if fields else None,
-        vector=None if vector is None else space,
+        vector=None if vector is None else _space(vector, metric, precision),
+        vectors=_kinds(vectors),
+        embed=_embeddings(embed, declared),
+        dynamic=dynamic,
         clock=clock,
         partitions=partitions,
         durability=durability,
@@ -53,6 +78,49 @@ def as_json(
             for name, it in policy.items()
         },
     )
+
+
+def alteration(
+    add_fields: Mapping[str, str] | None = None,
+    fields: Mapping[str, str] | None = None,
+    drop_fields: str | Iterable[str] = (),
+    add_vectors: VectorKinds | None = None,
+    drop_vectors: str | Iterable[str] = (),
+    embed: Embed | None = None,
+    dynamic: bool | None = None,
+    durability: str | None = None,
+    **policy: Unpack[Policy],
+) -> dict[str, Any]:
+    return as_json(fields, dynamic=dynamic, durability=durability, **policy) | without_none(
+        add_fields=as_json(add_fields).get("fields"),
+        drop_fields=list(names(drop_fields)) or None,
+        add_vectors=_kinds(add_vectors),
+        drop_vectors=list(names(drop_vectors)) or None,
+        embed=_embeddings(embed, list(add_vectors or ())),
+    )
+
+
+def is_met(wanted: Mapping[str, Any], status: Mapping[str, Any]) -> bool:
+    """Whether the collection has come to what an alteration asks. Raises if it has been given up."""
+    fields, added = _by_name(status["fields"]), _by_name(wanted.get("add_fields", []))
+    vectors = status.get("vectors", {}) | without_none(vector=status["vector"])
+    embedded = wanted.get("embed", {}).keys()
+    is_in_place = (
+        (_by_name(wanted.get("fields", [])) | added).items() <= fields.items()
+        and all(vectors.get(name) == kind for name, kind in wanted.get("add_vectors", {}).items())
+        and all(name in added or name not in fields for name in wanted.get("drop_fields", []))
+        and all(name not in vectors for name in wanted.get("drop_vectors", []))
+        and wanted.get("dynamic") in (None, status.get("dynamic"))
+        and embedded <= status.get("embed", {}).keys()
+    )
+    if not is_in_place and not status.get("schema_change"):
+        undone = "another change of the schema has undone this one"
+        raise InvalidArgument(status.get("schema_error") or undone)
+    fill = status.get("embed_fill", {})
+    is_filling = fill and not embedded.isdisjoint(fill["vectors"])
+    if is_filling and fill.get("error"):
+        raise EmbedderFailed(f"{fill['error']}; the daemon keeps trying", retryable=True)
+    return bool(is_in_place and not is_filling)
 
 
 def spelled(setting: str | Duration | None) -> str | None:
@@ -65,12 +133,17 @@ def without_none(**members: Any) -> dict[str, Any]:
 
 
 def fixed_part(described: Mapping[str, Any]) -> dict[str, Any]:
-    """What cannot be altered, in one spelling for options and for a status."""
+    """The schema and the clock, in one spelling for options and for a status."""
     clock, fields = described.get("clock", "server"), described.get("fields", [])
     partitions = described.get("partitions", len(described.get("closed_ts") or [0]))
     return {
-        "fields": {each["name"]: (each["type"], each.get("stemming")) for each in fields},
+        "fields": _by_name(fields),
         "vector": described.get("vector"),
+        "vectors": described.get("vectors", {}),
+        "embed": {
+            name: (it["embedder"], it["fields"]) for name, it in described.get("embed", {}).items()
+        },
+        "dynamic": described.get("dynamic", False),
         "clock": (clock, partitions) if clock == "source" else clock,
     }
 
@@ -93,3 +166,38 @@ def _field(name: str, spelling: str) -> dict[str, str]:
         raise InvalidArgument(f"the type of field {name!r} must be a name such as 'keyword'")
     kind, _, language = spelling.partition(":")
     return {"name": name, "type": kind} | ({"stemming": language} if language else {})
+
+
+def _by_name(fields: Iterable[Mapping[str, str]]) -> dict[str, tuple[str, str | None]]:
+    return {each["name"]: (each["type"], each.get("stemming")) for each in fields}
+
+
+def _space(dimensions: int, metric: str = "cosine", precision: str = "f32") -> dict[str, Any]:
+    """As a status spells it, which leaves out the exact precision."""
+    space = {"dimensions": dimensions, "metric": metric}
+    return space if precision == "f32" else space | {"precision": precision}
+
+
+def _kinds(vectors: VectorKinds | None) -> dict[str, Any] | None:
+    return {name: _kind(name, str(it)) for name, it in vectors.items()} if vectors else None
+
+
+def _kind(name: str, spelling: str) -> dict[str, Any] | str:
+    size, *rest = spelling.split(":")
+    if spelling == "sparse":
+        return spelling
+    if not size.isdecimal() or len(rest) > 2:
+        raise InvalidArgument(f"vector {name!r} must be such as 384, '384:dot:f16' or 'sparse'")
+    if len(rest) == 1 and rest[0] in _PRECISIONS:
+        return _space(int(size), precision=rest[0])
+    return _space(int(size), *rest)
+
+
+def _embeddings(embed: Embed | None, declared: list[str]) -> dict[str, Any] | None:
+    if isinstance(embed, str):
+        embed = {declared[0] if len(declared) == 1 else UNNAMED: embed}
+    parts = {name: it.partition(":") for name, it in (embed or {}).items()}
+    return {
+        name: {"embedder": embedder, "fields": [it.strip() for it in members.split(",")]}
+        for name, (embedder, _, members) in parts.items()
+    } or None

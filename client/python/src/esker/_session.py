@@ -5,7 +5,7 @@ import time
 import weakref
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext, suppress
 from typing import TypeVar
 
 from . import _wire as wire
@@ -35,6 +35,7 @@ _CHANGES = {
     Request.ADD_PIN,
     Request.DROP_PIN,
     Request.SET_ALIAS,
+    Request.BRANCH,
     Request.CREATE_VIEW,
     Request.REBUILD_VIEW,
     Request.RECONCILE_VIEW,
@@ -44,6 +45,9 @@ _UNHURRIED = {
     Request.COMPACT,
     Request.ADD_CHUNK,
     Request.PUBLISH_LOAD,
+    Request.BRANCH,
+    Request.REVERT,
+    Request.ERASE,
     Request.RECONCILE_VIEW,
 }
 # These mostly wait, so they must not keep other calls from a connection.
@@ -71,14 +75,14 @@ class Session:
         return await self.patiently(lambda: self.call_once(collection, kind, fields))
 
     async def call_once(self, collection: str | None, kind: Request, fields: bytes) -> Reply:
-        async with nullcontext() if kind in _OUT_OF_TURN else self.runtime.turn():
+        async with self._turn(kind):
             reply = await self._exchange(collection, kind, lambda _: fields)
         if error := reply.error():
             raise error
         return reply
 
     async def write(self, collection: str, kind: Request, fields: bytes) -> Reply:
-        """A write or a publication, which takes effect once however often it is sent."""
+        """A write, a publication, a revert or an erasure, which takes effect once however often it is sent."""
 
         async def once() -> Reply:
             reply = await self._exchange(collection, kind, lambda to: it.begin_try(to, it.number))
@@ -86,7 +90,7 @@ class Session:
                 raise it.refused(error)
             return reply
 
-        async with self.runtime.turn():
+        async with self._turn(kind):
             with self.writer() as writer:
                 it = Attempt(writer, fields)
                 try:
@@ -172,6 +176,9 @@ class Session:
                 (await self._connect(collection)).close()
             except Timeout as silence:
                 raise Lost(silence) from None
+
+    def _turn(self, kind: Request) -> AbstractAsyncContextManager[object]:
+        return nullcontext() if kind in _OUT_OF_TURN else self.runtime.turn()
 
     def _patience(self, room: float | None) -> float:
         if self._timeout is None:

@@ -12,7 +12,7 @@ import numpy as np
 from ._moments import time_since_epoch
 from ._query import Query
 from ._values import json_bytes, key_bytes, names
-from .results import Floats, Row
+from .results import Row
 
 # With more, the names of the members are data, and not columns.
 _MAX_MEMBERS = 1000
@@ -56,8 +56,8 @@ def arrow_table(rows: Sequence[Row], status: Mapping[str, Any], query: Query) ->
     if None in objects:
         bodies = [row.body if it is None else None for row, it in zip(rows, objects, strict=True)]
         last["body"] = _text_or_binary(bodies)
-    if query.with_vector and status["vector"]:
-        last["vector"] = _dense([row.vector for row in rows], status["vector"]["dimensions"])
+    if query.with_vector:
+        last |= _vectors(rows, status)
 
     for member in members:
         name = member
@@ -83,7 +83,22 @@ def _text_or_binary(values: Sequence[bytes | None]) -> Any:
     return binary
 
 
-def _dense(vectors: list[Floats | None], dimensions: int) -> Any:
+def _vectors(rows: Sequence[Row], status: Mapping[str, Any]) -> dict[str, Any]:
+    pa, columns = import_pyarrow(), {}
+    if status["vector"]:
+        columns["vector"] = _dense([row.vector for row in rows], status["vector"]["dimensions"])
+    for name, kind in status.get("vectors", {}).items():
+        vectors: list[Any] = [row.vectors.get(name) for row in rows]
+        if kind != "sparse":
+            columns[f"vectors.{name}"] = _dense(vectors, kind["dimensions"])
+            continue
+        for part, number in ("indices", pa.uint32()), ("values", pa.float32()):
+            lists = [it and getattr(it, part) for it in vectors]
+            columns[f"vectors.{name}.{part}"] = pa.array(lists, pa.list_(number))
+    return columns
+
+
+def _dense(vectors: list[Any], dimensions: int) -> Any:
     pa, zeros = import_pyarrow(), np.zeros(dimensions, np.float32)
     matrix = np.array([zeros if it is None else it for it in vectors], np.float32)
     absent = pa.array([it is None for it in vectors], pa.bool_())

@@ -9,7 +9,6 @@ from typing import Any, TypeAlias
 from uuid import UUID
 
 import numpy as np
-import numpy.typing as npt
 
 from ._iso8601 import duration_text, time_text
 from .errors import InvalidArgument
@@ -17,7 +16,6 @@ from .errors import InvalidArgument
 Key: TypeAlias = str | bytes | int | UUID
 # A number means seconds.
 Duration: TypeAlias = float | timedelta
-Vector: TypeAlias = npt.ArrayLike
 
 
 def key_bytes(key: Key) -> bytes:
@@ -110,16 +108,6 @@ def json_bytes(value: Any) -> bytes:
     except ValueError as cause:
         advice = "; write None for NaN" if "float" in str(cause) else ""
         raise InvalidArgument(f"{cause}{advice}") from None
-
-
-def vector_bytes(vector: Vector | None) -> bytes | None:
-    if vector is None:
-        return None
-    floats = np.asarray(vector, dtype="<f4")
-    # Models give one vector as a batch of one.
-    if floats.ndim == 0 or floats.size != floats.shape[-1]:
-        raise InvalidArgument(f"a vector has one dimension, and this has the shape {floats.shape}")
-    return floats.tobytes()
 
 
 def nanoseconds(span: Duration | None) -> int | None:

@@ -27,6 +27,7 @@ class Request(IntEnum):
     HISTORY = 0x23
     CHANGES = 0x24
     DIFF = 0x25
+    LOG = 0x28
     CREATE = 0x40
     ALTER = 0x41
     DROP = 0x42
@@ -40,6 +41,9 @@ class Request(IntEnum):
     BEGIN_IMPORT = 0x4A
     SHOW_ALIAS = 0x4B
     SET_ALIAS = 0x4C
+    BRANCH = 0x4D
+    REVERT = 0x4E
+    ERASE = 0x4F
     BEGIN_LOAD = 0x50
     ADD_CHUNK = 0x52
     PUBLISH_LOAD = 0x53

@@ -9,20 +9,21 @@ from . import _wire as wire
 from ._values import (
     Duration,
     Key,
-    Vector,
     body_bytes,
     filter_text,
     json_bytes,
     key_bytes,
     key_range,
     nanoseconds,
-    vector_bytes,
 )
 from .errors import InvalidArgument
+from .vectors import UNNAMED, AnyVector, Vector, bundle, dense_bytes
 
 
 class PutOptions(TypedDict, total=False):
     vector: Vector | None
+    # By name. In a patch, `None` takes one away.
+    vectors: Mapping[str, AnyVector | None] | None
     # It expires this long after its commit...
     ttl: Duration | None
     # ...or at this timestamp.
@@ -56,24 +57,34 @@ class Batch:
 
     source: its place in a stream, by which a program that starts again can skip what it has sent.
     commit_ts, more: on a source clock, its timestamp, and whether the partition has more at it.
+    message: why the commit is made, for history, the log and the feed.
     """
 
     def __init__(
-        self, source: Source | None = None, *, commit_ts: int | None = None, more: bool = False
+        self,
+        source: Source | None = None,
+        *,
+        commit_ts: int | None = None,
+        more: bool = False,
+        message: str | None = None,
     ) -> None:
         self._length = 0
         self._encoded = bytearray(source._encode() if source else b"")
-        self._encoded += wire.uint(0x0C, commit_ts) + wire.flag(0x0D, more)
+        self._encoded += (
+            wire.uint(0x0C, commit_ts) + wire.flag(0x0D, more) + wire.text(0x1A, message)
+        )
 
     def put(self, key: Key, body: Any, **options: Unpack[PutOptions]) -> Self:
-        """Replaces the document, vector included. Bytes and str stay as they are; the rest is JSON."""
+        """Replaces the document, vectors included. Bytes and str stay as they are; the rest is JSON."""
         opening = wire.field(0x11, key_bytes(key)) + wire.field(0x20, body_bytes(body))
+        if named := options.get("vectors"):
+            options["vectors"] = {name: it for name, it in named.items() if it is not None}
         return self._add(opening + _put_options(**options))
 
     def patch(
         self, key: Key, patch: Any, *, must_exist: bool = False, **options: Unpack[PutOptions]
     ) -> Self:
-        """A JSON merge patch: `None` removes a member. The vector and expiry stay unless given."""
+        """A JSON merge patch: `None` removes a member. Vectors and expiry stay unless given."""
         opening = wire.field(0x13, key_bytes(key)) + wire.flag(0x25, must_exist)
         return self._add(opening + wire.field(0x20, body_bytes(patch)) + _put_options(**options))
 
@@ -120,9 +131,17 @@ class Batch:
 
 def _put_options(
     vector: Vector | None = None,
+    vectors: Mapping[str, AnyVector | None] | None = None,
     ttl: Duration | None = None,
     expires_at: int | None = None,
     if_version: int | None = None,
 ) -> bytes:
     expiry = wire.uint(0x22, nanoseconds(ttl)) + wire.uint(0x23, expires_at)
-    return expiry + wire.uint(0x21, if_version) + wire.field(0x24, vector_bytes(vector))
+    fields = expiry + wire.uint(0x21, if_version)
+    if not vectors:
+        return fields if vector is None else fields + wire.field(0x24, dense_bytes(vector))
+    if vector is not None and UNNAMED in vectors:
+        raise InvalidArgument("the unnamed vector is given twice")
+    return fields + wire.field(
+        0x28, bundle(vectors if vector is None else {UNNAMED: vector, **vectors})
+    )

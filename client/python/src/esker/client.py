@@ -62,11 +62,14 @@ class AsyncClient:
     async def create(
         self, name: str, *, exist_ok: bool = False, **options: Unpack[CreateOptions]
     ) -> AsyncCollection:
-        """Makes a collection, whose fields and vector are fixed from then on.
+        """Makes a collection. `alter` changes its fields and vectors later.
 
         fields: by name, "keyword", "int", "float", "bool", "time", "text" or "text:english".
         vector, metric: the dimensions of each document's vector, and "cosine", "dot" or "l2".
         precision: "f16" or "int8" rounds each vector, and stores it in a half or a quarter.
+        vectors: more of them by name, each as 384, "384:dot:f16" or "sparse".
+        embed: "EMBEDDER:title,body" has the daemon compute the vector. With several, a dict by name.
+        dynamic: filter, sort and facet on any member, without declaring it.
         clock, partitions: "source" keeps the timestamps that this many partitions give.
         durability: "remote" acknowledges a write only once the shared store has it.
         retention, history_mode and the other options of `Collection.alter`.
@@ -93,6 +96,7 @@ class AsyncClient:
         *,
         source: Source | None = None,
         commit_ts: int | None = None,
+        message: str | None = None,
         no_fields: bool = False,
         no_vector: bool = False,
         allow_empty: bool = False,
@@ -103,13 +107,13 @@ class AsyncClient:
         It has the old one's fields, settings and pins, except where the options of `create` say
         otherwise. The old one is kept, for `undo_alias`, until it is dropped as "NAME@ID".
 
-        no_fields, no_vector: take none of the old one's fields, or not its vector.
+        no_fields, no_vector: take none of the old one's fields, or none of its vectors.
         allow_empty: go ahead even if the new collection has no documents.
         """
         without = {"no_fields": no_fields or None, "no_vector": no_vector or None}
         request = wire.field(0x60, json_bytes(as_json(**options) | without_none(**without)))
         made = decode_json(await self._session.call(name, Request.BEGIN_IMPORT, request))
-        provenance = Batch(source, commit_ts=commit_ts)
+        provenance = Batch(source, commit_ts=commit_ts, message=message)
         load = AsyncLoad(self[made["name"]], 0)
         async with load._published(provenance):
             yield load

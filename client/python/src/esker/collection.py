@@ -1,6 +1,6 @@
 """A collection's writes and its administration."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any, Unpack
@@ -10,38 +10,56 @@ from ._cursor import Cursor
 from ._input import Many, Records
 from ._moments import Moment, moment_bytes, optional_moment
 from ._pipeline import Pipeline
-from ._query import Query, Range, check_names
+from ._query import Query, Range, Selection, check_names
 from ._records import RecordOptions, batches_of
-from ._schema import Policy, as_json
-from ._values import Key, json_bytes
-from ._wire import Request
+from ._schema import AlterOptions, alteration, is_met
+from ._values import Key, json_bytes, key_bytes
+from ._wire import Reply, Request
 from .batch import Batch, PutOptions, Source
+from .errors import InvalidArgument
 from .load import AsyncLoad
 from .past import Commit, Difference, commits, differences
 from .reader import SCAN_PAGE_ROWS, AsyncReader
 from .results import Ack, decode_json
+from .undo import Erased, LogEntry, Reverted, log_entries
+
+LOG_PAGE_COMMITS = 100
+ALTER_CHECK_SECONDS = 0.1
 
 
 class AsyncCollection(AsyncReader):
     """A write is durable when its method returns, and the next read sees it."""
 
-    async def put(self, key: Key, body: Any, **options: Unpack[PutOptions]) -> Ack:
+    async def put(
+        self, key: Key, body: Any, *, message: str | None = None, **options: Unpack[PutOptions]
+    ) -> Ack:
         """Replaces the document. Bytes and str stay as they are; the rest is stored as JSON.
 
         vector: anything that NumPy can make a row of floats of.
+        vectors: the named ones, dense or sparse, by their names.
         ttl, expires_at: it expires after these seconds (or this timedelta), or at this timestamp.
         if_version: the `commit_ts` that the document must have, or 0 if it must be absent.
+        message: why the commit is made.
         """
-        return await self.write(Batch().put(key, body, **options))
+        return await self.write(Batch(message=message).put(key, body, **options))
 
     async def patch(
-        self, key: Key, patch: Any, *, must_exist: bool = False, **options: Unpack[PutOptions]
+        self,
+        key: Key,
+        patch: Any,
+        *,
+        must_exist: bool = False,
+        message: str | None = None,
+        **options: Unpack[PutOptions],
     ) -> Ack:
-        """A JSON merge patch: `None` removes a member. The vector and expiry stay unless given."""
-        return await self.write(Batch().patch(key, patch, must_exist=must_exist, **options))
+        """A JSON merge patch: `None` removes a member. Vectors and expiry stay unless given."""
+        batch = Batch(message=message).patch(key, patch, must_exist=must_exist, **options)
+        return await self.write(batch)
 
-    async def delete(self, key: Key, *, if_version: int | None = None) -> Ack:
-        return await self.write(Batch().delete(key, if_version=if_version))
+    async def delete(
+        self, key: Key, *, if_version: int | None = None, message: str | None = None
+    ) -> Ack:
+        return await self.write(Batch(message=message).delete(key, if_version=if_version))
 
     async def write(self, batch: Batch, *, until_visible: bool = False) -> Ack:
         """Commits atomically. `until_visible` waits until even stale reads see the batch."""
@@ -55,23 +73,30 @@ class AsyncCollection(AsyncReader):
         """
         return await Pipeline(self._session, self.name, batches).run()
 
-    async def put_many(self, records: Records, **options: Unpack[RecordOptions]) -> Ack | None:
+    async def put_many(
+        self, records: Records, *, message: str | None = None, **options: Unpack[RecordOptions]
+    ) -> Ack | None:
         """Stores each record whole, in as many batches as it takes.
 
         records: dicts, a pandas or polars data frame, an Arrow table or a structured NumPy array.
         key: the member that holds a record's key, or a function that gives it. Default: "id".
-        vectors: one for each record, such as the rows of a matrix.
+        vectors: one for each record, such as the rows of a matrix. For named ones, a dict of such.
         vector_field: otherwise, the member that holds its vector, or None. Default: "vector".
+            For named ones, a dict from their names to their members.
         timezone: of the times without one in `time` fields, such as "UTC" or "Europe/Oslo".
         """
-        return await self.write_many(batches_of(records, await self.status(), **options))
+        return await self.write_many(batches_of(records, await self.status(), message, **options))
 
     @asynccontextmanager
     async def load(
-        self, source: Source | None = None, *, commit_ts: int | None = None
+        self,
+        source: Source | None = None,
+        *,
+        commit_ts: int | None = None,
+        message: str | None = None,
     ) -> AsyncIterator[AsyncLoad]:
         """A write of any size. It appears whole when the `with` block ends, unless that raises."""
-        provenance = Batch(source, commit_ts=commit_ts)
+        provenance = Batch(source, commit_ts=commit_ts, message=message)
         load = AsyncLoad(self, (await self._ask(Request.BEGIN_LOAD))["load"])
         async with load._published(provenance):
             yield load
@@ -83,15 +108,95 @@ class AsyncCollection(AsyncReader):
 
         A scan at a snapshot and then the changes after it have no gap and no repeat.
         """
-        start, rest = wire.field(0x46, optional_moment(after)), _paging("changes", keys)
+        check_names("changes", keys, Range.__annotations__)
+        start = wire.field(0x46, optional_moment(after))
+        rest = Query(**keys).encoded + wire.uint(0x44, SCAN_PAGE_ROWS)
         ask = partial(self._turn, Request.CHANGES, start + wire.flag(0x49, follow) + rest)
         return commits(ask, follow)
 
-    def diff(self, before: Moment, after: Moment, **keys: Unpack[Range]) -> Cursor[Difference]:
-        """The keys whose bodies or vectors differ between two snapshots."""
+    def diff(
+        self, before: Moment, after: Moment, **selection: Unpack[Selection]
+    ) -> Cursor[Difference]:
+        """The keys whose bodies or vectors differ between two snapshots.
+
+        where, params: only those whose document passes the filter in either.
+        """
         fields = wire.field(0x46, moment_bytes(before)) + wire.field(0x47, moment_bytes(after))
-        ask = partial(self._turn, Request.DIFF, fields + _paging("diff", keys))
-        return Cursor(ask, differences)
+        fields += _selected("diff", selection) + wire.uint(0x44, SCAN_PAGE_ROWS)
+        return Cursor(partial(self._turn, Request.DIFF, fields), differences)
+
+    def log(
+        self,
+        *,
+        since: Moment | None = None,
+        until: Moment | None = None,
+        erasures: bool = False,
+        limit: int | None = None,
+    ) -> Cursor[LogEntry]:
+        """The commits, newest first. Both bounds are included.
+
+        erasures: only those, which are listed however old they are.
+        """
+        fields = wire.field(0x46, optional_moment(since)) + wire.field(0x47, optional_moment(until))
+        page_commits = min(limit or LOG_PAGE_COMMITS, LOG_PAGE_COMMITS)
+        fields += wire.flag(0x4A, erasures) + wire.uint(0x44, page_commits)
+        return Cursor(partial(self._turn, Request.LOG, fields), log_entries, limit)
+
+    async def revert(
+        self,
+        to: Moment | None = None,
+        *,
+        commit: int | None = None,
+        dry_run: bool = False,
+        message: str | None = None,
+        **selection: Unpack[Selection],
+    ) -> Reverted:
+        """Takes commits back, in one new commit of any size.
+
+        to: make the present equal to this snapshot.
+        commit: or undo this commit alone, which is refused if later ones have changed its keys.
+        prefix, start, end, where, params: only these documents.
+        dry_run: count, and change nothing.
+        """
+        if (to is None) == (commit is None):
+            raise TypeError("revert takes either to or commit")
+        fields = wire.field(0x47, optional_moment(to)) + wire.uint(0x4B, commit)
+        fields += _selected("revert", selection)
+        return Reverted._decode(await self._undo(Request.REVERT, fields, dry_run, message))
+
+    async def branch(self, name: str, at: Moment | None = None) -> "AsyncCollection":
+        """Makes a writable collection that shares this one's files, and its history up to `at`."""
+        await self._ask(
+            Request.BRANCH, wire.text(0x69, name) + wire.field(0x62, optional_moment(at))
+        )
+        return AsyncCollection(self._session, name)
+
+    async def erase(
+        self,
+        keys: Key | Iterable[Key] = (),
+        *,
+        dry_run: bool = False,
+        message: str | None = None,
+        **selection: Unpack[Selection],
+    ) -> Erased:
+        """Removes every version of some keys for good, also from views and branches.
+
+        It returns when no file holds them, and needs an erase grant.
+
+        keys: one, or several. Or else:
+        prefix, start, end, where, params: the keys of which any version that is kept matches.
+        dry_run: count, and change nothing.
+        message: it stays in the audit record for good.
+        """
+        # Bytes and str are iterable too.
+        several = (
+            keys if isinstance(keys, Iterable) and not isinstance(keys, str | bytes) else [keys]
+        )
+        named = b"".join(wire.field(0x40, key_bytes(key)) for key in several)
+        selected = _selected("erase", selection)
+        if not named and not selected:
+            raise InvalidArgument("give keys, a filter or bounds that are not empty")
+        return Erased._decode(await self._undo(Request.ERASE, named + selected, dry_run, message))
 
     async def position(self, stream: str, partition: int = 0) -> Source | None:
         """The place of the last batch that a partition has stored."""
@@ -126,16 +231,28 @@ class AsyncCollection(AsyncReader):
         """What `esker status` prints."""
         return await self._status()
 
-    async def alter(self, *, durability: str | None = None, **policy: Unpack[Policy]) -> None:
-        """retention: how long past snapshots stay readable, such as "30d", or "forever".
+    async def alter(self, *, wait: bool = True, **options: Unpack[AlterOptions]) -> None:
+        """Changes the schema or the settings, while reads and writes go on.
+
+        It returns when new indexes are ready and new vectors filled in, or without `wait` at once.
+        If live documents do not fit a new type, it raises and nothing changes.
+
+        add_fields, fields: new fields, or other types for those that exist, as in `create`.
+        add_vectors: as `vectors` in `create`. The name of the unnamed one is "vector".
+        drop_fields, drop_vectors: their names.
+        embed, dynamic: as in `create`.
+        retention: how long past snapshots stay readable, such as "30d", or "forever".
         history_mode: whether history has bodies: "metadata", "full" or "hybrid".
         history_window: how long a history view keeps a revision, or "none".
         hybrid_window: how young a revision must be for "hybrid" to keep its body.
         merge_fan_out, merge_max_set_bytes: a number in place of the daemon's, or "default".
         durability: with a shared store, "remote" or "local".
         """
-        options = as_json(durability=durability, **policy)
-        await self._ask(Request.ALTER, wire.field(0x60, json_bytes(options)))
+        wanted, pause = alteration(**options), 0.001
+        status = await self._ask(Request.ALTER, wire.field(0x60, json_bytes(wanted)))
+        while wait and not is_met(wanted, status):
+            await self._session.runtime.sleep(pause := min(2 * pause, ALTER_CHECK_SECONDS))
+            status = await self._status()
 
     async def rebuild_view(self) -> None:
         """Fills this view anew. A history keeps its revisions, and gains any that it lacks."""
@@ -153,10 +270,18 @@ class AsyncCollection(AsyncReader):
         """Returns when nothing is left to merge. A `horizon` destroys the history before it."""
         await self._ask(Request.COMPACT, wire.field(0x62, optional_moment(horizon)))
 
+    async def _undo(
+        self, kind: Request, fields: bytes, dry_run: bool, message: str | None
+    ) -> Reply:
+        fields += wire.flag(0x4C, dry_run) + wire.text(0x1A, message)
+        return await (self._session.call if dry_run else self._session.write)(
+            self.name, kind, fields
+        )
+
     async def _ask(self, kind: Request, fields: bytes = b"") -> Any:
         return decode_json(await self._session.call(self.name, kind, fields))
 
 
-def _paging(call: str, keys: Range) -> bytes:
-    check_names(call, keys, Range.__annotations__)
-    return Query(**keys).encoded + wire.uint(0x44, SCAN_PAGE_ROWS)
+def _selected(call: str, selection: Selection) -> bytes:
+    check_names(call, selection, Selection.__annotations__)
+    return Query(**selection).encoded

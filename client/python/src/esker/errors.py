@@ -88,6 +88,10 @@ class Unavailable(EskerError):
     CODE = "unavailable"
 
 
+class EmbedderFailed(EskerError):
+    CODE = "embedder-failed"
+
+
 class Timeout(EskerError):
     CODE = "timeout"
 

@@ -2,13 +2,14 @@
 
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Self, cast
 
 from ._cursor import Ask, Cursor
 from ._values import key_text
 from ._wire import Fields, Reply, split, to_int
 from .errors import MalformedFrame
-from .results import Floats, HasBody, to_floats
+from .results import HasBody
+from .vectors import UNNAMED, Floats, Named, to_floats, unbundle
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,7 @@ class Revision(HasBody):
     origin, author_clock: where and when it was made, if it was replicated.
     is_loser: it was replicated, lost to a later author, and changed no read.
     start, end: the range of a range tombstone.
+    who, message: the token or the Unix user that made its commit, and why.
     """
 
     commit_ts: int
@@ -33,6 +35,8 @@ class Revision(HasBody):
     is_loser: bool = False
     start: str | None = None
     end: str | None = None
+    who: str | None = None
+    message: str | None = None
 
     @property
     def is_cut(self) -> bool:
@@ -52,6 +56,8 @@ class Revision(HasBody):
             is_loser=bool(_number(it, 0x43)),
             start=_text(it, 0x48),
             end=_text(it, 0x49),
+            who=_text(it, 0x4E),
+            message=_text(it, 0x4F),
         )
 
 
@@ -90,9 +96,10 @@ class AsyncHistory(Revisions):
 
 @dataclass(frozen=True, slots=True)
 class Change(HasBody):
-    """`kind` is "put", "delete", "crdt" (whose body is the delta) or "delete_range".
+    """`kind` is "put", "delete", "crdt" (whose body is the delta), "delete_range" or "erase_range".
 
-    A range goes from `key` to just before `end`, or with none to the last key.
+    A range goes from `key` to just before `end`, or with none to the last key. After an
+    erasure, a copy must forget every version of those keys.
     """
 
     kind: str
@@ -101,6 +108,7 @@ class Change(HasBody):
     end: str | None = None
     expires_at: int | None = None
     vector: Floats | None = field(default=None, repr=False, compare=False)
+    vectors: Named = field(default_factory=dict, repr=False, compare=False)
 
     @classmethod
     def _decode(cls, it: Fields) -> Self:
@@ -108,12 +116,19 @@ class Change(HasBody):
         # A copy that skipped an operation would go wrong.
         if opening not in _CHANGE_KINDS:
             raise MalformedFrame(f"operation {opening:#04x} is not known; upgrade the client")
-        vector = to_floats(it[0x24]) if 0x24 in it else None
+        named = unbundle(it.get(0x28, b""))
+        vector = to_floats(it[0x24]) if 0x24 in it else cast(Floats, named.pop(UNNAMED, None))
         kind, expires_at = _CHANGE_KINDS[opening], _number(it, 0x23)
-        return cls(kind, key_text(key), it.get(0x20), _text(it, 0x26), expires_at, vector)
+        return cls(kind, key_text(key), it.get(0x20), _text(it, 0x26), expires_at, vector, named)
 
 
-_CHANGE_KINDS = {0x11: "put", 0x12: "delete", 0x14: "delete_range", 0x16: "crdt"}
+_CHANGE_KINDS = {
+    0x11: "put",
+    0x12: "delete",
+    0x14: "delete_range",
+    0x16: "crdt",
+    0x1B: "erase_range",
+}
 _OPENS_AN_OPERATION = range(0x11, 0x20)
 
 
@@ -126,12 +141,15 @@ class Commit:
     more: bool
     origin: str
     author_clock: int
+    who: str | None = None
+    message: str | None = None
 
     @classmethod
     def _decode(cls, it: Fields) -> Self:
         operations = split(Reply(0, 0, it.get(0x4B, b"")).fields(), _OPENS_AN_OPERATION)
         changes, more = list(map(Change._decode, operations)), bool(_number(it, 0x4A))
-        return cls(to_int(it[0x39]), changes, more, it[0x41].decode(), to_int(it[0x42]))
+        author = it[0x41].decode(), to_int(it[0x42])
+        return cls(to_int(it[0x39]), changes, more, *author, _text(it, 0x4E), _text(it, 0x4F))
 
 
 @dataclass(frozen=True, slots=True)

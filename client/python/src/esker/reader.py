@@ -11,10 +11,11 @@ from ._moments import Moment, moment_bytes, optional_moment
 from ._query import Listing, Paging, Projection, Query, Ranking, Selection, check_names
 from ._session import Session
 from ._table import arrow_table
-from ._values import Duration, Key, Vector, key_bytes, names, nanoseconds
+from ._values import Duration, Key, key_bytes, names, nanoseconds
 from ._wire import Reply, Request
 from .past import AsyncHistory
 from .results import Row, Rows, decode_json, decode_rows
+from .vectors import AnyVector
 
 if TYPE_CHECKING:
     import pyarrow
@@ -130,18 +131,21 @@ class AsyncReader:
         self,
         text: str | None = None,
         *,
-        vector: Vector | None = None,
+        vector: AnyVector | None = None,
+        similar: str | None = None,
         limit: int = 10,
         **options: Unpack[Ranking],
     ) -> AsyncPage:
         """The best rows by BM25, by a vector, or by both fused. Besides the options of `page`:
 
+        similar: in the place of a vector, a text that the collection's embedder makes one of.
+        using: the name of the vector to rank by, if there are several.
         text_field: the field to search, if there are several.
         all_terms: a row needs every term.
         exact: score every vector.
         effort: from 1 to 1,000; more finds more of the true neighbours.
         """
-        query = Query(text=text, vector=vector, **options)
+        query = Query(text=text, vector=vector, similar=similar, **options)
         return await self._page(query, limit, query.continuation)
 
     async def history(

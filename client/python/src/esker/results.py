@@ -4,15 +4,11 @@ import json
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self, TypeAlias, overload
-
-import numpy as np
-import numpy.typing as npt
+from typing import Any, Self, overload
 
 from ._values import key_text
 from ._wire import Reply, to_int
-
-Floats: TypeAlias = npt.NDArray[np.float32]
+from .vectors import Floats, Named, to_floats, unbundle
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,6 +55,7 @@ class Row(HasBody):
     score: float | None = None
     expires_at: int | None = None
     vector: Floats | None = field(default=None, repr=False, compare=False)
+    vectors: Named = field(default_factory=dict, repr=False, compare=False)
 
 
 def decode_rows(reply: Reply) -> tuple[list[Row | None], dict[int, bytes]]:
@@ -82,6 +79,8 @@ def decode_rows(reply: Reply) -> tuple[list[Row | None], dict[int, bytes]]:
                 row.vector = to_floats(value)
             case 0x24:
                 (row.score,) = struct.unpack("<f", value)
+            case 0x26:
+                row.vectors = unbundle(value)
             case _:
                 rest[tag] = value
     return rows, rest
@@ -122,7 +121,3 @@ class Rows(Sequence[Row]):
 
 def decode_json(reply: Reply) -> Any:
     return json.loads(dict(reply.fields())[0x09])
-
-
-def to_floats(value: bytes) -> Floats:
-    return np.frombuffer(value, "<f4").copy()
