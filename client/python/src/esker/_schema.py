@@ -34,6 +34,7 @@ class CreateOptions(Policy, total=False):
     vectors: VectorKinds | None
     embed: Embed | None
     dynamic: bool | None
+    synonyms: str | Iterable[str] | None
     clock: str | None
     partitions: int | None
     durability: str | None
@@ -47,6 +48,7 @@ class AlterOptions(Policy, total=False):
     drop_vectors: str | Iterable[str]
     embed: Embed | None
     dynamic: bool | None
+    synonyms: str | Iterable[str] | None
     durability: str | None
 
 
@@ -58,6 +60,7 @@ def as_json(
     vectors: VectorKinds | None = None,
     embed: Embed | None = None,
     dynamic: bool | None = None,
+    synonyms: str | Iterable[str] | None = None,
     clock: str | None = None,
     partitions: int | None = None,
     durability: str | None = None,
@@ -70,6 +73,7 @@ def as_json(
         vectors=_kinds(vectors),
         embed=_embeddings(embed, declared),
         dynamic=dynamic,
+        synonyms=None if synonyms is None else list(names(synonyms)),
         clock=clock,
         partitions=partitions,
         durability=durability,
@@ -88,10 +92,12 @@ def alteration(
     drop_vectors: str | Iterable[str] = (),
     embed: Embed | None = None,
     dynamic: bool | None = None,
+    synonyms: str | Iterable[str] | None = None,
     durability: str | None = None,
     **policy: Unpack[Policy],
 ) -> dict[str, Any]:
-    return as_json(fields, dynamic=dynamic, durability=durability, **policy) | without_none(
+    shared = as_json(fields, dynamic=dynamic, synonyms=synonyms, durability=durability, **policy)
+    return shared | without_none(
         add_fields=as_json(add_fields).get("fields"),
         drop_fields=list(names(drop_fields)) or None,
         add_vectors=_kinds(add_vectors),
@@ -111,6 +117,7 @@ def is_met(wanted: Mapping[str, Any], status: Mapping[str, Any]) -> bool:
         and all(name in added or name not in fields for name in wanted.get("drop_fields", []))
         and all(name not in vectors for name in wanted.get("drop_vectors", []))
         and wanted.get("dynamic") in (None, status.get("dynamic"))
+        and wanted.get("synonyms") in (None, status.get("synonyms", []))
         and embedded <= status.get("embed", {}).keys()
     )
     if not is_in_place and not status.get("schema_change"):
@@ -144,6 +151,7 @@ def fixed_part(described: Mapping[str, Any]) -> dict[str, Any]:
             name: (it["embedder"], it["fields"]) for name, it in described.get("embed", {}).items()
         },
         "dynamic": described.get("dynamic", False),
+        "synonyms": described.get("synonyms", []),
         "clock": (clock, partitions) if clock == "source" else clock,
     }
 
@@ -161,15 +169,17 @@ def other_settings(wanted: Mapping[str, Any], status: Mapping[str, Any]) -> list
     return [f"{it}={status[it]!r}" for it in named if meaning(wanted[it]) != meaning(status[it])]
 
 
-def _field(name: str, spelling: str) -> dict[str, str]:
+def _field(name: str, spelling: str) -> dict[str, Any]:
     if not isinstance(spelling, str):
         raise InvalidArgument(f"the type of field {name!r} must be a name such as 'keyword'")
-    kind, _, language = spelling.partition(":")
-    return {"name": name, "type": kind} | ({"stemming": language} if language else {})
+    kind, *options = spelling.split(":")
+    flags = {it: True for it in options if it in ("exact", "symbols")}
+    language = ":".join(it for it in options if it not in flags)
+    return without_none(name=name, type=kind, stemming=language or None, **flags)
 
 
-def _by_name(fields: Iterable[Mapping[str, str]]) -> dict[str, tuple[str, str | None]]:
-    return {each["name"]: (each["type"], each.get("stemming")) for each in fields}
+def _by_name(fields: Iterable[Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+    return {each["name"]: {key: it for key, it in each.items() if key != "name"} for each in fields}
 
 
 def _space(dimensions: int, metric: str = "cosine", precision: str = "f32") -> dict[str, Any]:

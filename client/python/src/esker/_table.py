@@ -11,7 +11,7 @@ import numpy as np
 
 from ._moments import time_since_epoch
 from ._query import Query
-from ._values import json_bytes, key_bytes, names
+from ._values import json_bytes, key_bytes
 from .results import Row
 
 # With more, the names of the members are data, and not columns.
@@ -38,10 +38,12 @@ def arrow_table(rows: Sequence[Row], status: Mapping[str, Any], query: Query) ->
     first["commit_ts"] = pa.array([row.commit_ts for row in rows], pa.uint64())
     if query.is_ranked:
         first["score"] = pa.array([row.score for row in rows], pa.float32())
+    if any(row.distance is not None for row in rows):
+        first["distance"] = pa.array([row.distance for row in rows], pa.float64())
     if any(row.expires_at is not None for row in rows):
         first["expires_at"] = pa.array([row.expires_at for row in rows], pa.uint64())
 
-    selected = {path.partition(".")[0] for path in names(query.select)}
+    selected = {path.partition(".")[0] for path in query.selected}
     declared = {
         it["name"]: it["type"]
         for it in status["fields"]

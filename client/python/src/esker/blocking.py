@@ -103,7 +103,7 @@ class Page(Rows):
 
     @classmethod
     def _of(cls, it: AsyncPage) -> Self:
-        return cls(it.rows, it.snapshot, it.facets, it.continuation, it)
+        return cls(*it._parts(), it)
 
     def next_page(self) -> "Page | None":
         """The rows behind these, at the same snapshot."""

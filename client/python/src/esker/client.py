@@ -64,12 +64,14 @@ class AsyncClient:
     ) -> AsyncCollection:
         """Makes a collection. `alter` changes its fields and vectors later.
 
-        fields: by name, "keyword", "int", "float", "bool", "time", "text" or "text:english".
+        fields: by name, "keyword", "int", "float", "bool", "time", "geo" or "text".
+            The last may go on as in "text:english:exact:symbols".
         vector, metric: the dimensions of each document's vector, and "cosine", "dot" or "l2".
         precision: "f16" or "int8" rounds each vector, and stores it in a half or a quarter.
         vectors: more of them by name, each as 384, "384:dot:f16" or "sparse".
         embed: "EMBEDDER:title,body" has the daemon compute the vector. With several, a dict by name.
         dynamic: filter, sort and facet on any member, without declaring it.
+        synonyms: rules for queries, such as "tv, television" and "nyc => new york".
         clock, partitions: "source" keeps the timestamps that this many partitions give.
         durability: "remote" acknowledges a write only once the shared store has it.
         retention, history_mode and the other options of `Collection.alter`.

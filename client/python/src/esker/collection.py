@@ -240,7 +240,7 @@ class AsyncCollection(AsyncReader):
         add_fields, fields: new fields, or other types for those that exist, as in `create`.
         add_vectors: as `vectors` in `create`. The name of the unnamed one is "vector".
         drop_fields, drop_vectors: their names.
-        embed, dynamic: as in `create`.
+        embed, dynamic, synonyms: as in `create`. The synonyms replace all earlier ones.
         retention: how long past snapshots stay readable, such as "30d", or "forever".
         history_mode: whether history has bodies: "metadata", "full" or "hybrid".
         history_window: how long a history view keeps a revision, or "none".

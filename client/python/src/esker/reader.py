@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Unpack
 from . import _wire as wire
 from ._cursor import Ask, Cursor
 from ._moments import Moment, moment_bytes, optional_moment
-from ._query import Listing, Paging, Projection, Query, Ranking, Selection, check_names
+from ._query import Listing, Paging, Projection, Query, Ranking, Selection, Strings, check_names
 from ._session import Session
 from ._table import arrow_table
-from ._values import Duration, Key, key_bytes, names, nanoseconds
+from ._values import Duration, Key, key_bytes, nanoseconds
 from ._wire import Reply, Request
 from .past import AsyncHistory
 from .results import Row, Rows, decode_json, decode_rows
@@ -51,10 +51,14 @@ class AsyncReader:
         select: only these members of each body.
         with_vector: the vectors too.
     Of `scan`, `to_arrow`, `page` and `search`:
-        sort: "FIELD" or "FIELD:desc".
+        sort: "FIELD", "FIELD:desc", "_score", "_key" or "distance(FIELD, LAT, LON)", or several.
         reverse: from the highest key down.
     Of `page` and `search`:
         facets, facet_limit: the fields whose values to count, and the most values of each.
+            One may also be "FIELD:..10,10..", "FIELD:month" or "FIELD:unfiltered".
+        total, stats: count all rows that match, and sum up these fields of them.
+        group_by, group_size: only the first rows of each value of a field. `limit` counts groups.
+        offset: pass over so many rows, or groups.
         continuation: a page's token, to go on from there with the same options.
     """
 
@@ -109,8 +113,7 @@ class AsyncReader:
 
     def scan(self, *, limit: int | None = None, **options: Unpack[Listing]) -> Cursor[Row]:
         """Every row, in key order unless sorted. It fetches pages as it goes, all of one snapshot."""
-        page_rows = min(limit or SCAN_PAGE_ROWS, SCAN_PAGE_ROWS)
-        return Cursor(self._scanning(Query(**options), page_rows), _rows, limit)
+        return self._scan(Query(**options), limit)
 
     async def to_arrow(
         self, *, limit: int | None = None, **options: Unpack[Listing]
@@ -119,9 +122,9 @@ class AsyncReader:
 
         `table.to_pandas()` and `polars.from_arrow(table)` make data frames of it.
         """
-        options["select"] = list(names(options.get("select", ())))
-        rows = [row async for row in self.scan(limit=limit, **options)]
-        return arrow_table(rows, await self._status(), Query(**options))
+        query = Query(**options)
+        rows = [row async for row in self._scan(query, limit)]
+        return arrow_table(rows, await self._status(), query)
 
     async def page(self, *, limit: int = 100, **options: Unpack[Paging]) -> AsyncPage:
         """One page of what `scan` gives, with facets if asked for."""
@@ -129,21 +132,33 @@ class AsyncReader:
 
     async def search(
         self,
-        text: str | None = None,
+        text: Strings | None = None,
         *,
         vector: AnyVector | None = None,
         similar: str | None = None,
         limit: int = 10,
         **options: Unpack[Ranking],
     ) -> AsyncPage:
-        """The best rows by BM25, by a vector, or by both fused. Besides the options of `page`:
+        """The best rows by BM25, by vectors, or by all of them fused. Besides the options of `page`:
 
-        similar: in the place of a vector, a text that the collection's embedder makes one of.
-        using: the name of the vector to rank by, if there are several.
-        text_field: the field to search, if there are several.
-        all_terms: a row needs every term.
-        exact: score every vector.
-        effort: from 1 to 1,000; more finds more of the true neighbours.
+        text_field: where to look, as "FIELD" or "FIELD^WEIGHT", or several. Default: all.
+        all_terms, min_terms: a row needs every word, or so many.
+        syntax: read "a phrase", +must, -not, prefix* and field:word.
+        type_ahead, typos: take the last word as a prefix, and forgive misspellings.
+        highlight: the fields to give snippets of.
+
+        similar: a text that the collection's embedder makes a vector of.
+        using: the name of the vector that `vector`, `similar` or `like` ranks by.
+        vectors: more to rank by, by their names.
+        exact, effort: score every vector, or look this hard for neighbours, from 1 to 1,000.
+        idf: weigh a sparse query by the inverse document frequency of each index.
+
+        like: the key of a document to find others like.
+        weights, min_scores: by ranking, which is "text", "like" or a vector's name.
+        min_score: leave out the rows that score less in the end.
+        boost: "FIELD[:FACTOR]" for a number, or "FIELD:HALF_LIFE" for a time, or several.
+        candidates: boost, sort, group and count only so many of the best rows.
+        explain: tell how each score came about.
         """
         query = Query(text=text, vector=vector, similar=similar, **options)
         return await self._page(query, limit, query.continuation)
@@ -169,12 +184,16 @@ class AsyncReader:
             return await self._read(kind, fields)
         return await self._session.call(self.name, kind, fields + wire.field(0x45, token))
 
+    def _scan(self, query: Query, limit: int | None) -> Cursor[Row]:
+        page_rows = min(limit or SCAN_PAGE_ROWS, SCAN_PAGE_ROWS)
+        return Cursor(self._scanning(query, page_rows), _rows, limit)
+
     def _scanning(self, query: Query, limit: int) -> Ask:
         return partial(self._turn, Request.SCAN, query.encoded + wire.uint(0x44, limit))
 
     async def _page(self, query: Query, limit: int, token: bytes | None) -> AsyncPage:
         it = Rows._decode(await self._scanning(query, limit)(token or None))
-        return AsyncPage(it.rows, it.snapshot, it.facets, it.continuation, self, query, limit)
+        return AsyncPage(*it._parts(), self, query, limit)
 
     async def _status(self) -> dict[str, Any]:
         named = wire.text(0x01, self.name)

@@ -4,11 +4,14 @@ import json
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self, overload
+from typing import Any, Self, TypeAlias, overload
 
 from ._values import key_text
 from ._wire import Reply, to_int
 from .vectors import Floats, Named, to_floats, unbundle
+
+_DETAILS = {"scores", "group", "distance", "highlights", "explain"}
+_Parts: TypeAlias = tuple[list["Row"], int, Any, bytes | None, int | None, int | None, Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +50,14 @@ class HasBody:
 
 @dataclass(slots=True)
 class Row(HasBody):
-    """A document. `commit_ts` is its version, as `if_version` takes it."""
+    """A document. `commit_ts` is its version, as `if_version` takes it.
+
+    In a search it may also have these, as `esker search` prints them:
+        scores: its own in each ranking, if its score is fused or boosted.
+        group, distance: its value of `group_by`, and its metres in a sort by distance.
+        highlights: by field, snippets with their "text" and the places of their "matches".
+        explain: how its score came about.
+    """
 
     key: str
     commit_ts: int = 0
@@ -56,6 +66,11 @@ class Row(HasBody):
     expires_at: int | None = None
     vector: Floats | None = field(default=None, repr=False, compare=False)
     vectors: Named = field(default_factory=dict, repr=False, compare=False)
+    scores: dict[str, float] | None = field(default=None, repr=False)
+    group: Any = field(default=None, repr=False)
+    distance: float | None = field(default=None, repr=False)
+    highlights: dict[str, list[dict[str, Any]]] | None = field(default=None, repr=False)
+    explain: dict[str, Any] | None = field(default=None, repr=False)
 
 
 def decode_rows(reply: Reply) -> tuple[list[Row | None], dict[int, bytes]]:
@@ -88,12 +103,18 @@ def decode_rows(reply: Reply) -> tuple[list[Row | None], dict[int, bytes]]:
 
 @dataclass(frozen=True)
 class Rows(Sequence[Row]):
-    """Rows of one snapshot. `facets` gives each field's values with their counts, commonest first."""
+    """Rows of one snapshot. `facets` gives each field's values with their counts, commonest first.
+
+    total, total_groups, stats: of all the rows that match, if they were asked for.
+    """
 
     rows: list[Row]
     snapshot: int
     facets: dict[str, dict[Any, int]]
     continuation: bytes | None = field(repr=False)
+    total: int | None
+    total_groups: int | None
+    stats: dict[str, dict[str, Any]]
 
     @staticmethod
     def _decode(reply: Reply) -> "Rows":
@@ -103,7 +124,16 @@ class Rows(Sequence[Row]):
             for name, counts in json.loads(rest.get(0x0B, b"{}")).items()
         }
         snapshot = to_int(rest.get(0x06, b""))
-        return Rows([row for row in rows if row], snapshot, facets, rest.get(0x07))
+        for row, details in zip(rows, json.loads(rest.get(0x0F, b"[]")), strict=False):
+            for name in details.keys() & _DETAILS:
+                setattr(row, name, details[name])
+        summary = json.loads(rest.get(0x0E, b"{}"))
+        totals = summary.get("total"), summary.get("total_groups"), summary.get("stats", {})
+        return Rows([row for row in rows if row], snapshot, facets, rest.get(0x07), *totals)
+
+    def _parts(self) -> "_Parts":
+        totals = self.total, self.total_groups, self.stats
+        return self.rows, self.snapshot, self.facets, self.continuation, *totals
 
     @overload
     def __getitem__(self, index: int) -> Row: ...
