@@ -98,6 +98,8 @@ pub struct ImportRequest {
     field: Names,
     /// Replace lane: [NAME=]DIMENSIONS[:METRIC][:PRECISION] of its vectors
     vector: Names,
+    /// Replace lane: [VECTOR=]EMBEDDER:MEMBER,... of the vectors that the daemon is to compute
+    embed: Names,
     /// Replace lane: whether it indexes members that no field declares
     dynamic: Option<bool>,
     /// Replace lane: keeps none of the old fields
@@ -119,6 +121,7 @@ impl ImportRequest {
     /// Whether it declares a collection, which then need not exist.
     pub fn may_create(&self) -> bool {
         !(self.field.as_slice().is_empty() && self.vector.as_slice().is_empty())
+            || !self.embed.as_slice().is_empty()
             || self.dynamic.is_some()
             || self.no_fields
             || self.no_vector
@@ -174,6 +177,8 @@ impl ImportRequest {
             let NamedVector { name, kind } = vector.parse()?;
             options = options.named_vector(name, kind);
         }
+        let declared = esker_model::Schema::from(&options);
+        options.embed = esker_json::embeddings(&self.embed, declared.all_vectors().map(|it| it.0))?;
         (options.dynamic, options.no_fields, options.no_vector) =
             (self.dynamic, self.no_fields, self.no_vector);
         Ok(old.map(|old| options.inheriting(old)).unwrap_or(options))

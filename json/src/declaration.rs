@@ -4,7 +4,7 @@ use esker_client::{
     Clock, CollectionOptions, CollectionStatus, Durability, Field, HistoryMode, HistoryWindow,
     Override, Result, Retention, Span,
 };
-use esker_model::{NamedVector, VECTOR_NAME, VectorKind};
+use esker_model::{Embeddings, NamedEmbedding, NamedVector, VECTOR_NAME, VectorKind};
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -72,6 +72,9 @@ pub struct CreateRequest {
     /// The named vectors
     #[serde(default)]
     vectors: IndexMap<String, VectorJson>,
+    /// Has the daemon compute vectors, each as [VECTOR=]EMBEDDER:MEMBER,...
+    #[serde(default)]
+    embed: Names,
     /// Who gives commits their timestamps
     clock: Option<Clock>,
     /// How many partitions a source clock waits for
@@ -102,6 +105,9 @@ pub struct AlterRequest {
     /// Vectors that must exist; `vector` is the unnamed one
     #[serde(default)]
     drop_vectors: Names,
+    /// Has the daemon compute vectors, each as [VECTOR=]EMBEDDER:MEMBER,...
+    #[serde(default)]
+    embed: Names,
     /// Answers at once, and not when the new indexes are ready
     #[serde(default)]
     pub no_wait: bool,
@@ -118,6 +124,8 @@ impl CreateRequest {
             let kind = vector.kind(&name)?;
             options = options.named_vector(name, kind);
         }
+        let declared = esker_model::Schema::from(&options);
+        options.embed = embeddings(&self.embed, declared.all_vectors().map(|it| it.0))?;
         Ok(options)
     }
 }
@@ -146,6 +154,7 @@ impl AlterRequest {
                 }
             }
         }
+        options.embed = embeddings(&self.embed, options.add_vectors.keys().map(String::as_str))?;
         Ok(options)
     }
 }
@@ -180,6 +189,15 @@ fn field(name: &str, kind: &str) -> Result<Field> {
         field if field.name == name => Ok(field),
         _ => Err(invalid(format!("field {name:?}: {kind:?} is not a type"))),
     }
+}
+
+/// Of the flag `--embed`, beside the vectors that its request declares.
+pub fn embeddings<'a>(
+    spelled: &Names,
+    declared: impl Iterator<Item = &'a str>,
+) -> Result<Embeddings> {
+    let parsed = spelled.as_slice().iter().map(|it| it.parse()).collect::<Result<Vec<_>>>()?;
+    NamedEmbedding::by_vector(&parsed, declared)
 }
 
 fn unnamed<T>(vector: T) -> (String, T) {

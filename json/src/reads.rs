@@ -58,7 +58,7 @@ impl ScanRequest {
     }
 }
 
-/// Of a count, or of an export.
+/// Of a count.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RowsRequest {
@@ -71,6 +71,37 @@ pub struct RowsRequest {
 }
 
 impl RowsRequest {
+    pub fn scan(&self) -> Result<Scan> {
+        selected(&self.keys, &self.condition)
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ExportRequest {
+    #[serde(default)]
+    pub format: ExportFormat,
+    /// In CSV, puts no apostrophe before text that a spreadsheet would run as a formula
+    #[serde(default)]
+    pub verbatim: bool,
+    #[serde(flatten)]
+    pub keys: KeysJson,
+    #[serde(flatten)]
+    pub condition: ConditionJson,
+    #[serde(flatten)]
+    pub snapshot: SnapshotJson,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum ExportFormat {
+    #[default]
+    Jsonl,
+    Csv,
+    Parquet,
+}
+
+impl ExportRequest {
     pub fn scan(&self) -> Result<Scan> {
         selected(&self.keys, &self.condition)
     }

@@ -144,10 +144,6 @@ pub use search::{
     Details, Explanation, FacetCount, Facets, Like, Matching, RankingShare, SCORE_NAME,
     SearchOptions, Snippet, Sort, Stats, Summary, TermShare, TextQuery, VectorQuery,
 };
-pub use search::{
-    Details, Explanation, FacetCount, Facets, Like, Matching, RankingShare, SCORE_NAME,
-    SearchOptions, Snippet, Sort, Stats, Summary, TermShare, TextQuery, VectorQuery,
-};
 pub use select::select;
 pub use span::Span;
 pub use store::{

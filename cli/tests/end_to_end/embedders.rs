@@ -4,7 +4,7 @@ use std::{thread, time::Duration};
 
 use serde_json::{Value, json};
 
-use crate::harness::{Conversation, Daemon, Embedder, Fault, Run, eventually, keys_of};
+use crate::harness::{API, Conversation, Daemon, Embedder, Fault, Run, eventually, keys_of};
 
 const SCHEMA: &str = "--field title:text --vector 4:l2 --embed e:title,body";
 const DOWN: Fault = Fault::Answer("503 Service Unavailable", r#"{"error":"warming up"}"#);
@@ -294,4 +294,25 @@ fn a_fill_tells_why_it_is_stuck_and_is_done_again_after_a_revert() {
     service.take_texts();
     daemon.run(r#"put c k {"title":"a","body":"b"}"#).ok();
     assert_eq!(service.take_texts(), ["a\nb"]);
+}
+
+#[test]
+fn http_declares_embedders_and_searches_by_them() {
+    let (daemon, service) = start(&format!("{API} --set net.default_timeout=2s"), "");
+    let api = daemon.api();
+    api.post("PUT d", json!({"vector": "4:l2", "embed": "e:title"})).json();
+    for key in ["aa", "bb"] {
+        api.post(&format!("PUT d/documents/{key}"), json!({"value": {"title": key, "body": "c"}}))
+            .json();
+    }
+    api.post("PATCH d", json!({"vectors": {"new": 4}, "embed": "e:body"})).json();
+    assert_eq!(keys_of(&api.post("POST d/search", json!({"similar": "b"})).json()), "bb aa");
+    assert_eq!(daemon.run("count d --where `vectors.new IS NOT NULL`").json()["count"], 2);
+
+    service.state().lasting = Some(DOWN);
+    api.post("PUT d/documents/k", json!({"value": {"title": "new"}})).fails(
+        503,
+        "embedder-failed",
+        "warming up",
+    );
 }

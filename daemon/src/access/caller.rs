@@ -3,7 +3,9 @@
 use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
 use esker_config::Level::{self, Monitor};
-use esker_model::{CollectionName, CollectionStatus, FillProgress, Filter, Result, SchemaProgress, WriteTotals};
+use esker_model::{
+    CollectionName, CollectionStatus, FillProgress, Filter, Result, SchemaProgress, WriteTotals,
+};
 
 use super::{Credentials, Guard, rights::Rights};
 

@@ -92,7 +92,7 @@ impl<'a, N: Net> Dispatcher<'a, N> {
         query.options().as_of.iter().try_for_each(|moment| collection.check_existed(moment))?;
         let Router { core, outbox, .. } = &self.router;
         if query.needs_embedding() {
-            Task::new(&self.router, call, collection).read(call.frame, Access::Core);
+            Task::new(&self.router, call, collection)?.read(call.frame, Access::Core);
             return Ok(());
         }
         let scope = self.router.binding.filter()?;

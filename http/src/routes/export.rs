@@ -3,14 +3,15 @@
 use esker_client::{
     Page, Read, Result, Row, Scan, asynchronous::Collection, limits::MAX_PAGE_ROWS,
 };
-use esker_json::{ExportMark, RowFormat, RowJson, RowsRequest};
+use esker_export::{Survey, TableFormat, TableWriter};
+use esker_json::{ExportFormat, ExportMark, ExportRequest, RowFormat, RowJson};
 use hyper::{Method, header::HeaderName};
 
 use super::rows;
 use crate::{
     call::Call,
     failure::Outcome,
-    reply::{self, JSON_LINES, With},
+    reply::{self, JSON_LINES, Reply, With},
     route::Route,
     work,
 };
@@ -19,21 +20,75 @@ use crate::{
 /// chosen to make about this much JSON, if they are like those before.
 const PAGE_BYTES: usize = 1 << 20;
 const FIRST_PAGE_ROWS: usize = 100;
+const CSV: &str = "text/csv";
+const PARQUET: &str = "application/vnd.apache.parquet";
 
 pub fn routes() -> Vec<Route> {
     let about = ("export", "Stream every document of one snapshot, with its vectors, in key order");
     vec![
         Route::new(Method::GET, "/v1/collections/{collection}/export", about, export)
             .gives_as::<RowJson>(JSON_LINES)
+            .gives_as::<String>(CSV)
+            .gives_as::<String>(PARQUET)
             .sets(&[("Esker-Snapshot", "The snapshot that is exported")]),
     ]
 }
 
-async fn export(call: Call, request: RowsRequest) -> Outcome {
+async fn export(call: Call, request: ExportRequest) -> Outcome {
     let mut collection = call.connect(request.snapshot.timeout.clone())?;
-    let format = RowFormat::of(&collection.status().await?);
+    let status = collection.status().await?;
     let snapshot = collection.hold(request.snapshot.read()).await?;
-    let mut pages = Pages::new(request.scan()?, Read::as_of(snapshot));
+    let (scan, read) = (request.scan()?, Read::as_of(snapshot));
+    let survey = Survey::new(&status);
+    let reply = match request.format {
+        ExportFormat::Jsonl => {
+            json_lines(collection, Pages::new(scan, read), RowFormat::of(&status)).await
+        }
+        ExportFormat::Csv => {
+            table(collection, (scan, read), survey, TableFormat::Csv { verbatim: request.verbatim })
+                .await
+        }
+        ExportFormat::Parquet => {
+            table(collection, (scan, read), survey, TableFormat::Parquet).await
+        }
+    };
+    Ok(reply?.with_header(HeaderName::from_static("esker-snapshot"), snapshot))
+}
+
+/// The columns are found before the status is sent.
+async fn table(
+    mut collection: Collection,
+    (scan, read): (Scan, Read),
+    mut survey: Survey,
+    format: TableFormat,
+) -> Result<Reply> {
+    let mut bodies = Pages { read: read.clone(), ..Pages::new(scan.clone(), read.clone()) };
+    while let Some(Page { rows, .. }) = bodies.next(&mut collection).await? {
+        let add = move || {
+            survey.add(&rows);
+            Ok(survey)
+        };
+        survey = work::long(add).await?;
+    }
+    let (mut writer, mut pages) =
+        (TableWriter::new(format, survey.finish())?, Pages::new(scan, read));
+    let media_type = if format == TableFormat::Parquet { PARQUET } else { CSV };
+    Ok(reply::streamed(media_type, async move |sink| {
+        while let Some(Page { rows, .. }) = pages.next(&mut collection).await? {
+            let bytes;
+            (bytes, writer) = work::long(move || Ok((writer.write(&rows)?, writer))).await?;
+            sink.send(bytes).await;
+        }
+        sink.send(work::long(move || writer.finish()).await?).await;
+        Ok(())
+    }))
+}
+
+async fn json_lines(
+    mut collection: Collection,
+    mut pages: Pages,
+    format: RowFormat,
+) -> Result<Reply> {
     // What is wrong with the request shows here, while there is still a status to give.
     let mut next = pages.next(&mut collection).await?;
     let reply = reply::streamed(JSON_LINES, async move |sink| {
@@ -54,7 +109,7 @@ async fn export(call: Call, request: RowsRequest) -> Outcome {
         }
         Ok(())
     });
-    Ok(reply.with_header(HeaderName::from_static("esker-snapshot"), snapshot))
+    Ok(reply)
 }
 
 fn lines(rows: &[Row], format: RowFormat, begins: bool, ends: bool) -> Vec<u8> {

@@ -183,3 +183,22 @@ fn a_stream_that_fails_says_why_and_does_not_end_as_a_whole_one() {
     assert!(feed.read_through("\n").starts_with(r#"{"error":"collection-not-found""#));
     assert_eq!(feed.rest(), b"");
 }
+
+#[test]
+fn a_table_is_the_one_that_the_command_writes() {
+    let daemon = Daemon::with_schema(API, "--field n:int");
+    daemon.pipe("import c - --key id", records(300) + r#"{"id":"=late","more":[1]}"#).ok();
+    for format in ["csv", "parquet"] {
+        let served = daemon.api().ask(&format!("GET c/export?format={format}"));
+        daemon.run(&format!("export c --output c.{format}")).ok();
+        assert!(served.body == fs::read(daemon.path(&format!("c.{format}"))).unwrap(), "{format}");
+        let copy = format!("import copy-{format} c.{format} --lane replace --field n:int");
+        assert_eq!(daemon.run(&copy).json()["imported"], 301);
+    }
+    let verbatim = daemon.api().ask("GET c/export?format=csv&verbatim=true&where=n+IS+NULL");
+    assert!(
+        verbatim.text().starts_with("key,commit_ts,n,id,more\r\n=late,"),
+        "{}",
+        verbatim.text()
+    );
+}
