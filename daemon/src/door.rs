@@ -21,7 +21,7 @@ use rustls::ServerConfig;
 use tokio::sync::watch;
 
 use crate::{
-    access::{Caller, Credentials},
+    access::{Caller, Credentials, Identity},
     shared::{Mail, Shared},
 };
 
@@ -86,9 +86,17 @@ impl Door {
         token: Option<&str>,
         need: Option<(Level, &CollectionName)>,
     ) -> Result<()> {
-        let credentials = Credentials::new(&Origin::Edge, token.map(str::as_bytes));
-        let caller = Caller::authenticate(&self.shared.guard, credentials)?;
+        let caller = self.caller(token)?;
         need.map_or(Ok(()), |(level, name)| caller.need_any_part(level, name))
+    }
+
+    pub fn identify(&self, token: Option<&str>) -> Result<Identity> {
+        self.caller(token)?.identity()
+    }
+
+    fn caller(&self, token: Option<&str>) -> Result<Caller> {
+        let credentials = Credentials::new(&Origin::Edge, token.map(str::as_bytes));
+        Caller::authenticate(&self.shared.guard, credentials)
     }
 
     /// Logs and counts a refusal that no core has seen.

@@ -53,10 +53,10 @@ mod watched_file;
 pub use esker_io::system::{memory_limit, passes_panics_on, usable_cores};
 
 pub use crate::{
-    access::{new_token, read_tokens},
+    access::{Identity, new_token, read_tokens},
     attached::{lock_data_directory, with_follower, without_daemon},
     check::check,
     door::{Door, Place},
     listeners::Edges,
-    serve::{StartApi, serve},
+    serve::serve,
 };

@@ -28,14 +28,15 @@ use crate::{
     supervisor::Supervisor,
 };
 
-/// Begins to serve the HTTP APIs on their listeners, of which there may be none.
-pub type StartApi = fn(Edges, Door) -> io::Result<()>;
-
 /// Serves until SIGTERM or SIGINT. Then it answers what it has admitted, flushes, and returns.
 ///
 /// `read_settings` is called at the start and at each SIGHUP. What it gives must name the data
-/// directory and the socket.
-pub fn serve(read_settings: &dyn Fn() -> Result<Config>, start_api: StartApi) -> Result<()> {
+/// directory and the socket. `start_api` begins to serve the HTTP APIs on their listeners, of which
+/// there may be none.
+pub fn serve(
+    read_settings: &dyn Fn() -> Result<Config>,
+    start_api: impl FnOnce(Edges, Door) -> io::Result<()>,
+) -> Result<()> {
     let mut listeners = Listeners::inherit()?;
     let read_settings = || read_settings().map(machine::share_out_descriptors);
     let config = read_settings()?;

@@ -11,6 +11,7 @@
 //! - `failure`: errors as responses.
 //! - `gzip`: compressed requests and responses.
 //! - `browser`: keeps the pages of other origins out.
+//! - `console`: the files of the console.
 //! - `socket`: a client's socket, which may not leave its responses unread.
 //! - `budget`: something scarce, shared between callers.
 //! - `upload`: a request's body, within bounds of size, time and memory.
@@ -27,6 +28,7 @@
 mod browser;
 mod budget;
 mod call;
+mod console;
 mod edge;
 mod failure;
 mod gzip;
@@ -52,9 +54,10 @@ pub use self::{
     work::contains_panics,
 };
 
-/// The routes under `/v1`.
+/// The routes under `/v1`, and the console.
 pub const API: Api = Api {
     routes: routes::all,
+    page: console::page,
     token_header: None,
     refusal: Failure::reply,
     advice: "/v1/openapi.json lists them, and the slash in a collection's name is %2F",

@@ -29,6 +29,8 @@ use crate::{
 #[derive(Clone, Copy)]
 pub struct Api {
     pub routes: fn() -> Vec<Route>,
+    /// What anyone may have, so that a link on any site can lead to it.
+    pub page: fn(&Parts) -> Option<Reply>,
     /// A header that may hold the token, instead of `Authorization`.
     pub token_header: Option<&'static str>,
     pub refusal: fn(&Failure) -> Reply,
@@ -51,6 +53,10 @@ pub struct Peer {
 impl Table {
     pub async fn answer(&self, peer: &Peer, request: Request<Incoming>) -> Answered {
         let (head, body) = request.into_parts();
+        if let Some(mut page) = (self.api.page)(&head) {
+            browser::mark(page.headers_mut(), None);
+            return Ok(page);
+        }
         let (origin, outcome) = match browser::check(&head, &self.edge.door) {
             Ok(origin) => match origin.as_ref().and_then(|_| browser::preflight(&head)) {
                 Some(reply) => (origin, Ok(reply)),

@@ -82,7 +82,7 @@ pub use self::{
     panics::catches_panics,
     pipeline::Pipeline,
     predecessors::Predecessors,
-    proposal::propose,
+    proposal::{Fit, fit, propose},
     reporter::{Progress, Reporter, Silent},
     request::ImportRequest,
     run::{Import, LaneKind},

@@ -1,11 +1,17 @@
 //! Proposes the collection that fits a file, from its first records.
 
-use std::sync::Arc;
+use std::{
+    collections::HashSet,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    sync::Arc,
+};
 
 use esker_client::{CollectionName, Field, FieldKind, Result, limits};
 use esker_json::{self as json, Proposal};
 use esker_model::{Schema, bundle};
 use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
@@ -20,24 +26,64 @@ use crate::{
 };
 
 const SAMPLED_RECORDS: usize = 5000;
+const EXAMPLE_CHARACTERS: usize = 100;
 /// Shorter lists of numbers are taken for vectors only by their names.
 const MIN_DIMENSIONS: usize = 16;
 /// Strings with more words than this, on average, are taken for prose.
 const MAX_KEYWORD_WORDS: f64 = 2.5;
 
+/// The collection that fits a file's first records.
+#[derive(Serialize, JsonSchema)]
+pub struct Fit {
+    /// How many records were looked at
+    records: usize,
+    /// As a collection is created with them
+    fields: Vec<Field>,
+    /// The members that could each be the key, since no record lacks them and no two share a value
+    keys: Vec<String>,
+    /// The dimensions of the records' vectors
+    vector: Option<usize>,
+    /// The member that holds those
+    vector_field: Option<String>,
+    /// The first value of each member, as text of up to 100 characters
+    examples: IndexMap<String, String>,
+}
+
 /// `None` if the file has no record that can be read.
 pub fn propose(name: &CollectionName, input: Input, mapping: Mapping) -> Option<Proposal> {
+    let is_flagged = mapping.options.vector_field.is_some();
+    let Fit { fields, vector, vector_field, .. } = fit(input, mapping).ok()?;
+    let mut words = vec![format!("esker create {}", name.as_str().trim_start_matches("default/"))];
+    for field in &fields {
+        let field = quote(&field.to_string());
+        words.push(format!(
+            "--field{}{field}",
+            if field.trim_start_matches('\'').starts_with('-') { "=" } else { " " }
+        ));
+    }
+    words.extend(vector.map(|size| format!("--vector {size}")));
+    let unflagged = vector_field.filter(|_| !is_flagged).map(|path| quote(&path));
+    let import_flags = unflagged.map(|path| format!("--vector-field {path} --omit {path}"));
+    Some(Proposal { create: words.join(" "), import_flags })
+}
+
+/// If no record can be read, the error is that of the first.
+pub fn fit(input: Input, mapping: Mapping) -> Result<Fit> {
     let mapping = Arc::new(mapping);
     let (read_ahead, mut sample) = (bodies(input, Arc::clone(&mapping)), Sample::default());
-    let entries = std::iter::from_fn(|| read_ahead.take()).flatten().take(SAMPLED_RECORDS);
-    let mut dimensions = None;
-    for (body, vector) in entries.filter_map(|entry| entry.parsed.ok()) {
-        sample.records += 1;
-        dimensions = dimensions.or(vector);
-        sample.add("", &body, &mapping);
+    let (mut dimensions, mut first_error) = (None, None);
+    for entry in std::iter::from_fn(|| read_ahead.take()).flatten().take(SAMPLED_RECORDS) {
+        match entry.parsed {
+            Ok((body, vector)) => {
+                sample.records += 1;
+                dimensions = dimensions.or(vector);
+                sample.add("", &body, &mapping);
+            }
+            Err(error) => _ = first_error.get_or_insert(error),
+        }
     }
     if sample.records == 0 {
-        return None;
+        return Err(first_error.unwrap_or_else(|| json::invalid("the file has no records")));
     }
 
     let options = &mapping.options;
@@ -48,11 +94,6 @@ pub fn propose(name: &CollectionName, input: Input, mapping: Mapping) -> Option<
         None => dimensions.is_none() && seen.is_like_a_vector(path),
     };
     let vector = sample.paths.iter().find(|(path, seen)| is_vector(path, seen));
-    let mut words = vec![
-        "esker".to_owned(),
-        "create".to_owned(),
-        name.as_str().trim_start_matches("default/").to_owned(),
-    ];
     let mut schema = Schema::default();
     for (path, seen) in &sample.paths {
         let is_used = !options.omitted.contains(path)
@@ -64,18 +105,18 @@ pub fn propose(name: &CollectionName, input: Input, mapping: Mapping) -> Option<
             schema.fields.pop();
         }
     }
-    for field in &schema.fields {
-        let field = quote(&field.to_string());
-        words.push(format!(
-            "--field{}{field}",
-            if field.trim_start_matches('\'').starts_with('-') { "=" } else { " " }
-        ));
-    }
-    let dimensions = dimensions.or(vector.and_then(|it| it.1.list_length));
-    words.extend(dimensions.map(|size| format!("--vector {size}")));
-    let unflagged = vector.filter(|_| options.vector_field.is_none()).map(|it| quote(it.0));
-    let import_flags = unflagged.map(|path| format!("--vector-field {path} --omit {path}"));
-    Some(Proposal { create: words.join(" "), import_flags })
+    let keys = sample.paths.iter().filter(|(_, seen)| seen.could_be_key(sample.records));
+    let examples = sample.paths.iter();
+    Ok(Fit {
+        records: sample.records,
+        fields: schema.fields,
+        keys: keys.map(|(path, _)| path.clone()).collect(),
+        vector: dimensions.or(vector.and_then(|it| it.1.list_length)),
+        vector_field: vector.map(|it| it.0.clone()),
+        examples: examples
+            .filter_map(|(path, it)| Some((path.clone(), it.example.clone()?)))
+            .collect(),
+    })
 }
 
 /// Each with the size of the vector that came beside it.
@@ -130,6 +171,9 @@ struct FieldSample {
     longest: usize,
     list_length: Option<usize>,
     lengths_differ: bool,
+    example: Option<String>,
+    /// Of its distinct values, unless it has lists.
+    hashes: HashSet<u64>,
 }
 
 impl Sample {
@@ -171,9 +215,7 @@ impl Sample {
                 kind_of(text.trim(), is_cell, mapping)
             }
         };
-        if !seen.kinds.contains(&kind) {
-            seen.kinds.push(kind);
-        }
+        seen.note(kind, value);
     }
 }
 
@@ -205,6 +247,26 @@ fn kind_of(text: &str, is_cell: bool, mapping: &Mapping) -> FieldKind {
 }
 
 impl FieldSample {
+    fn note(&mut self, kind: FieldKind, value: &Value) {
+        if !self.kinds.contains(&kind) {
+            self.kinds.push(kind);
+        }
+        self.example.get_or_insert_with(|| {
+            let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            text.chars().take(EXAMPLE_CHARACTERS).collect()
+        });
+        if self.list_length.is_none() {
+            self.hashes.insert(BuildHasherDefault::<DefaultHasher>::new().hash_one(value));
+        }
+    }
+
+    fn could_be_key(&self, records: usize) -> bool {
+        self.hashes.len() == records
+            && self.list_length.is_none()
+            && self.longest <= limits::MAX_KEY_BYTES
+            && self.kind().is_some_and(|kind| kind != FieldKind::Bool)
+    }
+
     /// `None` if no one type takes them all.
     fn kind(&self) -> Option<FieldKind> {
         use FieldKind::{Float, Int, Keyword, Text, Time};

@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 use crate::{
     format::Format,
+    mapping::Mapping,
     options::{
         CsvOptions, DebeziumOptions, LastTransaction, ParseOptions, parse_delimiter,
         parse_encoding, parse_list, parse_scale,
@@ -139,8 +140,7 @@ impl ImportRequest {
             let why = format!("{collection} is a view; import into {}", view.info.source);
             return Err(ErrorCode::ReadOnly.with(why));
         }
-        let format =
-            self.format.unwrap_or_else(|| Format::of_media_type(media_type.unwrap_or_default()));
+        let format = self.format(media_type);
         let declares = self.may_create();
         let mut options = self.parse_options()?;
         if self.no_vector && format == Format::Rows {
@@ -167,6 +167,20 @@ impl ImportRequest {
             label: None,
         };
         import.check_usage(declares).map(|()| import)
+    }
+
+    /// For a file whose collection is yet to be proposed.
+    pub fn mapping(&self, media_type: Option<&str>) -> Result<Mapping> {
+        match self.format(media_type) {
+            Format::Changes => {
+                Err(invalid("a change feed has no records to propose a schema from"))
+            }
+            format => Ok(Mapping::new(self.parse_options()?, format, None)),
+        }
+    }
+
+    fn format(&self, media_type: Option<&str>) -> Format {
+        self.format.unwrap_or_else(|| Format::of_media_type(media_type.unwrap_or_default()))
     }
 
     fn collection_options(&self, old: Option<&CollectionStatus>) -> Result<CollectionOptions> {

@@ -50,6 +50,7 @@ mod value;
 
 pub const API: esker_http::Api = esker_http::Api {
     routes: || points::routes().into_iter().chain(collections::routes()).collect(),
+    page: |_| None,
     token_header: Some("api-key"),
     refusal: exchange::refusal,
     advice: "docs/reference/qdrant.md lists what Esker serves of Qdrant's API",

@@ -6,6 +6,7 @@ mod backup;
 mod branch;
 mod changes;
 mod collections;
+mod demo;
 mod diff;
 mod doctor;
 mod erase;
@@ -43,7 +44,7 @@ Getting started, with `esker serve` running in another terminal:
   esker put books dune '{\"year\":1965}'
   esker get books dune
 
-`esker help COMMAND` explains a command.";
+`esker demo` opens a console on some sample data. `esker help COMMAND` explains a command.";
 
 /// A storage daemon for documents that change. Every read runs at one snapshot, and can be run
 /// again later at that snapshot.
@@ -66,6 +67,7 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     Serve(serve::Serve),
+    Demo(demo::Demo),
     Status(status::Status),
     Top(top::Top),
     Doctor(doctor::Doctor),
@@ -165,6 +167,7 @@ impl Command {
     fn run(self, context: Context) -> Outcome {
         match self {
             Self::Serve(command) => command.run(&context.store),
+            Self::Demo(command) => command.run(context),
             Self::Backup(command) => command.run(context),
             Self::Backups(command) => command.run(context),
             Self::Restore(command) => command.run(context),

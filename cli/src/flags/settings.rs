@@ -32,7 +32,7 @@ pub struct Settings {
     #[arg(long, value_name = "HOST:PORT")]
     http: Option<String>,
 
-    /// Serve the HTTP API there, under /v1; beyond loopback that needs TLS and tokens, or --insecure
+    /// Serve the console and the HTTP API there; beyond loopback that needs TLS and tokens, or --insecure
     #[arg(long, value_name = "HOST:PORT")]
     api: Option<String>,
 

@@ -2,7 +2,10 @@
 
 use std::{cell::RefCell, collections::BTreeMap, sync::Arc};
 
-use esker_config::Level::{self, Monitor};
+use esker_config::{
+    Grant,
+    Level::{self, Monitor},
+};
 use esker_model::{
     CollectionName, CollectionStatus, FillProgress, Filter, Result, SchemaProgress, WriteTotals,
 };
@@ -14,6 +17,13 @@ pub struct Caller {
     credentials: Credentials,
     /// What its commits record.
     pub name: Arc<str>,
+}
+
+/// What a caller may know of its own rights.
+pub struct Identity {
+    pub name: Option<String>,
+    pub grants: Vec<Grant>,
+    pub is_filtered: bool,
 }
 
 impl Caller {
@@ -32,6 +42,12 @@ impl Caller {
 
     pub(super) fn rights(&self) -> Result<Rights> {
         self.guard.policy().rights(&self.credentials)
+    }
+
+    pub fn identity(&self) -> Result<Identity> {
+        let Rights { grants, filter, .. } = self.rights()?;
+        let name = Some(self.name.to_string()).filter(|it| !it.is_empty());
+        Ok(Identity { name, grants, is_filtered: filter.is_some() })
     }
 
     pub fn need_any_part(&self, level: Level, name: &CollectionName) -> Result<()> {

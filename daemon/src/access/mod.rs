@@ -19,7 +19,7 @@ use std::{
 };
 
 pub use self::{
-    caller::{Binding, Caller},
+    caller::{Binding, Caller, Identity},
     gate::{Gate, collection_named},
     policy::{Credentials, Policy, load_policy, read_tokens},
     token::new_token,

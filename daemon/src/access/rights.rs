@@ -10,7 +10,7 @@ use esker_model::{CollectionName, Error, ErrorCode, Filter, KeyRange, Result};
 pub struct Rights {
     /// Such as `token reports`.
     holder: String,
-    grants: Vec<Grant>,
+    pub grants: Vec<Grant>,
     is_unlimited: bool,
     /// With one, no grant is on the whole of anything, and reads show only the documents that pass.
     pub filter: Option<Arc<Filter>>,

@@ -4,9 +4,10 @@ use esker_client::{
     AliasStatus, CollectionId, CollectionInfo, CollectionStatus, DaemonStatus, Pin, Report,
 };
 use esker_json::{AlterRequest, CreateRequest, Dropped, MomentJson};
+use esker_model::Latencies;
 use hyper::Method;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::{
     call::Call,
@@ -31,7 +32,7 @@ pub fn routes() -> Vec<Route> {
             ("top", "Give the figures of load, latency and memory"),
             top,
         )
-        .gives::<Report>(),
+        .gives::<Top>(),
         Route::new(Method::GET, "/v1/collections", ("list", "List the collections"), list)
             .gives::<Vec<CollectionInfo>>(),
         Route::with_body(Method::PUT, COLLECTION, ("create", "Create a collection"), create)
@@ -89,8 +90,17 @@ async fn daemon(call: Call, _: Nothing) -> Outcome {
     Ok(reply::json(&call.client().status().await?))
 }
 
+#[derive(Serialize, JsonSchema)]
+struct Top {
+    #[serde(flatten)]
+    report: Report,
+    /// The upper bound of each of the `counts` of a latency, but for the last, which has none
+    latency_bounds_micros: &'static [u64],
+}
+
 async fn top(call: Call, _: Nothing) -> Outcome {
-    Ok(reply::json(&call.client().report().await?))
+    let report = call.client().report().await?;
+    Ok(reply::json(&Top { report, latency_bounds_micros: &Latencies::BOUNDS_MICROS }))
 }
 
 async fn list(call: Call, _: Nothing) -> Outcome {

@@ -10,7 +10,7 @@ use std::{
 };
 
 use esker_client::{Error, ErrorCode, blocking::Client};
-use esker_import::{ImportError, ImportRequest, Input, Reporter, Spool};
+use esker_import::{Fit, ImportError, ImportRequest, Input, Reporter, Spool, fit};
 use esker_json::{Dropped, ImportSummary, SkippedJson, invalid};
 use hyper::{
     Method,
@@ -26,6 +26,7 @@ use tokio::{
 };
 
 use crate::{
+    budget::Share,
     call::Call,
     failure::{Failure, Outcome},
     reply,
@@ -41,10 +42,15 @@ pub fn routes() -> Vec<Route> {
     let about =
         ("import", "Store the records of a file, which may be compressed with gzip or zstd");
     let about_abort = ("abort", "Discard a bulk load that was left open");
+    let about_propose = ("propose", "Propose the collection that fits a file; this stores nothing");
+    let file = || json!({"type": "string", "format": "binary"});
     vec![
         Route::new(Method::POST, "/v1/collections/{collection}/import", about, import)
-            .takes("application/octet-stream", json!({"type": "string", "format": "binary"}))
+            .takes("application/octet-stream", file())
             .gives::<Imported>(),
+        Route::new(Method::POST, "/v1/collections/{collection}/propose", about_propose, propose)
+            .takes("application/octet-stream", file())
+            .gives::<Fit>(),
         Route::new(Method::DELETE, "/v1/collections/{collection}/loads/{load}", about_abort, abort)
             .gives::<Dropped>(),
     ]
@@ -69,45 +75,18 @@ struct Remarks {
 }
 
 async fn import(mut call: Call, request: ImportRequest) -> Outcome {
-    call.screen_writer()?;
-    let (name, config) = (call.name()?, call.edge.door.config());
-    let mut turn = call.edge.limits.imports.share(call.token.as_deref());
-    if !turn.grow_to(1) {
-        return Err(ErrorCode::Backpressure.with("too many imports are running").into());
-    }
+    let (name, turn) = (call.name()?, take_turn(&call)?);
     let status = match call.on(None, async |it| it.status().await).await {
         Err(error) if error.code() == ErrorCode::CollectionNotFound && request.may_create() => None,
         status => Some(status?),
     };
     let options = request.apply(call.edge.pool.options(call.token.as_deref()));
     let import = request.describe(name, call.header(CONTENT_TYPE).as_deref(), status.as_ref())?;
-
-    let dir =
-        config.spill.dir.clone().or_else(|| config.data.clone()).expect("a daemon has a directory");
-    let (sender, pieces) = mpsc::channel(1);
-    let body = BodyReader { pieces, piece: Bytes::new(), has_ended: false };
-    let input =
-        Input::of_stream("the request", body, Spool { dir, max_bytes: config.spill.budget });
-    let (remarks, (report, outcome)) = (Arc::new(Collector::default()), oneshot::channel());
+    let remarks = Arc::new(Collector::default());
     let reporter = Arc::clone(&remarks);
-    let work = move || {
-        let outcome = import.run(&mut Client::new(options), input, status, reporter);
-        drop(turn);
-        _ = report.send(outcome);
-    };
-    thread::Builder::new().name(THREAD_NAME.into()).spawn(work).map_err(Error::from)?;
-
+    let work = move |input| import.run(&mut Client::new(options), input, status, reporter);
     // The importer says how far it had got, also if it is the body that has failed.
-    let mut upload_failure = None;
-    let feed = async {
-        upload_failure = pass_on(&mut call.upload, sender).await.err();
-        std::future::pending().await
-    };
-    let outcome = select! {
-        outcome = outcome => outcome,
-        never = feed => never,
-    };
-    let outcome = outcome.map_err(|_| ErrorCode::Internal.with("the import has panicked"))?;
+    let (outcome, upload_failure) = read_body(&mut call, turn, work).await?;
     let remarks = remarks.with(std::mem::take);
     Ok(match outcome {
         Ok(summary) => reply::json(&Imported { summary, remarks }),
@@ -126,6 +105,61 @@ async fn import(mut call: Call, request: ImportRequest) -> Outcome {
             reply
         }
     })
+}
+
+async fn propose(mut call: Call, request: ImportRequest) -> Outcome {
+    let turn = take_turn(&call)?;
+    let mapping = request.mapping(call.header(CONTENT_TYPE).as_deref())?;
+    match read_body(&mut call, turn, |input| fit(input, mapping)).await? {
+        (_, Some(upload_failure)) => Err(upload_failure),
+        (fit, None) => {
+            // A browser shows no answer that comes while it is still sending.
+            while call.upload.next().await?.is_some() {}
+            Ok(reply::json(&fit?))
+        }
+    }
+}
+
+fn take_turn(call: &Call) -> Outcome<Share> {
+    call.screen_writer()?;
+    let mut turn = call.edge.limits.imports.share(call.token.as_deref());
+    match turn.grow_to(1) {
+        true => Ok(turn),
+        false => Err(ErrorCode::Backpressure.with("too many imports are running").into()),
+    }
+}
+
+/// Gives what `work` makes of the body, and why the body has failed, if it has.
+async fn read_body<T: Send + 'static>(
+    call: &mut Call,
+    turn: Share,
+    work: impl FnOnce(Input) -> T + Send + 'static,
+) -> Outcome<(T, Option<Failure>)> {
+    let config = call.edge.door.config();
+    let dir =
+        config.spill.dir.clone().or_else(|| config.data.clone()).expect("a daemon has a directory");
+    let (sender, pieces) = mpsc::channel(1);
+    let body = BodyReader { pieces, piece: Bytes::new(), has_ended: false };
+    let input =
+        Input::of_stream("the request", body, Spool { dir, max_bytes: config.spill.budget });
+    let (report, outcome) = oneshot::channel();
+    let work = move || {
+        let outcome = work(input);
+        drop(turn);
+        _ = report.send(outcome);
+    };
+    thread::Builder::new().name(THREAD_NAME.into()).spawn(work).map_err(Error::from)?;
+
+    let mut upload_failure = None;
+    let feed = async {
+        upload_failure = pass_on(&mut call.upload, sender).await.err();
+        std::future::pending().await
+    };
+    let outcome = select! {
+        outcome = outcome => outcome,
+        never = feed => never,
+    };
+    Ok((outcome.map_err(|_| ErrorCode::Internal.with("the import has panicked"))?, upload_failure))
 }
 
 /// `None` follows the last piece of a body that is whole.

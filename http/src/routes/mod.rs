@@ -1,5 +1,6 @@
 //! The routes under `/v1`. Each file has a table of its routes, and then their handlers.
 
+mod access;
 mod backups;
 mod changes;
 mod collections;
@@ -43,6 +44,7 @@ pub fn all() -> Vec<Route> {
         collections::routes(),
         views::routes(),
         backups::routes(),
+        access::routes(),
     ];
     tables.into_iter().flatten().chain([own]).collect()
 }

@@ -190,8 +190,18 @@ fn views_backups_and_upkeep() {
 fn every_client_command_has_a_route() {
     let daemon = Daemon::start(API);
     let document = daemon.api().ask("GET /v1/openapi.json").text().to_owned();
-    let local =
-        ["serve", "sync", "doctor", "token", "verify", "storage", "completions", "man", "help"];
+    let local = [
+        "serve",
+        "demo",
+        "sync",
+        "doctor",
+        "token",
+        "verify",
+        "storage",
+        "completions",
+        "man",
+        "help",
+    ];
     let help = daemon.run("help").ok();
     let listing = help.stdout().split_once("Commands:\n").unwrap().1.split_once("\n\n").unwrap().0;
     let commands = listing.lines().filter_map(|line| line.strip_prefix("  ")?.split(' ').next());

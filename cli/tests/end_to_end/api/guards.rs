@@ -87,8 +87,11 @@ fn every_route_has_the_same_tokens_grants_and_tls() {
     }
     let mut expected = Vec::new();
     for (token, gains) in [
-        // These three show only what is granted.
-        (&other, "GET /v1/collections, GET c/history/key, GET /v1/views, GET /v1/openapi.json"),
+        // These show only what is granted.
+        (
+            &other,
+            "GET /v1/access, GET /v1/collections, GET c/history/key, GET /v1/views, GET /v1/openapi.json",
+        ),
         (&monitor, "GET c, POST c/analyze, GET c/alias, GET c/pins, DELETE /v1/views/c"),
         (
             &reader,
@@ -99,7 +102,7 @@ fn every_route_has_the_same_tokens_grants_and_tls() {
             &writer,
             "POST c/delete, PUT c/documents/key, PATCH c/documents/key, DELETE c/documents/key, \
             POST c/flush, POST c/import, POST c/increment/key, DELETE c/loads/1, PUT c/pins/pin, \
-            POST c/revert, POST c/set/add/key, POST c/set/remove/key, POST c/write",
+            POST c/propose, POST c/revert, POST c/set/add/key, POST c/set/remove/key, POST c/write",
         ),
     ] {
         assert_eq!(daemon.documents(), "key secret");

@@ -2,6 +2,7 @@
 
 mod bounds;
 mod commands;
+mod console;
 mod documents;
 mod guards;
 mod streams;

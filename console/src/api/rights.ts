@@ -1,0 +1,62 @@
+// What a token's grants allow. This only decides what to offer: the daemon judges every request.
+
+import { hasPrefix, type Key } from "../lib/keys";
+import { fullName } from "../lib/names";
+import type { Access } from "./types";
+
+const LADDER = ["monitor", "read", "write", "admin"];
+
+export type Level = "monitor" | "read" | "write" | "admin" | "erase";
+
+interface Grant {
+  level: string;
+  scope: string;
+  /** Empty for every key. */
+  prefix: string;
+}
+
+function includes(granted: string, wanted: Level): boolean {
+  if (granted === "erase") return wanted === "erase" || wanted === "monitor";
+  return wanted !== "erase" && LADDER.indexOf(granted) >= LADDER.indexOf(wanted);
+}
+
+export class Rights {
+  readonly #grants: Grant[];
+
+  constructor(readonly access: Access) {
+    this.#grants = access.grants.map((grant) => {
+      const [level = "", scope = "", ...prefix] = grant.split(":");
+      return { level, scope, prefix: prefix.join(":") };
+    });
+  }
+
+  /** Of the keys that are granted. The empty prefix stands for all. */
+  prefixes(level: Level, collection: string): string[] {
+    const scopes = ["*", collection, `${collection.split("/")[0]}/*`];
+    const applies = (it: Grant) => includes(it.level, level) && scopes.includes(it.scope);
+    return [...new Set(this.#grants.filter(applies).map((it) => it.prefix))];
+  }
+
+  onPart(level: Level, collection: string): boolean {
+    return this.prefixes(level, collection).length > 0;
+  }
+
+  /** `*` asks about the daemon itself. */
+  onWhole(level: Level, collection: string): boolean {
+    return !this.access.filtered && this.prefixes(level, collection).includes("");
+  }
+
+  onKey(level: Level, collection: string, key: Key): boolean {
+    return this.prefixes(level, collection).some((prefix) => hasPrefix(key, prefix));
+  }
+
+  /** Under some name. */
+  get mayCreate(): boolean {
+    return this.#grants.some((it) => it.level === "admin");
+  }
+
+  get someCreatableName(): string {
+    const scope = this.#grants.find((it) => it.level === "admin")?.scope ?? "*";
+    return fullName(scope.replace("*", "new"));
+  }
+}

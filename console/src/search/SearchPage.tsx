@@ -1,0 +1,60 @@
+import { useCollection } from "../state/contexts";
+import { useLocation } from "../state/location";
+import { asOf, readMoments } from "../time/moments";
+import { Timeline } from "../time/Timeline";
+import { Failure, Loading } from "../ui/states";
+import { Comparison } from "./Comparison";
+import { CopyDialog } from "./CopyDialog";
+import { Facets } from "./Facets";
+import { filterError } from "./filter";
+import { QuestionForm } from "./QuestionForm";
+import { readQuestion, toRequest } from "./question";
+import { Results } from "./Results";
+import { useAnswer, useCounts } from "./useAnswer";
+
+export function SearchPage() {
+  const { status, prefix } = useCollection();
+  const { params } = useLocation();
+  const [question, { at, other }] = [readQuestion(params, status), readMoments(params)];
+  const timeless = toRequest(question, status, prefix);
+  const request = { ...timeless, as_of: asOf(at) };
+
+  const answer = useAnswer(request, question.filter);
+  const otherAnswer = useAnswer(
+    other ? { ...timeless, as_of: asOf(other) } : undefined,
+    question.filter,
+  );
+  const counts = useCounts(other ? undefined : answer.data, question);
+
+  // While a filter is being typed, the last rows stay in view.
+  const mistake = question.filter.trim() ? filterError(answer.error) : undefined;
+  const error = mistake ? undefined : (answer.error ?? otherAnswer.error);
+  const isStale = Boolean(mistake) || answer.isLoading || otherAnswer.isLoading;
+
+  function rows() {
+    if (error)
+      return <Failure error={error} retry={answer.error ? answer.reload : otherAnswer.reload} />;
+    if (!answer.data) return mistake ? null : <Loading />;
+    if (!other)
+      return <Results answer={answer.data} total={counts.error ? undefined : counts.data?.total} />;
+    return otherAnswer.data ? (
+      <Comparison before={otherAnswer.data} after={answer.data} />
+    ) : (
+      <Loading />
+    );
+  }
+
+  return (
+    <>
+      <QuestionForm question={question} mistake={mistake} />
+      <div class="answer">
+        {!other && <Facets counts={counts} picks={question.picks} />}
+        <section class="stack" aria-label="Results" aria-busy={isStale}>
+          {rows()}
+        </section>
+      </div>
+      <Timeline />
+      {params.get("do") === "copy" && <CopyDialog request={request} />}
+    </>
+  );
+}

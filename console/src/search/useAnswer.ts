@@ -1,0 +1,67 @@
+// Asks the daemon a search's question, at one moment.
+
+import { type ReadRequest, readKind } from "../api/collection";
+import { fieldNames } from "../api/schema";
+import type { Page } from "../api/types";
+import { useCollection } from "../state/contexts";
+import { type Query, useQuery } from "../state/useQuery";
+import { filterError } from "./filter";
+import type { Question } from "./question";
+
+export const FACET_VALUES = 12;
+const MAX_FACETS = 6;
+/** Counting reads every match, so it waits until the rows have stopped changing. */
+const COUNT_AFTER_MS = 120;
+
+export interface Answer extends Page {
+  request: ReadRequest;
+  /** From sending the request to having read its reply. */
+  seconds: number;
+}
+
+/** With no request, nothing is asked. */
+export function useAnswer(request: ReadRequest | undefined, typedFilter: string) {
+  const { api, version } = useCollection();
+
+  async function answer(signal: AbortSignal): Promise<Answer | undefined> {
+    if (!request) return undefined;
+    const [began, explain] = [performance.now(), readKind(request) === "search" || undefined];
+    try {
+      const page = await api.read({ ...request, explain }, signal);
+      return { ...page, request, seconds: (performance.now() - began) / 1000 };
+    } catch (error) {
+      // The facets have added to the filter, and an error must point into what was typed.
+      if (filterError(error) && typedFilter.trim() && request.where !== typedFilter) {
+        await api.read({ where: typedFilter, prefix: request.prefix, limit: 1 }, signal);
+      }
+      throw error;
+    }
+  }
+  return useQuery(request, answer, { version });
+}
+
+/** The total and the facets of an answer, at its snapshot. The rows do not wait for these. */
+export function useCounts(
+  answer: Answer | undefined,
+  { picks }: Question,
+): Query<Page | undefined> {
+  const { api, status } = useCollection();
+  const fields = [...fieldNames(status, "keyword", "bool"), ...fieldNames(status, "int")];
+  const facets = new Set([...fields.slice(0, MAX_FACETS), ...picks.keys()]);
+  const request: ReadRequest | undefined = answer && {
+    ...answer.request,
+    highlight: undefined,
+    sort: undefined,
+    offset: undefined,
+    limit: 0,
+    total: true,
+    facet: [...facets].map((field) => (picks.has(field) ? `${field}:unfiltered` : field)),
+    facet_limit: FACET_VALUES + 1,
+  };
+  async function count(signal: AbortSignal) {
+    if (!request) return undefined;
+    await new Promise((resolve) => setTimeout(resolve, COUNT_AFTER_MS));
+    return api.read({ ...request, as_of: request.as_of ?? answer?.snapshot }, signal);
+  }
+  return useQuery(request, count, { version: answer?.snapshot });
+}

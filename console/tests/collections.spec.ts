@@ -1,0 +1,96 @@
+import { readFileSync } from "node:fs";
+import type { Page } from "@playwright/test";
+import { button, expect, link, test, titles, visit } from "./fixtures";
+
+async function drop(page: Page, name: string, text: string) {
+  const dataTransfer = await page.evaluateHandle(
+    (file) => {
+      const transfer = new DataTransfer();
+      transfer.items.add(new File([file.text], file.name));
+      return transfer;
+    },
+    { name, text },
+  );
+  await page.getByText("Drop a CSV, JSON or Parquet file").dispatchEvent("drop", { dataTransfer });
+}
+
+test("a dropped CSV becomes a collection, with the schema edited and bad rows explained", async ({
+  page,
+  serve,
+}) => {
+  const daemon = await serve();
+  await page.goto(daemon.url);
+  await expect(page.getByText("There are no collections yet")).toBeVisible();
+  await drop(
+    page,
+    "My Books.csv",
+    "year,isbn,title\n1965,a1,Sands of the desert\n1965,b2,An ocean that thinks\nsoon,c3,Not yet written\n",
+  );
+  await expect(page.getByLabel("isbn is part of the key")).toBeChecked();
+  await expect(page.getByLabel("Type of year")).toHaveValue("keyword");
+  await page.getByLabel("Type of year").selectOption("int");
+  await page.getByLabel("Type of title").selectOption("text:english");
+  await button(page, "Create and import").click();
+
+  await expect(page.getByRole("heading", { name: "Imported 2 records" })).toBeVisible();
+  await expect(page.getByRole("row").last()).toContainText(/^4.*"year".*soon/);
+  await link(page, "Search my-books").click();
+  await page.getByRole("searchbox").fill("thinking ");
+  await expect(titles(page)).toHaveText(["An ocean that thinks"]);
+  expect(daemon.json("get", "my-books", "a1").value.year).toBe(1965);
+});
+
+test("JSON brings its vectors, Parquet is read, and an unreadable file is explained", async ({
+  page,
+  serve,
+}) => {
+  const daemon = await serve();
+  const choose = async (name: string, buffer: Buffer) => {
+    await page.goto(daemon.url);
+    await page.locator("[type=file]").setInputFiles({ name, buffer, mimeType: "" });
+  };
+  await choose("v.json", Buffer.from('[{"id":9007199254740993,"embedding":[0.5,1]}]'));
+  await button(page, "Create and import").click();
+  await expect(page.getByText("The collection has 1 document.")).toBeVisible();
+  expect(daemon.json("get", "v", "9007199254740993", "--with-vector").vector).toEqual([0.5, 1]);
+
+  await choose(
+    "p.parquet",
+    readFileSync(new URL("../../cli/tests/data/polars.parquet", import.meta.url)),
+  );
+  await button(page, "Create and import").click();
+  await expect(page.getByRole("heading", { name: /^Imported [1-9]/ })).toBeVisible();
+  await page.getByRole("button", { name: "Drop it" }).click();
+  await expect(button(page, "Create and import")).toBeEnabled();
+  expect(daemon.json("list").name).toBe("default/v");
+
+  await choose("bad.parquet", Buffer.from("a,b\n1,2\n"));
+  await expect(page.getByRole("alert")).toContainText(/parquet/i);
+  await expect(button(page, "Create and import")).toBeDisabled();
+});
+
+test("the overview adds a field and a pin, and drops a view", async ({ page, demo }) => {
+  await visit(page, demo, "products/overview");
+  await expect(page.getByRole("region", { name: "Views" })).toContainText("bargainsprice < 20");
+  await link(page, "Add a field").click();
+  await page.getByRole("textbox", { name: "Name" }).fill("weight");
+  await page.getByLabel("Type").selectOption("float");
+  await button(page, "Add").click();
+  await expect(page.getByRole("row", { name: "weight float" })).toBeVisible();
+  await link(page, "Pin the present").click();
+  await page.keyboard.type("today\n");
+  await expect(link(page, "today")).toBeVisible();
+
+  await link(page, "bargains").click();
+  await expect(page.getByText("Behind products")).toBeVisible();
+  await link(page, "Drop").click();
+  await expect(page.getByRole("dialog")).toContainText(
+    `deletes ${demo.json("count", "bargains").count} documents`,
+  );
+  await expect(button(page, "Drop for good")).toBeDisabled();
+  await page.getByLabel("to confirm").fill("bargains");
+  await button(page, "Drop for good").click();
+  await expect(page.getByRole("heading", { level: 2 })).toHaveText(["products"]);
+  await visit(page, demo, "bargains/search");
+  await expect(page.getByText("There is no collection bargains")).toBeVisible();
+});
