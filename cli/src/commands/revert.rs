@@ -57,7 +57,10 @@ impl Revert {
             collection.revert(request)
         };
         if !self.dry_run && !self.confirmation.is_given() {
-            let RevertReport { puts, deletes, .. } = send(request.clone())?;
+            let found @ RevertReport { puts, deletes, .. } = send(request.clone())?;
+            if puts + deletes == 0 {
+                return context.output.print(&found);
+            }
             self.confirmation.require(&format!(
                 "put {} back in {name}, and delete {deletes}",
                 text::plural(puts, "document")

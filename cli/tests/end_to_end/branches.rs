@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, os::unix::fs::MetadataExt, path::Path};
 
 use esker_client::Batch;
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::harness::{Daemon, Store, eventually, files_under, keys_of, noise};
@@ -88,10 +89,13 @@ fn in_a_store_the_files_stay_until_no_branch_needs_them() {
     for dropped in ["c", "b"] {
         writer.run(&format!("drop {dropped} --yes")).ok();
         store.run("verify").ok();
+        let mut follower = store.serve("--follow");
         assert_eq!(
-            store.serve("--follow").collection("twig").get("k1999").unwrap().unwrap().body,
+            follower.collection("twig").get("k1999").unwrap().unwrap().body,
             noise(1999, 4000)
         );
+        // One that is killed holds its files until it is forgotten.
+        follower.stop(Signal::TERM);
     }
     writer.run("drop twig --yes").ok();
     eventually("the files were deleted", || disk_bytes(dir) < before / 100);

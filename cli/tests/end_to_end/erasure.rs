@@ -133,6 +133,34 @@ fn a_branch_spares_its_origin() {
 }
 
 #[test]
+fn a_filter_finds_what_only_a_branch_has_kept() {
+    let (daemon, secrets) = (Daemon::with_schema("", SCHEMA), [Secret::new(0)]);
+    daemon.commit([secrets[0].put("a", "ann"), Secret::new(1).put("b", "bob")]);
+    daemon.run("branch c old").ok();
+    daemon.run("put c a {}").ok();
+    daemon.run("compact c --horizon now --yes").ok();
+    // What is written in a branch takes nothing from its origin.
+    daemon.run(r#"patch old b {"owner":"ann"}"#).ok();
+    assert_eq!(daemon.run("erase c --where owner='ann' --yes").json()["keys"], 1);
+    assert_gone(&secrets, &daemon.path("data"));
+    assert_eq!(keys_of(&daemon.run("scan c").json()), "b");
+}
+
+#[test]
+fn a_feed_that_resumes_at_an_erasure_misses_nothing() {
+    let daemon = Daemon::with_schema("", "--clock source");
+    daemon.run("put c a {} --commit-ts 10").ok();
+    for key in ["a", "b"] {
+        daemon.run(&format!("erase c {key} --yes")).ok();
+    }
+    daemon.run("put c next {} --commit-ts 11").ok();
+    let feed = daemon.run("changes c").ok().lines();
+    assert_eq!(feed.len(), 3);
+    let resumed = format!("changes c --after {}", feed[0]["commit_ts"].as_str().unwrap());
+    assert_eq!(daemon.run(&resumed).ok().lines(), feed);
+}
+
+#[test]
 fn only_the_files_that_hold_the_key_are_rewritten() {
     let daemon = Daemon::start("");
     for key in ["a", "b", "c"] {
@@ -219,6 +247,46 @@ fn earlier_backups_are_counted_and_then_cleared() {
     backups.run("verify").ok();
     restore("again");
     assert_forgotten(&daemon, "again", &first);
+}
+
+#[test]
+fn the_key_itself_goes_once_the_feed_has_passed_it() {
+    const KEY: &str = "ann@example.com";
+    let (mut daemon, backups) = (Daemon::with_schema("", SCHEMA), Store::directory());
+    let (secrets, data) = ([Secret::new(0)], daemon.path("data"));
+    let has_key = || {
+        let holds = |bytes: Vec<u8>| memchr::memmem::find(&bytes, KEY.as_bytes()).is_some();
+        files_under(&data).iter().any(|file| fs::read(file).is_ok_and(holds))
+    };
+    daemon.commit([secrets[0].put(KEY, "ann"), Secret::new(1).put("bob", "bob")]);
+    let old_feed =
+        daemon.run("changes c").ok().stdout().replace(&daemon.status("c").id.to_string(), "other");
+    daemon.run(&format!("backup c --to {}", backups.url)).ok();
+    daemon.run(&format!("erase c {KEY} --yes")).ok();
+    assert!(has_key() && daemon.run("changes c").ok().stdout().contains(KEY));
+    daemon.run("compact c --horizon now --yes").ok();
+    assert!(!has_key());
+
+    // Its hash still keeps out a late copy, a restore and the earlier backup.
+    daemon.crash_and_resume("");
+    daemon.pipe("import c - --format changes", old_feed).ok();
+    assert_eq!(keys_of(&daemon.run("scan c").json()), "bob");
+    daemon.run(&format!("restore c --from {}", backups.url)).ok();
+    assert_eq!(keys_of(&daemon.run("scan c").json()), "bob");
+    eventually("the restored rows are gone", || secrets[0].files(&data).is_empty());
+    assert_eq!(daemon.run("log c --erasures").json()["erased"], 1);
+    daemon.run(&format!("backup c --to {} --erase", backups.url)).ok();
+    assert_gone(&secrets, backups.dir.path());
+}
+
+#[test]
+fn the_reason_for_a_refused_change_quotes_no_erased_value() {
+    let (daemon, secrets) = (Daemon::with_schema("", "--field owner:keyword"), [Secret::new(0)]);
+    daemon.commit([json!({"put": "ann", "value": {"n": secrets[0].word}})]);
+    daemon.run("alter c --add-field n:int").fails("invalid-argument", &secrets[0].word);
+    daemon.run("branch c b").ok();
+    daemon.run("erase c ann --yes").ok();
+    assert_gone(&secrets, &daemon.path("data"));
 }
 
 #[test]

@@ -97,6 +97,11 @@ fn a_collection_moves_to_a_new_model() {
     daemon.run("flush c").ok();
     daemon.run("alter c --add-vector v2=3").ok();
     daemon.run("patch c b --vector v2=[0,1,0]").ok();
+    // A body that is not JSON takes a vector too, and gives it up again.
+    daemon.run("patch c a --vector v2=[0,0,1]").ok();
+    assert_eq!(keys_of(&daemon.run("search c --vector [0,0,1] --using v2").json()), "a b");
+    daemon.run("patch c a --vector v2=null").ok();
+    assert_eq!(daemon.run("get c a").json()["text"], "x");
     assert_eq!(keys_of(&daemon.run("search c --vector [0,1]").json()), "b a");
     daemon.run("alter c --drop-vector vector").ok();
     daemon.run("put c d {} --vector [0,1]").fails("invalid-argument", "vector");

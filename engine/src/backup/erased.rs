@@ -140,6 +140,7 @@ impl<E: Env> Pass<'_, E> {
             }
         }
         catalog.erasures.latest = last;
+        catalog.forget_misfits();
         Ok(holds)
     }
 

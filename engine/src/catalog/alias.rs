@@ -47,6 +47,8 @@ pub struct Alias {
 pub struct Ancestor {
     pub name: CollectionName,
     pub family: u64,
+    /// Its last commit that the branch made from it has.
+    pub at: Timestamp,
 }
 
 /// All that there is of a collection until it is first opened. It may have some of its files, or

@@ -215,6 +215,13 @@ impl Catalog {
         }
     }
 
+    /// The reason for a refused change quotes keys and a value, which an erasure must not leave.
+    pub fn forget_misfits(&mut self) {
+        if let Some(why) = &mut self.schema_error {
+            *why = "live documents did not fit, so nothing has changed".to_owned();
+        }
+    }
+
     /// What `options` make of the schema. A change that is under way can only be repeated or undone.
     pub fn altered_schema(&self, options: &CollectionOptions) -> Result<Schema> {
         let altered = self.schema.altered(options);

@@ -246,6 +246,7 @@ impl<E: Env> Collection<E> {
         }
         self.flush().await?;
         self.parts.retainer.advance(wanted).await?;
+        self.parts.eraser.hash_keys().await?;
         self.parts.merger.settle().await?;
         match self.parts.storage.catalog.attachment() {
             Some(attachment) => {

@@ -9,6 +9,7 @@ use super::{disk::Disk, edits::Edit, registrar::new_id, state::Host};
 use crate::{
     cas::CasHandle,
     catalog::{Catalog, Unopened},
+    lock::lock,
 };
 
 impl Host {
@@ -26,7 +27,13 @@ impl Host {
             self.edit_names(env, Edit::Create(info.clone(), unopened)).await.outcome
         };
         match self.sharing {
-            Some(_) => self.create_named(env, &info.name, &catalog, name(None)).await?,
+            Some(_) => {
+                // Its files come before its name, and nothing holds the root meanwhile.
+                lock(&self.names.unfinished).insert(id);
+                let named = self.create_named(env, &info.name, &catalog, name(None)).await;
+                lock(&self.names.unfinished).remove(&id);
+                named?
+            }
             None => {
                 self.check_nameable(&info.name)?;
                 name(Some(unopened)).await?;

@@ -34,6 +34,8 @@ pub struct Directory {
     unattended: Mutex<BTreeSet<CollectionName>>,
     /// Those that have had an erasure, or are having one.
     erased: Mutex<BTreeSet<CollectionName>>,
+    /// The collections that are being made, and are yet to be named.
+    pub unfinished: Mutex<BTreeSet<CollectionId>>,
     placed: AtomicUsize,
     renames: AtomicU64,
 }
@@ -50,6 +52,7 @@ impl Directory {
             has_unsettled,
             unattended,
             erased: Mutex::default(),
+            unfinished: Mutex::default(),
             placed,
             renames,
         };

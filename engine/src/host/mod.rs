@@ -12,6 +12,7 @@ mod erasures;
 mod group;
 mod obligations;
 mod registrar;
+mod scrubbing;
 mod state;
 mod watch;
 

@@ -1,5 +1,7 @@
 //! Changes to the root, one at a time.
 
+use std::collections::BTreeSet;
+
 use esker_io::Env;
 use esker_model::{
     Clock, CollectionId, CollectionInfo, CollectionName, CollectionOptions, ErrorCode,
@@ -106,7 +108,7 @@ impl<'a, E: Env> Registrar<'a, E> {
     /// Gives `name` to a branch, whose files are in place.
     pub async fn name_branch(
         mut self,
-        origin: &CollectionInfo,
+        (origin, at): (&CollectionInfo, Timestamp),
         name: &CollectionName,
         id: CollectionId,
     ) -> Result<()> {
@@ -115,7 +117,7 @@ impl<'a, E: Env> Registrar<'a, E> {
         let mut alias = self.host.names.alias(&origin.name).unwrap_or_default();
         let family = *alias.family.get_or_insert_with(|| self.env.random());
         let mut ancestors = alias.ancestors.clone();
-        ancestors.push(Ancestor { name: origin.name.alias(), family });
+        ancestors.push(Ancestor { name: origin.name.alias(), family, at });
         let branch = Alias { current: Some(id), ancestors, ..Alias::default() };
         self.change_all(vec![(origin.name.alias(), alias), (name.clone(), branch)]).await
     }
@@ -177,13 +179,22 @@ impl<'a, E: Env> Registrar<'a, E> {
         self.swap().await
     }
 
+    /// Undoes any swap of unknown outcome.
+    pub async fn confirm(&mut self) -> Result<()> {
+        if self.stored.is_in_doubt() { self.swap().await } else { Ok(()) }
+    }
+
+    /// The collections that the root names, or is about to.
+    pub fn kept(&self) -> BTreeSet<CollectionId> {
+        self.stored.root.ids().chain(lock(&self.host.names.unfinished).iter().copied()).collect()
+    }
+
     /// The collections that no root can name again, and that may have objects left in a store.
     pub async fn dropped(mut self) -> Vec<CollectionId> {
-        if self.stored.is_in_doubt() && self.swap().await.is_err() {
+        if self.confirm().await.is_err() {
             return Vec::new();
         }
-        let is_unfinished =
-            |id| self.host.sharing.iter().any(|it| lock(&it.unfinished).contains(id));
+        let is_unfinished = |id| lock(&self.host.names.unfinished).contains(id);
         let dropped = self.stored.root.head.term.iter().flat_map(|term| &term.dropped);
         dropped.filter(|id| !is_unfinished(id)).copied().collect()
     }

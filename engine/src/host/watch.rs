@@ -15,7 +15,7 @@ use crate::{
     catalog::{Catalog, Phase, parse_file_name},
     lock::lock,
     store,
-    store::{Place, Readers, Sharing, Survey, clear_copies},
+    store::{Place, Readers, Sharing, Survey, clear_copies, copy_owner},
 };
 
 /// A writer renews its lease at least this often, and so soon learns of a successor.
@@ -37,6 +37,15 @@ pub fn watch<E: Env>(env: &E, host: &Arc<Host>) {
 /// Swaps in the last catalog of a collection that the root has dropped, and deletes what no reader
 /// holds. True once nothing is left but that catalog and the fences.
 pub async fn purge(env: &impl Env, host: &Host, id: CollectionId) -> Result<bool> {
+    purge_for(env, host, id, Readers::Heeded).await
+}
+
+pub(super) async fn purge_for(
+    env: &impl Env,
+    host: &Host,
+    id: CollectionId,
+    readers: Readers,
+) -> Result<bool> {
     let Some(sharing) = &host.sharing else { return Ok(true) };
     sharing.check_writer()?;
     if sharing.handoff(id).has_instance.load(Relaxed) {
@@ -45,7 +54,7 @@ pub async fn purge(env: &impl Env, host: &Host, id: CollectionId) -> Result<bool
     let place = &sharing.place(env, id);
     clear_copies(env, &sharing.cache, id, None).await;
     let catalog = (Claim { env, host, sharing, place }).purge().await?;
-    sweep(host, sharing, place, &catalog).await
+    sweep(host, sharing, place, &catalog, readers).await
 }
 
 /// Whether a collection that has no instance was left open. If not, it deletes what readers have
@@ -60,7 +69,8 @@ pub async fn needs_recovery(env: &impl Env, host: &Host, id: CollectionId) -> Re
         return Ok(true);
     }
     lock(&sharing.unrecovered).remove(&id);
-    if !catalog.store.retired.is_empty() && sweep(host, sharing, &place, &catalog).await != Ok(true)
+    if !catalog.store.retired.is_empty()
+        && sweep(host, sharing, &place, &catalog, Readers::Heeded).await != Ok(true)
     {
         lock(&sharing.unswept).insert(id);
     }
@@ -73,6 +83,7 @@ async fn sweep(
     sharing: &Sharing,
     place: &Place<impl Env>,
     catalog: &Catalog,
+    readers: Readers,
 ) -> Result<bool> {
     let is_newer = |name: &str| {
         catalog.store.phase != Phase::Dropped
@@ -80,9 +91,25 @@ async fn sweep(
     };
     let survey = Survey::take(place, catalog).await?;
     sharing.check_writer()?;
-    let swept = store::sweep(survey, place, (host.epoch(), Readers::Heeded), is_newer).await?;
+    let swept = store::sweep(survey, place, (host.epoch(), readers), is_newer).await?;
     sharing.handoff(place.id).retained_bytes.store(swept.retained_bytes, Relaxed);
     Ok(swept.is_complete)
+}
+
+impl Host {
+    /// Removes the cached copies of collections that have no name, and those of any other that `is_stale`.
+    pub(super) async fn scrub_copies(
+        &self,
+        env: &impl Env,
+        is_stale: impl Fn(CollectionId, &str) -> bool,
+    ) -> Result<()> {
+        let Some(sharing) = &self.sharing else { return Ok(()) };
+        let mut copies = sharing.cache.list(env).await?;
+        let kept = Registrar::lock(self, env).await.kept();
+        let is_doomed = |(id, file): (_, &str)| !kept.contains(&id) || is_stale(id, file);
+        copies.retain(|copy| copy_owner(copy).is_some_and(is_doomed));
+        sharing.cache.remove_for_good(env, &copies).await
+    }
 }
 
 struct Watcher<E> {
@@ -130,13 +157,18 @@ impl<E: Env> Watcher<E> {
 
     /// Drops the copies that an erasure has left behind, of collections that are closed too.
     async fn clear_erased(&self, cleared: &mut BTreeMap<CollectionId, Timestamp>) -> Result<()> {
-        for (id, erased_at) in self.host.names.erased() {
-            if cleared.get(&id) != Some(&erased_at) {
-                let (_, catalog) = self.sharing.place(&self.env, id).read_catalog().await?;
-                clear_copies(&self.env, &self.sharing.cache, id, Some(&catalog)).await;
-                cleared.insert(id, erased_at);
-            }
+        let (erased, mut catalogs) =
+            (BTreeMap::from_iter(self.host.names.erased()), BTreeMap::new());
+        if erased == *cleared {
+            return Ok(());
         }
+        for (&id, _) in erased.iter().filter(|&(id, at)| cleared.get(id) != Some(at)) {
+            catalogs.insert(id, self.sharing.place(&self.env, id).read_catalog().await?.1);
+        }
+        let named = BTreeMap::from_iter(catalogs.iter().map(|(id, it)| (*id, it.file_names())));
+        let is_stale = |id, file: &str| named.get(&id).is_some_and(|files| !files.contains(file));
+        self.host.scrub_copies(&self.env, is_stale).await?;
+        *cleared = erased;
         Ok(())
     }
 
@@ -188,7 +220,7 @@ impl<E: Env> Watcher<E> {
         let place = self.sharing.place(&self.env, id);
         match place.read_catalog().await?.1 {
             catalog if catalog.store.phase != Phase::Closed => Ok(true),
-            catalog => sweep(&self.host, &self.sharing, &place, &catalog).await,
+            catalog => sweep(&self.host, &self.sharing, &place, &catalog, Readers::Heeded).await,
         }
     }
 

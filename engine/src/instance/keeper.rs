@@ -82,7 +82,7 @@ impl<E: Env> CatalogKeeper<E> {
                 return Err(error);
             }
         }
-        Ok(())
+        store.sync().await
     }
 
     /// With a shared store.

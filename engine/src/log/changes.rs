@@ -49,7 +49,8 @@ impl Next {
     }
 }
 
-/// An erasure ends its page, as a commit of its own.
+/// An erasure ends its page, as a commit of its own. It has the timestamp of the commit before it,
+/// since the next may be taken. A reader that resumes there gets it again, and so misses nothing.
 pub fn page(log: Log<'_>, query: &ChangeQuery, start: Next) -> Read<ChangePage> {
     let (state, first) = (log.state, start.version);
     if first.whole_before() < state.horizon {
@@ -72,13 +73,7 @@ pub fn page(log: Log<'_>, query: &ChangeQuery, start: Next) -> Read<ChangePage> 
         let ranges = erasure.ranges.iter().map(|it| it.clone().intersection(query.range.clone()));
         let changes = Vec::from_iter(ranges.filter(|it| !it.is_empty()).map(Change::Erase));
         let (author, attribution) = (erasure.author.clone(), erasure.attribution.clone());
-        let commit = Commit {
-            commit_ts: through.next(Timestamp::ZERO),
-            author,
-            attribution,
-            changes,
-            more: false,
-        };
+        let commit = Commit { commit_ts: through, author, attribution, changes, more: false };
         commits.extend(Some(commit).filter(|it| !it.changes.is_empty()));
         next.erasure = number;
     }

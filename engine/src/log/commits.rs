@@ -73,7 +73,7 @@ impl Lister<'_> {
     /// `None` if it has written no key, as far as the log knows.
     pub fn entry(&self, commit_ts: Timestamp) -> Read<Option<LogEntry>> {
         let Log { state, access, .. } = self.log;
-        let (mut counts, mut ranges) = ([0; 2], Vec::new());
+        let (mut counts, mut ranges) = ([0; 2], Vec::<KeyRange>::new());
         let sets = state.chain().up_to(commit_ts).0.iter().rev();
         for set in sets.take_while(|set| set.window().last >= commit_ts) {
             let [puts, deletes] = set.count_commit(commit_ts, access)?;
@@ -98,6 +98,7 @@ impl Lister<'_> {
             time = time.or(note.server_time);
             Ok(note.server_time.is_none())
         })?;
+        ranges.retain(|range| !range.is_empty());
         if counts == [0; 2] && ranges.is_empty() {
             return Ok(None);
         }

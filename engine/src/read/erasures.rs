@@ -2,8 +2,8 @@
 //!
 //! An erasure is recorded once all that it removes is in published sets. It is *pending* until those
 //! have been written anew, and every read passes over its versions meanwhile. The record stays for
-//! good, so that neither a late copy nor a restore brings them back. It has the keys, and nothing
-//! of their documents.
+//! good, so that neither a late copy nor a restore brings them back. It has nothing of the documents,
+//! and has their keys in plain only for as long as the feed may give them.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,9 @@ use esker_index::{Erased, RangeTombstone, RangeTombstones};
 use esker_model::{Attribution, Author, Clock, KeyRange, Timestamp, VersionId, ViewDefinition};
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Serialize, Deserialize)]
+use super::key_hashes::{HashIndex, KeyHashes};
+
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Erasure {
     /// The same in every collection that it reaches, and in each part of a large one.
     pub id: u64,
@@ -25,6 +27,8 @@ pub struct Erasure {
     /// A copy whose clock is not later than this one's comes too late.
     pub author: Author,
     pub ranges: Vec<KeyRange>,
+    /// In the place of the ranges that held one key each.
+    pub hashed: KeyHashes,
     /// If it was copied: the keys that later authors have written, each with its first commit that stays.
     pub spared: BTreeMap<Vec<u8>, Timestamp>,
 }
@@ -49,6 +53,9 @@ pub struct Erasures {
     form: KeyForm,
     /// Their ranges, each at the number of its erasure, counted from one.
     by_key: RangeTombstones,
+    by_hash: HashIndex,
+    /// The earliest place of one that has a single key in plain.
+    oldest_in_plain: Option<Timestamp>,
     /// Where the rows of the pending ones are.
     pending_rows: Vec<KeyRange>,
 }
@@ -60,6 +67,24 @@ impl Erasure {
         if clock == Clock::Source {
             self.author.clock = self.author.clock.min(end);
         }
+    }
+
+    /// Whether it names just the keys that `copy` does, which has them in plain.
+    pub fn has_keys_of(&self, copy: &Self) -> bool {
+        let mut copy = copy.clone();
+        if !self.hashed.is_empty() {
+            copy.hash_keys(self.hashed.salt);
+        }
+        (&self.ranges, &self.hashed) == (&copy.ranges, &copy.hashed)
+    }
+
+    fn has_keys_in_plain(&self) -> bool {
+        self.ranges.iter().any(|range| range.as_key().is_some())
+    }
+
+    fn hash_keys(&mut self, salt: u64) {
+        self.hashed = KeyHashes::new(salt, self.ranges.iter().filter_map(KeyRange::as_key));
+        self.ranges.retain(|range| range.as_key().is_none());
     }
 }
 
@@ -111,8 +136,38 @@ impl Erasures {
         by_key.add(numbered.collect());
         let rows =
             all.iter().skip(purged).flat_map(|it| &it.ranges).map(|range| form.rows_of(range));
-        let pending_rows = rows.collect::<Option<_>>().unwrap_or_else(|| vec![KeyRange::all()]);
-        Self { all, purged, form, by_key, pending_rows }
+        // A restore makes old ones pending again, and a hash does not say where its key is.
+        let are_known = all.iter().skip(purged).all(|it| it.hashed.is_empty());
+        let rows = rows.collect::<Option<_>>().filter(|_| are_known);
+        Self {
+            by_hash: HashIndex::new(all.iter().map(|it| &it.hashed)),
+            oldest_in_plain: all
+                .iter()
+                .filter(|it| it.has_keys_in_plain())
+                .map(|it| it.through)
+                .min(),
+            pending_rows: rows.unwrap_or_else(|| vec![KeyRange::all()]),
+            all,
+            purged,
+            form,
+            by_key,
+        }
+    }
+
+    #[inline]
+    pub fn has_keys_to_hash(&self, horizon: Timestamp) -> bool {
+        self.oldest_in_plain.is_some_and(|through| is_past_feed(through, horizon))
+    }
+
+    /// `salt` is for the first that are hashed. Later ones take theirs.
+    pub fn with_keys_hashed(&self, horizon: Timestamp, salt: u64) -> Self {
+        let salt =
+            self.all.iter().rfind(|it| !it.hashed.is_empty()).map_or(salt, |it| it.hashed.salt);
+        let mut all = self.all.clone();
+        let due =
+            all.iter_mut().filter(|it| is_past_feed(it.through, horizon) && it.has_keys_in_plain());
+        due.for_each(|erasure| erasure.hash_keys(salt));
+        Self::new(all, self.purged, self.form)
     }
 
     /// Oldest first.
@@ -153,8 +208,14 @@ impl Erasures {
     /// Those after the first so many that name the key.
     fn over(&self, key: &[u8], skipped: usize) -> impl Iterator<Item = &Erasure> {
         let found = self.by_key.over(key, Timestamp(skipped as u64));
-        found.into_iter().map(|it| &self.all[it.at.0 as usize - 1])
+        let hashed = self.by_hash.find(key).filter(move |&place| place >= skipped);
+        found.into_iter().map(|it| it.at.0 as usize - 1).chain(hashed).map(|place| &self.all[place])
     }
+}
+
+/// One that a collection has only taken over, at zero, was never in its feed.
+fn is_past_feed(through: Timestamp, horizon: Timestamp) -> bool {
+    through < horizon || through == Timestamp::ZERO
 }
 
 impl Erased for Erasures {

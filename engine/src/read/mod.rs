@@ -4,6 +4,7 @@ mod aggregates;
 mod details;
 mod erasures;
 mod given;
+mod key_hashes;
 pub mod page;
 mod pager;
 mod partial;

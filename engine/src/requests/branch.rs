@@ -59,7 +59,7 @@ impl<E: Env> Shard<E> {
             }
         };
         let named = match made.await {
-            Ok(()) => self.registrar().await.name_branch(origin.info(), name, new.id).await,
+            Ok(()) => self.registrar().await.name_branch((origin.info(), at), name, new.id).await,
             // No name can lead to what it has made.
             Err(error) if error.code() == ErrorCode::OutcomeUnknown => {
                 Err(ErrorCode::Unavailable.with(error.message()))

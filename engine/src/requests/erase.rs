@@ -1,33 +1,28 @@
-//! Erases keys from a name: from each of its collections, their views, and the branches made from it.
-//!
-//! The root marks the name first, and the collection that it points to then records the erasure.
-//! Everything else follows from those two, and is done again after a crash until the mark is gone.
+//! Begins an erasure: the root marks the name, and the collection that it points to then records it.
+//! All else follows from those two.
 
-use std::{collections::BTreeSet, rc::Rc, sync::Arc, time::Duration};
+use std::{rc::Rc, sync::Arc, time::Duration};
 
 use esker_index::{Access, Read, Work, on_helper};
 use esker_io::{Env, Lane};
 use esker_model::{
     AttributionRef, Author, COMMIT_NOTE_KEY, Change, Clock, CollectionName, Erase, EraseReport,
-    ErrorCode, KeyRange, Op, Provenance, ReadOptions, Result, Write, WriteId, interrupt, limits,
+    ErrorCode, KeyRange, Op, Provenance, ReadOptions, Result, Timestamp, Write, WriteId, interrupt,
+    limits,
 };
 
 use super::erase_selection::{Found, Selector};
 use crate::{
-    backoff::backoff,
-    catalog::{Alias, not_found},
-    collection::Collection,
-    read::{Erasure, KeyForm},
-    shard::Shard,
-    upkeep::Reach,
-    view::Archive,
-    write::Ticket,
+    catalog::not_found, collection::Collection, read::Erasure, shard::Shard, upkeep::Reach,
+    view::Archive, write::Ticket,
 };
 
 /// A part of an erasure fits in a batch, which is how it reaches a replica.
 const PART_RANGES: usize = limits::MAX_BATCH_OPS / 4;
 const PART_BYTES: usize = 4 << 20;
-const VIEW_CHECK: Duration = Duration::from_millis(5);
+
+/// Looks through one collection, on a helper.
+type Search = Box<dyn FnOnce(&mut Found) -> Read<()> + Send>;
 
 impl<E: Env> Shard<E> {
     /// Returns when no file holds the rows. `id` lets a second try wait for the first.
@@ -101,10 +96,13 @@ impl<E: Env> Shard<E> {
             let count = move |access: Access| {
                 let mut keys = 0;
                 access.allow(Work::Unbounded)?;
-                counted
-                    .iter()
-                    .try_for_each(|it| present.log(access).for_each_key(it, |_| Ok(keys += 1)))
-                    .map(|()| keys)
+                for range in &counted {
+                    present.log(access).for_each_key(range, |_| {
+                        keys += 1;
+                        Ok(())
+                    })?;
+                }
+                Ok(keys)
             };
             let (id, keys) = (self.erasure_id(provenance.id), collection.read(count).await?);
             let parts = parts(id, write.attribution(), keys, ranges, provenance.author.clone());
@@ -115,36 +113,6 @@ impl<E: Env> Shard<E> {
             true => Ok(Ticket::settled(collection.watch().frontier())),
             false => commit(&provenance).await,
         }
-    }
-
-    /// Does nothing unless the root has the name marked.
-    pub(crate) async fn complete_erasure(
-        self: &Rc<Self>,
-        name: &CollectionName,
-        deadline: Duration,
-    ) -> Result<()> {
-        for failures in 0.. {
-            match self.try_to_complete(name, deadline).await {
-                // A view may have been rebuilt or a branch dropped on the way.
-                Err(error)
-                    if error.code().is_retryable()
-                        || error.code() == ErrorCode::CollectionNotFound =>
-                {
-                    self.host.locate(name).and(self.check_running()).and(interrupt::check())?;
-                    if self.env.uptime() >= deadline {
-                        let why = format!(
-                            "the rows are hidden, and their removal goes on: {}",
-                            error.message()
-                        );
-                        return Err(ErrorCode::NotReady.with(why));
-                    }
-                    self.env.sleep(backoff(failures)).await;
-                }
-                Ok(false) => {}
-                outcome => return outcome.map(drop),
-            }
-        }
-        Ok(())
     }
 
     /// Gives its name.
@@ -173,17 +141,23 @@ impl<E: Env> Shard<E> {
         let mut found = Found::default();
         let histories =
             self.host.names.views_of(name).into_iter().filter(|it| it.1.definition.history);
-        for member in histories.map(|it| it.0).chain(self.collections_of(name).into_iter().rev()) {
-            let (collection, selector) =
-                (self.open_named(&member, deadline).await?, Arc::clone(selector));
+        let own = histories.map(|it| it.0).chain(self.collections_of(name).into_iter().rev());
+        let own = own.map(|member| (member, Timestamp::MAX));
+        for (member, last) in self.inheritances(name).into_iter().chain(own) {
+            let collection = match self.open_named(&member, deadline).await {
+                // A branch or a former collection has just been dropped.
+                Err(error) if error.code() == ErrorCode::CollectionNotFound => continue,
+                opened => opened?,
+            };
+            let selector = Arc::clone(selector);
             let is_current = self.host.locate(name)?.info.id == collection.info().id;
-            let search: Box<dyn FnOnce(&mut Found) -> Read<()> + Send> = if collection.is_view() {
+            let search: Search = if collection.is_view() {
                 let archive = Archive::of(&collection, usize::MAX).await?;
                 Box::new(move |found| selector.search_history(&archive, found))
             } else {
                 let present = collection.rows(&ReadOptions::default(), deadline).await?;
                 Box::new(move |found| {
-                    selector.search(&present, found)?;
+                    selector.search(&present, last, found)?;
                     if is_current { selector.conclude(&present, found) } else { Ok(()) }
                 })
             };
@@ -191,6 +165,19 @@ impl<E: Env> Shard<E> {
             found = self.env.offload(Lane::Query, job).await?;
         }
         Ok(found)
+    }
+
+    /// The branches of a name, each with the last commit that it has from there. They may keep
+    /// versions which the name has given up.
+    fn inheritances(&self, name: &CollectionName) -> Vec<(CollectionName, Timestamp)> {
+        let names = &self.host.names;
+        let generation = names.alias(name).map_or(0, |it| it.ancestors.len());
+        let inheritance = |branch: CollectionName| {
+            let last =
+                names.alias(&branch)?.ancestors.iter().skip(generation).map(|it| it.at).min()?;
+            Some((branch, last))
+        };
+        names.branches_of(name).into_iter().filter_map(inheritance).collect()
     }
 
     async fn record_erasure(
@@ -212,98 +199,6 @@ impl<E: Env> Shard<E> {
         drop(registrar);
         collection.eraser().record(parts, reach, deadline).await
     }
-
-    /// False if another erasure has come meanwhile.
-    async fn try_to_complete(
-        self: &Rc<Self>,
-        name: &CollectionName,
-        deadline: Duration,
-    ) -> Result<bool> {
-        let kinship = self.host.kinship.lock().await;
-        let Some(after) = self.host.names.alias(name).and_then(|it| it.erasing_after) else {
-            return Ok(true);
-        };
-        let current = self.open_named(name, deadline).await?;
-        let new =
-            Vec::from_iter(current.erasures().all().iter().filter(|it| it.when > after).cloned());
-        let latest = current.catalog().erasures.latest;
-        drop(current);
-        let names = [vec![name.clone()], self.host.names.branches_of(name)].concat();
-        for member in names.iter().flat_map(|name| self.collections_of(name)) {
-            self.open_named(&member, deadline)
-                .await?
-                .eraser()
-                .record(new.clone(), Reach::Everything, deadline)
-                .await?;
-        }
-        drop(kinship);
-
-        let mut members = Vec::new();
-        for name in &names {
-            members.extend(self.collections_of(name));
-            members.extend(self.erase_from_views(name, deadline).await?);
-        }
-        for member in &members {
-            self.open_named(member, deadline).await?.eraser().purged(deadline).await?;
-        }
-
-        // A branch lets go of a borrowed file first, so that its lender can delete it.
-        let _kinship = self.host.kinship.lock().await;
-        for member in members.iter().rev() {
-            self.open_named(member, deadline).await?.eraser().delete_leftovers().await?;
-        }
-        if self.open_named(name, deadline).await?.catalog().erasures.latest != latest {
-            return Ok(false);
-        }
-        let mut registrar = self.registrar().await;
-        let done = |member: CollectionName| {
-            let mut alias = Alias { erased_at: Some(latest), ..self.host.names.alias(&member)? };
-            alias.erasing_after.take_if(|_| member == *name);
-            Some((member, alias))
-        };
-        let touched = BTreeSet::from_iter(members.iter().map(CollectionName::alias));
-        registrar.change_all(touched.into_iter().filter_map(done).collect()).await.map(|()| true)
-    }
-
-    /// Gives the collections of the views, once each has recorded the erasures of its source.
-    async fn erase_from_views(
-        self: &Rc<Self>,
-        source: &CollectionName,
-        deadline: Duration,
-    ) -> Result<Vec<CollectionName>> {
-        let (mut members, collection) = (Vec::new(), self.open_named(source, deadline).await?);
-        self.views().attend(source);
-        for (name, view) in self.host.names.views_of(source) {
-            for id in self.host.names.alias(&name).unwrap_or_default().ids() {
-                let rows = self.open_named(members.push_mut(name.with_id(id)), deadline).await?;
-                if id != view.generation.id {
-                    rows.follow_erasures(&collection, KeyForm::of(&view.definition), deadline)
-                        .await?;
-                }
-                // Only its maintainer knows when no row is on its way to it.
-                while rows.catalog().erasures.latest < collection.catalog().erasures.latest {
-                    rows.context().check_open()?;
-                    if self.env.uptime() >= deadline {
-                        let why = self
-                            .views()
-                            .status(&rows)
-                            .and_then(|it| it.error)
-                            .unwrap_or("it is busy".into());
-                        return Err(ErrorCode::NotReady
-                            .with(format!("view {name} has not taken the erasure: {why}")));
-                    }
-                    self.env.sleep(VIEW_CHECK).await;
-                }
-            }
-        }
-        Ok(members)
-    }
-
-    /// The one that it points to comes first. An unfinished import holds only writes that are yet to come.
-    fn collections_of(&self, name: &CollectionName) -> Vec<CollectionName> {
-        let alias = self.host.names.alias(name).unwrap_or_default();
-        alias.current.iter().chain(&alias.former).map(|&id| name.with_id(id)).collect()
-    }
 }
 
 /// `author` is that of a copy.
@@ -319,19 +214,9 @@ fn parts(
         ranges.into_iter().map(|it| it.intersection(KeyRange::beyond(COMMIT_NOTE_KEY, false)));
     for range in ranges.filter(|it| !it.is_empty()) {
         if parts.last().is_none_or(|last| last.ranges.len() == PART_RANGES || bytes >= PART_BYTES) {
-            let (when, through, ranges, spared) = Default::default();
             let (keys, author) =
                 (parts.is_empty().then_some(keys), author.clone().unwrap_or_default());
-            parts.push(Erasure {
-                id,
-                when,
-                attribution: by.into(),
-                keys,
-                through,
-                author,
-                ranges,
-                spared,
-            });
+            parts.push(Erasure { id, attribution: by.into(), keys, author, ..Erasure::default() });
             bytes = 0;
         }
         bytes += 2 * range.start.len();

@@ -4,8 +4,8 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use esker_index::{Access, Read};
 use esker_model::{
-    Condition, Erase, EraseReport, ErrorCode, FieldReader, KeyRange, Result, RevisionKind, Version,
-    VersionId, interrupt, limits,
+    Condition, Erase, EraseReport, ErrorCode, FieldReader, KeyRange, Result, RevisionKind,
+    Timestamp, Version, VersionId, interrupt, limits,
 };
 
 use crate::{
@@ -56,13 +56,19 @@ impl Selector {
         }
     }
 
-    /// Looks at every version that some snapshot of a collection shows. For helper threads.
-    pub fn search(&self, present: &Snapshot, found: &mut Found) -> Read<()> {
+    /// Looks at every version that some snapshot of a collection shows. A filter is put only to those up
+    /// to `last`, so that nothing written in a branch chooses keys of its origin. For helper threads.
+    pub fn search(&self, present: &Snapshot, last: Timestamp, found: &mut Found) -> Read<()> {
         let (log, range) = (present.log(Access::Helper), self.range());
-        if self.filter.is_some() {
+        if let Some((condition, _)) = &self.filter {
+            // A branch may have dropped a vector.
+            if last < Timestamp::MAX && condition.tests_vectors() {
+                return Ok(());
+            }
             let mut judge = |version: Version<'_>| {
                 let is_wanted = |body: &&[u8]| {
-                    range.contains(&version.key)
+                    version.id.commit_ts <= last
+                        && range.contains(&version.key)
                         && self.passes(&version.key, body, version.vector.as_deref())
                 };
                 version

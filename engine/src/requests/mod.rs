@@ -3,6 +3,7 @@
 mod alter;
 mod branch;
 mod erase;
+mod erase_completion;
 mod erase_selection;
 mod names;
 mod past;

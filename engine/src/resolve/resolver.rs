@@ -202,7 +202,11 @@ impl<'a> Pass<'a> {
             }
             old => old.unwrap_or_else(Change::delete),
         };
-        let body = merge_patch(old.body.as_deref(), patch)?;
+        let body = match old.body {
+            // Vectors alone can be set on any bytes.
+            Some(body) if patch == b"{}" && op.vector().is_some() => body,
+            body => merge_patch(body.as_deref(), patch)?,
+        };
         limits::check("bytes in a body", body.len(), limits::MAX_BODY_BYTES)?;
         op.vector().map_or(Ok(()), |vectors| self.state.reader.check_vectors(vectors, true))?;
         self.state.reader.check(&body, None)?;

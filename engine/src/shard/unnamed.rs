@@ -37,6 +37,7 @@ impl<'a, E: Env> Unnamed<'a, E> {
             flushed_ts: end,
             view_pins: Default::default(),
             import: None,
+            schema_error: None,
             revisit: None,
             erasures: ErasureState { latest: saved.erasures.latest, ..ErasureState::default() },
             store: StoreState { durability, lost, ..StoreState::default() },
@@ -57,9 +58,9 @@ impl<'a, E: Env> Unnamed<'a, E> {
     pub async fn create(&mut self, new: &Catalog) -> Result<()> {
         let (env, host) = (self.shard.env(), self.shard.host());
         self.made.push(new.id);
+        lock(&host.names.unfinished).insert(new.id);
         host.create_files(env, new).await?;
-        if let Some(sharing) = &host.sharing {
-            lock(&sharing.unfinished).insert(new.id);
+        if host.sharing.is_some() {
             self.shard.registrar().await.disown(new.id).await?;
         }
         Ok(())
@@ -74,7 +75,7 @@ impl<'a, E: Env> Unnamed<'a, E> {
                 // What fails here is tried again in the background.
                 let _ = purge(env, host, id).await;
             }
-            host.sharing.iter().for_each(|sharing| _ = lock(&sharing.unfinished).remove(&id));
+            lock(&host.names.unfinished).remove(&id);
         }
     }
 }

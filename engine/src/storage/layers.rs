@@ -132,13 +132,18 @@ impl<E: Env> Layers<E> {
             self.indexed_since[modality as usize]
                 .update(|since| since.or(Some(frontier)).filter(|_| reader.has(modality)));
         }
-        let (present, earlier) = &mut *self.builds.borrow_mut();
-        earlier.retain(|builds| builds.strong_count() > 0);
-        earlier.push(Rc::downgrade(&std::mem::take(present)));
+        self.outdate_builds();
         self.change(|state| state.reader = reader);
     }
 
-    /// For work that checks documents or builds sets, and may outlast the reader that it uses.
+    fn outdate_builds(&self) {
+        let (present, earlier) = &mut *self.builds.borrow_mut();
+        earlier.retain(|builds| builds.strong_count() > 0);
+        earlier.push(Rc::downgrade(&std::mem::take(present)));
+    }
+
+    /// For work that checks documents or builds sets, and may outlast the reader or the erasures
+    /// that it began with.
     pub fn begin_build(&self) -> Rc<()> {
         Rc::clone(&self.builds.borrow().0)
     }
@@ -150,7 +155,11 @@ impl<E: Env> Layers<E> {
     /// The catalog has recorded more of them, or that they are done. A snapshot that only a hold has
     /// kept is lost, since its files are not written anew.
     pub fn set_erasures(&self, erasures: Arc<Erasures>) {
-        self.holds.clear();
+        let progress = |it: &Erasures| (it.all().len(), it.is_pending());
+        if progress(&erasures) != progress(&self.state().erasures) {
+            self.holds.clear();
+            self.outdate_builds();
+        }
         self.change(|state| state.erasures = erasures);
     }
 

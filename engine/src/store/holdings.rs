@@ -3,6 +3,7 @@
 use std::{
     cell::{OnceCell, RefCell},
     collections::{BTreeMap, BTreeSet},
+    rc::Rc,
     sync::{Arc, Weak},
 };
 
@@ -115,17 +116,16 @@ impl<E: Env> Holdings<E> {
         self.files.borrow().iter().filter(|it| it.1.is_unpublished).map(|it| it.0.clone()).collect()
     }
 
-    /// Removes the copies of the files that `current` no longer names, although reads may hold them.
-    pub async fn remove_retired(&self, current: &Catalog) -> Result<()> {
-        let is_retired =
-            |it: &Holding| it.named_by.is_some_and(|version| version < current.version);
-        let retired = Vec::from_iter(
-            self.files.borrow().iter().filter(|it| is_retired(it.1)).map(|it| it.0.clone()),
-        );
-        for name in retired {
-            self.cache.remove(&self.env, &copy_name(self.place.id, &name)).await?;
-        }
-        Ok(())
+    /// Removes each copy whose file the catalog neither names nor may come to name, although reads
+    /// may hold it.
+    pub async fn remove_retired(&self, current: impl Fn() -> Rc<Catalog>) -> Result<()> {
+        let mut copies = self.cache.list(&self.env).await?;
+        let (catalog, unpublished) = (current(), self.unpublished());
+        let mut kept = catalog.file_names();
+        kept.extend(unpublished.iter().map(String::as_str));
+        let is_retired = |(id, file): (_, &str)| id == self.place.id && !kept.contains(file);
+        copies.retain(|copy| copy_owner(copy).is_some_and(is_retired));
+        self.cache.remove_for_good(&self.env, &copies).await
     }
 
     pub fn is_evicted(&self, name: &str) -> bool {
@@ -142,8 +142,10 @@ impl<E: Env> Holdings<E> {
             |_: &String, it: &mut Holding| !it.is_in_use() && it.named_by != Some(current.version);
         let done: Vec<_> = self.files.borrow_mut().extract_if(.., is_done).map(|it| it.0).collect();
         for name in &done {
-            // One that stays is evicted in its turn.
-            let _ = self.cache.remove(&self.env, &copy_name(self.place.id, name)).await;
+            // It may hold erased rows, so the next call tries again.
+            if self.cache.remove(&self.env, &copy_name(self.place.id, name)).await.is_err() {
+                self.files.borrow_mut().entry(name.clone()).or_default();
+            }
         }
         !done.is_empty()
     }
@@ -179,4 +181,10 @@ pub async fn clear_strays(env: &impl Env, cache: &Cache, root: &Root) {
 
 fn copy_name(id: CollectionId, file: &str) -> String {
     format!("{id}-{file}")
+}
+
+/// The collection and the file that it is a copy of.
+pub fn copy_owner(copy: &str) -> Option<(CollectionId, &str)> {
+    let (id, file) = copy.split_once('-')?;
+    Some((id.parse().ok()?, file))
 }

@@ -84,13 +84,14 @@ impl Layout {
 
     /// For a collection that no root on disk can name.
     pub async fn delete(&self, env: &impl Env, id: CollectionId) {
-        let deleted = [
-            self.local_collection(env, id).delete_all().await,
-            env.remove_dir(&self.wal(id)).await.map_err(Into::into),
-        ];
-        for error in deleted.into_iter().filter_map(Result::err) {
+        if let Err(error) = self.try_delete(env, id).await {
             tracing::warn!(%id, %error, "files of a dropped collection stay until the next start");
         }
+    }
+
+    pub async fn try_delete(&self, env: &impl Env, id: CollectionId) -> Result<()> {
+        let deleted = self.local_collection(env, id).delete_all().await;
+        deleted.and(env.remove_dir(&self.wal(id)).await.map_err(Into::into))
     }
 
     fn local<E: Env>(&self, env: &E) -> LocalStore<E> {

@@ -32,7 +32,7 @@ mod survey;
 
 pub use self::{
     chunk::{Chunk, Draft, Log, Tip},
-    holdings::{Holdings, clear_copies},
+    holdings::{Holdings, clear_copies, copy_owner},
     identity::Identity,
     layout::Layout,
     lease::check_release,

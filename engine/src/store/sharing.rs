@@ -76,8 +76,6 @@ pub struct Sharing {
     pub unswept: Mutex<BTreeSet<CollectionId>>,
     /// Closed collections whose WALs may hold commits that the store lacks.
     pub unrecovered: Mutex<BTreeMap<CollectionId, CollectionName>>,
-    /// Collections that are being restored. Until they are named, the root has them as dropped.
-    pub unfinished: Mutex<BTreeSet<CollectionId>>,
 }
 
 impl Sharing {
@@ -115,7 +113,6 @@ impl Sharing {
             handoffs: Mutex::default(),
             unswept: Mutex::default(),
             unrecovered: Mutex::default(),
-            unfinished: Mutex::default(),
         };
         let mut keeper = RootKeeper::default();
         match settings.follow {

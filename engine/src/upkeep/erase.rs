@@ -8,7 +8,10 @@ use std::{collections::BTreeMap, mem, rc::Rc, sync::Arc, time::Duration};
 
 use esker_index::{Read, on_helper};
 use esker_io::{Env, Lane};
-use esker_model::{Annotation, Clock, Error, ErrorCode, Lives, Note, Result, Timestamp, VersionId};
+use esker_model::{
+    Annotation, Clock, Error, ErrorCode, Lives, Note, Result, Timestamp, VersionId, interrupt,
+};
+use tokio::sync::Mutex;
 
 use super::{flush::Flusher, merge::Merger};
 use crate::{
@@ -24,6 +27,7 @@ use crate::{
 
 /// How long a reader of a shared store has to move on by itself, in periods of its polling.
 const GRACE_POLLS: u32 = 8;
+const PURGE_CHECK: Duration = Duration::from_millis(250);
 const TICK_PATIENCE: Duration = Duration::from_secs(10);
 
 /// What an erasure is to the collection that records it.
@@ -44,6 +48,8 @@ pub struct Eraser<E: Env> {
     writes: WritePath<E>,
     flusher: Rc<Flusher<E>>,
     merger: Rc<Merger<E>>,
+    /// Held by whoever writes the records anew.
+    turn: Mutex<()>,
 }
 
 impl<E: Env> Eraser<E> {
@@ -54,8 +60,8 @@ impl<E: Env> Eraser<E> {
         merger: &Rc<Merger<E>>,
     ) -> Rc<Self> {
         let (flusher, merger) = (Rc::clone(flusher), Rc::clone(merger));
-        let eraser =
-            Rc::new(Self { storage: storage.clone(), writes: writes.clone(), flusher, merger });
+        let (writes, turn) = (writes.clone(), Mutex::new(()));
+        let eraser = Rc::new(Self { storage: storage.clone(), writes, flusher, merger, turn });
         if !storage.context.host.follows() {
             storage.context.spawn(Rc::clone(&eraser).run());
         }
@@ -83,6 +89,7 @@ impl<E: Env> Eraser<E> {
         self.flusher.flush_through(committer).await?;
         let _reservation = admission.reserve((&[]).into(), deadline).await?;
         self.flusher.flush_through(committer).await?;
+        let _turn = self.turn.lock().await;
         self.forget_known(&mut new, reach);
 
         let (state, mut stored) = (layers.state(), catalog.current().erasures.clone());
@@ -118,6 +125,7 @@ impl<E: Env> Eraser<E> {
         let all = context.env.offload(Lane::Query, move || on_helper(gather)).await?;
         let file = [catalog.files.write_erasures(&all).await?];
         let edit = |catalog: &mut Catalog| {
+            catalog.forget_misfits();
             // Only the older view of what is purged goes with `all`. To purge again does no harm.
             Ok(mem::replace(&mut catalog.erasures, stored.with(file[0].clone(), all.all())).file)
         };
@@ -151,6 +159,20 @@ impl<E: Env> Eraser<E> {
             .with(format!("the files of {name} are still being rewritten for an erasure{why}")))
     }
 
+    /// The same, but it waits beyond `deadline` unless the work is failing.
+    pub async fn await_purge(&self, deadline: Duration) -> Result<()> {
+        let context = &self.storage.context;
+        loop {
+            let outcome = self.purged(context.env.uptime() + PURGE_CHECK).await;
+            let is_stuck =
+                context.env.uptime() >= deadline && context.trouble_with(Chore::Erase).is_some();
+            if outcome.is_ok() || is_stuck || context.has_ended() {
+                return outcome;
+            }
+            interrupt::check()?;
+        }
+    }
+
     /// Deletes every file that the catalog no longer names, whoever may still be reading it.
     pub async fn delete_leftovers(&self) -> Result<()> {
         let Storage { context, catalog, .. } = &self.storage;
@@ -164,8 +186,39 @@ impl<E: Env> Eraser<E> {
             }
             context.pause(context.config().store.poll_interval, || false).await;
         }
-        attachment.holdings.remove_retired(&catalog.current()).await?;
+        attachment.holdings.remove_retired(|| catalog.current()).await?;
         attachment.sweep(catalog, Readers::Ignored).await.map(drop)
+    }
+
+    /// Replaces the keys in the records by their hashes, where the feed can no longer give them.
+    pub async fn hash_keys(&self) -> Result<()> {
+        let (Storage { context, catalog, layers, .. }, _turn) =
+            (&self.storage, self.turn.lock().await);
+        if !self.has_keys_to_hash() {
+            return Ok(());
+        }
+        let (old, horizon, salt) =
+            (Arc::clone(&layers.state().erasures), layers.horizon(), context.env.random());
+        let hash = move || Arc::new(old.with_keys_hashed(horizon, salt));
+        let new = context.env.offload(Lane::Merge, hash).await;
+        let file = [catalog.files.write_erasures(&new).await?];
+        let edit = |catalog: &mut Catalog| {
+            let state = catalog.erasures.with(file[0].clone(), new.all());
+            Ok(mem::replace(&mut catalog.erasures, state).file)
+        };
+        let replaced = catalog.publish(&file, edit).await?;
+        layers.set_erasures(new);
+        catalog.files.delete(&replaced).await;
+        Ok(())
+    }
+
+    /// The name's branches take an erasure from here, and their feeds need its keys.
+    fn has_keys_to_hash(&self) -> bool {
+        let Storage { context, layers, .. } = &self.storage;
+        let (erasures, names) = (&layers.state().erasures, &context.host.names);
+        erasures.has_keys_to_hash(layers.horizon())
+            && !erasures.is_pending()
+            && names.alias(&context.info.name).is_none_or(|it| it.erasing_after.is_none())
     }
 
     fn forget_known(&self, new: &mut Vec<Erasure>, reach: Reach) {
@@ -177,7 +230,7 @@ impl<E: Env> Eraser<E> {
                 .erasures
                 .all()
                 .iter()
-                .any(|it| (&it.author, &it.ranges) == (&new.author, &new.ranges)),
+                .any(|it| it.author == new.author && it.has_keys_of(new)),
             Reach::Everything | Reach::Nothing => {
                 state.erasures.all().iter().all(|it| it.id != new.id)
             }
@@ -186,8 +239,9 @@ impl<E: Env> Eraser<E> {
 
     async fn run(self: Rc<Self>) {
         let (Storage { context, catalog, .. }, mut failures) = (&self.storage, 0);
-        while context.wait_until(|| catalog.current().erasures.is_pending()).await {
-            let outcome = self.purge().await;
+        let is_pending = || catalog.current().erasures.is_pending();
+        while context.wait_until(|| is_pending() || self.has_keys_to_hash()).await {
+            let outcome = if is_pending() { self.purge().await } else { self.hash_keys().await };
             if context.has_ended() {
                 return;
             }
@@ -205,6 +259,11 @@ impl<E: Env> Eraser<E> {
         if layers.clock() == Clock::Server {
             // The feed gives an erasure with the first commit after it.
             self.writes.admission.tick(context.env.uptime() + TICK_PATIENCE).await;
+        }
+        // An index or a spill that was begun earlier is written from the rows as they were.
+        while layers.has_outdated_builds() {
+            context.pause(backoff(0), || false).await;
+            context.check_open()?;
         }
         self.merger.purge(&erasures).await?;
 

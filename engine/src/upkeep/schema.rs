@@ -4,7 +4,6 @@
 //! This task waits for the work that began before, checks the live documents, and gives each older
 //! set an index file. A last swap lets queries use them. Each step can be done again after a crash.
 
-use esker_model::pace::give_way;
 use std::{
     cell::RefCell,
     rc::Rc,
@@ -19,7 +18,7 @@ use esker_index::{Columns, ExtentSet, Source, on_helper};
 use esker_io::{Env, Lane};
 use esker_model::{
     Annotation, Clock, ErrorCode, Field, FieldIndex, FieldReader, KeyRange, Note, Result,
-    SchemaProgress, SchemaStage, Timestamp, Version,
+    SchemaProgress, SchemaStage, Timestamp, Version, pace::give_way,
 };
 
 use super::flush::Flusher;
@@ -123,10 +122,13 @@ impl<E: Env> Alterer<E> {
         self.check_wanted(reader)?;
 
         if catalog.current().schema_change.as_ref().is_some_and(|it| !it.is_checked) {
+            let erasures = catalog.current().erasures.count;
             let refusal = self.find_misfits(reader).await?;
             return self
                 .conclude(reader, |catalog| match refusal {
                     None => catalog.schema_change.iter_mut().for_each(|it| it.is_checked = true),
+                    // It may quote what has been erased meanwhile, so the documents are checked again.
+                    Some(_) if catalog.erasures.count != erasures => {}
                     why => (catalog.schema_change, catalog.schema_error) = (None, why),
                 })
                 .await;
@@ -142,6 +144,9 @@ impl<E: Env> Alterer<E> {
             unindexed().iter().map(|it| u64::from(it.1.version_count())).sum(),
         );
         loop {
+            // No new file may get the terms of erased rows.
+            let is_purged = || !catalog.current().erasures.is_pending();
+            context.wait_until(|| is_purged() || self.check_wanted(reader).is_err()).await;
             self.check_wanted(reader)?;
             let Some((entry, set)) = unindexed().into_iter().next() else { break };
             self.index(entry, set, &job).await?;
@@ -243,6 +248,7 @@ impl<E: Env> Alterer<E> {
     /// If the set has been merged meanwhile, its successor has the index.
     async fn index(&self, old: SetEntry, set: Arc<ExtentSet>, job: &Arc<Job>) -> Result<()> {
         let Storage { context, catalog, layers, .. } = &self.storage;
+        let _build = layers.begin_build();
         context.disk.request(set.merged_bytes() / 2).await?;
         let (recipe, job, source) =
             (context.recipe(layers.reader()), Arc::clone(job), Arc::clone(&set));

@@ -75,6 +75,7 @@ impl<E: Env> Spiller<E> {
         if !self.layers.oldest_frozen().is_some_and(|oldest| Arc::ptr_eq(&oldest, &delta)) {
             return Ok(true);
         }
+        let _build = self.layers.begin_build();
         let recipe = self.context.temporary_recipe(self.layers.reader());
         let most_bytes = delta.most_set_bytes(&recipe.reader);
         let (older, frozen) = (self.layers.state().sets.clone(), Arc::clone(&delta));

@@ -145,6 +145,20 @@ impl Cache {
         Ok(())
     }
 
+    /// Even a power loss does not bring them back.
+    pub async fn remove_for_good(&self, env: &impl Env, names: &[String]) -> Result<()> {
+        for name in names {
+            self.remove(env, name).await?;
+        }
+        Ok(env.sync_dir(&self.dir).await?)
+    }
+
+    /// All that the directory holds, be they half written.
+    pub async fn list(&self, env: &impl Env) -> Result<Vec<String>> {
+        let files = env.list_dir(&self.dir).await?;
+        Ok(files.iter().filter_map(|file| file.strip_suffix(SUFFIX)).map(Into::into).collect())
+    }
+
     /// The names that start with `prefix`.
     pub fn names(&self, prefix: &str) -> Vec<String> {
         let files = self.files();

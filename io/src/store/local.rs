@@ -103,6 +103,11 @@ impl<E: Env> LocalStore<E> {
         Ok(self.env.remove_file(&self.dir.join(name)).await?)
     }
 
+    /// Makes earlier deletions durable.
+    pub async fn sync(&self) -> Result<()> {
+        Ok(self.env.sync_dir(&self.dir).await?)
+    }
+
     pub async fn delete_all(&self) -> Result<()> {
         Ok(self.env.remove_dir(&self.dir).await?)
     }

@@ -3,6 +3,7 @@
 mod backups;
 mod cluster;
 mod conformance;
+mod erasures;
 mod followers;
 mod names;
 mod parts;
