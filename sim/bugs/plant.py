@@ -70,7 +70,8 @@ def checks(bug: Bug) -> Iterator[list[str]]:
         yield bug["test"].split()
         return
     for first in range(0, SEEDS, SEEDS_A_RUN):
-        yield f"{SIMULATOR} --threads 1 --first {first} --seeds {SEEDS_A_RUN}".split()
+        seeds = f"--threads 1 --first {first} --seeds {SEEDS_A_RUN}"
+        yield f"{SIMULATOR} {bug.get('flags', '')} {seeds}".split()
 
 
 def complaint(programs: dict[str, str], check: list[str], bug: str) -> str | None:

@@ -9,7 +9,7 @@
 //! - `documents`: makes up keys, bodies, batches and filters.
 //! - `questions`: makes up reads, and judges their answers.
 //! - `checks`: follows what the engine has promised, and holds it to that.
-//! - `workload`: the seeded run, with its clients, operator and saboteur.
+//! - `workload`: the seeded runs, with their clients, operator and saboteur.
 //! - `fuzz`: the targets of the fuzzer.
 
 mod checks;
@@ -26,5 +26,5 @@ pub use checks::leftovers::{check_stopped, check_store, forget_readers, runs_of_
 pub use fuzz::{TARGETS, Target};
 pub use node::{Node, STORE, store_member};
 pub use tally::Tally;
-pub use workload::{simulate, simulate_seeds};
+pub use workload::{evolve, simulate, simulate_seeds};
 pub use world::{Access, Call, Failure, Faults, Machine, Process, SECTOR_BYTES, World};

@@ -3,12 +3,15 @@
 use std::{num::NonZero, process::ExitCode};
 
 use clap::Parser;
-use esker_sim::{World, simulate, simulate_seeds};
+use esker_sim::{World, evolve, simulate, simulate_seeds};
 use tracing::Level;
 
 /// Runs Esker's engine on a seeded, faulty world and checks it against a reference model.
 #[derive(Parser)]
 struct Arguments {
+    /// Run the workload that changes schemas, reverts, branches and erases
+    #[arg(long)]
+    evolution: bool,
     /// How many seeds to run
     #[arg(long, default_value_t = 1000)]
     seeds: u64,
@@ -24,16 +27,17 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    let Arguments { seeds, first, threads, replay } = Arguments::parse();
+    let Arguments { evolution, seeds, first, threads, replay } = Arguments::parse();
+    let workload = if evolution { evolve } else { simulate };
     if let Some(seed) = replay {
         let log = tracing_subscriber::fmt().with_max_level(Level::DEBUG);
         log.without_time().with_target(false).init();
         let world = World::new(seed);
-        simulate(&world);
+        workload(&world);
         println!("{}seed {seed} passed, with trace {:016x}", world.tally(), world.trace());
         return ExitCode::SUCCESS;
     }
-    let (tally, failed) = simulate_seeds(first..first.saturating_add(seeds), threads);
+    let (tally, failed) = simulate_seeds(workload, first..first.saturating_add(seeds), threads);
     print!("{tally}");
     if failed.is_empty() {
         println!("{seeds} seeds passed");

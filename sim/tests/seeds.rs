@@ -2,7 +2,7 @@
 
 use std::{num::NonZero, panic::catch_unwind};
 
-use esker_sim::{Call, World, simulate, simulate_seeds};
+use esker_sim::{Call, World, evolve, simulate, simulate_seeds};
 
 const EVENTS: &[&str] = &[
     "commit",
@@ -57,6 +57,9 @@ const EVENTS: &[&str] = &[
     "exact vector search",
     "approximate vector search",
     "hybrid search",
+    "search by a named vector",
+    "sparse search",
+    "sort and facet by an undeclared member",
     "search run again",
     "read while a modality trails",
     "read ahead of an index",
@@ -121,12 +124,52 @@ const EVENTS: &[&str] = &[
 
 #[test]
 fn every_read_matches_the_model_through_every_kind_of_trouble() {
-    let (tally, failed) = simulate_seeds(0..200, NonZero::new(2).unwrap());
+    let (tally, failed) = simulate_seeds(simulate, 0..200, NonZero::new(2).unwrap());
     assert!(failed.is_empty(), "`esker-sim --replay SEED` shows how these failed: {failed:?}");
     for event in EVENTS {
         assert!(tally.count(event) > 0, "no {event} in\n{tally}");
     }
     assert!(tally.count("neighbour found") > 19 * tally.count("neighbour missed"), "{tally}");
+}
+
+const EVOLUTION_EVENTS: &[&str] = &[
+    "field added",
+    "field retyped",
+    "field dropped",
+    "dynamic turned on or off",
+    "vector added",
+    "vector dropped",
+    "change of the schema refused",
+    "query on a field that is not ready",
+    "commit in the log",
+    "revision with its author",
+    "revert to a snapshot",
+    "revert of a commit",
+    "revert refused for later commits",
+    "branch",
+    "collection dropped",
+    "erasure",
+    "erasure by filter",
+    "erasure in a branch",
+    "read during an erasure",
+    "secret found where it belongs",
+    "read of a view",
+    "read on a follower",
+    "request in doubt took effect",
+    "crash",
+    "takeover",
+];
+
+#[test]
+fn schemas_reverts_branches_and_erasures_match_the_model_through_every_kind_of_trouble() {
+    let (tally, failed) = simulate_seeds(evolve, 0..40, NonZero::new(2).unwrap());
+    assert!(
+        failed.is_empty(),
+        "`esker-sim --evolution --replay SEED` shows how these failed: {failed:?}"
+    );
+    for event in EVOLUTION_EVENTS {
+        assert!(tally.count(event) > 0, "no {event} in\n{tally}");
+    }
 }
 
 #[test]

@@ -84,7 +84,7 @@ impl Documents {
             }
             let must_exist = (old.is_some() || is_careless) && rng.bool();
             change.deed = Deed::Patch { patch: Body::of(&patch.into()), must_exist };
-            change.vector.take_if(|_| rng.bool());
+            change.vector = self.vector_changes(rng);
         } else if rng.f64() < crdt_chance && old.is_none_or(|old| old.crdt.is_some()) {
             let step = crdts::step(rng, &change.key, old.and_then(|old| old.crdt.as_ref()));
             change.deed = Deed::Crdt { json: step.to_json(), step };

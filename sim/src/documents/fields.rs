@@ -2,12 +2,14 @@
 //!
 //! Each is drawn from few choices, so that rows tie and filters hit their edges.
 
-use esker_model::{Field, FieldKind, Language, Metric, Precision, Schema, VectorSpace};
+use esker_model::{
+    Field, FieldKind, Language, Metric, Precision, Schema, SparseVector, VectorKind, VectorSpace,
+};
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
 use super::pick;
-use crate::model::TIMES;
+use crate::model::{MEMBER, TIMES};
 
 /// The first are the commonest.
 const WORDS: [&str; 16] = [
@@ -31,7 +33,7 @@ const WORDS: [&str; 16] = [
 const KEYWORDS: [&str; 10] =
     ["", "a", "A", "a\0", "ab", "it's", "100%", "é", "long-shared/1", "long-shared/2"];
 
-fn all_fields() -> [Field; 9] {
+pub fn all_fields() -> [Field; 9] {
     [
         Field::new("tag", FieldKind::Keyword),
         Field::new("n", FieldKind::Int),
@@ -53,13 +55,19 @@ pub fn schema(rng: &mut Rng) -> Schema {
         rng.shuffle(&mut schema.fields);
         schema.fields.truncate(rng.usize(2..8));
     }
-    if has_vector == 1 {
-        let metric = pick(rng, &[Metric::Cosine, Metric::Dot, Metric::L2]);
-        let space = VectorSpace::new(pick(rng, &[1, 2, 3, 8, 33, 70]), metric);
-        let precisions = [Precision::F32, Precision::F32, Precision::F16, Precision::Int8];
-        schema.vector = Some(space.with_precision(pick(rng, &precisions)));
+    schema.vector = (has_vector == 1).then(|| space(rng));
+    for (name, kind) in [("other", space(rng).into()), ("terms", VectorKind::Sparse)] {
+        schema.set_vector(name, (rng.u8(..5) == 0).then_some(kind));
     }
+    schema.dynamic = rng.u8(..6) == 0;
     schema
+}
+
+pub fn space(rng: &mut Rng) -> VectorSpace {
+    let metric = pick(rng, &[Metric::Cosine, Metric::Dot, Metric::L2]);
+    let space = VectorSpace::new(pick(rng, &[1, 2, 3, 8, 33, 70]), metric);
+    let precisions = [Precision::F32, Precision::F32, Precision::F16, Precision::Int8];
+    space.with_precision(pick(rng, &precisions))
 }
 
 /// An object that may leave any of `fields` out, or give it a list.
@@ -75,6 +83,12 @@ pub fn object(rng: &mut Rng, fields: &[Field]) -> Map<String, Value> {
         };
         place(rng, &mut object, name, value);
     }
+    let loose = match rng.u8(..6) {
+        0 => return object,
+        1 => (0..rng.usize(..4)).map(|_| loose_scalar(rng)).collect(),
+        _ => loose_scalar(rng),
+    };
+    object.insert(MEMBER.into(), loose);
     object
 }
 
@@ -108,6 +122,15 @@ pub fn scalar(rng: &mut Rng, kind: FieldKind) -> Value {
     }
 }
 
+pub fn loose_scalar(rng: &mut Rng) -> Value {
+    match rng.u8(..4) {
+        0 => rng.bool().into(),
+        1 => rng.i8(-2..4).into(),
+        2 => (f64::from(rng.i8(-4..8)) / 2.0).into(),
+        _ => pick(rng, &["", "1", "a", "true", "é"]).into(),
+    }
+}
+
 pub fn text(rng: &mut Rng, most_words: usize) -> String {
     // More times than a byte can count.
     if rng.u16(..400) == 0 {
@@ -129,4 +152,11 @@ pub fn vector(rng: &mut Rng, space: VectorSpace) -> Vec<f32> {
         vector[0] = 1.0;
     }
     vector
+}
+
+pub fn sparse_vector(rng: &mut Rng) -> SparseVector {
+    let indices = [0, 1, 2, 255, 256, 70_000, u32::MAX];
+    let count = rng.usize(1..5);
+    let indices = rng.choose_multiple(indices, count).into_iter();
+    SparseVector::new(indices.map(|index| (index, pick(rng, &[-2.0, 0.25, 1.0, 1.0, 3.5]))))
 }

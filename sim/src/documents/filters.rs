@@ -1,11 +1,14 @@
 //! Makes predicates up, and spells them in one of the ways that the grammar allows.
 
-use esker_model::{Field, FieldKind, Filter, Schema};
+use esker_model::{Field, FieldKind, Filter, Schema, VECTOR_NAME};
 use fastrand::Rng;
 use serde_json::Value;
 
-use super::{fields::scalar, pick};
-use crate::model::{Predicate, Test, Where};
+use super::{
+    fields::{loose_scalar, scalar},
+    pick,
+};
+use crate::model::{MEMBER, Predicate, Test, Where};
 
 /// `schema` must not be empty.
 pub fn random(rng: &mut Rng, schema: &Schema) -> Where {
@@ -25,8 +28,13 @@ fn predicate(rng: &mut Rng, schema: &Schema, depth: u8) -> Predicate {
         1 => Predicate::Or(parts(rng)),
         2 => pick(rng, &[Predicate::And, Predicate::Or])(parts(rng)),
         3 | 4 => Predicate::Not(predicate(rng, schema, depth + 1).into()),
-        _ if schema.fields.is_empty() || schema.vector.is_some() && rng.u8(..10) == 0 => {
-            Predicate::HasNoVector
+        _ if let Some(name) = rng.choice(Vec::from_iter(schema.all_vectors().map(|it| it.0)))
+            && (!schema.needs_json() || rng.u8(..10) == 0) =>
+        {
+            Predicate::HasNoVector(name.into())
+        }
+        _ if schema.dynamic && (schema.fields.is_empty() || rng.u8(..3) == 0) => {
+            Predicate::Member(pick(rng, &["=", "!=", "<", ">="]), loose_scalar(rng))
         }
         _ => match pick(rng, &schema.fields) {
             field if field.kind == FieldKind::Text || rng.u8(..8) == 0 => Predicate::IsNull(field),
@@ -69,7 +77,11 @@ impl Speller<'_> {
                 _ => format!("NOT ({})", self.predicate(inner, false)),
             },
             Predicate::IsNull(field) => format!("{:?} IS NULL", field.name),
-            Predicate::HasNoVector => "vector IS NULL".into(),
+            Predicate::HasNoVector(name) if name == VECTOR_NAME => "vector IS NULL".into(),
+            Predicate::HasNoVector(name) => format!("vectors.{name} IS NULL"),
+            Predicate::Member(operator, value) => {
+                format!("{MEMBER} {operator} {}", self.value(value))
+            }
             Predicate::Test(field, test) => self.test(field, "", test),
         }
     }

@@ -5,6 +5,7 @@ use fastrand::Rng;
 use super::pick;
 
 /// The chance of each thing, for one operation.
+#[derive(Clone)]
 pub struct Mix {
     pub expiry: f64,
     pub delete: f64,

@@ -2,15 +2,19 @@
 
 mod batches;
 mod chance;
-mod crdts;
+pub mod crdts;
 pub mod fields;
 mod filters;
 mod mix;
 mod sources;
 
-use std::{cell::Cell, time::Duration};
+use std::{cell::Cell, rc::Rc, time::Duration};
 
-use esker_model::{CollectionOptions, HistoryMode, KeyRange, Retention, Schema, limits, vector};
+use esker_model::{
+    CollectionOptions, HistoryMode, KeyRange, Retention, Schema, VectorKind,
+    bundle::{self, Form, Part},
+    limits, vector,
+};
 use fastrand::Rng;
 
 use self::mix::Mix;
@@ -18,7 +22,7 @@ pub use self::{
     chance::{pick, span},
     sources::Sources,
 };
-use crate::model::{Blob, Body, Change, Deed, Where};
+use crate::model::{Blob, Body, Change, Deed, Where, packed};
 
 const MAX_BODY_BYTES: usize = 48 << 10;
 
@@ -30,13 +34,14 @@ pub fn retention(rng: &mut Rng) -> Retention {
 }
 
 /// The habits of one collection's users.
+#[derive(Clone)]
 pub struct Documents {
     pub schema: Schema,
     pub sources: Sources,
     has_json_bodies: bool,
     keys: Vec<Blob>,
     /// Bodies end in a prefix of this, so that the versions of a key resemble each other.
-    filler: Vec<u8>,
+    filler: Rc<[u8]>,
     usual_body_bytes: usize,
     mix: Mix,
     bodies_made: Cell<u64>,
@@ -47,7 +52,7 @@ impl Documents {
         let mut phrase = vec![0; pick(rng, &[16, 4096])];
         rng.fill(&mut phrase);
         let schema = fields::schema(rng);
-        let has_json_bodies = !schema.fields.is_empty() || rng.bool();
+        let has_json_bodies = schema.needs_json() || rng.bool();
         if has_json_bodies {
             phrase.fill_with(|| rng.alphanumeric() as u8);
         }
@@ -58,16 +63,28 @@ impl Documents {
             has_json_bodies,
             sources: Sources::new(rng),
             keys: (0..key_count).map(|_| new_key(rng)).collect(),
-            filler: phrase.repeat(MAX_BODY_BYTES / phrase.len()),
+            filler: phrase.repeat(MAX_BODY_BYTES / phrase.len()).into(),
             usual_body_bytes: pick(rng, &[20, 300, 300, 6000]),
             mix: Mix::new(rng),
             bodies_made: Cell::default(),
         }
     }
 
+    /// With so few keys that most are written again and again.
+    pub fn with_few_keys(rng: &mut Rng) -> Self {
+        let keys = (0..pick(rng, &[3, 8, 8, 30])).map(|_| new_key(rng)).collect();
+        Self { keys, ..Self::new(rng) }
+    }
+
+    pub fn with_schema(&self, schema: Schema) -> Self {
+        Self { schema, ..self.clone() }
+    }
+
     pub fn options(&self, rng: &mut Rng) -> CollectionOptions {
         let mut options = CollectionOptions::default().retention(retention(rng));
         (options.fields, options.vector) = (self.schema.fields.clone(), self.schema.vector);
+        (options.vectors, options.dynamic) =
+            (self.schema.vectors.clone(), Some(self.schema.dynamic));
         options.history_mode = Some(pick(rng, &[HistoryMode::Metadata, HistoryMode::Full]));
         match self.sources.partitions {
             0 => options,
@@ -116,10 +133,32 @@ impl Documents {
         Body::of(&object.into())
     }
 
-    /// One that the precision holds exactly, so that every read must give it back unchanged.
+    /// Most of those that are declared. Each precision holds its vector exactly, so every read must
+    /// give it back unchanged.
     pub fn vector(&self, rng: &mut Rng) -> Option<Blob> {
-        let space = self.schema.vector.filter(|_| rng.u8(..8) > 0)?;
-        Some(Blob(space.precision.round(&vector::to_bytes(&fields::vector(rng, space))).into()))
+        let part = |(name, kind)| match kind {
+            _ if rng.u8(..8) == 0 => None,
+            VectorKind::Dense(space) => {
+                let floats = vector::to_bytes(&fields::vector(rng, space));
+                Some(Part::dense(name, space.precision.round(&floats).to_vec().into()))
+            }
+            VectorKind::Sparse => {
+                let bytes = fields::sparse_vector(rng).to_bytes().expect("it is valid").into();
+                Some(Part { name, form: Form::Sparse, bytes })
+            }
+        };
+        packed(self.schema.all_vectors().filter_map(part))
+    }
+
+    /// For a patch, which keeps each vector, sets it or takes it away.
+    pub fn vector_changes(&self, rng: &mut Rng) -> Option<Blob> {
+        let new = self.vector(rng)?;
+        let change = |part| match rng.u8(..6) {
+            0 => Some(Part { form: Form::Removed, bytes: Default::default(), ..part }),
+            1..4 => None,
+            _ => Some(part),
+        };
+        packed(bundle::parts(&new.0).filter_map(change))
     }
 
     /// A put that the schema does not allow.

@@ -9,6 +9,7 @@ use crate::model::Streams;
 
 const STREAMS: [&str; 2] = ["orders", "backfill"];
 
+#[derive(Clone)]
 pub struct Sources {
     /// Zero on the server clock.
     pub partitions: u32,

@@ -31,16 +31,20 @@ pub enum Scalar {
 
 impl Scalar {
     pub fn new(kind: FieldKind, value: &Value) -> Self {
-        let scalar = match kind {
-            FieldKind::Int => value.as_i64().or(value.as_f64().map(|it| it as i64)).map(Self::Int),
+        Self::if_it_fits(kind, value).unwrap_or_else(|| panic!("{value} is no {kind}"))
+    }
+
+    fn if_it_fits(kind: FieldKind, value: &Value) -> Option<Self> {
+        let whole = value.as_f64().filter(|it| it.fract() == 0.0 && it.abs() <= 2f64.powi(53));
+        match kind {
+            FieldKind::Int => value.as_i64().or(whole.map(|it| it as i64)).map(Self::Int),
             FieldKind::Float => value.as_f64().map(Self::Float),
             FieldKind::Bool => value.as_bool().map(Self::Bool),
             FieldKind::Time => {
                 TIMES.iter().position(|time| time.iter().any(|it| value == it)).map(Self::Time)
             }
             _ => value.as_str().map(|text| Self::String(text.into())),
-        };
-        scalar.unwrap_or_else(|| panic!("{value} is no {kind}"))
+        }
     }
 
     pub fn order(&self, other: &Self) -> Ordering {
@@ -49,16 +53,24 @@ impl Scalar {
 }
 
 impl Row {
-    /// Empty if the field is NULL.
+    /// Empty if the field is NULL, as it is in a version that does not fit it.
     pub fn values(&self, field: &Field) -> Vec<Scalar> {
+        self.values_if_they_fit(field).unwrap_or_default()
+    }
+
+    pub fn fits(&self, field: &Field) -> bool {
+        self.values_if_they_fit(field).is_some()
+    }
+
+    fn values_if_they_fit(&self, field: &Field) -> Option<Vec<Scalar>> {
         let mut found = Vec::new();
         gather(self.body.json(), Some(&field.name), &mut found);
-        found.into_iter().map(|value| Scalar::new(field.kind, value)).collect()
+        found.into_iter().map(|value| Scalar::if_it_fits(field.kind, value)).collect()
     }
 }
 
 /// `path` is `None` once it has been walked to its end.
-fn gather<'a>(value: &'a Value, path: Option<&str>, found: &mut Vec<&'a Value>) {
+pub fn gather<'a>(value: &'a Value, path: Option<&str>, found: &mut Vec<&'a Value>) {
     match (value, path) {
         (Value::Array(elements), _) => elements.iter().for_each(|it| gather(it, path, found)),
         (Value::Object(members), Some(path)) => {

@@ -8,10 +8,13 @@ mod change;
 mod crdt;
 mod fields;
 mod log;
+mod members;
 mod predicate;
 mod resolve;
 mod scores;
 mod streams;
+mod undo;
+mod vectors;
 
 use std::collections::BTreeMap;
 
@@ -23,9 +26,12 @@ pub use self::{
     crdt::{Crdt, CrdtStep},
     fields::{Scalar, TIMES, facet, sort_by_field},
     log::{Revision, bounds},
+    members::{Loose, MEMBER},
     predicate::{Predicate, Test, Where},
-    scores::{Scores, bm25, closeness, fuse},
+    scores::{Scores, bm25, closeness, closeness_by, fuse},
     streams::{Admission, Advance, Streams, partition},
+    undo::Undoing,
+    vectors::{dot_products, packed},
 };
 
 /// A document as a read shows it.
@@ -82,6 +88,8 @@ impl Place {
 
 /// A batch, and an effect's place in it.
 type Order = (Place, usize);
+/// Of one key. `None` is a tombstone.
+type Versions = BTreeMap<Order, Option<Document>>;
 
 #[derive(Clone, Debug)]
 enum Effect {
@@ -110,7 +118,7 @@ impl Commit {
 
 #[derive(Clone, Default)]
 pub struct Model {
-    versions: BTreeMap<Blob, BTreeMap<Order, Option<Document>>>,
+    versions: BTreeMap<Blob, Versions>,
     range_tombstones: BTreeMap<Order, KeyRange>,
     /// Of the copies.
     authors: BTreeMap<Place, Author>,

@@ -5,7 +5,7 @@ use std::fmt;
 use esker_model::{Field, Filter};
 use serde_json::Value;
 
-use super::{Row, Scalar};
+use super::{Loose, Row, Scalar};
 
 /// A predicate, and one way to spell it.
 #[derive(Clone)]
@@ -20,7 +20,9 @@ pub enum Predicate {
     Or(Vec<Predicate>),
     Not(Box<Predicate>),
     IsNull(Field),
-    HasNoVector,
+    HasNoVector(String),
+    /// True if any value of the undeclared member compares so.
+    Member(&'static str, Value),
     /// True if any of the field's values passes.
     Test(Field, Test),
 }
@@ -60,7 +62,12 @@ impl Predicate {
             Self::Or(parts) => join(parts, true),
             Self::Not(inner) => inner.truth(row).map(|truth| !truth),
             Self::IsNull(field) => Some(row.values(field).is_empty()),
-            Self::HasNoVector => Some(row.vector.is_none()),
+            Self::HasNoVector(name) => Some(row.vector_named(name).is_none()),
+            Self::Member(operator, operand) => {
+                let (values, operand) = (row.members(), Loose::new(operand));
+                (!values.is_empty())
+                    .then(|| values.iter().any(|it| it.compares(operator, &operand)))
+            }
             Self::Test(field, test) => {
                 let values = row.values(field);
                 (!values.is_empty()).then(|| values.iter().any(|value| test.passes(field, value)))

@@ -3,7 +3,7 @@
 use esker_model::{ErrorCode, Expiry, KeyRange, Timestamp};
 use serde_json::{Value, json};
 
-use super::{Body, Change, Commit, Deed, Document, Effect, Model, Place, Row};
+use super::{Body, Change, Commit, Deed, Document, Effect, Model, Place, Row, vectors::patched};
 
 impl Model {
     /// Applies a batch, or leaves the model as it was.
@@ -51,7 +51,7 @@ impl Model {
                     Some(_) => return Err(ErrorCode::WrongKind),
                 };
                 merge(&mut value, patch.json());
-                let vector = vector.clone().or(old.and_then(|old| old.row.vector.clone()));
+                let vector = patched(&old.and_then(|old| old.row.vector.clone()), vector);
                 set(Body::in_any_order(&value), vector, None)
             }
             Deed::DeleteRange { end } => {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use esker_model::{Field, Metric};
+use esker_model::{Field, Metric, VECTOR_NAME};
 
 use super::{Blob, Row, Scalar};
 
@@ -80,11 +80,17 @@ pub fn bm25(visible: &[Row], fields: &[&Field], query: &str, all_terms: bool) ->
     scores
 }
 
+/// By the unnamed vector.
 pub fn closeness(visible: &[Row], metric: Metric, query: &[f32]) -> Scores {
+    closeness_by(visible, VECTOR_NAME, metric, query)
+}
+
+pub fn closeness_by(visible: &[Row], name: &str, metric: Metric, query: &[f32]) -> Scores {
     let query: Vec<f64> = query.iter().map(|&it| it.into()).collect();
     let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
     let score = |row: &Row| {
-        let numbers = row.vector.as_ref()?.0.as_chunks().0.iter();
+        let bytes = row.vector_named(name)?;
+        let numbers = bytes.as_chunks().0.iter();
         let stored: Vec<f64> = numbers.map(|&it| f32::from_le_bytes(it).into()).collect();
         let score = match metric {
             Metric::Dot => dot(&query, &stored),

@@ -2,6 +2,8 @@
 
 mod count;
 mod get;
+mod members;
+mod nearest;
 mod question;
 mod ranking;
 mod scan;
@@ -12,7 +14,7 @@ use std::sync::Arc;
 use esker_model::KeyRange;
 use fastrand::Rng;
 
-use self::{count::Count, get::Get, search::Search};
+use self::{count::Count, get::Get, members::ByMember, nearest::Nearest, search::Search};
 pub use self::{
     question::{Answer, Question},
     scan::Page,
@@ -24,8 +26,14 @@ type Maker = fn(&mut Rng, &Documents) -> Arc<dyn Question>;
 const KINDS: &[Maker] = &[Get::random, Page::random, Count::random];
 
 pub fn random(rng: &mut Rng, documents: &Documents) -> Arc<dyn Question> {
-    let searches = !documents.schema.is_empty() && rng.u8(..3) > 0;
-    if searches { Search::random(rng, documents) } else { pick(rng, KINDS)(rng, documents) }
+    let schema = &documents.schema;
+    let make = match rng.u8(..9) {
+        0 | 1 if !schema.vectors.is_empty() => Nearest::random,
+        2 if schema.dynamic => ByMember::random,
+        0..6 if !schema.is_empty() => Search::random,
+        _ => pick(rng, KINDS),
+    };
+    make(rng, documents)
 }
 
 /// Questions that together cover all that a snapshot shows, and one that takes its indexes.

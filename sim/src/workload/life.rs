@@ -5,7 +5,6 @@ use std::{cell::RefCell, rc::Rc, sync::Arc, time::Duration};
 
 use esker_engine::Host;
 use esker_io::Env;
-use esker_model::ErrorCode;
 use fastrand::Rng;
 
 use super::{
@@ -19,7 +18,7 @@ use super::{
 };
 use crate::{Call, Faults, Machine, Process, World, documents::pick};
 
-const FOLLOWERS: [&str; 2] = ["east", "west"];
+pub const FOLLOWERS: [&str; 2] = ["east", "west"];
 
 struct Life<'a> {
     machine: &'a Machine,
@@ -109,13 +108,7 @@ impl Life<'_> {
                 Some(Stage::new(node, &site.subjects, self.weather))
             }
             Err(error) => {
-                let is_excused = match error.code() {
-                    // A late request of an earlier writer has raised the epoch meanwhile.
-                    ErrorCode::WriterSuperseded => config.store.take_over,
-                    ErrorCode::DiskFull if !site.has_store => self.weather.brings_errors(),
-                    code => self.weather.excuses(code),
-                };
-                assert!(is_excused, "no start: {error}");
+                assert!(self.weather.excuses_start(&error, &config), "no start: {error}");
                 None
             }
         }
@@ -192,7 +185,7 @@ fn spawn_actors(stage: &Rc<Stage>, rng: &mut Rng) {
     stage.spawn_actor(6, saboteur::act);
 }
 
-fn end_troubles(machine: &Machine) {
+pub fn end_troubles(machine: &Machine) {
     machine.set_faults(Faults::NONE);
     machine.set_capacity(1 << 40);
     machine.release();

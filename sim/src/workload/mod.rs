@@ -3,6 +3,7 @@
 
 mod audit;
 mod copier;
+mod evolution;
 mod follower;
 mod historian;
 mod importer;
@@ -28,6 +29,7 @@ use std::{num::NonZero, ops::Range, panic::catch_unwind, rc::Rc, sync::Mutex, th
 use esker_io::Env;
 use fastrand::Rng;
 
+pub use self::evolution::evolve;
 use self::{site::Site, subject::Subject};
 use crate::{Node, Tally, World};
 
@@ -59,17 +61,21 @@ pub fn simulate(world: &World) {
 }
 
 /// Gives the tally of the seeds that passed, and the seeds that failed.
-pub fn simulate_seeds(seeds: Range<u64>, threads: NonZero<usize>) -> (Tally, Vec<u64>) {
+pub fn simulate_seeds(
+    workload: fn(&World),
+    seeds: Range<u64>,
+    threads: NonZero<usize>,
+) -> (Tally, Vec<u64>) {
     let (seeds, results) = (Mutex::new(seeds), Mutex::new((Tally::default(), Vec::new())));
     let next_seed = || seeds.lock().unwrap().next();
     let work = || {
         while let Some(seed) = next_seed() {
             let outcome = catch_unwind(|| {
                 let world = World::new(seed);
-                simulate(&world);
+                workload(&world);
                 if seed.is_multiple_of(REPEAT_EVERY) {
                     let twin = World::new(seed);
-                    simulate(&twin);
+                    workload(&twin);
                     assert_eq!(world.trace(), twin.trace(), "one seed gave two traces");
                     world.tally().note("trace repeated");
                 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use esker_config::Config;
-use esker_model::ErrorCode;
+use esker_model::{Error, ErrorCode};
 use fastrand::Rng;
 
 use crate::{Faults, documents::pick};
@@ -98,6 +98,15 @@ impl Weather {
 
     fn slows_upkeep(self) -> bool {
         self.troubles_commits() || self.stalls_upkeep
+    }
+
+    pub fn excuses_start(self, error: &Error, config: &Config) -> bool {
+        match error.code() {
+            // A late request of an earlier writer has raised the epoch meanwhile.
+            ErrorCode::WriterSuperseded => config.store.take_over,
+            ErrorCode::DiskFull if config.store.url.is_none() => self.brings_errors(),
+            code => self.excuses(code),
+        }
     }
 
     /// Whether any request may fail like this.

@@ -13,6 +13,16 @@ use crate::{
 };
 
 pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> {
+    let lane = match rng.bool() && !subject.documents.schema.is_empty() {
+        true => pick(rng, &[Lane::Metadata, Lane::Semantic, Lane::Consolidation]),
+        false => pick(rng, &[Lane::Flush, Lane::Flush, Lane::Flush, Lane::Merge, Lane::Spill]),
+    };
+    strike(stage, lane, rng).await;
+    Ok(())
+}
+
+/// If it stalls any work, that is the work of `lane`.
+pub async fn strike(stage: &Stage, lane: Lane, rng: &mut Rng) {
     let (machine, weather) = (stage.machine(), stage.weather);
     if weather.faults.cold_pages > 0.0 && rng.u8(..4) == 0 {
         machine.evict_pages();
@@ -27,16 +37,11 @@ pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> 
         lose_store(&stage.node.env, rng).await;
     }
     if weather.stalls_upkeep && rng.bool() {
-        let lane = match rng.bool() && !subject.documents.schema.is_empty() {
-            true => pick(rng, &[Lane::Metadata, Lane::Semantic, Lane::Consolidation]),
-            false => pick(rng, &[Lane::Flush, Lane::Flush, Lane::Flush, Lane::Merge, Lane::Spill]),
-        };
         tracing::debug!("{lane:?} stalls");
         machine.stall(lane);
         stage.node.env.sleep(Duration::from_millis(pick(rng, &[10, 100, 2500]))).await;
         machine.release();
     }
-    Ok(())
 }
 
 pub async fn lose_store(daemon: &Process, rng: &mut Rng) {

@@ -67,18 +67,28 @@ impl Stage {
         turns: usize,
         act: impl AsyncFn(&Self, &Subject, &mut Rng) -> Result<()> + 'static,
     ) {
+        self.spawn_turns(turns, async move |stage, rng| {
+            // The first is the busiest.
+            let count = stage.subjects.len();
+            let subject = &stage.subjects[rng.usize(..count).min(rng.usize(..count))];
+            act(stage, subject, rng).await.inspect_err(|error| stage.log(subject, error))
+        });
+    }
+
+    /// Starts a task that takes `turns`, each after a pause. It must have an excuse for each failure.
+    pub fn spawn_turns(
+        self: &Rc<Self>,
+        turns: usize,
+        act: impl AsyncFn(&Self, &mut Rng) -> Result<()> + 'static,
+    ) {
         let (stage, mut rng) = (self.clone(), Rng::with_seed(self.node.env.random()));
         self.actors.update(|actors| actors + 1);
         self.clients.spawn(async move {
-            let usual_micros = pick(&mut rng, &[100, 2000, 20_000]) * 20 / turns as u64;
+            let usual_micros = pick(&mut rng, &[100, 2000, 20_000]) * 20 / turns.max(1) as u64;
             for _ in 0..turns {
                 let longest = if rng.u8(..40) == 0 { 1_500_000 } else { usual_micros };
                 stage.node.env.sleep(Duration::from_micros(rng.u64(..=longest))).await;
-                // The first is the busiest.
-                let count = stage.subjects.len();
-                let subject = &stage.subjects[rng.usize(..count).min(rng.usize(..count))];
-                if let Err(error) = act(&stage, subject, &mut rng).await {
-                    stage.log(subject, &error);
+                if let Err(error) = act(&stage, &mut rng).await {
                     stage.excuse(&error);
                 }
             }

@@ -21,6 +21,10 @@ pub struct Objects {
     pub by_url: BTreeMap<String, Bytes>,
     /// Those that are neither finished nor aborted, by id, each with its parts by index.
     pub uploads: BTreeMap<String, BTreeMap<usize, Bytes>>,
+    /// The names of the sets and chunks that a request has put after it had failed.
+    pub late: Vec<String>,
+    /// What the files of sets held, by URL.
+    pub deleted: BTreeMap<String, Bytes>,
     uploads_begun: u64,
     pub part_bytes: usize,
     pub ignores_conditions: bool,
@@ -31,6 +35,8 @@ impl Default for Objects {
         Self {
             by_url: BTreeMap::new(),
             uploads: BTreeMap::new(),
+            late: Vec::new(),
+            deleted: BTreeMap::new(),
             uploads_begun: 0,
             part_bytes: PART_BYTES,
             ignores_conditions: false,
@@ -100,7 +106,10 @@ impl Service for Client {
 
     fn delete(&self, names: &[String]) -> Result<()> {
         let mut objects = self.reach(Verb::Delete)?;
-        names.iter().for_each(|name| _ = objects.by_url.remove(&self.url(name)));
+        for name in names {
+            let gone = objects.by_url.remove_entry(&self.url(name));
+            objects.deleted.extend(gone.filter(|it| it.0.contains("/sets/")));
+        }
         Ok(())
     }
 

@@ -56,9 +56,9 @@ impl Process {
         request: impl FnOnce() -> Result<T> + 'static,
     ) -> Result<T> {
         let (link, reads_root) = (Arc::clone(&self.link), verb == Verb::Get && name == "root");
-        let send = async move |machine: &Machine, _: &Path, fault: std::io::Result<()>| {
+        let send = async move |machine: &Machine, path: &Path, fault: std::io::Result<()>| {
             if let Err(error) = fault {
-                machine.deliver_late(verb, request);
+                machine.deliver_late(verb, path, request);
                 return Err(error);
             }
             let waits =
@@ -81,10 +81,14 @@ impl Machine {
         self.objects().by_url.keys().filter(|url| url.contains(part)).cloned().collect()
     }
 
-    fn deliver_late<T>(&self, verb: Verb, request: impl FnOnce() -> T + 'static) {
+    fn deliver_late<T>(&self, verb: Verb, path: &Path, request: impl FnOnce() -> T + 'static) {
         let mut rng = self.rng.borrow_mut();
         if matches!(verb, Verb::Put | Verb::Delete) && rng.bool() {
             self.tally.note("late request");
+            let is_data = path.iter().any(|step| step == "sets" || step == "log");
+            self.objects()
+                .late
+                .extend((verb == Verb::Put && is_data).then(|| path.display().to_string()));
             let delay = Duration::from_millis(rng.u64(..LATEST_ARRIVAL_MILLIS) >> rng.u32(..10));
             let (machine, due) =
                 (self.this.upgrade().expect("it runs"), self.scheduler.now() + delay);

@@ -22,7 +22,7 @@ pub use self::{
     import::{Import, Progress},
     origins::{Origin, Origins},
     report::{Claim, Report},
-    view::View,
+    view::{View, plan as plan_views},
 };
 use crate::{
     Process, Tally,
@@ -100,7 +100,7 @@ impl Subject {
             horizon: HorizonRules::new(options.retention.unwrap_or_default(), clock).into(),
             outcomes: Outcomes::new(documents.sources.partitions).into(),
             import: (rng.u8(..5) == 0).then(|| Import::new(rng, &documents, now)),
-            views: view::plan(rng, name, &documents),
+            views: plan_views(rng, name, &documents),
             sent: RefCell::default(),
             feed: Cell::default(),
             origins: Origins::new(rng, &documents),
