@@ -1,6 +1,6 @@
 //! Numbered keys, and bodies from which a reader can tell that it got the right one.
 
-use std::{iter, ops::Range};
+use std::{io::Write, iter, ops::Range};
 
 use anyhow::{Result, bail, ensure};
 use esker_model::{KeyRange, limits};
@@ -14,6 +14,10 @@ const HEADER_BYTES: usize = 8;
 const NOISE_STARTS: usize = 1 << 14;
 /// A prime above any number of keys, so that its multiples visit each key once.
 const STRIDE: u64 = 2_654_435_761;
+/// A document's price is its number modulo this.
+pub const PRICES: u32 = 1000;
+const SECTIONS: u32 = 50;
+const WORDS: f64 = 50_000.0;
 const MAX_KEYS: u32 = 1 << 31;
 
 /// Counts how often a key has been written, from 1.
@@ -26,6 +30,8 @@ pub struct Dataset {
     noise: Vec<u8>,
     /// Whether bodies repeat each other's noise, or each disguises it in its own way.
     compresses: bool,
+    /// Whether bodies are JSON, in the place of a header and noise.
+    are_documents: bool,
 }
 
 /// `key:000000000042`, so that keys sort by their numbers.
@@ -50,11 +56,16 @@ impl Dataset {
         );
         let mut random = fastrand::Rng::with_seed(0);
         let noise = iter::repeat_with(|| random.u8(..)).take(NOISE_STARTS + body_bytes).collect();
-        Ok(Self { keys, body_bytes, noise, compresses: false })
+        Ok(Self { keys, body_bytes, noise, compresses: false, are_documents: false })
     }
 
     pub fn compressible(self) -> Self {
         Self { compresses: true, ..self }
+    }
+
+    /// With a `section`, a `price`, a short `title`, and a `text` that brings each to about the length.
+    pub fn documents(self) -> Self {
+        Self { are_documents: true, ..self }
     }
 
     pub fn keys(&self) -> u32 {
@@ -87,6 +98,9 @@ impl Dataset {
     /// Replaces the contents of `body`.
     pub fn write_body(&self, number: u32, generation: Generation, body: &mut Vec<u8>) {
         body.clear();
+        if self.are_documents {
+            return self.write_document(number, generation, body).expect("a vector grows");
+        }
         body.extend_from_slice(&number.to_le_bytes());
         body.extend_from_slice(&generation.to_le_bytes());
         body.extend_from_slice(self.noise_of(number, generation));
@@ -101,6 +115,13 @@ impl Dataset {
         body: Option<&[u8]>,
     ) -> Result<()> {
         let Some(body) = body else { bail!("key {number} is absent") };
+        if self.are_documents {
+            let Some(generation) = expected else { bail!("a document needs its generation") };
+            let mut written = Vec::new();
+            self.write_body(number, generation, &mut written);
+            ensure!(body == written, "key {number} lacks its document of generation {generation}");
+            return Ok(());
+        }
         let (found, wanted) = (body.len(), self.body_bytes);
         ensure!(found == wanted, "key {number} has a body of {found} bytes, not {wanted}");
         let word =
@@ -116,6 +137,30 @@ impl Dataset {
         let expected = expected.unwrap_or(generation);
         ensure!(generation == expected, "key {number} has generation {generation}, not {expected}");
         Ok(())
+    }
+
+    /// Its words follow Zipf's law.
+    fn write_document(
+        &self,
+        number: u32,
+        generation: Generation,
+        body: &mut Vec<u8>,
+    ) -> std::io::Result<()> {
+        let mut random = fastrand::Rng::with_seed(u64::from(number) << 32 | u64::from(generation));
+        let (section, price) = (random.u32(..SECTIONS), number % PRICES);
+        let mut word = || WORDS.powf(random.f64()) as u32;
+        write!(
+            body,
+            r#"{{"section":"s{section}","price":{price},"title":"w{} w{} w{}","#,
+            word(),
+            word(),
+            word()
+        )?;
+        write!(body, r#""text":"g{generation}"#)?;
+        while body.len() + 4 < self.body_bytes {
+            write!(body, " w{}", word())?;
+        }
+        body.write_all(br#""}"#)
     }
 
     fn disguise(&self, number: u32, generation: Generation, noise: &mut [u8]) {

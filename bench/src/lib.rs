@@ -16,6 +16,7 @@
 //! - `embedded`: the engine in this process.
 //! - `reads`: times gets, scans and counts in process.
 //! - `bounds`: benchmarks of how read cost and memory grow.
+//! - `changes`: benchmarks of a new field and of a branch.
 //! - `history`: benchmarks of the history of keys.
 //! - `ingest`: benchmarks of bulk loads and range deletes.
 //! - `relevance`: how well searches find what judges have called relevant.
@@ -26,6 +27,7 @@
 //! - `compare`: benchmarks beside other systems.
 
 pub mod bounds;
+pub mod changes;
 pub mod compare;
 pub mod corpus;
 pub mod dataset;

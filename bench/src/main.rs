@@ -13,6 +13,7 @@ use anyhow::{Context, Result};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use esker_bench::{
     bounds::Bound,
+    changes::Change,
     compare::Part,
     dataset::Dataset,
     disk,
@@ -88,6 +89,13 @@ enum Command {
     Ingest {
         /// Which to run [default: all]
         names: Vec<Way>,
+        #[command(flatten)]
+        rig: RigOptions,
+    },
+    /// Measures adding a field to a live collection, and branching one
+    Changes {
+        /// Which to run [default: all]
+        names: Vec<Change>,
         #[command(flatten)]
         rig: RigOptions,
     },
@@ -198,6 +206,10 @@ fn run(command: Command, report: &mut Report) -> Result<()> {
         Command::Ingest { names, rig } => {
             let rig = Rig::new(rig)?;
             each(&names, |way| way.run(&rig, report))
+        }
+        Command::Changes { names, rig } => {
+            let rig = Rig::new(rig)?;
+            each(&names, |change| change.run(&rig, report))
         }
         Command::History { names, rig } => {
             let rig = Rig::new(rig)?;
