@@ -92,9 +92,28 @@ groups:
         annotations: {summary: "{{ $labels.instance }} has not shipped the logs of {{ $value }} closed collections"}
 
       - alert: EskerWriterSuperseded
-        expr: esker_store_role{role="superseded"} > 0
+        expr: esker_store_role{role="superseded"} > 0 unless on (job, instance) esker_store_standby > 0
         labels: {severity: critical}
         annotations: {summary: "Another daemon has taken over from {{ $labels.instance }}"}
+
+      - alert: EskerNoWriter
+        expr: max by (job) (esker_store_standby) > 0 and max by (job) (esker_store_holds_lease) == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "No daemon of {{ $labels.job }} takes writes"}
+
+      - alert: EskerNoStandby
+        expr: >-
+          max by (job) (esker_store_standby) > 0 unless max by (job)
+          (esker_store_standby > 0 and esker_store_holds_lease == 0 and esker_store_unreachable == 0)
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "No daemon of {{ $labels.job }} could take over from the writer"}
+
+      - alert: EskerFailingOverOften
+        expr: changes((max by (job) (esker_writer_epoch and esker_store_standby > 0))[1h:1m]) > 3
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.job }} has had {{ $value }} new writers in an hour"}
 
       - alert: EskerWritersHeldBack
         expr: avg_over_time(esker_memory_pressure[5m]) > 2

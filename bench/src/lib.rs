@@ -24,10 +24,12 @@
 //! - `stalls`: benchmarks of work that could stall a core or escape the budget.
 //! - `store`: benchmarks of a writer and its followers.
 //! - `sync`: benchmarks of `esker sync`.
+//! - `cluster`: benchmarks of commits and failovers on a distant store.
 //! - `compare`: benchmarks beside other systems.
 
 pub mod bounds;
 pub mod changes;
+pub mod cluster;
 pub mod compare;
 pub mod corpus;
 pub mod dataset;

@@ -118,6 +118,14 @@ enum Command {
         #[command(flatten)]
         rig: RigOptions,
     },
+    /// Measures commits and failovers of three standbys, with 20 ms added to each request to S3
+    Cluster {
+        /// A prefix that holds nothing yet, on the server of AWS_ENDPOINT_URL. What is put there stays
+        #[arg(long)]
+        url: StoreUrl,
+        #[command(flatten)]
+        rig: RigOptions,
+    },
     /// Measures a writer and its followers on a shared store
     Store {
         /// A prefix that holds nothing yet. What is put there stays
@@ -220,6 +228,7 @@ fn run(command: Command, report: &mut Report) -> Result<()> {
             each(&names, |stall| stall.run(&rig, report))
         }
         Command::Sync { rig } => esker_bench::sync::run(&Rig::new(rig)?, report),
+        Command::Cluster { url, rig } => esker_bench::cluster::run(&Rig::new(rig)?, &url, report),
         Command::Store { url, rig } => esker_bench::store::run(&Rig::new(rig)?, &url, report),
         Command::Bounds { names, rig } => {
             let rig = Rig::new(rig)?;

@@ -14,6 +14,7 @@ use esker_io::{
     Remote,
     system::{CoreOptions, run_core},
 };
+use esker_model::StoreAddress;
 use tempfile::TempDir;
 
 use crate::{
@@ -154,32 +155,18 @@ impl Bench<'_> {
                 collection.put("one", body.clone())?;
                 commits.record(began.elapsed());
             }
-            puts.add(&self.bare_puts(round, count, body.clone())?);
+            puts.add(&bare_puts(
+                Config::default().store.address(self.url)?,
+                round,
+                count,
+                body.clone(),
+            )?);
         }
         [50.0, 99.0].into_iter().try_for_each(|percent| {
             let name = format!("remote commit against a bare conditional PUT: p{percent}");
             report
                 .add(Figure::new(name, commits.micros(percent), "µs").against(puts.micros(percent)))
         })
-    }
-
-    /// Through the client that the daemon uses.
-    fn bare_puts(&self, round: usize, count: u32, body: Vec<u8>) -> Result<Latencies> {
-        let address = Config::default().store.address(self.url)?;
-        run_core(CoreOptions::default(), async move |env| {
-            let bucket =
-                Remote::connect(&env, address).await?.child(&format!("bare/{round}")).on(&env);
-            let mut latencies = Latencies::default();
-            for number in 0..count {
-                let began = Instant::now();
-                bucket
-                    .put(&number.to_string(), None, body.clone().into())
-                    .await?
-                    .context("the name is taken")?;
-                latencies.record(began.elapsed());
-            }
-            Ok(latencies)
-        })?
     }
 
     fn cold_start(&self, role: &str, report: &mut Report) -> Result<()> {
@@ -213,4 +200,26 @@ impl Daemon {
     fn requests(&self) -> Result<u64> {
         Ok(self.0.client().status()?.store.context("the daemon has no store")?.requests)
     }
+}
+
+/// Through the client that the daemon uses.
+pub(crate) fn bare_puts(
+    address: StoreAddress,
+    round: usize,
+    count: u32,
+    body: Vec<u8>,
+) -> Result<Latencies> {
+    run_core(CoreOptions::default(), async move |env| {
+        let bucket = Remote::connect(&env, address).await?.child(&format!("bare/{round}")).on(&env);
+        let mut latencies = Latencies::default();
+        for number in 0..count {
+            let began = Instant::now();
+            bucket
+                .put(&number.to_string(), None, body.clone().into())
+                .await?
+                .context("the name is taken")?;
+            latencies.record(began.elapsed());
+        }
+        Ok(latencies)
+    })?
 }

@@ -4,7 +4,7 @@ use std::{
     convert::Infallible,
     env, fmt, io,
     os::unix::{fs::MetadataExt, net::UnixStream},
-    path::PathBuf,
+    path::{Path, PathBuf},
     str::FromStr,
     sync::Arc,
 };
@@ -60,6 +60,17 @@ impl Eq for Dialer {}
 impl fmt::Debug for Dialer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Dialer")
+    }
+}
+
+impl Address {
+    /// Reads addresses that have commas between them. The path of a socket that exists is never cut.
+    pub fn list(text: &str) -> Vec<Self> {
+        if Path::new(text).exists() && text.contains(',') {
+            return vec![Self::Unix(text.into())];
+        }
+        let parts = text.split(',').map(str::trim).filter(|part| !part.is_empty());
+        parts.flat_map(str::parse).collect()
     }
 }
 

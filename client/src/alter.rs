@@ -7,10 +7,7 @@ use esker_model::{
 };
 use esker_proto::Command;
 
-use crate::{
-    answer,
-    link::{Link, Runtime},
-};
+use crate::{answer, link::Link, runtime::Runtime};
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 

@@ -83,17 +83,18 @@ pub(crate) type Decode<T> = fn(Reply<'_>) -> Result<T>;
 pub(crate) struct Greeting {
     pub time: Timestamp,
     pub collection: Option<CollectionId>,
+    pub membership: Option<esker_model::Membership>,
 }
 
 pub(crate) fn hello(reply: Reply<'_>) -> Result<Greeting> {
-    let Reply::Hello { version, time, collection, .. } = reply else {
+    let Reply::Hello { version, time, collection, membership, .. } = reply else {
         return Err(expected("a handshake"));
     };
     if version != esker_proto::VERSION {
         let message = format!("the daemon chose protocol version {version}, which was not offered");
         return Err(ErrorCode::UnsupportedFormat.with(message));
     }
-    Ok(Greeting { time, collection })
+    Ok(Greeting { time, collection, membership })
 }
 
 pub(crate) fn done(reply: Reply<'_>) -> Result<()> {

@@ -33,7 +33,7 @@ use tokio::{
 use crate::{
     address::{Address, tune_tcp},
     api::define_client,
-    link::Runtime,
+    runtime::Runtime,
 };
 
 macro_rules! finish {

@@ -27,9 +27,10 @@ impl Attempt {
     }
 
     /// Whether another try may do better. A second try that gets `outcome-unknown` has the
-    /// daemon's last word.
-    pub fn may_pass(&self, refusal: &Error) -> bool {
+    /// daemon's last word, but not that of the next writer in a `cluster`.
+    pub fn may_pass(&self, refusal: &Error, cluster: bool) -> bool {
         match refusal.code() {
+            code if cluster && (code == ErrorCode::OutcomeUnknown || ends_a_role(code)) => true,
             ErrorCode::Unavailable => true,
             ErrorCode::OutcomeUnknown => self.id.retry.is_none(),
             code => self.is_in_doubt && code.is_retryable(),
@@ -52,8 +53,10 @@ impl Attempt {
 
     /// Notes that its connection has ended after `sent_bytes`. Says whether it may be stored.
     pub fn interrupt(&mut self, sent_bytes: u64) -> bool {
+        use ErrorCode::*;
         self.is_in_doubt |= match self.refusal.as_ref().map(Error::code) {
-            Some(code) => matches!(code, ErrorCode::OutcomeUnknown | ErrorCode::NotYetVisible),
+            // A writer that has been replaced ships what it can, which its successor may then have.
+            Some(code) => matches!(code, OutcomeUnknown | NotYetVisible | WriterSuperseded),
             None => self.end <= sent_bytes,
         };
         self.is_in_doubt
@@ -93,6 +96,12 @@ pub fn id_of<'a>(command: &'a mut Command<'_>) -> Option<&'a mut Option<WriteId>
         Command::Revert { id, .. } | Command::Erase { id, .. } => Some(id),
         _ => None,
     }
+}
+
+/// Whether another daemon of the same store may answer what one has refused with this.
+pub fn ends_a_role(code: ErrorCode) -> bool {
+    use ErrorCode::*;
+    matches!(code, Unavailable | StoreUnavailable | WriterSuperseded)
 }
 
 pub fn unknown(cause: &Error) -> Error {

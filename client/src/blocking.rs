@@ -41,7 +41,7 @@ use rustix::{
 use crate::{
     address::{Address, tune_tcp},
     api::define_client,
-    link::Runtime,
+    runtime::Runtime,
 };
 
 macro_rules! finish {

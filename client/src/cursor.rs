@@ -4,10 +4,7 @@ use std::vec;
 
 use esker_model::Result;
 
-use crate::{
-    Page, Read, Row, Scan, answer,
-    link::{Link, Runtime},
-};
+use crate::{Page, Read, Row, Scan, answer, link::Link, runtime::Runtime};
 
 pub struct Cursor<'a, R: Runtime> {
     link: &'a mut Link<R>,

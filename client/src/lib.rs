@@ -66,6 +66,9 @@
 //! - `attempt`: a write that has not been answered.
 //! - `session`: the state of a connection, with no I/O.
 //! - `transport`: moves a session's bytes over a socket.
+//! - `runtime`: how a client waits.
+//! - `servers`: which of several daemons to use.
+//! - `dial`: makes a connection.
 //! - `link`: connects, times out and reconnects.
 //! - `resend`: repeats pipelined requests in order.
 //! - `cursor`: walks through the pages of a scan.
@@ -85,11 +88,14 @@ mod attempt;
 mod batch;
 pub mod blocking;
 mod cursor;
+mod dial;
 mod link;
 mod load;
 mod options;
 mod query;
 mod resend;
+mod runtime;
+mod servers;
 mod session;
 mod stream;
 mod tls;

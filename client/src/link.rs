@@ -4,48 +4,43 @@
 //! [`Runtime`]. All state is in the session whenever it waits, so any call can be cancelled.
 
 use std::{
-    io, mem,
-    os::fd::AsFd,
+    mem,
     time::{Duration, Instant},
 };
 
 use esker_model::{CollectionName, Error, ErrorCode, Result, Timestamp};
-use esker_proto::{Command, Request, VERSION};
+use esker_proto::{Command, Request};
 
 use crate::{
     Ack, Address, Batch, Options,
-    address::usual_addresses,
-    answer::{self, Decode, Greeting},
+    answer::{self, Decode},
+    dial::{Connection, Dialer, Miss, may_pass},
     options::GRACE,
-    session::{Pending, Session, is_repeatable},
-    transport::{Transport, closed, lost},
+    runtime::{Runtime, exchange, no_answer},
+    servers::{Fitness, Purpose, Servers},
+    session::{Pending, Session, is_repeatable, needs_writer},
+    transport::closed,
 };
 
 /// Started requests are gathered up to this size, so that small ones share a system call.
 const GATHER_BYTES: usize = 64 << 10;
 const RECONNECT_PAUSE: Duration = Duration::from_millis(50);
-
-/// The ways to wait. A `limit` that passes gives [`io::ErrorKind::TimedOut`].
-pub trait Runtime {
-    /// In non-blocking mode.
-    type Socket: AsFd;
-
-    async fn connect(address: &Address, limit: Duration) -> io::Result<Self::Socket>;
-
-    /// Waits until the socket may be readable or, with `sending`, writable. The caller has just
-    /// found that it is not.
-    async fn ready(socket: &Self::Socket, sending: bool, limit: Duration) -> io::Result<()>;
-
-    async fn sleep(span: Duration);
-}
+/// When one of several daemons has been silent for this long, it is asked whether it is well. That is
+/// repeated now and then, and once it is not, the others are asked often.
+const FIRST_LOOK: Duration = Duration::from_millis(500);
+const LOOK_WHILE_WELL: Duration = Duration::from_secs(2);
+const NEXT_LOOK: Duration = Duration::from_millis(200);
 
 pub struct Link<R: Runtime> {
     pub options: Options,
     /// Named in the handshake, so that the connection moves to its core.
     collection: Option<CollectionName>,
     session: Session,
-    /// Past its handshake.
-    socket: Option<Transport<R::Socket>>,
+    socket: Option<Connection<R>>,
+    servers: Servers,
+    purpose: Purpose,
+    /// Whether any daemon has ever answered.
+    has_heard: bool,
     /// The daemon's clock at the last handshake, and when that was.
     greeted: Option<(Timestamp, Instant)>,
     /// Since when the requests in flight have been tried again, with no answer to any.
@@ -54,8 +49,18 @@ pub struct Link<R: Runtime> {
 
 impl<R: Runtime> Link<R> {
     pub fn new(options: Options, collection: Option<CollectionName>) -> Self {
-        let session = Session::default();
-        Self { options, collection, session, socket: None, greeted: None, troubled_since: None }
+        let servers = Servers::new(&options.servers, options.spreads_reads);
+        Self {
+            session: Session::new(servers.are_several()),
+            purpose: if options.spreads_reads { Purpose::SpreadReads } else { Purpose::Reads },
+            socket: None,
+            has_heard: false,
+            greeted: None,
+            troubled_since: None,
+            options,
+            collection,
+            servers,
+        }
     }
 
     /// Another connection to the same collection.
@@ -81,12 +86,14 @@ impl<R: Runtime> Link<R> {
         T: Send + Sync + 'static,
     {
         self.make_room(is_repeatable(&command)).await;
+        self.note_purpose(needs_writer(&command));
         self.ensure_connected(false).await?;
         self.submit(command, decode)
     }
 
     pub async fn start_write(&mut self, batch: &Batch, chained: bool) -> Result<Pending<Ack>> {
         self.make_room(false).await;
+        self.note_purpose(true);
         // A second try must say where the first went, and this handshake found no collection.
         if self.session.collection.is_none() && self.session.in_flight() == 0 {
             self.socket = None;
@@ -131,7 +138,8 @@ impl<R: Runtime> Link<R> {
     }
 
     fn is_sending(&self) -> bool {
-        self.session.is_sending() || self.socket.as_ref().is_some_and(Transport::holds_output)
+        self.session.is_sending()
+            || self.socket.as_ref().is_some_and(|it| it.transport.holds_output())
     }
 
     /// Returns when the session can take one more request.
@@ -149,7 +157,7 @@ impl<R: Runtime> Link<R> {
         // A change sent to a daemon that has already gone would be in doubt for nothing.
         if !is_repeatable
             && let Some(socket) = &mut self.socket
-            && let Err(cause) = socket.receive(&mut self.session)
+            && let Err(cause) = socket.transport.receive(&mut self.session)
         {
             self.socket = None;
             self.session.abandon(&cause);
@@ -157,23 +165,43 @@ impl<R: Runtime> Link<R> {
     }
 
     async fn ensure_connected(&mut self, is_for_a_write: bool) -> Result<()> {
+        if self.socket.as_ref().is_some_and(|it| self.is_misplaced(it)) {
+            while self.session.in_flight() > 0 {
+                self.turn().await;
+            }
+            self.socket = None;
+            self.session.abandon(&closed());
+        }
         match self.socket {
             Some(_) => Ok(()),
             None => self.connect(is_for_a_write || self.greeted.is_some()).await,
         }
     }
 
+    /// Whether it was made for reads, and does not lead to the writer that is needed now.
+    fn is_misplaced(&self, connection: &Connection<R>) -> bool {
+        self.servers.are_several() && connection.fitness(self.purpose) == Fitness::Unfit
+    }
+
+    /// For a request that is about to be started. Reads are spread only until the first change.
+    fn note_purpose(&mut self, needs_writer: bool) {
+        if needs_writer {
+            self.purpose = Purpose::Changes;
+        } else if self.purpose == Purpose::Changes && self.session.in_flight() == 0 {
+            self.purpose = Purpose::Reads;
+        }
+    }
+
     /// Makes some progress. A failure goes to the requests that it concerns.
     async fn turn(&mut self) {
-        let patience = self.options.patience();
-        let Some(socket) = &mut self.socket else {
+        if self.socket.is_none() {
             R::sleep(RECONNECT_PAUSE).await;
             if let Err(cause) = self.connect(true).await {
                 self.session.abandon(&cause);
             }
             return;
-        };
-        let exchanged = exchange::<R>(socket, &mut self.session, patience).await;
+        }
+        let exchanged = self.exchange().await;
         if mem::take(&mut self.session.has_progressed) {
             self.troubled_since = None;
         }
@@ -182,21 +210,72 @@ impl<R: Runtime> Link<R> {
         let is_timeout = |error: &Error| error.code() == ErrorCode::Timeout;
         if is_timeout(&cause)
             && self.session.is_unhurried()
-            && !self.connect_once(patience).await.is_err_and(|it| is_timeout(&it))
+            && !self.greet_again(self.options.patience()).await.is_err_and(|it| is_timeout(&it))
         {
             return;
         }
-        self.socket = None;
+        if let Some(left) = self.socket.take() {
+            self.servers.defer(&left.address);
+        }
         match may_pass(&cause) && !self.time_left().is_zero() {
             true => self.session.interrupt(&cause),
             false => self.session.abandon(&cause),
         }
     }
 
+    /// While one of several daemons is silent, it looks whether another has taken its place.
+    async fn exchange(&mut self) -> Result<()> {
+        let (patience, began) = (self.options.patience(), Instant::now());
+        let (mut wait, mut is_suspect) = (FIRST_LOOK, false);
+        loop {
+            let left = patience.saturating_sub(began.elapsed());
+            let is_last = !self.servers.are_several() || left <= wait;
+            let transport = &mut self.socket.as_mut().expect("it is connected").transport;
+            let limit = if is_last { left } else { wait };
+            match exchange::<R>(transport, &mut self.session, limit).await {
+                Ok(false) if is_last => return Err(no_answer(patience)),
+                Ok(false) => {}
+                outcome => return outcome.map(drop),
+            }
+            let limit = glance(began.elapsed());
+            is_suspect = is_suspect
+                || !self
+                    .greet_again(limit)
+                    .await
+                    .is_ok_and(|it| it.fitness(self.purpose) >= Fitness::Fit);
+            if is_suspect && let Some(successor) = self.find_successor(limit).await {
+                // Replies may have come meanwhile, and those count.
+                let transport = &mut self.socket.as_mut().expect("it is connected").transport;
+                while transport.receive(&mut self.session)? {}
+                return Err(ErrorCode::Unavailable.with(format!("it has given way to {successor}")));
+            }
+            wait = if is_suspect { NEXT_LOOK } else { LOOK_WHILE_WELL };
+        }
+    }
+
+    /// A second connection to the same daemon.
+    async fn greet_again(&self, limit: Duration) -> Result<Connection<R>> {
+        let address = &self.socket.as_ref().expect("it is connected").address;
+        Dialer { options: &self.options, collection: self.collection.as_ref(), limit }
+            .at(address)
+            .await
+    }
+
+    /// A writer is left only for a later one. A follower is left for any daemon that is well.
+    async fn find_successor(&mut self, limit: Duration) -> Option<Address> {
+        let present = self.socket.as_ref()?;
+        let (epoch, tried) = (present.writer_epoch(), vec![present.address.clone()]);
+        let purpose = if epoch.is_some() { Purpose::Changes } else { self.purpose };
+        let dialer = Dialer { options: &self.options, collection: self.collection.as_ref(), limit };
+        let found = dialer.best::<R>(&mut self.servers, purpose, tried).await.ok()?;
+        let is_later = epoch.is_none() || found.writer_epoch() > epoch;
+        (is_later && found.fitness(purpose) >= Fitness::Fit).then_some(found.address)
+    }
+
     /// For trying again. The first call starts the count.
     fn time_left(&mut self) -> Duration {
         let since = self.troubled_since.get_or_insert_with(Instant::now);
-        self.options.retry_span(self.greeted.is_some()).saturating_sub(since.elapsed())
+        self.options.retry_span(self.has_heard).saturating_sub(since.elapsed())
     }
 
     async fn connect(&mut self, persists: bool) -> Result<()> {
@@ -205,13 +284,16 @@ impl<R: Runtime> Link<R> {
             let limit = self.options.patience().min(left.unwrap_or(Duration::MAX));
             let began = Instant::now();
             match self.connect_once(limit).await {
-                Ok((socket, Greeting { time, collection })) => {
-                    (self.socket, self.session.collection) = (Some(socket), collection);
-                    self.greeted = Some((time, Instant::now()));
+                Ok(connection) => {
+                    self.session.collection = connection.greeting.collection;
+                    self.greeted = Some((connection.greeting.time, Instant::now()));
+                    (self.socket, self.has_heard) = (Some(connection), true);
                     return Ok(());
                 }
-                Err(error) => {
+                Err(Miss { error, has_heard }) => {
                     self.troubled_since.get_or_insert(began);
+                    self.has_heard |= has_heard;
+                    let persists = persists || self.servers.are_several();
                     if !persists || !may_pass(&error) || self.time_left().is_zero() {
                         return Err(error);
                     }
@@ -221,86 +303,19 @@ impl<R: Runtime> Link<R> {
         }
     }
 
-    async fn connect_once(&self, limit: Duration) -> Result<(Transport<R::Socket>, Greeting)> {
-        let addresses = self.options.server.clone().map_or_else(usual_addresses, |one| vec![one]);
-        let (mut refusals, mut code) = (Vec::new(), ErrorCode::Unavailable);
-        let last = addresses.last().cloned();
-        for address in addresses {
-            match R::connect(&address, limit).await {
-                Ok(socket) => {
-                    let tls = match (&address, &self.options.tls) {
-                        (Address::Tcp(address), Some(tls)) => Some(tls.begin(address)?),
-                        _ => None,
-                    };
-                    let mut socket = Transport::new(socket, tls);
-                    let greeting = self.shake_hands(&mut socket, limit).await;
-                    return Ok((socket, greeting.map_err(|error| error.context(address))?));
-                }
-                Err(cause)
-                    if cause.kind() == io::ErrorKind::PermissionDenied
-                        && last.as_ref() == Some(&address) =>
-                {
-                    return Err(ErrorCode::PermissionDenied.with(format!(
-                        "this user may not open {address}; the package's socket is open to group esker"
-                    )));
-                }
-                Err(cause) => {
-                    // A Unix socket would block once its daemon has stopped accepting.
-                    if matches!(cause.kind(), io::ErrorKind::TimedOut | io::ErrorKind::WouldBlock) {
-                        code = ErrorCode::Timeout;
-                    }
-                    refusals.push(format!("{address}: {cause}"));
-                }
-            }
+    async fn connect_once(&mut self, limit: Duration) -> Result<Connection<R>, Miss> {
+        let dialer = Dialer { options: &self.options, collection: self.collection.as_ref(), limit };
+        if !self.servers.are_several() {
+            return Ok(dialer.only().await?);
         }
-        Err(code.with(format!("no daemon at {}", refusals.join("; nor at "))))
-    }
-
-    /// Nothing is sent behind the handshake, so a refused connection leaves no change in doubt.
-    async fn shake_hands(
-        &self,
-        socket: &mut Transport<R::Socket>,
-        limit: Duration,
-    ) -> Result<Greeting> {
-        let collection = self.collection.as_ref().map(CollectionName::as_str);
-        let hello = Request::new(
-            collection,
-            Command::Hello { oldest: VERSION, newest: VERSION, token: self.options.secret() },
-        );
-        let mut session = Session::default();
-        let pending = session.submit(hello, answer::hello, Timestamp::default)?;
-        while !pending.is_ready() {
-            if let Err(cause) = exchange::<R>(socket, &mut session, limit).await {
-                session.abandon(&cause);
-            }
-        }
-        pending.into_answer()
+        let troubled_for = self.troubled_since.map(|since| since.elapsed()).unwrap_or_default();
+        let dialer = Dialer { limit: limit.min(glance(troubled_for)), ..dialer };
+        dialer.best(&mut self.servers, self.purpose, Vec::new()).await
     }
 }
 
-fn may_pass(cause: &Error) -> bool {
-    matches!(cause.code(), ErrorCode::Unavailable | ErrorCode::Timeout)
-}
-
-/// Moves some bytes, or waits until it can. It always receives as well as sends, because the
-/// daemon stops reading from a client that leaves its replies unread.
-async fn exchange<R: Runtime>(
-    socket: &mut Transport<R::Socket>,
-    session: &mut Session,
-    limit: Duration,
-) -> Result<()> {
-    let sent = socket.send(session);
-    // Replies that came before a failure to send still count, and the last may give its reason.
-    if socket.receive(session)? || sent? {
-        return Ok(());
-    }
-    match R::ready(&socket.socket, socket.holds_output() || !session.unsent().is_empty(), limit)
-        .await
-    {
-        Err(cause) if cause.kind() == io::ErrorKind::TimedOut => {
-            Err(ErrorCode::Timeout.with(format!("no answer in {limit:.1?}")))
-        }
-        Err(cause) if cause.kind() != io::ErrorKind::Interrupted => Err(lost(cause)),
-        _ => Ok(()),
-    }
+/// How long to wait for one of several daemons. A paused one must not hide the others for long, and a
+/// far or busy one must get through in the end.
+fn glance(troubled_for: Duration) -> Duration {
+    Duration::from_millis(400) + troubled_for / 16
 }

@@ -5,8 +5,9 @@ use esker_proto::Command;
 
 use crate::{
     Ack, Batch, Pending, answer,
-    link::{Link, Runtime},
+    link::Link,
     resend::{Repeatable, Resender},
+    runtime::Runtime,
 };
 
 /// Chunks in flight, each of which is kept in memory.
@@ -68,7 +69,10 @@ impl<R: Runtime> Loader<R> {
     pub async fn publish(&mut self, provenance: Provenance) -> Result<Ack> {
         self.chunks.settle(&mut self.link, 0).await?;
         let provenance = Provenance { message: self.message.clone(), ..provenance };
-        let command = Command::PublishLoad { load: self.id, provenance: Some(provenance.into()) };
+        // Only an import outlasts its daemon, and may have lost its last chunks meanwhile.
+        let chunks = (self.id == 0).then_some(self.next_chunk);
+        let command =
+            Command::PublishLoad { load: self.id, chunks, provenance: Some(provenance.into()) };
         self.link.call(command, answer::ack).await
     }
 

@@ -22,7 +22,8 @@ pub(crate) const GRACE: Duration = Duration::from_secs(2);
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Options {
-    pub(crate) server: Option<Address>,
+    pub(crate) servers: Vec<Address>,
+    pub(crate) spreads_reads: bool,
     pub(crate) tls: Option<Tls>,
     token: Option<Token>,
     pub(crate) timeout: Option<Duration>,
@@ -44,7 +45,8 @@ impl fmt::Debug for Token {
 impl Default for Options {
     fn default() -> Self {
         Self {
-            server: None,
+            servers: Vec::new(),
+            spreads_reads: false,
             tls: None,
             token: None,
             timeout: None,
@@ -59,8 +61,21 @@ impl Default for Options {
 impl Options {
     /// The daemon to use. By default: the one at [`default_socket`](crate::default_socket), or
     /// else the system's at `/run/esker/esker.sock`.
-    pub fn server(mut self, address: Address) -> Self {
-        self.server = Some(address);
+    pub fn server(self, address: Address) -> Self {
+        self.servers([address])
+    }
+
+    /// The daemons of one store. The client finds the writer among them, follows it through a
+    /// failover, and goes to no other address.
+    pub fn servers(mut self, addresses: impl IntoIterator<Item = Address>) -> Self {
+        self.servers = Vec::from_iter(addresses);
+        self
+    }
+
+    /// Has each handle read from a follower among the [`servers`](Self::servers), picked at random.
+    /// A handle moves to the writer with its first change, and stays there.
+    pub fn spread_reads(mut self, is_spread: bool) -> Self {
+        self.spreads_reads = is_spread;
         self
     }
 
@@ -94,8 +109,9 @@ impl Options {
         self
     }
 
-    /// How long a call keeps trying while the daemon is away. The default is 10 seconds. On a
-    /// handle that has never reached the daemon only a write waits, by default for 3 seconds.
+    /// How long a call keeps trying while the daemon is away. The default is 10 seconds, and 30
+    /// with several servers. On a handle that has never reached one it is 3 seconds, and with a
+    /// single server only a write then waits.
     pub fn reconnect_for(mut self, span: Duration) -> Self {
         self.reconnect_for = Some(span);
         self
@@ -114,6 +130,11 @@ impl Options {
         self
     }
 
+    /// Whether a failover would be followed.
+    pub fn has_several_servers(&self) -> bool {
+        self.servers.len() > 1
+    }
+
     pub(crate) fn secret(&self) -> Option<Secret<'_>> {
         self.token.as_ref().map(|token| Secret(token.0.as_bytes()))
     }
@@ -125,6 +146,7 @@ impl Options {
 
     /// An address that has never answered is more likely wrong than restarting.
     pub(crate) fn retry_span(&self, has_connected: bool) -> Duration {
-        self.reconnect_for.unwrap_or(Duration::from_secs(if has_connected { 10 } else { 3 }))
+        let usual = if self.has_several_servers() { 30 } else { 10 };
+        self.reconnect_for.unwrap_or(Duration::from_secs(if has_connected { usual } else { 3 }))
     }
 }

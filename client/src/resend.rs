@@ -10,10 +10,7 @@ use std::{
 
 use esker_model::{Error, ErrorCode, Result};
 
-use crate::{
-    Pending,
-    link::{Link, Runtime},
-};
+use crate::{Pending, link::Link, runtime::Runtime};
 
 const PAUSE: Duration = Duration::from_millis(20);
 /// The oldest request is tried for at least this long.

@@ -1,7 +1,8 @@
 //! The state of a conversation with the daemon: bytes in, bytes out, no I/O and no clock.
 //!
 //! Every request that is submitted is settled exactly once, by its reply or by a failure. Reads and
-//! writes are sent again on the next connection. Any other change is put in the output only once.
+//! writes are sent again on the next connection. Any other change is put in the output only once,
+//! unless there are several daemons and it is known not to have been taken.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -16,11 +17,13 @@ use esker_proto::{CONNECTION_ID, Command, Frame, Reply, Request};
 
 use crate::{
     answer::Decode,
-    attempt::{Attempt, id_of, not_sent, unknown},
+    attempt::{Attempt, ends_a_role, id_of, not_sent, unknown},
 };
 
 /// So that a read which brings the daemon down is not sent to every successor.
 const MAX_RESENDS: u8 = 2;
+/// A failover may end the connections to the old writer, to a follower and to its successor.
+const MAX_RESENDS_IN_CLUSTER: u8 = 5;
 /// A buffer that one large frame has grown past this is shrunk once it is empty.
 const KEPT_BUFFER_BYTES: usize = 1 << 20;
 
@@ -62,10 +65,23 @@ struct InFlight {
 enum Effect {
     /// Harmless to repeat, so its frame is kept.
     Read { frame: Vec<u8>, resends: u8 },
-    /// Cannot have taken effect until the connection has carried `end` bytes.
-    Change { end: u64 },
+    /// Cannot have taken effect until the connection has carried `end` bytes. Its frame is kept
+    /// only if it may go to another daemon.
+    Change { end: u64, frame: Option<Vec<u8>> },
     /// It has an [`Attempt`].
     Write,
+}
+
+impl Effect {
+    /// Whether a request that one daemon has refused with `code` may be sent to another.
+    fn may_move(&self, code: ErrorCode) -> bool {
+        match self {
+            Self::Read { .. } => ends_a_role(code),
+            // A swap that meets a successor may have taken effect before that came.
+            Self::Change { .. } => ends_a_role(code) && code != ErrorCode::WriterSuperseded,
+            Self::Write => false,
+        }
+    }
 }
 
 /// What a chained write depends on.
@@ -79,6 +95,10 @@ enum LastWrite {
 
 #[derive(Default)]
 pub struct Session {
+    /// Whether there are other daemons to turn to.
+    is_in_cluster: bool,
+    /// Whether the daemon has said that it gives up, as opposed to having gone.
+    was_turned_away: bool,
     last_id: u32,
     in_flight: BTreeMap<u32, InFlight>,
     last_write: LastWrite,
@@ -102,6 +122,10 @@ pub struct Session {
 }
 
 impl Session {
+    pub fn new(is_in_cluster: bool) -> Self {
+        Self { is_in_cluster, ..Self::default() }
+    }
+
     /// `now` is the time by the daemon's clock.
     pub fn submit<T: Send + Sync + 'static>(
         &mut self,
@@ -124,7 +148,7 @@ impl Session {
         } else if is_repeatable(&request.command) {
             Effect::Read { frame: frame.to_vec(), resends: 0 }
         } else {
-            Effect::Change { end }
+            Effect::Change { end, frame: self.is_in_cluster.then(|| frame.to_vec()) }
         };
         let is_unhurried = is_erasure
             || matches!(
@@ -221,7 +245,12 @@ impl Session {
         while let Some(frame) = Frame::first(&input[taken..]).map_err(garbled)? {
             taken += frame.bytes().len();
             let reply = match Reply::decode(frame).map_err(garbled)? {
-                Reply::Error(error) if frame.id() == CONNECTION_ID => return Err(error),
+                Reply::Error(error) if frame.id() == CONNECTION_ID => {
+                    if self.is_in_cluster && error.code() == ErrorCode::Unavailable {
+                        self.note_untaken(|_| true);
+                    }
+                    return Err(error);
+                }
                 Reply::Error(error) => Err(error),
                 reply => Ok(reply),
             };
@@ -239,6 +268,10 @@ impl Session {
             return Err(ErrorCode::MalformedFrame.with(message));
         };
         match (&request.effect, reply) {
+            (effect, Err(refusal)) if self.is_in_cluster && effect.may_move(refusal.code()) => {
+                self.note_untaken(|it| it == id);
+                return Err(ErrorCode::Unavailable.with(refusal.message()));
+            }
             (Effect::Write, reply) => {
                 let at = self.attempts.iter().position(|it| it.request == id).expect("it has one");
                 match reply {
@@ -254,7 +287,8 @@ impl Session {
             (_, reply) => self.settle(id, reply),
         }
         while let Some(oldest @ Attempt { refusal: Some(refusal), .. }) = self.attempts.front() {
-            if oldest.may_pass(refusal) {
+            if oldest.may_pass(refusal, self.is_in_cluster) {
+                self.was_turned_away = self.is_in_cluster;
                 return Err(ErrorCode::Unavailable.with(refusal.message()));
             }
             self.settle_write(0, Err(oldest.explain(refusal.clone())));
@@ -262,13 +296,21 @@ impl Session {
         Ok(())
     }
 
+    /// The daemon has refused these requests, or has answered all that it took and said goodbye.
+    fn note_untaken(&mut self, is_untaken: impl Fn(u32) -> bool) {
+        self.was_turned_away = true;
+        for (_, request) in self.in_flight.iter_mut().filter(|it| is_untaken(*it.0)) {
+            if let Effect::Change { end, .. } = &mut request.effect {
+                *end = u64::MAX;
+            }
+        }
+    }
+
     /// Makes what may be sent again the output of the next connection, and fails the rest. A read
     /// that has had its time is not sent again.
     pub fn interrupt(&mut self, cause: &Error) {
-        self.end_connection(
-            cause,
-            if cause.code() == ErrorCode::Timeout { 0 } else { MAX_RESENDS },
-        );
+        let most = if self.is_in_cluster { MAX_RESENDS_IN_CLUSTER } else { MAX_RESENDS };
+        self.end_connection(cause, if cause.code() == ErrorCode::Timeout { 0 } else { most });
         let mut at = 0;
         while let Some(attempt) = self.attempts.get_mut(at) {
             match attempt.encode_again(&mut self.output) {
@@ -277,6 +319,12 @@ impl Session {
                     let error = attempt.give_up(&too_long);
                     self.settle_write(at, Err(error));
                 }
+            }
+        }
+        for request in self.in_flight.values_mut() {
+            if let Effect::Change { end, frame: Some(frame) } = &mut request.effect {
+                self.output.extend_from_slice(frame);
+                *end = self.output.len() as u64;
             }
         }
     }
@@ -301,16 +349,19 @@ impl Session {
                 attempt.count_try(self.collection);
             }
         }
-        let mut failures = Vec::new();
+        let (mut failures, was_turned_away) = (Vec::new(), mem::take(&mut self.was_turned_away));
         for (&id, request) in &mut self.in_flight {
             match &mut request.effect {
                 Effect::Write => {}
                 Effect::Read { frame, resends } if *resends < max_resends => {
-                    *resends += 1;
+                    *resends += u8::from(!was_turned_away);
                     self.output.extend_from_slice(frame);
                 }
                 Effect::Read { .. } => failures.push((id, cause.clone())),
-                Effect::Change { end } if *end <= sent_bytes => failures.push((id, unknown(cause))),
+                Effect::Change { end, .. } if *end <= sent_bytes => {
+                    failures.push((id, unknown(cause)))
+                }
+                Effect::Change { frame: Some(_), .. } if max_resends > 0 => {}
                 Effect::Change { .. } => failures.push((id, not_sent(cause))),
             }
         }
@@ -363,6 +414,11 @@ pub fn is_repeatable(command: &Command<'_>) -> bool {
             | ShowAlias
             | LoadStatus { .. }
     )
+}
+
+/// Whether a follower cannot answer it.
+pub fn needs_writer(command: &Command<'_>) -> bool {
+    !is_repeatable(command) || matches!(command, Command::Flush | Command::LoadStatus { .. })
 }
 
 fn discard(buffer: &mut Vec<u8>, bytes: usize) {

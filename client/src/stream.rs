@@ -5,8 +5,9 @@ use esker_proto::Command;
 
 use crate::{
     Ack, Batch, Pending, answer,
-    link::{Link, Runtime},
+    link::Link,
     resend::{Repeatable, Resender},
+    runtime::Runtime,
 };
 
 /// Batches in flight, each of which is kept in memory.

@@ -27,6 +27,7 @@ impl Peer {
             server: "scripted",
             time: Timestamp(1),
             collection: Some(CollectionId(1)),
+            membership: None,
         });
         peer
     }

@@ -81,6 +81,8 @@ table!(Store {
     endpoint: Option<String> = None,
     credentials: Credentials = Credentials::Keys,
     follow: bool = false,
+    standby: bool = false,
+    advertise: Option<String> = None,
     /// A flag only: in a file it would act again at every restart.
     #[serde(skip)]
     take_over: bool = false,

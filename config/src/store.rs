@@ -69,9 +69,20 @@ impl Store {
 
     pub(crate) fn validate(&self) -> Result<()> {
         let is_http = |it: &String| it.starts_with("https://") || it.starts_with("http://");
+        let is_host_and_port = |it: &String| {
+            let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.:[]".contains(c);
+            it.rsplit_once(':').is_some_and(|(host, port)| {
+                (1..=255).contains(&host.len())
+                    && host.chars().all(is_plain)
+                    && port.parse::<u16>().is_ok_and(|port| port > 0)
+            })
+        };
         let shortest = Duration::from_millis(1);
         let rules = [
             (!(self.follow && self.take_over), "a follower cannot take over"),
+            (!(self.standby && self.follow), "a standby follows by itself: leave out store.follow"),
+            (!(self.standby && self.take_over), "a standby takes over by itself"),
+            (self.advertise.iter().all(is_host_and_port), "store.advertise must be HOST:PORT"),
             (
                 self.endpoint.iter().all(is_http),
                 "store.endpoint must start with https:// or http://",
@@ -97,6 +108,12 @@ impl Store {
         match &self.url {
             None if self.follow || self.take_over || self.reader_id.is_some() => {
                 Err(invalid("--follow, --take-over and --reader-id need --store"))
+            }
+            None if self.standby || self.advertise.is_some() => {
+                Err(invalid("--standby and --advertise need --store"))
+            }
+            _ if self.standby && self.advertise.is_none() => {
+                Err(invalid("--standby needs --advertise HOST:PORT, where clients reach it"))
             }
             _ if self.unannounced && !self.follow => {
                 Err(invalid("only a follower can be unannounced"))

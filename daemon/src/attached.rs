@@ -54,7 +54,7 @@ pub fn with_follower<T>(mut config: Config, work: impl FnOnce(PathBuf) -> T) -> 
     let host = open_host(dir.path(), config, OPTIONS, 1)?;
     let shared = Arc::new(Shared::<System>::new(
         host,
-        vec![OwnedFd::from(listener)],
+        [OwnedFd::from(listener)].into(),
         guard,
         OPTIONS.backend,
     ));

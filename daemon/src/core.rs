@@ -68,6 +68,10 @@ impl<N: Net> Core<N> {
         });
     }
 
+    pub fn has_tasks(&self) -> bool {
+        !self.tasks.borrow().is_empty()
+    }
+
     /// Has every spawned task notice that the daemon stops.
     pub fn wake_tasks(&self) {
         self.tasks.borrow().iter().for_each(|(_, task)| task.wake_by_ref());

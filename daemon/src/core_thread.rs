@@ -31,6 +31,9 @@ use crate::{
 
 /// At a stop, connections have this long to take their last replies.
 const GRACE: Duration = Duration::from_secs(2);
+/// A standby waits for them this long before it closes its collections, and again after that.
+/// Another waits for it, and its clients send again what it leaves unanswered.
+const STANDBY_GRACE: Duration = Duration::from_millis(200);
 const GRACE_CHECK: Duration = Duration::from_millis(2);
 /// An accept that fails, as for want of descriptors, would fail again at once.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -58,14 +61,23 @@ async fn run<N: Net>(env: N, shared: Arc<Shared<N>>, index: usize) {
     take_mail(&core).await;
 
     core.wake_tasks();
+    let is_standby = core.config().store.standby;
+    let grace = if is_standby { STANDBY_GRACE } else { GRACE };
+    drain(&core, grace, || core.shared.connections.used_bytes() == 0).await;
+    core.shard.stop().await;
+    if is_standby {
+        drain(&core, grace, || !core.has_tasks()).await;
+    }
+}
+
+/// Connections elsewhere may still forward what they had received.
+async fn drain<N: Net>(core: &Rc<Core<N>>, limit: Duration, is_drained: impl Fn() -> bool) {
     let drained = async {
-        while core.shared.connections.used_bytes() > 0 {
+        while !is_drained() {
             core.env.sleep(GRACE_CHECK).await;
         }
     };
-    // Connections elsewhere may still forward what they had received.
-    core.env.until(core.env.uptime() + GRACE, or(drained, take_mail(&core))).await;
-    core.shard.stop().await;
+    core.env.until(core.env.uptime() + limit, or(drained, take_mail(core))).await;
 }
 
 /// Returns when told to stop.

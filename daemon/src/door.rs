@@ -6,6 +6,7 @@
 use std::{
     io,
     net::SocketAddr,
+    ops::Deref,
     os::unix::net::UnixStream,
     sync::{
         Arc,
@@ -14,6 +15,7 @@ use std::{
 };
 
 use esker_config::{Config, Level};
+use esker_engine::Host;
 use esker_io::{Origin, system::System};
 use esker_model::{CollectionName, Error, ErrorCode, Result};
 use esker_nrt::Charge;
@@ -22,14 +24,24 @@ use tokio::sync::watch;
 
 use crate::{
     access::{Caller, Credentials, Identity},
-    shared::{Mail, Shared},
+    shared::{Current, Mail, Shared},
 };
 
 #[derive(Clone)]
 pub struct Door {
-    shared: Arc<Shared<System>>,
+    current: Current,
     dialled: Arc<AtomicUsize>,
     stopping: watch::Receiver<bool>,
+}
+
+struct Settings(Arc<Host>);
+
+impl Deref for Settings {
+    type Target = Config;
+
+    fn deref(&self) -> &Config {
+        self.0.config()
+    }
 }
 
 /// A connection's place under `net.max_connections`. A daemon that stops waits a moment for it.
@@ -50,32 +62,38 @@ impl Place {
 }
 
 impl Door {
-    pub(crate) fn new(shared: Arc<Shared<System>>, stopping: watch::Receiver<bool>) -> Self {
-        Self { shared, dialled: Arc::default(), stopping }
+    pub(crate) fn new(current: Current, stopping: watch::Receiver<bool>) -> Self {
+        Self { current, dialled: Arc::default(), stopping }
     }
 
     /// The settings in force.
-    pub fn config(&self) -> &Config {
-        self.shared.host.config()
+    pub fn config(&self) -> impl Deref<Target = Config> + use<> {
+        Settings(Arc::clone(&self.shared().host))
+    }
+
+    /// On a follower, the address that the store's writer has advertised.
+    pub fn writer(&self) -> Option<String> {
+        let shared = self.shared();
+        shared.store_status().filter(|_| shared.host.follows())?.writer
     }
 
     pub fn cores(&self) -> usize {
-        self.shared.host.cores()
+        self.shared().host.cores()
     }
 
     /// For a new connection. It asks for a client's certificate if the binary protocol does.
     pub fn tls(&self) -> Option<Arc<ServerConfig>> {
-        self.shared.guard.policy().tls.as_ref().map(|tls| Arc::clone(&tls.protocol))
+        self.shared().guard.policy().tls.as_ref().map(|tls| Arc::clone(&tls.protocol))
     }
 
     /// Whether the daemon's certificate is valid for this host name.
     pub fn is_certified_for(&self, host: &str) -> bool {
-        self.shared.guard.policy().tls.as_ref().is_some_and(|tls| tls.is_valid_for(host))
+        self.shared().guard.policy().tls.as_ref().is_some_and(|tls| tls.is_valid_for(host))
     }
 
     /// For a connection that the edge has accepted.
     pub fn admit(&self) -> Result<Place> {
-        let (permit, turn) = self.shared.admit(true)?;
+        let (permit, turn) = self.shared().admit(true)?;
         Ok(Place { _permit: permit, turn: Some(turn) })
     }
 
@@ -96,26 +114,27 @@ impl Door {
 
     fn caller(&self, token: Option<&str>) -> Result<Caller> {
         let credentials = Credentials::new(&Origin::Edge, token.map(str::as_bytes));
-        Caller::authenticate(&self.shared.guard, credentials)
+        Caller::authenticate(&self.shared().guard, credentials)
     }
 
     /// Logs and counts a refusal that no core has seen.
     pub fn note_refusal(&self, origin: SocketAddr, error: &Error) {
         tracing::info!(%origin, %error, "refused a request");
-        self.shared.count_edge_error(error.code());
+        self.shared().count_edge_error(error.code());
     }
 
     /// A new connection to a core. Both of its descriptors count as connections.
     pub fn dial(&self) -> io::Result<UnixStream> {
         let refuse = |error: Error| io::Error::other(error.message());
-        if self.shared.is_stopping() {
+        let shared = self.shared();
+        if shared.is_stopping() {
             return Err(refuse(stopping()));
         }
-        let permit = self.shared.permit(2).map_err(refuse)?;
+        let permit = shared.permit(2).map_err(refuse)?;
         let (near, far) = UnixStream::pair()?;
         far.set_nonblocking(true)?;
         let core = self.dialled.fetch_add(1, Relaxed) % self.cores();
-        self.shared.mailboxes[core].post(Mail::Edge { socket: far.into(), permit: permit.into() });
+        shared.mailboxes[core].post(Mail::Edge { socket: far.into(), permit: permit.into() });
         Ok(near)
     }
 
@@ -124,6 +143,11 @@ impl Door {
         // A sender that has gone means the same.
         _ = self.stopping.clone().wait_for(|&it| it).await;
         stopping()
+    }
+
+    /// Of the daemon's present role.
+    fn shared(&self) -> Arc<Shared<System>> {
+        self.current.get().expect("the door opens after the data directory")
     }
 }
 

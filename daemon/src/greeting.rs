@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use esker_engine::Host;
-use esker_io::Origin;
-use esker_model::{CollectionName, ErrorCode, Result, Timestamp};
+use esker_io::{Env, Origin};
+use esker_model::{CollectionName, ErrorCode, Result};
 use esker_proto::{Command, Frame, Reply, Request, VERSION};
 
 use crate::access::{Caller, Credentials, Guard};
@@ -42,9 +42,10 @@ impl Greeting {
         })
     }
 
-    pub fn reply(&self, host: &Host, time: Timestamp) -> Reply<'static> {
+    pub fn reply(&self, host: &Host, env: &impl Env) -> Reply<'static> {
         let visible = self.collection.as_ref().filter(|name| self.caller.may_know_of(name));
         let collection = visible.and_then(|name| host.locate(name).ok()).map(|it| it.info.id);
-        Reply::Hello { version: VERSION, server: SERVER, time, collection }
+        let (time, membership) = (env.wall_clock(), host.membership(env));
+        Reply::Hello { version: VERSION, server: SERVER, time, collection, membership }
     }
 }

@@ -21,6 +21,7 @@
 //! - `answer`: encodes the answers to reads.
 //! - `connection`: takes a client's requests, routes them, and sends the replies.
 //! - `core_thread`: a core's thread, which accepts connections and takes mail.
+//! - `standby`: the thread that contends for the lease.
 //! - `supervisor`: the main thread, which handles signals and reloads.
 //! - `serve`: starts and stops the daemon.
 //! - `attached`: the engine inside a command, with no daemon.
@@ -46,6 +47,7 @@ mod monitor;
 mod pipe;
 mod serve;
 mod shared;
+mod standby;
 mod supervisor;
 mod vitals;
 mod watched_file;

@@ -9,12 +9,14 @@ use std::{
 
 use esker_config::Config;
 use esker_embed::Services;
-use esker_io::system::System;
+use esker_engine::Host;
+use esker_io::system::{CoreOptions, System};
 use esker_model::{ErrorCode, Result};
 use signal_hook::{
     consts::{SIGHUP, SIGINT, SIGTERM},
     iterator::Signals,
 };
+use tokio::sync::watch;
 
 use crate::{
     access::{Guard, load_policy},
@@ -24,7 +26,8 @@ use crate::{
     listeners::{Edges, Listeners},
     machine::{self, join},
     monitor::{http, systemd::Manager},
-    shared::Shared,
+    shared::{Current, Shared},
+    standby::Standby,
     supervisor::Supervisor,
 };
 
@@ -52,42 +55,74 @@ pub fn serve(
     let _lock = claim::data_directory(&data)?;
     let _socket_file = listeners.bind((&socket, config.socket_mode), &addresses)?;
     listeners.announce(&guard.policy())?;
-    let endpoints = http::start(listeners.http, Arc::clone(&guard))?;
+    let current = Current::default();
+    http::start(listeners.http, Arc::clone(&guard), current.clone())?;
     let mut manager = Manager::new();
     manager.describe(format!("Recovering {}", data.display()));
     let (cores, backend) = (options.len(), options[0].backend);
-    let host = open_host(&data, config, options[0], cores)?;
+    let (standby, host) = match config.store.standby {
+        true => Standby::start(&data, (config, cores), &current).map(|it| (Some(it.0), it.1))?,
+        false => (None, open_host(&data, config, options[0], cores)?),
+    };
 
     tracing::info!(data = %data.display(), cores, %backend, epoch = host.epoch(), "serving");
     let unix = listeners.unix.into_iter().map(OwnedFd::from);
     let sockets = unix.chain(listeners.tcp.into_iter().map(OwnedFd::from)).collect();
     let shared = Arc::new(Shared::<System>::new(host, sockets, guard, backend));
     shared.embedders.replace(embedders);
-    endpoints.shared.get_or_init(|| Arc::clone(&shared));
-    let (stop_edges, stopping) = tokio::sync::watch::channel(false);
-    start_api(listeners.edges, Door::new(Arc::clone(&shared), stopping))?;
+    current.set(&shared);
+    let (stop_edges, stopping) = watch::channel(false);
+    start_api(listeners.edges, Door::new(current.clone(), stopping))?;
 
+    let mut supervisor = Supervisor {
+        shared,
+        standby: standby.as_ref(),
+        manager: &mut manager,
+        data: &data,
+        addresses: &addresses.concat(),
+        read_settings: &read_settings,
+        settings_failed: false,
+    };
+    while let Some(host) = run_cores(&mut supervisor, &options, &mut signals, &stop_edges)? {
+        let role = if host.follows() { "a follower" } else { "the writer" };
+        tracing::info!(epoch = host.epoch(), "is now {role}");
+        supervisor.shared = Arc::new(supervisor.shared.succeed(host));
+        current.set(&supervisor.shared);
+    }
+    standby.map_or(Ok(()), Standby::leave)?;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+/// Serves in one role. Gives the host of the next, or `None` if the daemon is to stop.
+fn run_cores(
+    supervisor: &mut Supervisor<'_>,
+    options: &[CoreOptions],
+    signals: &mut Signals,
+    stop_edges: &watch::Sender<bool>,
+) -> Result<Option<Host>> {
+    let (shared, standby) = (Arc::clone(&supervisor.shared), supervisor.standby);
+    standby.inspect(|standby| standby.note_serving(&shared.host));
     thread::scope(|scope| {
-        let start = |(index, options)| {
+        let start = |(index, &options)| {
             let shared = Arc::clone(&shared);
             let run = move || core_thread::start(options, shared, index);
             thread::Builder::new().name(format!("esker-core-{index}")).spawn_scoped(scope, run)
         };
-        let threads: io::Result<Vec<_>> = options.into_iter().enumerate().map(start).collect();
-        if let Ok(threads) = &threads {
-            let (addresses, read_settings) = (&addresses.concat(), &read_settings);
-            let manager = &mut manager;
-            // A core that ends by itself takes the daemon with it.
-            Supervisor { shared: &shared, manager, data: &data, addresses, read_settings }
-                .run(&mut signals, || threads.iter().any(ScopedJoinHandle::is_finished));
+        let threads: io::Result<Vec<_>> = options.iter().enumerate().map(start).collect();
+        // A core that ends by itself takes the daemon with it.
+        let next = threads.as_ref().ok().and_then(|threads| {
+            supervisor.run(signals, || threads.iter().any(ScopedJoinHandle::is_finished))
+        });
+        if next.is_none() {
+            tracing::info!("stopping");
+            standby.inspect(|standby| standby.note_stopping());
+            supervisor.manager.stopping();
+            supervisor.manager.describe("Flushing".into());
+            stop_edges.send_replace(true);
         }
-        tracing::info!("stopping");
-        manager.stopping();
-        manager.describe("Flushing".into());
-        stop_edges.send_replace(true);
         shared.stop();
-        threads?.into_iter().try_for_each(join)
-    })?;
-    tracing::info!("stopped");
-    Ok(())
+        threads?.into_iter().try_for_each(join)?;
+        Ok(next)
+    })
 }

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     future::poll_fn,
     sync::{
-        Arc, Mutex, PoisonError,
+        Arc, Mutex, PoisonError, RwLock,
         atomic::{AtomicBool, Ordering::SeqCst},
     },
     task::Poll,
@@ -15,8 +15,11 @@ use atomic_waker::AtomicWaker;
 use crossbeam::queue::SegQueue;
 use esker_embed::Embedders;
 use esker_engine::Host;
-use esker_io::{Net, system::Backend};
-use esker_model::{Activity, DaemonStatus, ErrorCode, Result, limits};
+use esker_io::{
+    Net,
+    system::{Backend, System, since_boot},
+};
+use esker_model::{Activity, DaemonStatus, ErrorCode, Result, StoreStatus, limits};
 use esker_nrt::{Account, Charge};
 
 use crate::{access::Guard, channel::Channel, greeting::Greeting, pipe::PipeEnd, vitals::Vitals};
@@ -66,9 +69,25 @@ impl<N: Net> Mailbox<N> {
     }
 }
 
+/// The [`Shared`] of the daemon's present role, for the threads that outlast a change of role.
+#[derive(Clone, Default)]
+pub struct Current(Arc<RwLock<Option<Arc<Shared<System>>>>>);
+
+impl Current {
+    /// `None` until the data directory is open.
+    pub fn get(&self) -> Option<Arc<Shared<System>>> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn set(&self, shared: &Arc<Shared<System>>) {
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = Some(Arc::clone(shared));
+    }
+}
+
+/// It lasts as long as its host. A standby gets a new one, and new cores, with each role.
 pub struct Shared<N: Net> {
     pub host: Arc<Host>,
-    pub listeners: Vec<N::Listener>,
+    pub listeners: Arc<[N::Listener]>,
     pub mailboxes: Vec<Mailbox<N>>,
     /// Counts connections, not bytes.
     pub connections: Arc<Account>,
@@ -77,7 +96,7 @@ pub struct Shared<N: Net> {
     pub handshakes: Arc<Account>,
     pub max_connections: usize,
     pub guard: Arc<Guard>,
-    pub embedders: Embedders,
+    pub embedders: Arc<Embedders>,
     pub vitals: Vitals,
     backend: Backend,
     /// The large frames that are being received.
@@ -91,7 +110,7 @@ pub struct Shared<N: Net> {
 impl<N: Net> Shared<N> {
     pub fn new(
         host: Host,
-        listeners: Vec<N::Listener>,
+        listeners: Arc<[N::Listener]>,
         guard: Arc<Guard>,
         backend: Backend,
     ) -> Self {
@@ -106,7 +125,7 @@ impl<N: Net> Shared<N> {
             vitals: Vitals::new(host.cores()),
             frames: Account::root((config.memory.budget / 4).max(two_frames)),
             edge_errors: Mutex::default(),
-            embedders: Embedders::default(),
+            embedders: Arc::default(),
             is_stopping: false.into(),
             started: Instant::now(),
             host: Arc::new(host),
@@ -150,6 +169,19 @@ impl<N: Net> Shared<N> {
         }
     }
 
+    /// For the daemon's next role. Connections wait at the listeners meanwhile.
+    pub fn succeed(&self, host: Host) -> Self {
+        host.reconfigure(self.host.config().clone());
+        let (listeners, guard) = (Arc::clone(&self.listeners), Arc::clone(&self.guard));
+        Self {
+            connections: Arc::clone(&self.connections),
+            handshakes: Arc::clone(&self.handshakes),
+            embedders: Arc::clone(&self.embedders),
+            started: self.started,
+            ..Self::new(host, listeners, guard, self.backend)
+        }
+    }
+
     pub fn stop(&self) {
         self.is_stopping.store(true, SeqCst);
         self.mailboxes.iter().for_each(|mailbox| mailbox.post(Mail::Shutdown));
@@ -175,6 +207,10 @@ impl<N: Net> Shared<N> {
         }
     }
 
+    pub fn store_status(&self) -> Option<StoreStatus> {
+        self.host.store_status(since_boot())
+    }
+
     pub fn status(&self) -> DaemonStatus {
         let host = &self.host;
         DaemonStatus {
@@ -192,7 +228,7 @@ impl<N: Net> Shared<N> {
             memory_budget: host.config().memory.budget,
             spill_bytes: host.spill_bytes(),
             spill_budget: host.config().spill.budget,
-            store: host.store_status(),
+            store: self.store_status(),
             upgrading: host.upgrades(),
         }
     }

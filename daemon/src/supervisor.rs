@@ -1,9 +1,16 @@
 //! The main thread, while the cores work: signals, reloads, and the service manager.
 
-use std::{net::SocketAddr, path::Path, sync::atomic::Ordering::SeqCst, thread, time::Duration};
+use std::{
+    net::SocketAddr,
+    path::Path,
+    sync::{Arc, atomic::Ordering::SeqCst},
+    thread,
+    time::Duration,
+};
 
 use esker_config::{Config, TokenFile};
 use esker_embed::Services;
+use esker_engine::Host;
 use esker_io::system::System;
 use esker_model::Result;
 use signal_hook::{consts::SIGHUP, iterator::Signals};
@@ -12,6 +19,7 @@ use crate::{
     access::{Policy, load_policy, read_tokens},
     monitor::systemd::Manager,
     shared::Shared,
+    standby::Standby,
     watched_file::WatchedFile,
 };
 
@@ -19,32 +27,39 @@ const TICK: Duration = Duration::from_millis(50);
 const STARTING_TICK: Duration = Duration::from_millis(1);
 
 pub struct Supervisor<'a> {
-    pub shared: &'a Shared<System>,
+    pub shared: Arc<Shared<System>>,
+    pub standby: Option<&'a Standby>,
     pub manager: &'a mut Manager,
     pub data: &'a Path,
     /// Every TCP address that the daemon listens on.
     pub addresses: &'a [SocketAddr],
     pub read_settings: &'a dyn Fn() -> Result<Config>,
+    /// Whether the last reload of the settings has failed.
+    pub settings_failed: bool,
 }
 
 impl Supervisor<'_> {
-    /// Returns at a signal to stop, or when a core `has_ended` by itself.
-    pub fn run(&mut self, signals: &mut Signals, has_ended: impl Fn() -> bool) {
+    /// Gives the host of a standby's next role. `None` at a signal to stop, or when a core
+    /// `has_ended` by itself.
+    pub fn run(&mut self, signals: &mut Signals, has_ended: impl Fn() -> bool) -> Option<Host> {
         let vitals = &self.shared.vitals;
         self.measure_disk();
         while !vitals.have_all_started() && !has_ended() {
             thread::sleep(STARTING_TICK);
         }
-        let (mut is_announced, mut settings_failed, mut tokens_failed) = (false, false, false);
+        let (mut is_announced, mut tokens_failed) = (false, false);
         let mut tokens_file = WatchedFile::default();
-        while !has_ended() {
+        while !has_ended() && !self.standby.is_some_and(Standby::has_ended) {
             for signal in signals.pending() {
                 if signal != SIGHUP {
-                    return;
+                    return None;
                 }
                 self.manager.reloading();
-                settings_failed = !succeeds(self.reload());
+                self.settings_failed = !succeeds(self.reload());
                 is_announced = false;
+            }
+            if let Some(next) = self.standby.and_then(Standby::take_next) {
+                return Some(next);
             }
             let path = self.shared.host.config().access.tokens.as_deref();
             tokens_failed &= path.is_some();
@@ -53,7 +68,7 @@ impl Supervisor<'_> {
             {
                 tokens_failed = !succeeds(tokens.map(|tokens| self.take_tokens(path, tokens)));
             }
-            vitals.reload_failed.store(settings_failed || tokens_failed, SeqCst);
+            vitals.reload_failed.store(self.settings_failed || tokens_failed, SeqCst);
             self.measure_disk();
             self.manager.describe(self.status());
             if !std::mem::replace(&mut is_announced, true) {
@@ -62,6 +77,7 @@ impl Supervisor<'_> {
             self.manager.feed_watchdog(vitals);
             thread::sleep(TICK);
         }
+        None
     }
 
     /// Nothing changes unless all of it is good.

@@ -33,7 +33,7 @@
 //! - `backup`: backups and restores.
 //! - `inspect`: looks at stored data without a daemon.
 //! - `requests`: what reaches across collections, views and names.
-//! - `lifecycle`: start, stop and periodic work.
+//! - `lifecycle`: start, stop, periodic work, and a standby's changes of role.
 
 mod backoff;
 mod backup;
@@ -69,6 +69,7 @@ pub use collection::Collection;
 pub use esker_index::{Access, Columns, Read, Stop, Work};
 pub use host::{Host, Placement};
 pub use inspect::{Inspector, verify_data};
+pub use lifecycle::Election;
 pub use read::PageEnd;
 pub use requests::Past;
 pub use shard::{Hold, Shard};

@@ -10,7 +10,7 @@ use esker_json::{invalid, parse_object};
 use hyper::{
     HeaderMap, Method, Request, StatusCode,
     body::{Body, Incoming},
-    header::{ALLOW, AUTHORIZATION},
+    header::{ALLOW, AUTHORIZATION, HeaderValue},
     http::request::Parts,
 };
 
@@ -24,6 +24,9 @@ use crate::{
     route::{Nothing, Route},
     upload::Upload,
 };
+
+/// With it, a follower that refuses a change says where to send that.
+const WRITER: &str = "esker-writer";
 
 /// What is served at an address. All have the same guards.
 #[derive(Clone, Copy)]
@@ -65,6 +68,11 @@ impl Table {
             Err(error) => (None, Err(self.refuse(peer, error))),
         };
         let mut reply = outcome.unwrap_or_else(|failure| (self.api.refusal)(&failure));
+        if reply.status() == StatusCode::CONFLICT
+            && let Some(Ok(writer)) = self.edge.door.writer().map(HeaderValue::try_from)
+        {
+            reply.headers_mut().insert(WRITER, writer);
+        }
         browser::mark(reply.headers_mut(), origin);
         Ok(reply)
     }

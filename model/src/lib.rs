@@ -147,9 +147,9 @@ pub use search::{
 pub use select::select;
 pub use span::Span;
 pub use store::{
-    BackupId, BackupInfo, BackupOptions, BackupReport, Durability, LostInterval, ReaderInterval,
-    Replication, Restore, RestoreReport, Retainer, Role, StorageReport, StoreStatus, StoredSet,
-    VerifyReport, check_reader_id,
+    BackupId, BackupInfo, BackupOptions, BackupReport, Durability, LostInterval, Membership,
+    ReaderInterval, Replication, Restore, RestoreReport, Retainer, Role, StorageReport,
+    StoreStatus, StoredSet, VerifyReport, check_reader_id,
 };
 pub use store_url::{Provider, StoreAddress, StoreUrl};
 pub use sync::{Lsn, SyncShape, SyncSource, SyncStatus};

@@ -64,11 +64,32 @@ named! {
     }
 }
 
+/// What a daemon with a shared store says in its handshake, so that a client can find the writer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Membership {
+    pub role: Role,
+    /// Of two writers, the one with the higher has replaced the other.
+    pub epoch: u64,
+    /// It is a writer whose lease has lapsed, or a follower that cannot read the store.
+    pub is_cut_off: bool,
+    /// The address that the store's latest writer has advertised.
+    pub writer: Option<String>,
+}
+
 /// A daemon's dealings with its shared store.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct StoreStatus {
     pub url: StoreUrl,
     pub role: Role,
+    /// The address that the store's latest writer has advertised.
+    #[serde(default)]
+    pub writer: Option<String>,
+    /// Whether it changes its role by itself.
+    #[serde(default)]
+    pub standby: bool,
+    /// Whether it is the writer, and has heard from the store lately that it still is.
+    #[serde(default)]
+    pub holds_lease: bool,
     /// The name of its records. `None` if it reads unannounced.
     pub reader: Option<String>,
     /// Since the start. Retries within one request are not counted.

@@ -1,7 +1,8 @@
 //! Replies, and their spelling on the wire. A client skips reply fields that it does not know.
 
 use esker_model::{
-    Ack, ChangePage, CollectionId, DiffPage, Error, ErrorCode, HistoryPage, Result, Timestamp,
+    Ack, ChangePage, CollectionId, DiffPage, Error, ErrorCode, HistoryPage, Membership, Result,
+    Timestamp,
 };
 use serde::Serialize;
 use smallvec::SmallVec;
@@ -22,6 +23,8 @@ pub enum Reply<'a> {
         time: Timestamp,
         /// What the handshake's name points to.
         collection: Option<CollectionId>,
+        /// With a shared store.
+        membership: Option<Membership>,
     },
     Done,
     Ack(Ack),
@@ -96,6 +99,10 @@ mod tag {
     pub const COLLECTION: u8 = 0x0D;
     pub const SUMMARY: u8 = 0x0E;
     pub const DETAILS: u8 = 0x0F;
+    pub const ROLE: u8 = 0x6A;
+    pub const WRITER_EPOCH: u8 = 0x6B;
+    pub const IS_CUT_OFF: u8 = 0x6C;
+    pub const WRITER: u8 = 0x6D;
 
     pub const ROW: u8 = 0x10;
     pub const ABSENT: u8 = 0x11;
@@ -131,13 +138,19 @@ impl<'a> Reply<'a> {
                 frame.out.put_bytes(tag::MESSAGE, error.message().as_bytes());
                 frame.out.put_uint(tag::RETRYABLE, error.code().is_retryable().into());
             }
-            Self::Hello { version, server, time, collection } => {
+            Self::Hello { version, server, time, collection, membership } => {
                 frame = OpenFrame::begin(out, id, kind::HELLO);
                 frame.out.put_uint(tag::VERSION, *version);
                 frame.out.put_bytes(tag::SERVER, server.as_bytes());
                 frame.out.put_uint(tag::TIME, time.0);
                 if let Some(id) = collection {
                     frame.out.put_bytes(tag::COLLECTION, id.to_string().as_bytes());
+                }
+                if let Some(Membership { role, epoch, is_cut_off, writer }) = membership {
+                    frame.out.put_bytes(tag::ROLE, role.name().as_bytes());
+                    frame.out.put_uint(tag::WRITER_EPOCH, *epoch);
+                    frame.out.put_flag(tag::IS_CUT_OFF, *is_cut_off);
+                    writer.iter().for_each(|it| frame.out.put_bytes(tag::WRITER, it.as_bytes()));
                 }
             }
             Self::Done => frame = OpenFrame::begin(out, id, kind::DONE),
@@ -212,6 +225,17 @@ impl<'a> Reply<'a> {
                 collection: find(frame, tag::COLLECTION)?
                     .map(|id| id.text()?.parse())
                     .transpose()?,
+                membership: match find(frame, tag::ROLE)? {
+                    Some(role) => Some(Membership {
+                        role: role.text()?.parse()?,
+                        epoch: field(tag::WRITER_EPOCH, "epoch")?.uint()?,
+                        is_cut_off: find(frame, tag::IS_CUT_OFF)?.map_or(Ok(0), Field::uint)? != 0,
+                        writer: find(frame, tag::WRITER)?
+                            .map(|it| it.text().map(str::to_owned))
+                            .transpose()?,
+                    }),
+                    None => None,
+                },
             },
             kind::DONE => Self::Done,
             kind::COUNT => Self::Count {

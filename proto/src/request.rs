@@ -131,6 +131,8 @@ pub enum Command<'a> {
     },
     PublishLoad {
         load: u64,
+        /// How many the load must have.
+        chunks: Option<u64>,
         provenance: Option<Box<Provenance>>,
     },
     AbortLoad {
@@ -306,7 +308,7 @@ impl<'a> Command<'a> {
             kind::ADD_CHUNK => {
                 Self::AddChunk { load: 0, number: 0, checksum: None, ops: Ops::new() }
             }
-            kind::PUBLISH_LOAD => Self::PublishLoad { load: 0, provenance: None },
+            kind::PUBLISH_LOAD => Self::PublishLoad { load: 0, chunks: None, provenance: None },
             kind::ABORT_LOAD => Self::AbortLoad { load: 0 },
             kind::BACK_UP => Self::BackUp { url: "", options: BackupOptions::default() },
             kind::LIST_BACKUPS => Self::ListBackups { url: "" },
@@ -391,8 +393,9 @@ impl<'a> Command<'a> {
                 checksum.iter().for_each(|&sum| out.put_uint(tag::CHECKSUM, sum));
                 ops.iter().for_each(|op| put_op(out, op));
             }
-            Self::PublishLoad { load, provenance } => {
+            Self::PublishLoad { load, chunks, provenance } => {
                 out.put_uint(tag::LOAD, *load);
+                chunks.iter().for_each(|&chunks| out.put_uint(tag::CHUNK, chunks));
                 put_provenance(out, provenance);
             }
             Self::ListBackups { url } => out.put_bytes(tag::URL, url.as_bytes()),
@@ -475,6 +478,7 @@ impl<'a> Command<'a> {
                 tag::LOAD,
             ) => *load = field.uint()?,
             (Self::AddChunk { number, .. }, tag::CHUNK) => *number = field.uint()?,
+            (Self::PublishLoad { chunks, .. }, tag::CHUNK) => *chunks = Some(field.uint()?),
             (Self::AddChunk { checksum, .. }, tag::CHECKSUM) => *checksum = Some(field.uint()?),
             (Self::Write { ops, .. } | Self::AddChunk { ops, .. }, _) => take_op_field(ops, field)?,
             (Self::Hello { oldest, .. }, tag::OLDEST_VERSION) => *oldest = field.uint()?,

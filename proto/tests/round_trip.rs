@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use esker_model::{
     Action, Author, CollectionId, CollectionOptions, Consistency, ErrorCode, Expiry, Filter,
-    Follows, KeyRange, Moment, Op, Provenance, ReadOptions, Retention, Retry, Scan, Sort, Source,
-    TextQuery, Timestamp, VectorQuery, WriteId, limits,
+    Follows, KeyRange, Membership, Moment, Op, Provenance, ReadOptions, Retention, Retry, Role,
+    Scan, Sort, Source, TextQuery, Timestamp, VectorQuery, WriteId, limits,
 };
 use esker_proto::{Ack, Command, Frame, Reply, Request, Row, RowsWriter};
 use proptest::{collection::vec, option, prelude::*, sample::select};
@@ -224,7 +224,8 @@ fn command() -> impl Strategy<Value = Command<'static>> {
         (number(), number(), option::of(number()), vec(op(), 0..3)).prop_map(
             |(load, number, checksum, ops)| AddChunk { load, number, checksum, ops: ops.into() }
         ),
-        (number(), provenance()).prop_map(|(load, provenance)| PublishLoad { load, provenance }),
+        (number(), option::of(number()), provenance())
+            .prop_map(|(load, chunks, provenance)| PublishLoad { load, chunks, provenance }),
         (vec(key(), 0..5), read()).prop_map(|(keys, read)| Get { keys: keys.into(), read }),
         (scan(), read()).prop_map(|(scan, read)| Scan { scan, read }),
         (range(), filter(), read()).prop_map(|(range, filter, read)| Count { range, filter, read }),
@@ -308,15 +309,28 @@ fn reply() -> impl Strategy<Value = Reply<'static>> {
             score,
             state,
         });
+    let membership = (
+        select(&[Role::Writer, Role::Follower, Role::Superseded][..]),
+        number(),
+        any::<bool>(),
+        option::of(".*"),
+    )
+        .prop_map(|(role, epoch, is_cut_off, writer)| Membership {
+            role,
+            epoch,
+            is_cut_off,
+            writer,
+        });
     prop_oneof![
         Just(Reply::Done),
         (select(ErrorCode::ALL), ".*").prop_map(|(code, text)| Reply::Error(code.with(text))),
-        (number(), name(), timestamp(), any::<Option<u128>>()).prop_map(
-            |(version, server, time, id)| Reply::Hello {
+        (number(), name(), timestamp(), any::<Option<u128>>(), option::of(membership)).prop_map(
+            |(version, server, time, id, membership)| Reply::Hello {
                 version,
                 server,
                 time,
-                collection: id.map(CollectionId)
+                collection: id.map(CollectionId),
+                membership
             }
         ),
         (timestamp(), any::<bool>(), option::of(number())).prop_map(

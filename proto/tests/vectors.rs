@@ -131,7 +131,9 @@ fn request<'a>(name: &str) -> Option<Request<'a>> {
                 ops,
             })
         }
-        "publish load" => plain(Command::PublishLoad { load: 7, provenance: Some(at_70.into()) }),
+        "publish load" => {
+            plain(Command::PublishLoad { load: 7, chunks: None, provenance: Some(at_70.into()) })
+        }
         "history" => {
             let mut query = HistoryQuery::new("a");
             query.from = Some(Timestamp(60).into());
@@ -155,9 +157,13 @@ fn reply<'a>(name: &str) -> Reply<'a> {
     let (at_60, at_70) = (Timestamp(60), Timestamp(70));
     let author = Author { clock: Timestamp(50), origin: "b".into() };
     match name {
-        "hello reply" => {
-            Reply::Hello { version: 1, server: "esker", time: Timestamp(1000), collection: None }
-        }
+        "hello reply" => Reply::Hello {
+            version: 1,
+            server: "esker",
+            time: Timestamp(1000),
+            collection: None,
+            membership: None,
+        },
         "ack" => Reply::Ack(Ack::new(Timestamp(1000))),
         "duplicate" => Reply::Ack(Ack::duplicate(Timestamp(70))),
         "rows" => Reply::Rows {

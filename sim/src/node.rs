@@ -7,6 +7,7 @@ use esker_engine::{Collection, Host, Shard};
 use esker_io::{Env, ensure_dir};
 use esker_model::{
     AliasStatus, CollectionId, CollectionInfo, CollectionName, CollectionOptions, Result,
+    StoreStatus,
 };
 
 use crate::Process;
@@ -33,14 +34,22 @@ impl Node {
         config.validate()?;
         let data = config.data.as_deref().unwrap_or(Path::new(DATA));
         ensure_dir(env, data).await?;
-        let host = Arc::new(Host::open(env, data, config.clone(), cores).await?);
-        let shards = (0..cores).map(|core| Shard::start(env.clone(), host.clone(), core)).collect();
-        Ok(Self { env: env.clone(), host, shards })
+        Ok(Self::serve(env, Host::open(env, data, config.clone(), cores).await?))
+    }
+
+    pub fn serve(env: &Process, host: Host) -> Self {
+        let host = Arc::new(host);
+        let start = |core| Shard::start(env.clone(), host.clone(), core);
+        Self { env: env.clone(), shards: (0..host.cores()).map(start).collect(), host }
     }
 
     /// For a request that starts now.
     pub fn deadline(&self) -> Duration {
         self.env.uptime() + self.host.config().net.default_timeout
+    }
+
+    pub fn store_status(&self) -> StoreStatus {
+        self.host.store_status(self.env.monotonic_clock()).expect("it has a store")
     }
 
     pub async fn create(&self, name: &str, options: &CollectionOptions) -> Result<()> {

@@ -142,10 +142,11 @@ fn interval_cells(it: &ReaderInterval) -> [String; 3] {
 pub fn store_facts(store: &StoreStatus) -> Vec<(&'static str, String)> {
     let mut facts = vec![
         ("store", printable(store.url.to_string().as_bytes())),
-        ("role", store.role.to_string()),
+        ("role", format!("{}{}", store.role, if store.standby { " (standby)" } else { "" })),
         ("reader id", store.reader.clone().unwrap_or_else(|| "unannounced".into())),
         ("cache", format!("{} of {}", size(store.cache_bytes), size(store.cache_budget))),
     ];
+    facts.splice(2..2, store.writer.iter().map(|it| ("writer", printable(it.as_bytes()))));
     if store.unrecovered_collections > 0 {
         facts.push(("recovering", plural(store.unrecovered_collections as u64, "collection")));
     }

@@ -7,19 +7,24 @@ use std::{
 };
 
 use clap::Args;
-use esker_client::{Error, Options, Result, Tls};
+use esker_client::{Address, Error, Options, Result, Tls};
 
 use super::duration;
 
 #[derive(Args)]
 #[command(next_help_heading = "Common options")]
 pub struct Connection {
-    /// The daemon to talk to [default: this user's, or else the system's]
+    /// The daemon to talk to, or those of one store with commas between them [default: this user's, or else the system's]
     #[arg(long, global = true, env = "ESKER_SERVER", value_name = "PATH|HOST:PORT")]
     server: Option<String>,
 
-    /// How long to keep trying while the daemon is away [default: 10s; for a write that has not
-    /// reached it yet, 3s]
+    /// Read from one of the followers in --server, picked at random
+    #[arg(long, global = true, env = "ESKER_SPREAD_READS", hide_short_help = true)]
+    #[arg(value_parser = clap::builder::BoolishValueParser::new())]
+    spread_reads: bool,
+
+    /// How long to keep trying while the daemon is away [default: 10s, or 30s with several; for a
+    /// write that has not reached one yet, 3s]
     #[arg(long, global = true, env = "ESKER_RETRY_FOR", value_name = "DURATION")]
     #[arg(value_parser = duration, hide_short_help = true)]
     retry_for: Option<Duration>,
@@ -77,9 +82,8 @@ impl Connection {
             options = options.tls(tls);
         }
         let given = |text: &String| !text.is_empty();
-        if let Some(Ok(address)) = self.server.filter(given).map(|text| text.parse()) {
-            options = options.server(address);
-        }
+        let servers = self.server.iter().flat_map(|text| Address::list(text));
+        options = options.servers(servers).spread_reads(self.spread_reads);
         let from_file = self.token_file.as_deref().map(read_secret).transpose()?;
         if let Some(secret) = from_file.or(self.token.filter(given)) {
             options = options.token(secret.trim());

@@ -56,6 +56,14 @@ pub struct Settings {
     #[arg(long)]
     take_over: bool,
 
+    /// Write to --store while no other standby does, and follow otherwise
+    #[arg(long, conflicts_with_all = ["follow", "take_over"])]
+    standby: bool,
+
+    /// Where clients reach this daemon; it is also the default of --listen
+    #[arg(long, value_name = "HOST:PORT")]
+    advertise: Option<String>,
+
     /// The name of this daemon's reader records in --store [default: one that is made up and kept]
     #[arg(long, value_name = "ID")]
     reader_id: Option<String>,
@@ -73,7 +81,8 @@ impl Settings {
     pub fn read(&self, store: &StoreFlags) -> Result<Config> {
         let file = self.config.as_deref().map(read_config).transpose()?.unwrap_or_default();
         let mut config = Config::load_within(esker_daemon::memory_limit(), &file, &self.set)?;
-        config.listen = self.listen.clone().or(config.listen);
+        config.store.advertise = self.advertise.clone().or(config.store.advertise);
+        config.listen = self.listen.clone().or(config.listen).or(config.store.advertise.clone());
         config.http = self.http.clone().or(config.http);
         config.api = self.api.clone().or(config.api);
         config.qdrant = self.qdrant.clone().or(config.qdrant);
@@ -81,6 +90,7 @@ impl Settings {
         config.cores = self.cores.or(config.cores);
         store.apply(&mut config);
         config.store.follow |= self.follow;
+        config.store.standby |= self.standby;
         config.store.take_over = self.take_over;
         config.store.reader_id = self.reader_id.clone().or(config.store.reader_id);
         config.validate()?;

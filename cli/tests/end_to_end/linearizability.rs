@@ -1,4 +1,4 @@
-//! Conditional writes and strict reads are linearizable, through `kill -9` too.
+//! Conditional writes and strict reads are linearizable, through `kill -9` and failovers too.
 //!
 //! Each key is a register whose values are all different, so a version stands for one value.
 
@@ -8,7 +8,7 @@ use std::{
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use esker_client::{
@@ -16,6 +16,7 @@ use esker_client::{
     blocking::{Client, Collection},
 };
 use fastrand::Rng;
+use rustix::process::Signal;
 use todc_utils::{
     linearizability::{
         WGLChecker,
@@ -24,7 +25,7 @@ use todc_utils::{
     specifications::Specification,
 };
 
-use crate::harness::{Daemon, eventually};
+use crate::harness::{Cluster, Daemon, PATIENCE, Store, eventually};
 
 const SETTINGS: &str = "--set flush.bytes=8KiB --set merge.fan_out=2";
 const CLIENTS: usize = 4;
@@ -88,15 +89,22 @@ impl Race {
         self.ticks.fetch_add(1, Relaxed)
     }
 
-    fn run(&self, mut collection: Collection, rng: &mut Rng) {
+    fn run(&self, collection: Collection, rng: &mut Rng) {
+        self.run_apart(collection, None, rng);
+    }
+
+    /// Reads go through the `reader`, if there is one.
+    fn run_apart(&self, mut collection: Collection, mut reader: Option<Collection>, rng: &mut Rng) {
         let mut seen = (ABSENT, Timestamp::ZERO);
         for _ in 0..CALLS_A_CLIENT {
             let began = self.tick();
             let call = match rng.bool() {
-                true => self.read(&mut collection, rng).ok().map(|found| {
-                    seen = found;
-                    Call::Read(found.0)
-                }),
+                true => {
+                    self.read(reader.as_mut().unwrap_or(&mut collection), rng).ok().map(|found| {
+                        seen = found;
+                        Call::Read(found.0)
+                    })
+                }
                 false => self.write(&mut collection, began, seen, rng),
             };
             // A write whose answer was lost may take effect at any later time, or after all others.
@@ -144,6 +152,77 @@ impl Race {
         };
         Some(Call::Write { expected, value, succeeded })
     }
+}
+
+/// The writer is killed or paused in each round. Half of the clients read from followers.
+fn race_through_failovers(store: Store, rounds: usize, lease: Duration) {
+    let flags = format!("{SETTINGS} --set store.lease={}ms", lease.as_millis());
+    let (mut cluster, mut rng) = (Cluster::start(store, &flags), Rng::with_seed(1));
+    cluster.run("create c --field n:int").ok();
+    let options = cluster.options().reconnect_for(PATIENCE);
+    let open =
+        |spreads| Client::new(options.clone().spread_reads(spreads)).collection("c").unwrap();
+    let (mut calls_in_all, mut outages, mut last_values) = (0, Vec::new(), Vec::new());
+    for round in 0..rounds {
+        let race = Race { key: format!("{round}/"), ticks: 1.into(), calls: Mutex::default() };
+        let (victim, signal) = (cluster.writer(), [Signal::KILL, Signal::STOP][round % 2]);
+        thread::scope(|scope| {
+            for client in 0..CLIENTS {
+                let (race, open, mut rng) = (&race, &open, rng.fork());
+                scope.spawn(move || {
+                    race.run_apart(open(false), Some(open(client % 2 == 0)), &mut rng)
+                });
+            }
+            let strike_at = rng.usize(..CLIENTS * CALLS_A_CLIENT);
+            eventually("they raced", || race.ticks.load(Relaxed) > strike_at);
+            let (mut prober, struck) = (open(false), Instant::now());
+            cluster.strike(victim, signal);
+            prober.put("probe", "{}").unwrap();
+            outages.push(struck.elapsed());
+            // A paused writer wakes up with requests in hand, while its successor serves.
+            cluster.revive(victim);
+        });
+        // Whatever the woken writer answers must be current too.
+        let mut direct = cluster.daemons[victim].collection("c");
+        let began = race.tick();
+        if let Ok((value, _)) = race.read(&mut direct, &mut rng) {
+            let ended = race.tick();
+            race.calls.lock().unwrap().push((Call::Read(value), began, ended));
+        }
+        let (began, last) = (race.tick(), race.read(&mut open(false), &mut rng).unwrap());
+        let (ended, mut calls) = (race.tick(), race.calls.into_inner().unwrap());
+        calls.push((Call::Read(last.0), began, ended));
+        assert!(is_linearizable(&calls), "no order explains {calls:?}");
+        let is_open = |it: &Timed| matches!(it.0, Call::Write { succeeded: None, .. });
+        assert!(!calls.iter().any(is_open), "a write had no answer in {calls:?}");
+        assert!(calls.len() > CLIENTS * CALLS_A_CLIENT, "a call failed");
+        calls_in_all += calls.len();
+        last_values.push(last);
+    }
+    for (round, last) in last_values.into_iter().enumerate() {
+        let race = Race { key: format!("{round}/"), ticks: 1.into(), calls: Mutex::default() };
+        assert_eq!(race.read(&mut open(true), &mut rng), Ok(last));
+    }
+    outages.sort();
+    let (median, longest) = (outages[rounds / 2], outages[rounds - 1]);
+    println!("{calls_in_all} calls; writes resumed after {median:.2?}, at most {longest:.2?}");
+}
+
+#[test]
+fn through_a_few_failovers() {
+    race_through_failovers(Store::directory(), 4, Duration::from_millis(500));
+}
+
+#[test]
+#[ignore = "needs .ci/with-stores"]
+fn through_a_few_failovers_on_s3() {
+    race_through_failovers(Store::real("ESKER_TEST_S3", "failovers"), 4, Duration::from_secs(1));
+}
+
+#[test]
+#[ignore = "needs .ci/with-stores, and takes minutes"]
+fn endurance_through_two_hundred_failovers_on_s3() {
+    race_through_failovers(Store::real("ESKER_TEST_S3", "endurance"), 200, Duration::from_secs(1));
 }
 
 fn race_through_kills(kills: usize) {

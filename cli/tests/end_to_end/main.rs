@@ -22,6 +22,7 @@ mod embedders;
 mod erasure;
 mod eviction;
 mod expiry;
+mod failover;
 mod few_files;
 mod filters;
 mod full_disk;

@@ -222,18 +222,23 @@ fn a_store_that_goes_away_gives_clear_errors_and_heals() {
     writer.run("create c").ok();
     writer.run("put c a 1").ok();
     let id = writer.status("c").id;
-    let (log, away) = (
-        store.dir.path().join(format!("store/collections/{id}/log")),
-        store.dir.path().join("away"),
-    );
-    fs::rename(&log, &away).unwrap();
-    fs::write(&log, "not a directory").unwrap();
+    let logs = [format!("collections/{id}/log"), "journal".into()]
+        .map(|it| store.dir.path().join("store").join(it));
+    eventually("the chunk followed the journal", || {
+        writer.status("c").replication.unwrap().next_chunk > 0
+    });
+    for log in &logs {
+        fs::rename(log, log.with_extension("away")).unwrap();
+        fs::write(log, "not a directory").unwrap();
+    }
     writer.run("put c b 2").fails("outcome-unknown", "Not a directory");
     writer.run("put c c 3").fails("backpressure", "wait for the store");
     assert_eq!(keys_of(&writer.run("scan c").json()), "a");
 
     writer.signal(Signal::STOP);
-    fs::remove_file(&log).and_then(|()| fs::rename(&away, &log)).unwrap();
+    for log in &logs {
+        fs::remove_file(log).and_then(|()| fs::rename(log.with_extension("away"), log)).unwrap();
+    }
     writer.signal(Signal::CONT);
     eventually("it took writes again", || writer.run("put c d 4").0.status.success());
     assert_eq!(keys_of(&store.run("scan c").json()), "a b d");

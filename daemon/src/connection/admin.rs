@@ -202,9 +202,10 @@ impl<N: Net> Admin<N> {
             Command::Compact { horizon } => {
                 at.in_task(async move |task| task.compact(horizon.as_ref()).await).await
             }
-            Command::PublishLoad { load, provenance } => {
+            Command::PublishLoad { load, chunks, provenance } => {
                 let provenance = provenance.map(|it| *it).unwrap_or_default();
-                at.in_task(async move |task| task.publish(load, provenance.clone()).await).await
+                at.in_task(async move |task| task.publish(load, chunks, provenance.clone()).await)
+                    .await
             }
             Command::BackUp { url, options } => {
                 let url: StoreUrl = url.parse()?;

@@ -57,7 +57,7 @@ pub async fn serve_client<N: Net>(
     permit: Arc<Charge>,
 ) {
     let outbox = Rc::new(Outbox::default());
-    outbox.reply(greeting.id, &greeting.reply(&core.shared.host, core.env.wall_clock()));
+    outbox.reply(greeting.id, &greeting.reply(&core.shared.host, &core.env));
     let intake = Intake::new(input, Peer::Client, core.env.uptime());
     let stream = Metered::new(channel, Rc::clone(&core.traffic));
     let gate = Gate::new(Arc::clone(&greeting.caller), greeting.collection.clone());

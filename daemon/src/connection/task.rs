@@ -172,8 +172,14 @@ impl<N: Net> Task<N> {
         Ok(Answer::json(&self.core.status(&collection)))
     }
 
-    pub async fn publish(&self, load: u64, provenance: Provenance) -> Result<Answer> {
+    pub async fn publish(
+        &self,
+        load: u64,
+        chunks: Option<u64>,
+        provenance: Provenance,
+    ) -> Result<Answer> {
         let collection = self.open().await?;
+        chunks.iter().try_for_each(|&sent| collection.loads().check_whole(load, sent))?;
         let ack = collection.loads().publish(load, (provenance, &self.who), self.deadline).await?;
         // Its first chunks may be older than the embedder.
         embedding::start_fill(&self.core, &collection);

@@ -181,6 +181,8 @@ impl Families<'_> {
                 "1 while the store cannot be read.",
                 store.error.is_some().into(),
             ),
+            ("store_standby", "1 if it changes its role by itself.", store.standby.into()),
+            ("store_holds_lease", "1 while it is sure to be the writer.", store.holds_lease.into()),
             (
                 "store_unrecovered_collections",
                 "Closed collections of which the store may lack commits.",

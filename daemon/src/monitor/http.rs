@@ -1,15 +1,14 @@
-//! `/health/live`, `/health/ready` and `/metrics`, on a thread of their own, so that they answer
-//! while the daemon starts and when a core does not.
+//! `/health/live`, `/health/ready`, `/health/writer` and `/metrics`, on a thread of their own, so that
+//! they answer while the daemon starts and when a core does not.
 
 use std::{
     convert::Infallible,
     io,
-    sync::{Arc, Mutex, OnceLock, PoisonError},
+    sync::{Arc, Mutex, PoisonError},
     thread,
     time::Duration,
 };
 
-use esker_io::system::System;
 use esker_model::ErrorCode;
 use hyper::{
     Method, Request, Response, StatusCode,
@@ -29,7 +28,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 
 use super::{exposition::Labels, report};
-use crate::{access::Guard, shared::Shared};
+use crate::{access::Guard, shared::Current};
 
 const MAX_CONNECTIONS: usize = 128;
 const MAX_REQUEST_BYTES: usize = 16 << 10;
@@ -38,9 +37,8 @@ const LIFETIME: Duration = Duration::from_secs(10);
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub struct Endpoints {
-    /// Set once the data directory is open.
-    pub shared: OnceLock<Arc<Shared<System>>>,
+struct Endpoints {
+    current: Current,
     guard: Arc<Guard>,
     labels: Mutex<Labels>,
 }
@@ -49,12 +47,12 @@ pub struct Endpoints {
 pub fn start(
     listeners: Vec<std::net::TcpListener>,
     guard: Arc<Guard>,
-) -> io::Result<Arc<Endpoints>> {
-    let endpoints =
-        Arc::new(Endpoints { shared: OnceLock::new(), guard, labels: Mutex::default() });
+    current: Current,
+) -> io::Result<()> {
     if listeners.is_empty() {
-        return Ok(endpoints);
+        return Ok(());
     }
+    let endpoints = Arc::new(Endpoints { current, guard, labels: Mutex::default() });
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     for listener in listeners {
         let _within = runtime.enter();
@@ -63,7 +61,7 @@ pub fn start(
     }
     let run = move || runtime.block_on(std::future::pending::<()>());
     thread::Builder::new().name("esker-http".into()).spawn(run)?;
-    Ok(endpoints)
+    Ok(())
 }
 
 impl Endpoints {
@@ -101,24 +99,34 @@ impl Endpoints {
             return response;
         }
         match request.uri().path() {
-            "/health/live" => self.health(|state| state != "stalled"),
-            "/health/ready" => self.health(|state| state == "ready"),
+            "/health/live" => self.health(|state, _| state != "stalled"),
+            "/health/ready" => self.health(|state, _| state == "ready"),
+            "/health/writer" => self.health(|state, writes| state == "ready" && writes),
             "/metrics" => self.metrics(request.headers().get(AUTHORIZATION)).await,
-            _ => plain(StatusCode::NOT_FOUND, "try /health/live, /health/ready or /metrics"),
+            _ => plain(
+                StatusCode::NOT_FOUND,
+                "try /health/live, /health/ready, /health/writer or /metrics",
+            ),
         }
     }
 
     /// Open to all, so it names no collection.
-    fn health(&self, is_good: fn(&str) -> bool) -> Response<String> {
-        let shared = self.shared.get();
+    fn health(&self, is_good: fn(&str, bool) -> bool) -> Response<String> {
+        let shared = self.current.get();
+        let shared = shared.as_ref();
         let state = shared.map_or("starting", |shared| shared.state());
         let recovering = shared.map_or(0, |shared| shared.vitals.recovering());
         let mut body = json!({"state": state, "recovering": recovering});
-        if let Some(store) = shared.and_then(|shared| shared.host.store_status()) {
+        let store = shared.and_then(|shared| shared.store_status());
+        if let Some(store) = &store {
             (body["role"], body["retained_bytes"]) =
                 (json!(store.role), json!(store.retained_bytes));
         }
-        let status = if is_good(state) { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+        let status = if is_good(state, store.is_none_or(|it| it.holds_lease)) {
+            StatusCode::OK
+        } else {
+            StatusCode::SERVICE_UNAVAILABLE
+        };
         respond(status, "application/json", format!("{body}\n"))
     }
 
@@ -136,10 +144,10 @@ impl Endpoints {
                 return response;
             }
         }
-        let Some(shared) = self.shared.get() else {
+        let Some(shared) = self.current.get() else {
             return plain(StatusCode::SERVICE_UNAVAILABLE, "the daemon is starting");
         };
-        let report = report(shared, sleep).await;
+        let report = report(&shared, sleep).await;
         let mut labels = self.labels.lock().unwrap_or_else(PoisonError::into_inner);
         let text = labels.render(report, shared.host.config().metrics.max_collections);
         respond(StatusCode::OK, OPEN_METRICS, text)

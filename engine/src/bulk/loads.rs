@@ -78,6 +78,18 @@ impl<E: Env> Loads<E> {
         Ok(self.find(id)?.status.get())
     }
 
+    /// An import keeps its runs through a restart, but not the chunks that came after the last.
+    pub fn check_whole(&self, id: u64, sent: u64) -> Result<()> {
+        match self.status(id) {
+            Ok(LoadStatus { chunks, commit_ts: None, .. }) if chunks < sent => {
+                Err(ErrorCode::PredecessorFailed.with(format!(
+                    "{sent} chunks were sent, and the load is waiting for chunk {chunks}"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Chunks are numbered from zero. A repeat must have the same content, and changes nothing.
     pub async fn add(
         &self,

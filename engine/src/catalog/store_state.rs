@@ -19,6 +19,15 @@ pub struct WriterTerm {
     pub claim: u64,
     /// How long a successor must wait for this writer, and for any that it has not yet waited out.
     pub lease: Option<Duration>,
+    /// If the writer is a standby: the ballot with which it won the lease.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ballot: Option<u64>,
+    /// No writer up to this one answers without the standbys' lease. So its next holder need not wait.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_leased: bool,
+    /// Where clients reach the writer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<String>,
     /// In a repository of backups: whether each has an object of its own, as none had in format 1.
     pub keeps_backups: bool,
     /// Collections that no name has, and whose objects are not all deleted yet.

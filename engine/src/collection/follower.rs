@@ -3,6 +3,8 @@
 //! A round reads chunks, then the catalog, and only then applies them. Whatever that catalog has not
 //! passed cannot have been deleted before it was read, so no object that a superseded writer has put
 //! in the place of a deleted one is ever applied, and no absence is mistaken for the end.
+//!
+//! The journal is read before all that. So if a chunk is absent, the journal had all of its groups.
 
 use std::{
     cell::{Cell, RefCell},
@@ -12,7 +14,10 @@ use std::{
     time::Duration,
 };
 
-use esker_io::{Env, Lane, wal::Position};
+use esker_io::{
+    Env, Lane,
+    wal::{CommitRecord, Position},
+};
 use esker_model::{
     AttributionRef, Consistency, ErrorCode, FieldReader, Moment, ReadOptions, Result, Timestamp,
     VersionId,
@@ -25,7 +30,7 @@ use crate::{
     catalog::Catalog,
     instance::{Attachment, CatalogKeeper, Chore, Context},
     storage::{Layers, Storage, open_sets},
-    store::{Chunk, PARALLEL_REQUESTS, Versions},
+    store::{Chunk, Entry, PARALLEL_REQUESTS, Sharing, Versions},
     write::{Committer, Sequencer},
 };
 
@@ -39,6 +44,8 @@ pub struct Follower<E: Env> {
     committer: Rc<Committer<E>>,
     attachment: Rc<Attachment<E>>,
     next_chunk: Cell<u64>,
+    /// How many groups of that chunk it has from the journal.
+    applied_groups: Cell<u64>,
     /// The last object that the log had at the start. No absence before it is the end.
     last_listed: u64,
     /// Bulk commits of which only a later catalog or fence can tell whether they happened.
@@ -75,6 +82,7 @@ impl<E: Env> Follower<E> {
             committer: Rc::clone(committer),
             attachment: Rc::clone(attachment),
             next_chunk: catalog.current().store.first_chunk.into(),
+            applied_groups: 0.into(),
             last_listed,
             barriers: RefCell::default(),
             begun: 0.into(),
@@ -156,7 +164,19 @@ impl<E: Env> Follower<E> {
         let is_wanted = self.wanted.get() > self.current.get();
         let names =
             async { if is_wanted { context.host.refresh(&context.env).await } else { Ok(()) } };
-        let (tailed, named) = join(self.tail(sequencer), names).await;
+        // Polls share a reading of the journal that is recent enough.
+        let slack = if is_wanted { Duration::ZERO } else { context.config().store.poll_interval };
+        let (asked_at, mut age) = (context.env.monotonic_clock(), Duration::ZERO);
+        let tailed = async {
+            let Sharing { tail, remote, .. } = &*self.attachment.sharing;
+            let reading =
+                tail.refresh(&context.env, remote, asked_at.saturating_sub(slack)).await?;
+            let entries = reading.entries(context.info.id, self.place());
+            age = asked_at.saturating_sub(reading.began());
+            drop(reading);
+            self.tail(sequencer, &entries).await
+        };
+        let (tailed, named) = join(tailed, names).await;
         let outcome = named.and(tailed);
         match &outcome {
             Ok(Progress::Full) => {
@@ -168,15 +188,15 @@ impl<E: Env> Follower<E> {
         }
         if let Ok(Progress::Current) = outcome {
             self.current.set(round);
-            self.current_at.set(began);
+            self.current_at.update(|at| at.max(began.saturating_sub(age)));
             context.changed.notify();
         }
         self.tidy().await;
         outcome
     }
 
-    async fn tail(&self, sequencer: &mut Sequencer<E>) -> Result<Progress> {
-        let is_full = self.context.memory.pressure() == Pressure::HoldBack;
+    async fn tail(&self, sequencer: &mut Sequencer<E>, entries: &[Entry]) -> Result<Progress> {
+        let is_full = self.is_full();
         let (chunks, absent) = if is_full { (Vec::new(), None) } else { self.fetch().await? };
         let (_, latest) = self.attachment.place.read_catalog().await?;
         let current = self.catalog.current();
@@ -185,16 +205,20 @@ impl<E: Env> Follower<E> {
             self.move_to(sequencer, self.attachment.secure(Some(oldest), latest).await?).await?;
         }
         for chunk in chunks.iter().skip_while(|chunk| chunk.number() < self.next_chunk()) {
-            self.apply(sequencer, chunk).await.inspect_err(|error| self.context.fail(error))?;
+            if !self.apply(sequencer, chunk).await.inspect_err(|error| self.context.fail(error))? {
+                return Ok(Progress::Behind);
+            }
         }
         Ok(match absent == Some(self.next_chunk()) {
             true if self.next_chunk() < self.last_listed => {
                 return Err(self.attachment.place.log.missing(self.next_chunk()));
             }
-            true => Progress::Current,
-            false if is_full && self.context.memory.pressure() == Pressure::HoldBack => {
-                Progress::Full
+            true => {
+                let applied = self.apply_entries(sequencer, entries).await;
+                let is_through = applied.inspect_err(|error| self.context.fail(error))?;
+                if is_through { Progress::Current } else { Progress::Behind }
             }
+            false if is_full && self.is_full() => Progress::Full,
             false => Progress::Behind,
         })
     }
@@ -220,19 +244,72 @@ impl<E: Env> Follower<E> {
         Ok((chunks, None))
     }
 
-    async fn apply(&self, sequencer: &mut Sequencer<E>, chunk: &Chunk) -> Result<()> {
-        for (payload, record) in chunk.groups() {
-            let start = Position { sequence: chunk.number(), ..Position::default() };
-            let raised = sequencer.replay(payload, record, start).await?;
-            self.barriers.borrow_mut().extend(raised);
+    fn is_full(&self) -> bool {
+        self.context.memory.pressure() == Pressure::HoldBack
+    }
+
+    /// False if it has stopped short for want of memory.
+    async fn apply(&self, sequencer: &mut Sequencer<E>, chunk: &Chunk) -> Result<bool> {
+        for (payload, record) in chunk.groups().skip(self.applied_groups.get() as usize) {
+            if self.is_full() {
+                self.show(sequencer);
+                return Ok(false);
+            }
+            self.replay(sequencer, payload, record).await?;
         }
         // The instance that raised them can publish nothing after a fence.
         if chunk.is_fence() {
             self.barriers.take();
         }
-        self.next_chunk.set(chunk.tip.next);
+        self.move_on(chunk.tip.next);
         self.show(sequencer);
+        Ok(true)
+    }
+
+    /// The same for the groups of the chunks that are not stored yet.
+    async fn apply_entries(&self, sequencer: &mut Sequencer<E>, entries: &[Entry]) -> Result<bool> {
+        for entry in entries.iter().skip_while(|it| (it.chunk, it.index) < self.place()) {
+            if self.is_full() {
+                self.show(sequencer);
+                return Ok(false);
+            }
+            if entry.chunk == self.next_chunk() + 1 && self.applied_groups.get() > 0 {
+                self.move_on(entry.chunk);
+            }
+            if (entry.chunk, entry.index) != self.place() {
+                return Err(self.attachment.place.log.missing(self.next_chunk()));
+            }
+            self.replay(sequencer, &entry.payload, entry.record).await?;
+        }
+        if !entries.is_empty() {
+            self.show(sequencer);
+        }
+        Ok(true)
+    }
+
+    async fn replay(
+        &self,
+        sequencer: &mut Sequencer<E>,
+        payload: &[u8],
+        record: CommitRecord,
+    ) -> Result<()> {
+        let start = Position { sequence: self.next_chunk(), ..Position::default() };
+        let raised = sequencer.replay(payload, record, start).await?;
+        self.barriers.borrow_mut().extend(raised);
+        self.applied_groups.update(|groups| groups + 1);
         Ok(())
+    }
+
+    /// Of the next group in the log.
+    fn place(&self) -> (u64, u64) {
+        (self.next_chunk(), self.applied_groups.get())
+    }
+
+    fn move_on(&self, chunk: u64) {
+        if chunk > self.next_chunk() {
+            self.next_chunk.set(chunk);
+            self.applied_groups.set(0);
+        }
     }
 
     /// Running reads keep the state that they have, and with it the record's oldest version.
@@ -260,7 +337,7 @@ impl<E: Env> Follower<E> {
         let retired = self.layers.followed(sets, rest, &next);
         reader.into_iter().for_each(|it| self.layers.set_reader(it, self.committer.frontier()));
         erasures.into_iter().for_each(|it| self.layers.set_erasures(it));
-        self.next_chunk.update(|it| it.max(next.store.first_chunk));
+        self.move_on(next.store.first_chunk);
         self.attachment.holdings.note(&next);
         self.catalog.adopt(next);
         self.show(sequencer);

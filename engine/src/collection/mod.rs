@@ -18,7 +18,7 @@ use esker_index::{Access, Read};
 use esker_io::Env;
 use esker_model::{
     Clock, CollectionGauges, CollectionInfo, CollectionOptions, CollectionStatus, Consistency,
-    Error, ErrorCode, FieldReader, Indexes, Moment, Pin, ReadOptions, Result, Schema,
+    Durability, Error, ErrorCode, FieldReader, Indexes, Moment, Pin, ReadOptions, Result, Schema,
     SnapshotRequest, Timestamp, Write,
 };
 use futures_util::FutureExt;
@@ -144,7 +144,9 @@ impl<E: Env> Collection<E> {
         continuation: Option<&[u8]>,
     ) -> Result<Option<Snapshot>> {
         self.touch();
-        if self.must_ask_store(request.options, continuation.is_some()) {
+        if self.must_ask_store(request.options, continuation.is_some())
+            || continuation.is_none() && self.may_trail_followers(request.options)
+        {
             return Ok(None);
         }
         self.parts.reader.try_snapshot(request, continuation)
@@ -164,12 +166,26 @@ impl<E: Env> Collection<E> {
                 None => self.context().host.confirm_lease(&self.context().env, deadline).await?,
             }
         }
+        if continuation.is_none() && self.may_trail_followers(request.options) {
+            self.parts.writes.committer.await_issued(deadline).await?;
+        }
         self.parts.reader.snapshot(request, continuation, deadline).await
     }
 
     /// A snapshot for reading by key and from the log, which waits for no index.
     pub(crate) async fn rows(&self, options: &ReadOptions, deadline: Duration) -> Result<Snapshot> {
         self.snapshot(options.using(Indexes::NONE), None, deadline).await
+    }
+
+    /// A follower can show a commit before its writer has heard that the store has it. The clients of
+    /// standbys move between them, and no strict read may go back behind another.
+    #[inline]
+    fn may_trail_followers(&self, options: &ReadOptions) -> bool {
+        let committer = &self.parts.writes.committer;
+        committer.issued() > committer.frontier()
+            && self.context().config().store.standby
+            && (options.consistency, &options.as_of) == (Consistency::Strict, &None)
+            && self.catalog().store.durability == Durability::Remote
     }
 
     /// Whether another daemon may have committed something that the read has to see.
@@ -389,7 +405,7 @@ impl<E: Env> Collection<E> {
     pub(crate) async fn ship(&self) -> Result<()> {
         let Some(shipper) = self.context().shipper.get() else { return Ok(()) };
         let _running = self.context().enter()?;
-        shipper.ship(self.context()).await
+        shipper.ship_unjournaled(self.context()).await
     }
 
     #[inline]

@@ -13,11 +13,14 @@ use esker_io::{
 use esker_model::{Clock, CollectionId, ErrorCode, LostInterval, Result, Timestamp};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use super::state::Host;
+use super::{registrar::Registrar, state::Host};
 use crate::{
     cas::{CasHandle, superseded},
     catalog::{Catalog, Phase},
-    store::{Chunk, Draft, Identity, MAX_ROUNDS, PARALLEL_REQUESTS, Place, Sharing, Tip, retire},
+    store::{
+        Chunk, Draft, Identity, MAX_ROUNDS, PARALLEL_REQUESTS, Place, Sharing, Tip, clear_copies,
+        retire,
+    },
 };
 
 pub struct Claim<'a, E> {
@@ -33,6 +36,8 @@ impl<E: Env> Claim<'_, E> {
     /// [`confirm`]: Self::confirm
     pub async fn open(&self) -> Result<(CasHandle, Catalog, Tip)> {
         let handoff = self.sharing.handoff(self.place.id);
+        let _claiming = handoff.claiming.lock().await;
+        self.sharing.journal().drain(self.place).await?;
         let (now, max_lag) = (self.env.wall_clock(), self.host.config.store.max_lag);
         let mut found = self.read().await?;
         if found.1.store.term != self.sharing.term() {
@@ -63,8 +68,10 @@ impl<E: Env> Claim<'_, E> {
 
     /// Does nothing to a collection that this term has already.
     pub async fn take_over(&self) -> Result<()> {
+        let handoff = self.sharing.handoff(self.place.id);
+        let _claiming = handoff.claiming.lock().await;
         let found = self.read().await?;
-        if found.1.store.term != self.sharing.term() {
+        if found.1.store.term != self.sharing.term() && found.1.store.phase != Phase::Dropped {
             self.adopt(found).await?;
         }
         Ok(())
@@ -72,6 +79,13 @@ impl<E: Env> Claim<'_, E> {
 
     /// Swaps in a catalog that names nothing, and is the last.
     pub async fn purge(&self) -> Result<Catalog> {
+        let handoff = self.sharing.handoff(self.place.id);
+        let _claiming = handoff.claiming.lock().await;
+        self.sharing.journal().note_shipped(self.place.id, u64::MAX);
+        if self.sharing.is_standby {
+            // It may have been taken over while it was dropped.
+            self.env.remove_dir(&self.host.layout.wal(self.place.id)).await?;
+        }
         let found = self.read().await?;
         if found.1.store.phase == Phase::Dropped {
             return Ok(found.1);
@@ -86,6 +100,7 @@ impl<E: Env> Claim<'_, E> {
     /// Fences the log, and copies what the sets lack of it into a new WAL.
     async fn adopt(&self, found: (CasHandle, Catalog)) -> Result<(CasHandle, Catalog)> {
         let (cas, catalog) = self.swap(found, |_| ()).await?;
+        clear_copies(self.env, &self.sharing.cache, self.place.id, Some(&catalog)).await;
         let tip = self.fence(self.find_tip(&catalog).await?, false).await?;
         let mut lost = catalog.store.lost.clone();
         if catalog.store.may_lack_commits() {
@@ -235,19 +250,29 @@ impl<E: Env> Claim<'_, E> {
 }
 
 impl Sharing {
-    /// Completes a takeover: once it returns, no earlier writer can commit to any collection, or
-    /// answer a strict read. The wait comes first, so that one that still runs can ship its log.
+    /// Once it returns, no earlier writer admits a write or answers a strict read. It comes before
+    /// any fence, so that one that still runs can ship its log.
+    pub async fn await_predecessor(&self, env: &impl Env, host: &Host) -> Result<()> {
+        let Some(lease) = &self.lease else { return Ok(()) };
+        if self.is_standby || !self.has_fenced(self.term) {
+            lease.await_predecessor(env, self.earlier_lease).await?;
+        }
+        if self.is_standby { Registrar::lock(host, env).await.note_leased().await } else { Ok(()) }
+    }
+
+    /// Completes a takeover: once it returns, no earlier writer can commit to any collection. One
+    /// that is opened meanwhile is taken over first.
     pub async fn fence_all(
         &self,
         env: &impl Env,
         host: &Host,
         ids: BTreeSet<CollectionId>,
     ) -> Result<()> {
-        let Some(lease) = self.lease.as_ref().filter(|_| !self.has_fenced(self.term)) else {
+        if self.follows || self.has_fenced(self.term) {
             return Ok(());
-        };
-        lease.await_predecessor(env, self.earlier_lease).await?;
+        }
         let take_over = async |id| {
+            self.check_writer()?;
             match (Claim { env, host, sharing: self, place: &self.place(env, id) })
                 .take_over()
                 .await

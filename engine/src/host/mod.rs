@@ -14,6 +14,7 @@ mod obligations;
 mod registrar;
 mod scrubbing;
 mod state;
+mod warming;
 mod watch;
 
 pub use self::{
@@ -24,5 +25,6 @@ pub use self::{
     obligations::Obligations,
     registrar::{Registrar, new_id},
     state::Host,
+    warming::Warmer,
     watch::{needs_recovery, purge, watch},
 };

@@ -169,6 +169,7 @@ impl<'a, E: Env> Registrar<'a, E> {
         let root = &mut self.stored.root;
         if (found.head.epoch, found.head.version) > (root.head.epoch, root.head.version) {
             self.host.names.place_anew(&found, root.differences(&found));
+            self.host.sharing().note_writer(&found.head);
             *root = found;
         }
     }
@@ -202,6 +203,15 @@ impl<'a, E: Env> Registrar<'a, E> {
     /// Replaces a root in which a name may have been repointed by one in which it has not.
     pub async fn settle(mut self) -> Result<()> {
         if self.host.names.has_unsettled() { self.swap().await } else { Ok(()) }
+    }
+
+    /// For a standby that has waited out a writer that was none.
+    pub async fn note_leased(mut self) -> Result<()> {
+        match &mut self.stored.root.head.term {
+            Some(term) if !term.is_leased => term.is_leased = true,
+            _ => return Ok(()),
+        }
+        self.swap().await
     }
 
     /// Nothing is left of a dropped collection. The next swap records that.

@@ -25,6 +25,9 @@ impl Host {
                 return Err(ErrorCode::NotReady.with("a dropped collection is still being closed"));
             }
         }
+        if let Some(sharing) = &self.sharing {
+            sharing.journal().purge(env).await?;
+        }
         self.scrub_copies(env, |_, _| false).await
     }
 }

@@ -17,7 +17,7 @@ use esker_index::Workspace;
 use esker_io::{Env, wal::Segments};
 use esker_model::{
     AliasStatus, CollectionId, CollectionInfo, CollectionName, CollectionOptions, Durability,
-    Error, ErrorCode, Result, StoreStatus, UpgradeProgress, ViewDefinition, ViewInfo,
+    Error, ErrorCode, Membership, Result, StoreStatus, UpgradeProgress, ViewDefinition, ViewInfo,
 };
 use esker_nrt::SpillArea;
 use tokio::sync::Mutex;
@@ -133,8 +133,25 @@ impl Host {
         self.names.generation()
     }
 
-    pub fn store_status(&self) -> Option<StoreStatus> {
-        self.sharing.as_ref().map(|sharing| sharing.status())
+    /// `now` is by [`Env::monotonic_clock`].
+    pub fn store_status(&self, now: Duration) -> Option<StoreStatus> {
+        self.sharing.as_ref().map(|sharing| sharing.status(now))
+    }
+
+    /// `None` without a shared store.
+    pub fn membership(&self, env: &impl Env) -> Option<Membership> {
+        let sharing = self.sharing.as_ref()?;
+        let is_cut_off = match sharing.follows {
+            true => lock(&sharing.trouble).is_some(),
+            false => !self.holds_lease(env, Duration::ZERO),
+        };
+        let (role, writer) = (sharing.role(), sharing.writer());
+        Some(Membership { role, epoch: self.epoch, is_cut_off, writer })
+    }
+
+    /// Of a host that is known to have a shared store.
+    pub(crate) fn sharing(&self) -> &Arc<Sharing> {
+        self.sharing.as_ref().expect("it has a store")
     }
 
     #[inline]
@@ -198,6 +215,11 @@ impl Host {
         if self.stopped_cores.fetch_add(1, AcqRel) + 1 == self.cores
             && let Some(sharing) = &self.sharing
         {
+            if sharing.check_writer().is_ok()
+                && let Err(error) = sharing.journal().close(env).await
+            {
+                tracing::warn!(%error, "the next writer will have to drain the journal");
+            }
             sharing.give_up_lease(env).await;
         }
     }

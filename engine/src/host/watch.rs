@@ -2,7 +2,7 @@
 //! that are not open.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
@@ -22,6 +22,7 @@ use crate::{
 const ROOT_CHECK: Duration = Duration::from_secs(1);
 const CLOSING_CHECK: Duration = Duration::from_millis(50);
 const CACHE_CHECK: Duration = Duration::from_millis(100);
+const JOURNAL_CHECK: Duration = Duration::from_millis(500);
 const SWEEP_CHECK: Duration = Duration::from_secs(2);
 
 /// For one core of the daemon.
@@ -31,6 +32,15 @@ pub fn watch<E: Env>(env: &E, host: &Arc<Host>) {
     let (for_root, for_cache) = (watcher.clone(), watcher.clone());
     env.spawn(async move { for_root.watch_root().await });
     env.spawn(async move { for_cache.bound_cache().await });
+    if let Some(journal) = watcher.sharing.journal.clone() {
+        let (sharing, for_journal) = (Arc::clone(&watcher.sharing), watcher.clone());
+        env.spawn(journal.upload(env.clone(), move |error| sharing.heed(error)));
+        env.spawn(async move { for_journal.tidy_journal().await });
+    }
+    if watcher.sharing.is_standby {
+        let for_fences = watcher.clone();
+        env.spawn(async move { for_fences.fence_all().await });
+    }
     env.spawn(async move { watcher.sweep_the_closed().await });
 }
 
@@ -152,6 +162,25 @@ impl<E: Env> Watcher<E> {
                 (Some(_), Ok(())) => tracing::info!("the store answers again"),
                 _ => {}
             }
+        }
+    }
+
+    async fn tidy_journal(&self) {
+        while self.rest(JOURNAL_CHECK).await && self.sharing.check_writer().is_ok() {
+            self.succeeds(self.sharing.journal().tidy(&self.env).await.map(|()| true));
+        }
+    }
+
+    /// A standby does this while it serves, so that a failover takes no longer with many collections.
+    async fn fence_all(&self) {
+        let Self { env, host, sharing } = self;
+        let ids: BTreeSet<_> = host.root.lock().await.root.ids().collect();
+        while let Err(error) = sharing.fence_all(env, host, ids.clone()).await {
+            sharing.heed(&error);
+            if sharing.check_writer().is_err() || !self.rest(SWEEP_CHECK).await {
+                return;
+            }
+            tracing::warn!(%error, "has not taken every collection over yet");
         }
     }
 

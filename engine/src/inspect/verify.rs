@@ -19,7 +19,7 @@ use crate::{
     catalog::{Catalog, FileEntry, Root},
     store::{
         Announcer, Identity, Layout, PARALLEL_REQUESTS, Place, RootKeeper, StoredFile,
-        check_release, record,
+        check_journal, check_lease, check_release, record,
     },
 };
 
@@ -160,6 +160,10 @@ pub async fn verify_store(
 ) -> Result<VerifyReport> {
     let mut verifier = Verifier::default();
     verifier.note(check_release(env, remote).await)?;
+    verifier.note(check_lease(env, remote).await)?;
+    for outcome in check_journal(env, remote).await? {
+        verifier.note(outcome)?;
+    }
     let mut checked = BTreeSet::new();
     let reader = format!("{:016x}-verify", env.random());
     for info in chosen(root, name)? {

@@ -161,6 +161,7 @@ impl<E: Env> Attachment<E> {
         }
         self.is_swap_in_doubt.set(false);
         self.holdings.note(next);
+        self.handoff.published.store(next.version, Relaxed);
         self.is_sweep_due.set(true);
         Ok(())
     }
@@ -195,7 +196,9 @@ impl<E: Env> Attachment<E> {
             lock(&self.sharing.unrecovered).insert(info.id, info.name.clone());
         }
         if let Some(announcer) = &mut *self.announcer.lock().await {
-            announcer.withdraw(self.is_dropped() || self.is_stopping()).await;
+            // A standby may come back to this role in a moment.
+            let is_last_use = self.is_dropped() || self.is_stopping() && !self.sharing.is_standby;
+            announcer.withdraw(is_last_use).await;
         }
         self.handoff.has_instance.store(false, Relaxed);
     }
@@ -226,9 +229,7 @@ impl<E: Env> Attachment<E> {
                 .await?;
         }
         claim.confirm().await?;
-        shipper.get_or_init(|| {
-            Shipper::new(self.place.log.clone(), Arc::clone(&self.handoff), &catalog, tip)
-        });
+        shipper.get_or_init(|| Shipper::new(&self.sharing, &self.place, &catalog, tip));
         Ok((cas, catalog))
     }
 }

@@ -15,5 +15,6 @@ pub use self::{
     files::SetFiles,
     keeper::CatalogKeeper,
     shipper::Shipper,
+    shipping::Shipment,
     writing::NewSet,
 };

@@ -1,5 +1,7 @@
 //! Copies the groups of a WAL to the store's log, in order, one chunk at a time.
 //!
+//! With `remote` durability a small group goes to the journal first, and its chunk is in no hurry.
+//!
 //! With `local` durability each chunk also names a ceiling, `store.max_lag` above its last commit,
 //! and no timestamp beyond that is acknowledged before another chunk is in the store.
 //! So a successor knows all that this writer can have issued, whatever their wall clocks say.
@@ -18,10 +20,11 @@ use tokio::sync::Mutex;
 
 use crate::{
     catalog::Catalog,
-    store::{Draft, Handoff, Log, Tip},
+    store::{Draft, Handoff, Journal, Place, Sharing, Tip},
 };
 
 /// A chunk that is not known to be in the store.
+#[derive(Default)]
 pub struct Parcel {
     pub draft: Draft,
     /// Once it has been sent, it can only be sent again as it is.
@@ -30,10 +33,21 @@ pub struct Parcel {
     pub frames: u64,
     pub frontier: Timestamp,
     pub since: Duration,
+    pub groups: u64,
+    /// How many of them went to the journal, which are the first, and in which of its objects.
+    pub journaled_groups: u64,
+    pub journal_objects: Option<(u64, u64)>,
+}
+
+impl Parcel {
+    pub fn is_journaled(&self) -> bool {
+        self.journaled_groups == self.groups
+    }
 }
 
 pub struct Shipper<E> {
-    pub(crate) log: Log<E>,
+    pub(super) place: Place<E>,
+    pub(crate) journal: Arc<Journal>,
     pub(crate) handoff: Arc<Handoff>,
     durability: Cell<Durability>,
     pub(crate) clock: Clock,
@@ -48,10 +62,11 @@ pub struct Shipper<E> {
 }
 
 impl<E: Env> Shipper<E> {
-    pub fn new(log: Log<E>, handoff: Arc<Handoff>, catalog: &Catalog, tip: Tip) -> Self {
+    pub fn new(sharing: &Sharing, place: &Place<E>, catalog: &Catalog, tip: Tip) -> Self {
         Self {
-            log,
-            handoff,
+            place: place.clone(),
+            journal: Arc::clone(sharing.journal()),
+            handoff: sharing.handoff(place.id),
             durability: catalog.store.durability.into(),
             clock: catalog.ledger.clock(),
             parcels: RefCell::default(),
@@ -78,14 +93,20 @@ impl<E: Env> Shipper<E> {
     }
 
     pub fn unshipped_bytes(&self) -> u64 {
-        self.parcels.borrow().iter().map(|parcel| parcel.bytes).sum()
+        self.parcels
+            .borrow()
+            .iter()
+            .filter(|it| !it.is_journaled())
+            .map(|parcel| parcel.bytes)
+            .sum()
     }
 
     /// The age of the oldest commit that the store lacks.
     pub fn lag(&self, now: Duration) -> Duration {
-        self.parcels
-            .borrow()
-            .front()
+        let parcels = self.parcels.borrow();
+        parcels
+            .iter()
+            .find(|it| !it.is_journaled())
             .map_or(Duration::ZERO, |parcel| now.saturating_sub(parcel.since))
     }
 

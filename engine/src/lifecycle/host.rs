@@ -10,7 +10,7 @@ use esker_nrt::{BudgetedWorkspace, SpillArea};
 use crate::{
     budgets::Budgets,
     host::{Directory, Edits, Host, Obligations},
-    store::{Layout, RootKeeper, Sharing},
+    store::{Access, Layout, RootKeeper, Sharing, Start},
     view::Registry,
 };
 
@@ -18,8 +18,20 @@ impl Host {
     /// Takes over `data` under a new epoch, and opens no collection. The directory must exist, and
     /// the caller must see to it that no other process uses it.
     pub async fn open(env: &impl Env, data: &Path, config: Config, cores: usize) -> Result<Self> {
-        let (sharing, layout, keeper) = match Sharing::open(env, data, &config).await? {
-            Some((sharing, keeper)) => {
+        let start = if config.store.follow { Start::Follower } else { Start::Writer };
+        let store = Access::open(env, data, &config).await?.map(|access| (access, start));
+        Self::open_with(env, data, (config, cores), store).await
+    }
+
+    pub(super) async fn open_with(
+        env: &impl Env,
+        data: &Path,
+        (config, cores): (Config, usize),
+        store: Option<(Access, Start)>,
+    ) -> Result<Self> {
+        let (sharing, layout, keeper) = match store {
+            Some(store) => {
+                let (sharing, keeper) = Sharing::open(env, data, &config, store).await?;
                 let layout = Layout::new(data, Some(sharing.remote.clone()));
                 layout.prepare(env).await?;
                 (Some(Arc::new(sharing)), layout, keeper)
@@ -58,8 +70,12 @@ impl Host {
             is_stopping: false.into(),
             stopped_cores: 0.into(),
         };
-        if let Some(sharing) = &host.sharing {
-            sharing.fence_all(env, &host, named).await?;
+        if let Some(sharing) = host.sharing.as_ref().filter(|it| !it.follows) {
+            sharing.await_predecessor(env, &host).await?;
+            sharing.journal().take_over(env, &named).await?;
+            if !sharing.is_standby {
+                sharing.fence_all(env, &host, named).await?;
+            }
         }
         Registry { host: &host, env }.declare().await;
         Ok(host)

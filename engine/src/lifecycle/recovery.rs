@@ -1,7 +1,7 @@
 //! Opens the collections that a crash or an outage has left with commits that the shared store may
 //! lack. Opening ships them, and no request may ever come to do that.
 
-use std::{rc::Rc, time::Duration};
+use std::{collections::BTreeSet, rc::Rc, time::Duration};
 
 use esker_io::Env;
 use esker_model::{ErrorCode, Result};
@@ -17,9 +17,16 @@ const PAUSE: Duration = Duration::from_secs(1);
 /// How many collections a core looks at, or replays, at once.
 const AT_ONCE: usize = 8;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    All,
+    /// A collection that has not been taken over yet has nothing here to ship.
+    OwnWals,
+}
+
 pub async fn run<E: Env>(shard: Rc<Shard<E>>) {
     while shard.check_running().is_ok() && shard.host.check_writer().is_ok() {
-        if let Err(error) = recover_all(&shard).await {
+        if let Err(error) = recover_all(&shard, Scope::All).await {
             tracing::debug!(%error, "cannot recover a collection; will retry");
         }
         shard.env.sleep(PAUSE).await;
@@ -27,7 +34,7 @@ pub async fn run<E: Env>(shard: Rc<Shard<E>>) {
 }
 
 /// Gives up at the first sign that the store is out of reach.
-pub async fn recover_all<E: Env>(shard: &Rc<Shard<E>>) -> Result<()> {
+pub async fn recover_all<E: Env>(shard: &Rc<Shard<E>>, scope: Scope) -> Result<()> {
     let Some(sharing) = shard.host.sharing.as_ref().filter(|it| it.check_writer().is_ok()) else {
         return Ok(());
     };
@@ -37,6 +44,10 @@ pub async fn recover_all<E: Env>(shard: &Rc<Shard<E>>) -> Result<()> {
         own.extend(Some(placement).filter(|it| it.core == shard.core));
         true
     });
+    if scope == Scope::OwnWals && sharing.is_standby {
+        let with_wal = BTreeSet::from_iter(shard.host.layout.stored_ids(&shard.env).await?);
+        own.retain(|placement| with_wal.contains(&placement.info.id));
+    }
     let attempt = async |placement: Placement| match recover(shard, &placement).await {
         Err(error) if error.code() == ErrorCode::StoreUnavailable => Err(error),
         // No later attempt would fare better.

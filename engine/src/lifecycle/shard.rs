@@ -7,7 +7,10 @@ use std::{
 
 use esker_io::Env;
 
-use super::{recovery, ticker};
+use super::{
+    recovery::{self, Scope},
+    ticker,
+};
 use crate::{
     host::{Disk, Host, watch},
     shard::{Maintainers, Shard, Slots},
@@ -46,7 +49,7 @@ impl<E: Env> Shard<E> {
 
     /// Commits what was admitted, then ships, flushes and closes every collection.
     pub async fn stop(self: &Rc<Self>) {
-        if let Err(error) = recovery::recover_all(self).await {
+        if let Err(error) = recovery::recover_all(self, Scope::OwnWals).await {
             tracing::warn!(%error, "stopping with commits that the store may lack");
         }
         self.host.sharing.iter().for_each(|sharing| sharing.is_stopping.store(true, Relaxed));

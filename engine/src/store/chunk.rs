@@ -5,16 +5,17 @@
 
 use bytes::Bytes;
 use esker_io::{Bucket, Env, wal::CommitRecord};
-use esker_model::{CollectionId, Error, ErrorCode, Result, Timestamp, envelope::check_format};
+use esker_model::{CollectionId, Error, Result, Timestamp, envelope::check_format};
 use xxhash_rust::xxh3::xxh3_64;
 use zerocopy::{
     FromBytes, Immutable, IntoBytes, KnownLayout,
     little_endian::{U32, U64, U128},
 };
 
+use super::numbered::Numbered;
+
 const MAGIC: [u8; 8] = *b"ESKRCHNK";
 const FORMAT: u32 = 1;
-const CREATE_ATTEMPTS: usize = 3;
 pub const FENCE_BYTES: u64 = (size_of::<Header>() + size_of::<u64>()) as u64;
 
 /// Followed by the groups, and then by a checksum of all before it.
@@ -113,34 +114,30 @@ impl Chunk {
 
 #[derive(Clone)]
 pub struct Log<E> {
-    bucket: Bucket<E>,
+    objects: Numbered<E>,
     id: CollectionId,
 }
 
 impl<E: Env> Log<E> {
     pub fn new(bucket: Bucket<E>, id: CollectionId) -> Self {
-        Self { bucket, id }
+        Self { objects: Numbered(bucket), id }
     }
 
     pub fn locate(&self, number: u64) -> String {
-        self.bucket.locate(&name(number))
+        self.objects.locate(number)
     }
 
     pub fn missing(&self, number: u64) -> Error {
-        Error::corruption(self.locate(number), 0, "the object is missing")
+        self.objects.missing(number)
     }
 
     /// The number and the length of each object, in order.
     pub async fn list(&self) -> Result<Vec<(u64, u64)>> {
-        let listed = self.bucket.list().await?.into_iter();
-        Ok(listed
-            .filter_map(|it| Some((u64::from_str_radix(&it.name, 16).ok()?, it.bytes)))
-            .collect())
+        self.objects.list().await
     }
 
     pub async fn read(&self, number: u64) -> Result<Option<Chunk>> {
-        let found = self.bucket.get(&name(number)).await?;
-        found.map(|(bytes, _)| self.parse(number, bytes)).transpose()
+        self.objects.read(number).await?.map(|bytes| self.parse(number, bytes)).transpose()
     }
 
     /// Makes the object after which the log is at `tip`.
@@ -160,37 +157,20 @@ impl<E: Env> Log<E> {
         bytes.into()
     }
 
-    /// Gives the object that has the number, if it is another. After an error, only the same bytes
-    /// or a fence may be tried at that number.
+    /// Gives the object that has the number, if it is another. After an error, only a fence, or
+    /// a chunk that starts with the same groups, may be tried at that number.
     pub async fn create(&self, number: u64, bytes: &Bytes) -> Result<Option<Chunk>> {
-        let name = name(number);
-        let mut failure =
-            ErrorCode::StoreUnavailable.with(format!("{} was not written", self.locate(number)));
-        for _ in 0..CREATE_ATTEMPTS {
-            match self.bucket.put(&name, None, bytes.clone()).await {
-                Ok(Some(_)) => return Ok(None),
-                Ok(None) => {}
-                Err(error) => failure = error,
-            }
-            match self.bucket.get(&name).await? {
-                Some((found, _)) if found == bytes => return Ok(None),
-                Some((found, _)) => return self.parse(number, found).map(Some),
-                None => {}
-            }
-        }
-        Err(failure)
+        let other = self.objects.create(number, bytes).await?;
+        other.map(|bytes| self.parse(number, bytes)).transpose()
     }
 
     pub async fn delete(&self, numbers: impl Iterator<Item = u64>) -> Result<()> {
-        self.bucket.delete(numbers.map(name)).await
+        self.objects.delete(numbers).await
     }
 
     fn parse(&self, number: u64, bytes: Bytes) -> Result<Chunk> {
         let damaged = |what| Error::corruption(self.locate(number), 0, what);
-        let checked =
-            bytes.split_last_chunk().filter(|(rest, sum)| xxh3_64(rest).to_le_bytes() == **sum);
-        let (checked, _) =
-            checked.ok_or_else(|| damaged("the object does not match its checksum"))?;
+        let checked = self.objects.checked(number, &bytes)?;
         let parsed =
             Header::ref_from_prefix(checked).ok().filter(|(header, _)| header.magic == MAGIC);
         let (header, groups) = parsed.ok_or_else(|| damaged("this is no object of a log"))?;
@@ -206,8 +186,4 @@ impl<E: Env> Log<E> {
         };
         Ok(Chunk { epoch: header.epoch.get(), tip, groups: bytes.slice_ref(groups) })
     }
-}
-
-fn name(number: u64) -> String {
-    format!("{number:016x}")
 }

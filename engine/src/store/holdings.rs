@@ -151,6 +151,18 @@ impl<E: Env> Holdings<E> {
     }
 }
 
+/// Fetches all of a file that `catalog` names, if the cache has room for it.
+pub async fn fill_copy<E: Env>(
+    env: &E,
+    cache: &Cache,
+    (place, catalog, entry): (&Place<E>, &Catalog, &FileEntry),
+    is_wanted: impl Fn() -> bool,
+) -> Result<()> {
+    let lender = catalog.store.borrowed.get(&entry.name);
+    let original = Arc::new(StoredFile::new(place, entry, Some(false)).lent_by(place, lender));
+    cache.fill(env, &copy_name(place.id, &entry.name), entry.bytes, original, is_wanted).await
+}
+
 /// Removes a collection's copies of the files that `catalog` does not name, or all of them.
 pub async fn clear_copies(
     env: &impl Env,

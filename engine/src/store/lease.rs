@@ -2,10 +2,14 @@
 //!
 //! A successor raises the epoch in the root, and then waits out the lease that the root records. So
 //! a writer that has seen its own epoch there has no successor until a lease after it began to look.
+//! A standby that writes needs the [lease of the standbys](super::heartbeat) as well.
 //! The clocks of the two need not agree, but neither may run a tenth faster than the other.
 
 use std::{
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -35,45 +39,62 @@ impl Enveloped for Release {
     const FORMAT: u32 = 1;
 }
 
+/// What a standby has won.
+#[derive(Clone)]
+pub struct Mandate {
+    pub ballot: u64,
+    /// In nanoseconds of [`Env::monotonic_clock`].
+    pub held_until: Arc<AtomicU64>,
+}
+
 pub struct Lease {
     store: Remote,
     epoch: u64,
     term: Duration,
+    pub mandate: Option<Mandate>,
     /// In nanoseconds of [`Env::monotonic_clock`].
     ends_at: AtomicU64,
+    /// When the last look at the root began that found no successor.
+    confirmed_at: AtomicU64,
     /// Requests that find the lease lapsed share one look at the root.
     confirming: Mutex<()>,
 }
 
 impl Lease {
     /// It covers nothing until it is renewed.
-    pub fn new(store: &Remote, epoch: u64, term: Duration) -> Self {
-        Self { store: store.clone(), epoch, term, ends_at: 0.into(), confirming: Mutex::new(()) }
+    pub fn new(store: &Remote, epoch: u64, term: Duration, mandate: Option<Mandate>) -> Self {
+        let (store, ends_at, confirmed_at) = (store.clone(), 0.into(), 0.into());
+        Self { store, epoch, term, mandate, ends_at, confirmed_at, confirming: Mutex::new(()) }
     }
 
     #[inline]
     pub fn covers(&self, moment: Duration) -> bool {
-        moment < Duration::from_nanos(self.ends_at.load(Relaxed))
+        is_before(moment, &self.ends_at)
+            && self.mandate.as_ref().is_none_or(|it| is_before(moment, &it.held_until))
     }
 
     pub async fn renew(&self, env: &impl Env) -> Result<()> {
-        let ends_at = env.monotonic_clock() + self.term / 10 * 9;
+        let began = env.monotonic_clock();
         let root = read_head(env, &self.store).await?;
         if root.epoch > self.epoch {
             return Err(superseded(&self.store.locate(Head::NAME), root.epoch, self.epoch));
         }
-        self.ends_at.fetch_max(ends_at.as_nanos() as u64, Relaxed);
+        self.ends_at.fetch_max((began + self.term / 10 * 9).as_nanos() as u64, Relaxed);
+        self.confirmed_at.fetch_max(began.as_nanos() as u64, Relaxed);
         Ok(())
     }
 
-    /// Returns when the lease covers the moment of the call, even if the store takes longer than it.
+    /// Returns when no successor can have begun before the call, however slow the store is.
     pub async fn confirm(&self, env: &impl Env) -> Result<()> {
         let asked_at = env.monotonic_clock();
         if self.covers(asked_at) {
             return Ok(());
         }
         let _turn = self.confirming.lock().await;
-        if self.covers(asked_at) { Ok(()) } else { self.renew(env).await }
+        if self.covers(asked_at) || is_before(asked_at, &self.confirmed_at) {
+            return Ok(());
+        }
+        self.renew(env).await
     }
 
     /// Spares a successor the wait. Only for a writer that has waited out its own predecessor.
@@ -88,16 +109,26 @@ impl Lease {
 
     /// For a writer that has raised the epoch in the root, where its predecessor had `term`.
     pub async fn await_predecessor(&self, env: &impl Env, term: Duration) -> Result<()> {
-        let (store, ends_at) = (self.store.on(env), env.monotonic_clock() + term);
+        let ends_at = env.monotonic_clock() + term;
         while let Some(left) = ends_at.checked_sub(env.monotonic_clock()) {
-            let found = store.get(RELEASE).await.ok().flatten();
-            if found.and_then(|(bytes, _)| released_epoch(&bytes)) == Some(self.epoch - 1) {
+            if has_stopped(env, &self.store, self.epoch - 1).await == Ok(true) {
                 break;
             }
             env.sleep(left.clamp(Duration::from_millis(1), RELEASE_CHECK)).await;
         }
         self.renew(env).await
     }
+}
+
+/// Whether the writer of `epoch` has said so.
+pub async fn has_stopped(env: &impl Env, store: &Remote, epoch: u64) -> Result<bool> {
+    let found = store.on(env).get(RELEASE).await?;
+    Ok(found.and_then(|(bytes, _)| released_epoch(&bytes)) == Some(epoch))
+}
+
+#[inline]
+fn is_before(moment: Duration, nanos: &AtomicU64) -> bool {
+    moment < Duration::from_nanos(nanos.load(Relaxed))
 }
 
 /// For `verify`.

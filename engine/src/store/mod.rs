@@ -4,6 +4,9 @@
 //! root                                    its head
 //! names/EPOCH-SALT                        its runs
 //! released                                the last writer that is known to have stopped
+//! lease                                   which standby may write
+//! journal/head                            where the journal starts
+//! journal/NUMBER                          the latest commits of all collections, and fences
 //! collections/ID/catalog
 //! collections/ID/sets/EPOCH-SEQUENCE.set  a set's own file
 //! collections/ID/sets/EPOCH-SEQUENCE.rows a row file
@@ -16,12 +19,16 @@
 //! Any request that fails may have taken effect, or may do so at any later time.
 //! docs/internals/storage.md gives the protocols.
 
+mod access;
 mod chunk;
+mod heartbeat;
 mod holdings;
 mod identity;
+mod journal;
 mod layout;
 mod lease;
 mod lending;
+mod numbered;
 mod place;
 pub mod record;
 mod retire;
@@ -31,17 +38,20 @@ mod stored_file;
 mod survey;
 
 pub use self::{
-    chunk::{Chunk, Draft, Log, Tip},
-    holdings::{Holdings, clear_copies, copy_owner},
+    access::Access,
+    chunk::{Chunk, Draft, Tip},
+    heartbeat::{Heartbeat, InUse, Sighting, check_lease},
+    holdings::{Holdings, clear_copies, copy_owner, fill_copy},
     identity::Identity,
+    journal::{Entry, Journal, check_journal},
     layout::Layout,
-    lease::check_release,
+    lease::{check_release, has_stopped},
     lending::{Readers, borrow, sweep},
     place::{Place, read_head, read_root},
     record::{Announcer, Versions},
     retire::retire,
     root_keeper::RootKeeper,
-    sharing::{Handoff, Sharing},
+    sharing::{Handoff, Sharing, Start},
     stored_file::{StoredFile, download_erasures, is_stored, upload},
     survey::Survey,
 };

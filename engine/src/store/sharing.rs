@@ -17,9 +17,12 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{
     MAX_ROUNDS, PARALLEL_REQUESTS,
+    access::Access,
+    heartbeat::InUse,
     holdings::clear_strays,
     identity::Identity,
-    lease::Lease,
+    journal::{Journal, Tail},
+    lease::{Lease, Mandate, has_stopped},
     place::{COLLECTIONS, Place, READERS, read_root},
     record::Announcer,
     root_keeper::RootKeeper,
@@ -31,16 +34,30 @@ use crate::{
 };
 
 const FOLLOWER: &str = "-follower";
+/// The lease names at most this many open collections.
+const MAX_IN_USE: usize = 1024;
+
+/// The role in which a host is opened.
+pub enum Start {
+    Follower,
+    Writer,
+    /// A standby that has won the lease.
+    Elected(Mandate),
+}
 
 /// What the instances of one collection pass on to each other.
 #[derive(Default)]
 pub struct Handoff {
     /// A number is never drawn twice in one epoch: a delete of its first set could come late.
     sequence: AtomicU64,
+    /// The version of the last catalog that an instance has swapped in.
+    pub published: AtomicU64,
     /// A chunk may still be on its way to the end of the log.
     pub needs_fence: AtomicBool,
     /// An instance may still swap the catalog, and would take another's swap for a successor's.
     pub has_instance: AtomicBool,
+    /// Held while the writer makes the collection its own.
+    pub claiming: tokio::sync::Mutex<()>,
     pub retained_bytes: AtomicU64,
 }
 
@@ -59,12 +76,18 @@ pub struct Sharing {
     pub remote: Remote,
     pub cache: Arc<Cache>,
     pub follows: bool,
+    pub is_standby: bool,
+    /// The address that the root gives for its writer.
+    writer: Mutex<Option<String>>,
     pub(crate) data: PathBuf,
     pub(crate) identity: Identity,
     is_announced: bool,
     pub(crate) term: u64,
     /// A follower has none.
     pub(crate) lease: Option<Lease>,
+    pub(crate) journal: Option<Arc<Journal>>,
+    /// Only a follower uses it.
+    pub(crate) tail: Tail,
     /// The lease of the writer before this one.
     pub(crate) earlier_lease: Duration,
     superseded: OnceLock<Error>,
@@ -79,33 +102,27 @@ pub struct Sharing {
 }
 
 impl Sharing {
-    /// Gives the root too, which a writer has swapped to its new epoch. `None` without a store.
+    /// Gives the root too, which a writer has swapped to its new epoch.
     pub async fn open(
         env: &impl Env,
         data: &Path,
         config: &Config,
-    ) -> Result<Option<(Self, RootKeeper)>> {
+        (Access { remote, cache }, start): (Access, Start),
+    ) -> Result<(Self, RootKeeper)> {
         let settings = &config.store;
-        settings.check_role()?;
-        let Some(url) = &settings.url else {
-            return Identity::check_unshared(env, data).await.map(|()| None);
-        };
-        if env.list_dir(data).await?.iter().any(|name| name == "store") {
-            return Err(ErrorCode::InvalidArgument.with(format!(
-                "{} holds collections of its own: give a new data directory, and move them to the \
-                 store with `esker backup` and `esker restore`",
-                data.display()
-            )));
-        }
         let mut sharing = Self {
-            remote: Remote::connect(env, settings.address(url)?).await?,
-            cache: Arc::new(Cache::open(env, data.join("cache"), settings.cache_bytes).await?),
-            follows: settings.follow,
+            remote,
+            cache,
+            follows: matches!(start, Start::Follower),
+            is_standby: settings.standby,
+            writer: Mutex::default(),
             data: data.to_owned(),
             identity: Identity::read_or_make(env, data).await?,
             is_announced: !settings.unannounced,
             term: 0,
             lease: None,
+            journal: None,
+            tail: Tail::default(),
             earlier_lease: Duration::ZERO,
             superseded: OnceLock::new(),
             is_stopping: false.into(),
@@ -115,17 +132,23 @@ impl Sharing {
             unrecovered: Mutex::default(),
         };
         let mut keeper = RootKeeper::default();
-        match settings.follow {
+        let mandate = if let Start::Elected(mandate) = start { Some(mandate) } else { None };
+        let ballot = mandate.as_ref().map(|it| it.ballot);
+        match sharing.follows {
             true => keeper.root = read_root(env, &sharing.remote, &[]).await?,
-            false => keeper = sharing.claim_root(env, config).await?,
+            false => keeper = sharing.claim_root(env, config, ballot).await?,
         }
         let root = &keeper.root;
-        if !settings.follow {
-            sharing.lease = Some(Lease::new(&sharing.remote, root.head.epoch, settings.lease));
+        sharing.note_writer(&root.head);
+        if !sharing.follows {
+            let epoch = root.head.epoch;
+            sharing.journal = Some(Journal::new(&sharing.remote, epoch).into());
+            sharing.lease = Some(Lease::new(&sharing.remote, epoch, settings.lease, mandate));
             lock(&sharing.unrecovered).extend(root.collections().map(|it| (it.id, it.name)));
         }
         clear_strays(env, &sharing.cache, root).await;
-        if sharing.is_announced {
+        // A standby's other host may still be using its records.
+        if sharing.is_announced && !sharing.is_standby {
             sharing.reclaim_records(env).await?;
         }
         if let Some(reader) =
@@ -134,7 +157,40 @@ impl Sharing {
             sharing.identity.reader = reader.clone();
             sharing.identity.write(env, data).await?;
         }
-        Ok(Some((sharing, keeper)))
+        Ok((sharing, keeper))
+    }
+
+    pub fn note_writer(&self, head: &Head) {
+        *lock(&self.writer) = head.term.as_ref().and_then(|term| term.address.clone());
+    }
+
+    /// A writer that has been replaced does not know by whom.
+    pub fn writer(&self) -> Option<String> {
+        lock(&self.writer).clone().filter(|_| self.superseded.get().is_none())
+    }
+
+    pub fn role(&self) -> Role {
+        match self.superseded.get() {
+            _ if self.follows => Role::Follower,
+            Some(_) => Role::Superseded,
+            None => Role::Writer,
+        }
+    }
+
+    /// Whether it has heard of a successor, as opposed to having stopped.
+    pub fn is_superseded(&self) -> bool {
+        self.superseded.get().is_some_and(|it| it.code() == ErrorCode::WriterSuperseded)
+    }
+
+    pub fn in_use(&self) -> InUse {
+        let handoffs = lock(&self.handoffs);
+        let open = handoffs.iter().filter(|(_, handoff)| handoff.has_instance.load(Relaxed));
+        open.map(|(&id, it)| (id, it.published.load(Relaxed))).take(MAX_IN_USE).collect()
+    }
+
+    /// Of a writer.
+    pub fn journal(&self) -> &Arc<Journal> {
+        self.journal.as_ref().expect("a writer has one")
     }
 
     pub fn term(&self) -> u64 {
@@ -162,9 +218,9 @@ impl Sharing {
     #[inline]
     pub fn check_writer(&self) -> Result<()> {
         if self.follows {
-            return Err(
-                ErrorCode::ReadOnly.with("this daemon is a follower; write to the store's writer")
-            );
+            let at = self.writer().map(|address| format!(", at {address}")).unwrap_or_default();
+            return Err(ErrorCode::ReadOnly
+                .with(format!("this daemon is a follower; write to the store's writer{at}")));
         }
         self.superseded.get().map_or(Ok(()), |reason| Err(reason.clone()))
     }
@@ -203,15 +259,15 @@ impl Sharing {
         }
     }
 
-    pub fn status(&self) -> StoreStatus {
+    /// `now` is by [`Env::monotonic_clock`].
+    pub fn status(&self, now: Duration) -> StoreStatus {
         let retained = |handoff: &Arc<Handoff>| handoff.retained_bytes.load(Relaxed);
         StoreStatus {
             url: self.remote.url().clone(),
-            role: match self.superseded.get() {
-                _ if self.follows => Role::Follower,
-                Some(_) => Role::Superseded,
-                None => Role::Writer,
-            },
+            role: self.role(),
+            writer: self.writer(),
+            standby: self.is_standby,
+            holds_lease: self.holds_lease_at(now),
             reader: self.record_name(),
             requests: self.remote.requests(),
             cache_bytes: self.cache.used_bytes(),
@@ -236,18 +292,31 @@ impl Sharing {
     }
 
     /// Raises the epoch. A data directory that is not the last writer's begins a new term.
-    async fn claim_root(&mut self, env: &impl Env, config: &Config) -> Result<RootKeeper> {
+    async fn claim_root(
+        &mut self,
+        env: &impl Env,
+        config: &Config,
+        ballot: Option<u64>,
+    ) -> Result<RootKeeper> {
         let settings = &config.store;
         let (store, url) = (Store::Shared(self.remote.on(env)), self.remote.url().clone());
         let invalid = |why: String| Err(ErrorCode::InvalidArgument.with(why));
         let mut first_seen = None;
-        self.remote.on(env).probe().await?;
+        // A standby has done that when it joined.
+        if ballot.is_none() {
+            self.remote.on(env).probe().await?;
+        }
         for _ in 0..MAX_ROUNDS {
             let found = RootKeeper::read(&store, &[]).await?;
             let is_new = found.is_none();
             let mut keeper = found.unwrap_or_default();
             let root = &mut keeper.root.head;
             let mut term = root.term.take().unwrap_or_default();
+            let may_replace = match (ballot, term.ballot) {
+                (None, _) => settings.take_over,
+                (Some(ours), Some(theirs)) => ours > theirs,
+                (Some(_), None) => !is_new && has_stopped(env, &self.remote, root.epoch).await?,
+            };
             let claims = &mut self.identity.claims;
             let own = claims.iter().position(|&claim| claim == term.claim);
             let other_store = self.identity.store.as_ref().filter(|&it| is_new || *it != url);
@@ -267,9 +336,9 @@ impl Sharing {
                         "{url} is a backup: `esker restore` it to a store of its own"
                     ));
                 }
-                _ if !is_new && (!settings.take_over || is_outrun) => {
+                _ if !is_new && (!may_replace || is_outrun) => {
                     return Err(ErrorCode::WriterSuperseded.with(format!(
-                        "{url} has another writer, of epoch {}: add --follow to read it, or \
+                        "{url} has another writer, of epoch {}: add --follow or --standby to read it, or \
                          --take-over to replace that writer",
                         root.epoch
                     )));
@@ -287,12 +356,17 @@ impl Sharing {
             claims.push(claim);
             self.identity.write(env, &self.data).await?;
             (self.term, root.epoch) = (term.since, root.epoch + 1);
-            self.earlier_lease = match term.since == 1 || self.has_fenced(term.since) {
+            let is_waited_out = term.since == 1
+                || self.has_fenced(term.since)
+                || term.is_leased && (ballot.is_some() || own.is_some());
+            self.earlier_lease = match is_waited_out {
                 true => Duration::ZERO,
                 false => term.lease.unwrap_or(settings.lease),
             };
             let lease = Some(settings.lease.max(self.earlier_lease));
-            root.term = Some(WriterTerm { claim, lease, ..term });
+            let (is_leased, address) =
+                (is_waited_out && ballot.is_some(), settings.advertise.clone());
+            root.term = Some(WriterTerm { claim, lease, ballot, is_leased, address, ..term });
             match keeper.swap(env, &store, config.collections.head_bytes).await {
                 Ok(()) => {
                     (self.identity.store, self.identity.claims) = (Some(url), vec![claim]);
@@ -306,7 +380,7 @@ impl Sharing {
     }
 
     /// Withdraws the records that a crash has left, in either role.
-    async fn reclaim_records(&self, env: &impl Env) -> Result<()> {
+    pub(crate) async fn reclaim_records(&self, env: &impl Env) -> Result<()> {
         let Identity { reader, nonce, .. } = &self.identity;
         let readers = self.remote.child(READERS).on(env);
         let is_ours = |path: &String| {

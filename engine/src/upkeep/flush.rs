@@ -3,7 +3,11 @@
 //! The order is what makes a crash harmless at every point: write the set, make it durable, swap
 //! the catalog, and only then let go of the delta and of its part of the WAL.
 
-use std::{cell::Cell, rc::Rc, sync::Arc};
+use std::{
+    cell::Cell,
+    rc::Rc,
+    sync::{Arc, atomic::Ordering::Relaxed},
+};
 
 use esker_index::{Chain, ExtentSet, Input, Source, Stretch, on_helper};
 use esker_io::{Env, Lane, wal::Segments};
@@ -197,11 +201,14 @@ impl<E: Env> Flusher<E> {
     /// that, records how many frames the WAL has, so that damage to its end is not taken for a tear.
     pub async fn finish(&self, committer: &Committer<E>) -> Result<()> {
         let (frames, mut flushed) = (committer.frames_written(), Ok(()));
-        while flushed.is_ok() && self.layers.checkpoint_count() > 0 {
+        // Another standby is waiting to take over, and can do so from the log.
+        let host = &self.context.host;
+        let is_awaited = host.config.store.standby && host.is_stopping.load(Relaxed);
+        while !is_awaited && flushed.is_ok() && self.layers.checkpoint_count() > 0 {
             flushed = self.flush_oldest().await;
         }
         let anchor = self.segments.past_the_end(frames);
-        let is_spent = flushed.is_ok() && committer.waiting_bytes() == 0;
+        let is_spent = !is_awaited && flushed.is_ok() && committer.waiting_bytes() == 0;
         let edit = |catalog: &mut Catalog| {
             catalog.known_frames = frames;
             if is_spent {

@@ -5,6 +5,8 @@
 //!   No reader sees it until the frontier passes it.
 //! - One task owns the WAL, and has one write in flight. Whatever is admitted meanwhile is the
 //!   next group, so groups grow with the load and no timer is involved.
+//! - A group that is on its way to a store's journal does not hold up the next. Groups are
+//!   acknowledged in their order.
 //! - While a large batch enters in turns, nothing is written or frozen, so it is never cut in two.
 //! - A frozen delta goes to the flusher once all of it is durable, with a position in the WAL that
 //!   is at or before every later version.
@@ -23,8 +25,11 @@ use esker_io::{
     BLOCK_BYTES, Env, Signal,
     wal::{CommitRecord, Position, Segments, WalWriter},
 };
-use esker_model::{AttributionRef, Clock, Provenance, Result, Timestamp, Version};
+use esker_model::{
+    AttributionRef, Clock, Error, ErrorCode, Provenance, Result, Timestamp, Version,
+};
 use esker_nrt::Pressure;
+use futures_lite::future::or;
 
 use super::{
     entry::{Entry, log_attribution},
@@ -36,7 +41,7 @@ use super::{
 };
 use crate::{
     catalog::{Closes, Ledger, Receipt},
-    instance::Context,
+    instance::{Context, Shipment, Shipper},
     resolve::{Batch, Draft},
     storage::{Bulk, Checkpoint, Layers},
 };
@@ -57,11 +62,27 @@ struct OpenWindow {
 /// A window that is frozen, and not yet durable.
 struct Frozen {
     through: Timestamp,
-    /// `None` stands for the end of the write that makes it durable.
+    /// `None` stands for the end of the write that takes its last batch.
     anchor: Option<Position>,
     ledger: Ledger,
     /// The last batch that the ledger tells of.
     awaits: u64,
+}
+
+/// A group that is in the WAL, and is not acknowledged yet.
+struct Flight {
+    /// Its last batch.
+    admitted: u64,
+    frontier: Timestamp,
+    receipts: Vec<u8>,
+    /// With a shared store.
+    shipment: Option<Shipment>,
+}
+
+impl Flight {
+    fn journal_object(&self) -> Option<u64> {
+        self.shipment?.journal_object
+    }
 }
 
 pub struct Committer<E: Env> {
@@ -73,6 +94,8 @@ pub struct Committer<E: Env> {
     sequencer: RefCell<Sequencer<E>>,
     /// How many batches have been admitted.
     admitted: Cell<u64>,
+    /// How many of them have been taken for a write.
+    taken: Cell<u64>,
     /// The receipts and rows of the batches that wait for the next write.
     group: RefCell<Vec<u8>>,
     coder: RefCell<GroupCoder>,
@@ -115,6 +138,7 @@ impl<E: Env> Committer<E> {
             durable: sequencer.ledger.clone().into(),
             sequencer: sequencer.into(),
             admitted: 0.into(),
+            taken: 0.into(),
             receipts: RefCell::default(),
             position: wal.as_ref().map(WalWriter::end).unwrap_or_default().into(),
             frozen: RefCell::default(),
@@ -168,6 +192,19 @@ impl<E: Env> Committer<E> {
     /// What the frontier will be after the write in flight. All of that is in the layers.
     pub fn issued(&self) -> Timestamp {
         self.progress.issued()
+    }
+
+    /// Returns when the frontier has reached what has been issued by now.
+    pub async fn await_issued(&self, deadline: Duration) -> Result<()> {
+        let (issued, context) = (self.issued(), &*self.context);
+        let is_over = || self.frontier() >= issued || context.has_ended();
+        context.env.until(deadline, self.progress.moved.wait_until(is_over)).await;
+        if self.frontier() >= issued {
+            return Ok(());
+        }
+        context.check_open()?;
+        Err(ErrorCode::StoreUnavailable
+            .with("the store has not said whether it has the last commit"))
     }
 
     /// How much this instance has logged to get there.
@@ -395,23 +432,33 @@ impl<E: Env> Committer<E> {
     }
 
     async fn run(self: Rc<Self>, mut wal: WalWriter<E>) {
-        let mut payload = Vec::new();
+        let (mut payload, mut flights) = (Vec::new(), VecDeque::<Flight>::new());
         loop {
-            let has_group = || self.admitted.get() > self.progress.durable();
+            let has_group = || self.admitted.get() > self.taken.get();
             let has_chore = || {
                 self.context.has_ended()
                     || self.is_seal_due()
                     || self.is_checkpoint_due()
                     || self.is_padding.get()
             };
-            self.work.wait_until(|| !self.is_paused.get() && (has_group() || has_chore())).await;
+            let has_work = || !self.is_paused.get() && (has_group() || has_chore());
+            if let Some((shipper, oldest)) = self.context.shipper.get().zip(flights.front()) {
+                let number = oldest.journal_object().expect("any other has landed");
+                Box::pin(or(shipper.journal.settled(number), self.work.wait_until(has_work))).await;
+                if let Err(error) = Box::pin(self.land(&mut flights)).await {
+                    return self.give_up(error);
+                }
+                if !has_work() {
+                    continue;
+                }
+            }
+            self.work.wait_until(has_work).await;
 
-            let through = self.admitted.get();
             let written = if !self.context.is_sound() {
                 let reason = self.context.check_open().expect_err("a failure is an end");
                 return self.progress.fail(0, reason);
             } else if has_group() {
-                self.commit_group(&mut wal, &mut payload).await
+                self.commit_group(&mut wal, &mut payload, &mut flights).await
             } else if self.context.has_ended() {
                 self.end_window();
                 return self.hand_over();
@@ -426,8 +473,7 @@ impl<E: Env> Committer<E> {
                 wal.seal().await
             };
             if let Err(error) = written {
-                self.context.fail(&error);
-                return self.progress.fail(through, error);
+                return self.give_up(error);
             }
             self.position.set(wal.end());
             self.is_sealed.set(wal.is_sealed());
@@ -439,13 +485,24 @@ impl<E: Env> Committer<E> {
         }
     }
 
-    async fn commit_group(&self, wal: &mut WalWriter<E>, payload: &mut Vec<u8>) -> Result<()> {
+    fn give_up(&self, error: Error) {
+        self.context.fail(&error);
+        self.progress.fail(self.taken.get(), error);
+    }
+
+    async fn commit_group(
+        &self,
+        wal: &mut WalWriter<E>,
+        payload: &mut Vec<u8>,
+        flights: &mut VecDeque<Flight>,
+    ) -> Result<()> {
         let Context { env, disk, .. } = &*self.context;
         payload.clear();
         mem::swap(payload, &mut self.group.borrow_mut());
         self.coder.take();
         self.attribution.borrow_mut().clear();
         let (admitted, receipts) = (self.admitted.get(), self.receipts.take());
+        self.taken.set(admitted);
         let record = CommitRecord { frontier: self.clock(), server_time: env.wall_clock() };
         self.sequencer.borrow_mut().note_time(record.server_time);
         self.open_window();
@@ -457,27 +514,49 @@ impl<E: Env> Committer<E> {
         let issued = env.uptime();
         let wal_bytes = wal.append(payload, record).await?;
         disk.activity.borrow_mut().syncs.record(env.uptime() - issued);
-        if let Some(shipper) = self.context.shipper.get() {
-            shipper.push(&self.context, payload, record, wal.end().sequence);
-            Box::pin(shipper.wait_for_cover(&self.context, |cause| self.progress.stall(cause)))
-                .await?;
-        }
-        let mut receipts = &receipts[..];
-        while let Some(receipt) = Receipt::split_off(&mut receipts) {
-            self.durable.borrow_mut().apply(&receipt);
-        }
-        self.progress.advance(admitted, record.frontier);
-
         self.position.set(wal.end());
+        self.fix_anchors();
         self.window
             .update(|it| it.map(|it| OpenWindow { wal_bytes: it.wal_bytes + wal_bytes, ..it }));
-        self.hand_over();
+        let ship =
+            |it: &Shipper<E>| it.push_new(&self.context, payload, record, wal.end().sequence);
+        let shipment = self.context.shipper.get().map(ship);
+        flights.push_back(Flight { admitted, frontier: record.frontier, receipts, shipment });
+        self.land(flights).await?;
+
         self.last_write.set(env.uptime());
         self.context.tally(|written| written.wal_bytes += wal_bytes);
         disk.spend(BLOCK_BYTES as u64);
         payload.clear();
         payload.shrink_to(MAX_GROUP_BYTES);
         self.headroom.keep();
+        Ok(())
+    }
+
+    /// Acknowledges the groups that the journal has. It waits for all if the last does not go
+    /// there, or the end has come.
+    #[inline]
+    async fn land(&self, flights: &mut VecDeque<Flight>) -> Result<()> {
+        let shipper = self.context.shipper.get();
+        let waits = flights.back().is_some_and(|last| last.journal_object().is_none());
+        let is_due = |flight: &mut Flight| {
+            let is_settled = |(it, number): (&Shipper<E>, _)| it.journal.is_settled(number);
+            waits
+                || self.context.has_ended()
+                || shipper.zip(flight.journal_object()).is_some_and(is_settled)
+        };
+        while let Some(flight) = flights.pop_front_if(is_due) {
+            if let Some((shipper, shipment)) = shipper.zip(flight.shipment) {
+                let tell = |cause: Option<&Error>| self.progress.stall(cause);
+                Box::pin(shipper.wait_for_cover(&self.context, shipment, tell)).await?;
+            }
+            let mut receipts = &flight.receipts[..];
+            while let Some(receipt) = Receipt::split_off(&mut receipts) {
+                self.durable.borrow_mut().apply(&receipt);
+            }
+            self.progress.advance(flight.admitted, flight.frontier);
+            self.hand_over();
+        }
         Ok(())
     }
 
@@ -514,12 +593,21 @@ impl<E: Env> Committer<E> {
     /// Gives the flusher the frozen windows that are durable.
     #[inline]
     fn hand_over(&self) {
+        self.fix_anchors();
         let is_durable = |it: &mut Frozen| it.awaits <= self.progress.durable();
         while let Some(Frozen { through, anchor, ledger, .. }) =
             self.frozen.borrow_mut().pop_front_if(is_durable)
         {
-            let anchor = anchor.unwrap_or(self.position.get());
+            let anchor = anchor.expect("it has been written");
             self.layers.checkpoint(Checkpoint { through, anchor, ledger: ledger.into() });
+        }
+    }
+
+    /// Between writes.
+    #[inline]
+    fn fix_anchors(&self) {
+        for it in self.frozen.borrow_mut().iter_mut().filter(|it| it.awaits <= self.taken.get()) {
+            it.anchor.get_or_insert(self.position.get());
         }
     }
 

@@ -14,7 +14,7 @@ use esker_model::{Ack, Error, ErrorCode, Result, Timestamp};
 #[derive(Default)]
 pub struct Progress {
     frontier: Cell<Timestamp>,
-    /// What the frontier will be after the write in flight.
+    /// What the frontier will be after the groups in flight.
     issued: Cell<Timestamp>,
     /// The bytes of all groups up to the last that moved `issued`, and of all groups.
     issued_bytes: Cell<u64>,
@@ -57,7 +57,7 @@ impl Progress {
     }
 
     pub fn advance(&self, durable: u64, frontier: Timestamp) {
-        self.issue(frontier, 0);
+        self.issue(frontier.max(self.issued()), 0);
         self.durable.set(durable);
         self.frontier.set(frontier);
         self.moved.notify();

@@ -150,8 +150,19 @@ impl<E: Env> Bucket<E> {
         self.probe_once().await
     }
 
+    /// Fails unless the store takes a write just now.
+    pub async fn try_writing(&self) -> Result<()> {
+        let name = self.probe_name();
+        let written = self.put(&name, None, Bytes::new()).await;
+        self.delete([name]).await.and(written.map(drop))
+    }
+
+    fn probe_name(&self) -> String {
+        format!("probes/{:016x}", self.env.random())
+    }
+
     async fn probe_once(&self) -> Result<()> {
-        let name = &format!("probes/{:016x}", self.env.random());
+        let name = &self.probe_name();
         // A retry makes a write's own answer unreliable, so only what is read back counts.
         let write = async |expected: Option<&Tag>, text: &'static str| -> Result<_> {
             let outcome = self.put(name, expected, text.into()).await;

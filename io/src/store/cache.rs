@@ -115,11 +115,33 @@ impl Cache {
         Ok((MappedFile { bytes, pages: Arc::new(copy) }, cached))
     }
 
-    /// Evicts the files that were used longest ago, until the rest fit the limit and leave as much
-    /// of the disk free as they take: puts must not be refused for the sake of copies.
+    /// Fetches all of an object, for as long as it `is_wanted`, unless that would evict another.
+    pub async fn fill(
+        &self,
+        env: &impl Env,
+        name: &str,
+        bytes: u64,
+        original: Arc<dyn Original>,
+        is_wanted: impl Fn() -> bool,
+    ) -> Result<()> {
+        let held_bytes = self.files().get(name).map_or(0, |file| file.bytes.load(Relaxed));
+        if held_bytes >= bytes
+            || self.used_bytes() + bytes - held_bytes > self.room_bytes(env).await?
+            || !is_wanted()
+        {
+            return Ok(());
+        }
+        let (MappedFile { pages, .. }, _) = self.map(env, name, bytes, original).await?;
+        for start in (0..bytes as usize).step_by(MAX_READ_BYTES).take_while(|_| is_wanted()) {
+            let (pages, end) = (Arc::clone(&pages), (start + MAX_READ_BYTES).min(bytes as usize));
+            env.offload(Lane::Bulk, move || pages.refill(start..end)).await?;
+        }
+        Ok(())
+    }
+
+    /// Evicts the files that were used longest ago, until the rest fit.
     pub async fn trim(&self, env: &impl Env) -> Result<()> {
-        let limit_bytes =
-            self.limit_bytes.min(self.used_bytes().midpoint(env.free_bytes(&self.dir).await?));
+        let limit_bytes = self.room_bytes(env).await?;
         let victim = || {
             // One that is mapped would come back at once with its last pieces.
             let would_shrink = |file: &Arc<Cached>| {
@@ -164,6 +186,11 @@ impl Cache {
         let files = self.files();
         let from = files.range(prefix.to_owned()..).map(|(name, _)| name);
         from.take_while(|name| name.starts_with(prefix)).cloned().collect()
+    }
+
+    /// Copies leave as much of the disk free as they take: puts must not be refused for their sake.
+    async fn room_bytes(&self, env: &impl Env) -> Result<u64> {
+        Ok(self.limit_bytes.min(self.used_bytes().midpoint(env.free_bytes(&self.dir).await?)))
     }
 
     fn path(&self, name: &str) -> PathBuf {

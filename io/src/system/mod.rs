@@ -30,6 +30,7 @@ use futures_lite::future::block_on;
 pub use self::{
     backend::Backend,
     resources::{memory_limit, usable_cores},
+    timers::since_boot,
 };
 use self::{
     backend::{Connection, Log, Reactor},

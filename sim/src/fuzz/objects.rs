@@ -32,7 +32,10 @@ fn make() -> BTreeMap<String, Bytes> {
         change(node, collection, 1).await?;
         collection.add_pin("early", None, node.deadline()).await?;
         collection.flush().await?;
-        change(node, collection, 2).await
+        change(node, collection, 2).await?;
+        // Until its chunk has followed the journal.
+        esker_io::Env::sleep(&node.env, std::time::Duration::from_secs(4)).await;
+        Ok(())
     });
     let followed = visit_as(&world, settings("follower"), None, specimen::read);
     written.and(followed).expect("nothing goes wrong here");

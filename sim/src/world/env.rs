@@ -41,7 +41,7 @@ impl Env for Process {
     }
 
     fn monotonic_clock(&self) -> Duration {
-        self.uptime()
+        self.uptime().mul_f64(self.clock_rate)
     }
 
     fn sleep_until(&self, uptime: Duration) -> impl Future<Output = ()> {

@@ -5,7 +5,7 @@ use std::{
     ops::Range,
     sync::{
         Arc, Mutex, MutexGuard,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
 };
 
@@ -50,6 +50,7 @@ pub struct Link {
     pub is_paused: AtomicBool,
     pub is_root_hidden: AtomicBool,
     pub is_read_only: AtomicBool,
+    pub delay_micros: AtomicU64,
 }
 
 pub struct Client {

@@ -48,6 +48,8 @@ pub struct Scheduler {
     tasks: RefCell<BTreeMap<TaskId, Task>>,
     runnable: Arc<Mutex<Vec<TaskId>>>,
     timers: RefCell<BTreeMap<(Duration, u64), Waker>>,
+    /// The processes that are paused, each with the tasks that have been woken meanwhile.
+    paused: RefCell<Vec<(Alive, Vec<Waker>)>>,
 }
 
 impl Scheduler {
@@ -59,6 +61,7 @@ impl Scheduler {
             tasks: RefCell::default(),
             runnable: Arc::default(),
             timers: RefCell::default(),
+            paused: RefCell::default(),
         }
     }
 
@@ -72,6 +75,13 @@ impl Scheduler {
             let task = Task { future: Box::pin(future), waker, alive: alive.clone() };
             self.tasks.borrow_mut().insert(id, task);
         }
+    }
+
+    pub fn pause(&self, alive: &Alive, is_paused: bool) {
+        let mut paused = self.paused.borrow_mut();
+        let woken = paused.extract_if(.., |it| Rc::ptr_eq(&it.0, alive)).flat_map(|it| it.1);
+        woken.for_each(Waker::wake);
+        paused.extend(is_paused.then(|| (alive.clone(), Vec::new())));
     }
 
     pub async fn sleep_until(&self, due: Duration) {
@@ -148,6 +158,13 @@ impl Scheduler {
 
     fn poll(&self, id: TaskId) {
         let Some(mut task) = self.tasks.borrow_mut().remove(&id) else { return };
+        if let Some(it) =
+            self.paused.borrow_mut().iter_mut().find(|it| Rc::ptr_eq(&it.0, &task.alive))
+        {
+            it.1.push(task.waker.clone());
+            self.tasks.borrow_mut().insert(id, task);
+            return;
+        }
         if task.alive.get()
             && task.future.as_mut().poll(&mut Context::from_waker(&task.waker)).is_pending()
         {

@@ -45,6 +45,10 @@ impl Process {
         self.link.is_read_only.store(true, Relaxed);
     }
 
+    pub fn allow_store_writes(&self) {
+        self.link.is_read_only.store(false, Relaxed);
+    }
+
     pub(super) fn client(&self, url: &StoreUrl) -> Arc<dyn Service> {
         let (objects, link) = (Arc::clone(&self.machine().objects), Arc::clone(&self.link));
         Arc::new(Client { objects, link, root: format!("{url}/") })
@@ -61,10 +65,20 @@ impl Process {
                 machine.deliver_late(verb, path, request);
                 return Err(error);
             }
+            // Half of it is spent on each way.
+            let travel = async || {
+                let span = Duration::from_micros(link.delay_micros.load(Relaxed) / 2);
+                if !span.is_zero() {
+                    machine.scheduler.sleep_until(machine.scheduler.now() + span).await;
+                }
+            };
+            travel().await;
             let waits =
                 || link.is_paused.load(Relaxed) || reads_root && link.is_root_hidden.load(Relaxed);
             machine.released.wait_until(|| !waits()).await;
-            Ok(machine.run_job(lane, request).await)
+            let outcome = machine.run_job(lane, request).await;
+            travel().await;
+            Ok(outcome)
         };
         let outcome = self.operate(Call::Store(verb), Path::new(name), 0..0, send).await;
         outcome.map_err(|error| ErrorCode::StoreUnavailable.with(error.to_string()))?

@@ -77,7 +77,7 @@ fn kind_of(file: &str) -> &'static str {
         ["root", "catalog", "manifest", ".seg", ".copy", ".set", "identity", "/log/", "/readers/"];
     kinds
         .into_iter()
-        .chain(["released", "/names/", ".rows"])
+        .chain(["released", "/journal/", "/names/", ".rows"])
         .find(|kind| file.contains(kind))
         .expect(file)
 }
@@ -153,7 +153,10 @@ fn damage(home: Home, cases: Range<u64>, kinds: &[&str]) {
         // A log without its last chunk is a store that was put back to an earlier state.
         let log = file.split_inclusive("/log/").next().unwrap();
         let is_last_chunk = log != file && original.world.object_urls(log).last() == Some(file);
-        let is_rollback = is_last_chunk && matches!(harm, Harm::Delete);
+        // So is a journal without one of the last two objects, which may have been on their way.
+        let journal = original.world.object_urls("/journal/0");
+        let ends_journal = journal.iter().rev().take(2).any(|it| it == file);
+        let is_rollback = (is_last_chunk || ends_journal) && matches!(harm, Harm::Delete);
         // The writer has its own copy of most objects, and its successor has none.
         if file.starts_with(STORE) && !is_rollback && rng.bool() {
             (rig.config.data, rig.config.store.take_over) = (Some("/successor".into()), true);
@@ -180,8 +183,18 @@ fn damage(home: Home, cases: Range<u64>, kinds: &[&str]) {
 }
 
 const ON_DISK: &[&str] = &["root", "/names/", "catalog", "manifest", ".seg", ".set", ".rows"];
-const WITH_STORE: &[&str] =
-    &["root", "/names/", "catalog", "manifest", ".seg", ".set", ".rows", "identity", "/log/"];
+const WITH_STORE: &[&str] = &[
+    "root",
+    "/names/",
+    "catalog",
+    "manifest",
+    ".seg",
+    ".set",
+    ".rows",
+    "identity",
+    "/log/",
+    "/journal/",
+];
 
 #[test]
 fn a_sample_on_a_disk() {

@@ -163,7 +163,7 @@ fn the_tour_writes_every_kind_of_file_and_object() {
     ] {
         assert!(journal.iter().any(|access| access.is(Call::CreateFile, kind)), "no {kind}");
     }
-    for kind in ["root", "names/", "/catalog", "/sets/", "/log/", "readers/"] {
+    for kind in ["root", "names/", "/catalog", "/sets/", "/log/", "journal/", "readers/"] {
         assert!(journal.iter().any(|it| it.is(Call::Store(Verb::Put), kind)), "no {kind}");
     }
 }

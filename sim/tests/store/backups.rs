@@ -257,8 +257,11 @@ fn verify_names_each_object_that_is_damaged_or_missing() {
     first.add_set("a", 20);
     first.stop();
     let second = cluster.take_over("second");
-    second.put("b", "x");
-    second.put("c", "x");
+    for key in ["b", "c"] {
+        second.put(key, "x");
+        // Until its chunk has followed the journal.
+        cluster.sleep(3200);
+    }
     second.kill();
     let sound = cluster.verify(STORE);
     assert_eq!((sound.sets, sound.log_entries, sound.problems.len()), (1, 3, 0));

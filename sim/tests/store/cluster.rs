@@ -12,6 +12,8 @@ use esker_model::{
 pub use esker_sim::STORE;
 use esker_sim::{Node, Process, World, store_member};
 
+use crate::standby::Standby;
+
 /// The collection that every cluster starts with.
 pub const BOOKS: &str = "books";
 
@@ -67,6 +69,17 @@ impl Cluster {
 
     pub fn follow(&self, name: &str) -> Daemon {
         self.start(name, &["store.follow=true"]).unwrap()
+    }
+
+    pub fn standby(&self, name: &str) -> Rc<Standby> {
+        let config =
+            self.config(name, &["store.standby=true", &format!("store.advertise={name}:1")]);
+        Standby::start(self.world.start_process(), config)
+    }
+
+    /// A client of the role that the standby has now.
+    pub fn client_of(&self, standby: &Standby) -> Daemon {
+        Daemon { node: standby.node().expect("it serves"), client: self.env.clone() }
     }
 
     pub fn sleep(&self, millis: u64) {

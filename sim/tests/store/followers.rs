@@ -115,6 +115,7 @@ fn an_absent_chunk_is_not_taken_for_the_end_of_the_log() {
     writer.put("a", "1");
     writer.compact().unwrap();
     writer.put("b", "2");
+    cluster.sleep(3200);
     assert_eq!(cluster.storage().log_objects, 1);
     assert_eq!(follower.rows(), rows([("a", "1"), ("b", "2")]));
 }
@@ -124,6 +125,7 @@ fn a_gap_in_the_log_is_damage() {
     let (cluster, writer) = Cluster::new(Remote, &[]);
     for key in ["a", "b", "c"] {
         writer.put(key, "x");
+        cluster.sleep(3200);
     }
     let url = cluster.world.object_urls("/log/").remove(1);
     cluster.world.objects().by_url.remove(&url);

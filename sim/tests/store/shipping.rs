@@ -68,7 +68,7 @@ fn a_restart_ships_what_only_the_wal_had() {
 
 #[test]
 fn a_lost_reply_to_any_write_costs_no_commit() {
-    for name in ["/log/", "/catalog", "readers/"] {
+    for name in ["journal/0", "/log/", "/catalog", "readers/"] {
         let (cluster, writer) = Cluster::new(Remote, &[]);
         cluster.world.fail_next(Failure::After, move |it| it.is(Call::Store(Verb::Put), name));
         writer.put("a", "1");
@@ -80,16 +80,22 @@ fn a_lost_reply_to_any_write_costs_no_commit() {
 #[test]
 fn a_cold_start_asks_no_more_of_the_store_after_many_commits_than_after_few() {
     let requests_after = |commits: usize| {
-        let (cluster, writer) = Cluster::new(Remote, &["merge.enabled=false"]);
+        let (cluster, writer) = Cluster::new(Remote, &["merge.enabled=false", "flush.interval=1h"]);
         // Its record keeps the flushed chunks in the store.
         let stuck = cluster.follow("stuck");
         stuck.rows();
         stuck.kill();
-        (0..commits).for_each(|number| _ = writer.put(&format!("k{number}"), "x"));
+        for number in 0..commits {
+            writer.put(&format!("k{number}"), "x");
+            // Long enough for it to get a chunk of its own.
+            cluster.sleep(3200);
+        }
         writer.flush().unwrap();
+        // And for the journal to be cut.
+        cluster.sleep(35_000);
         writer.put("tail", "x");
         writer.kill();
-        assert!(cluster.world.object_urls("/log/").len() > commits);
+        assert!(cluster.world.object_urls("/log/").len() >= commits);
         [&["store.follow=true"], &["take-over"]].map(|role| {
             cluster.world.take_journal();
             let daemon = cluster.start(&role[0][..4], role).unwrap();
@@ -98,12 +104,12 @@ fn a_cold_start_asks_no_more_of_the_store_after_many_commits_than_after_few() {
             // How often a successor polls depends on how long each request happens to take.
             let journal = cluster.world.take_journal();
             let polls = journal.iter().filter(|it| it.is(Call::Store(Verb::Get), "released"));
-            let requests = daemon.node.host.store_status().unwrap().requests - polls.count() as u64;
+            let requests = daemon.node.store_status().requests - polls.count() as u64;
             daemon.kill();
             requests
         })
     };
-    assert_eq!(requests_after(3), requests_after(300));
+    assert_eq!(requests_after(3), requests_after(40));
 }
 
 #[test]
@@ -125,10 +131,10 @@ fn the_cache_keeps_to_its_limit_and_refills_on_demand() {
         ["a", "b", "c"].into_iter().flat_map(|prefix| writer.add_set(prefix, 700)).collect();
     for _ in 0..2 {
         cluster.sleep(1000);
-        let before = writer.node.host.store_status().unwrap();
+        let before = writer.node.store_status();
         assert!(before.cache_bytes <= 1 << 20, "{before:?}");
         assert!(writer.rows() == written);
-        assert!(writer.node.host.store_status().unwrap().requests > before.requests);
+        assert!(writer.node.store_status().requests > before.requests);
     }
 }
 

@@ -44,7 +44,7 @@ fn a_writer_that_stalled_before_publishing_acknowledges_nothing_more() {
     cluster.sleep(100);
     assert_eq!(code(stalled.take().unwrap()), ErrorCode::WriterSuperseded);
     assert_eq!(code(first.try_put("e", "4")), ErrorCode::WriterSuperseded);
-    assert_eq!(first.node.host.store_status().unwrap().role, Role::Superseded);
+    assert_eq!(first.node.store_status().role, Role::Superseded);
     second.put("f", "5");
     assert_eq!(second.rows(), rows([("a", "1"), ("c", "3"), ("d", "3"), ("f", "5")]));
 }
@@ -184,7 +184,9 @@ fn on_a_source_clock_the_tail_is_sent_again_and_only_old_tokens_are_refused() {
 #[test]
 fn a_fence_in_the_place_of_a_deleted_chunk_gives_its_writer_nothing() {
     let (cluster, first) = Cluster::new(Remote, &["store.lease=1s"]);
-    first.put("a", "1");
+    // Too large for the journal.
+    let large = "x".repeat(300 << 10);
+    first.put("a", &large);
     first.node.env.hide_root(true);
     let (slow, config) = (cluster.world.start_process(), cluster.config("slow", &["take-over"]));
     let (pause, mut puts) = (slow.clone(), 0);
@@ -198,7 +200,8 @@ fn a_fence_in_the_place_of_a_deleted_chunk_gives_its_writer_nothing() {
     // This is on its way meanwhile, and takes the number that the slow one is about to fence.
     first.node.env.pause_store(true);
     let node = first.node.clone();
-    let late = begin(&first.node.env, async move { write(&node, &[Op::put(b"b", b"2")]).await });
+    let put = async move { write(&node, &[Op::put(b"b", large.as_bytes())]).await };
+    let late = begin(&first.node.env, put);
     let env = slow.clone();
     let started = begin(&slow, async move { Node::start(&env, &config, 1).await.map(drop) });
     cluster.sleep(1500);

@@ -92,6 +92,12 @@ fn compact_to_the_present(cluster: &Cluster, writer: &Daemon) {
         .unwrap();
 }
 
+/// The commits of a view go there, and before that to the journal. Those of its source do not.
+fn hold_uploads(cluster: &Cluster, log: String) {
+    let put = Call::Store(Verb::Put);
+    cluster.world.hold(move |request| request.is(put, &log) || request.is(put, "journal/0"));
+}
+
 #[test]
 fn a_follower_serves_views_and_history_across_a_rebuild() {
     let (cluster, writer) = with_views(&[]);
@@ -144,7 +150,7 @@ fn a_pin_passes_only_what_the_view_has_in_the_store() {
     step(&first, 1);
     assert_eq!(history(&first), [1]);
     let view_log = format!("{}/log/", first.node.host.locate(&name(PAST)).unwrap().info.id);
-    cluster.world.hold(move |request| request.is(Call::Store(Verb::Put), &view_log));
+    hold_uploads(&cluster, view_log);
     for number in 2..=4 {
         step(&first, number);
     }
@@ -208,7 +214,7 @@ fn a_successor_records_the_eras_that_the_store_lacks_and_a_follower_waits_for_th
     let follower = cluster.follow("follower");
     assert_eq!(history(&follower), [1]);
     let view_log = format!("{}/log/", first.node.host.locate(&name(PAST)).unwrap().info.id);
-    cluster.world.hold(move |request| request.is(Call::Store(Verb::Put), &view_log));
+    hold_uploads(&cluster, view_log);
     step(&first, 2);
     restore(&first, None).unwrap();
     step(&first, 3);

@@ -20,6 +20,8 @@ use crate::{
     output::{import::ImportReporter, text},
 };
 
+const MAX_FRESH_STARTS: usize = 3;
+
 const EXAMPLES: &str = "\
 Examples:
   esker import packages packages.jsonl.gz --vectors packages.npy
@@ -143,7 +145,22 @@ impl Import {
         }
         let reporter = Arc::new(ImportReporter::new(context.output, input.length));
         let import = self.describe(format, status.as_ref())?;
-        let outcome = import.run(&mut context.client(), input, status, Arc::clone(&reporter) as _);
+        let run = |input| {
+            import.run(&mut context.client(), input, status.clone(), Arc::clone(&reporter) as _)
+        };
+        let mut outcome = run(input);
+        // Staged chunks go with their writer. Files can be read again for the next.
+        let may_start_over = context.options().has_several_servers() && import.label.is_some();
+        let is_lost = |code| match import.lane {
+            LaneKind::Batch => code == ErrorCode::NotFound,
+            LaneKind::Replace => code == ErrorCode::PredecessorFailed,
+            LaneKind::Stream => false,
+        };
+        for _ in (0..MAX_FRESH_STARTS).filter(|_| may_start_over) {
+            if outcome.as_ref().is_err_and(|it| is_lost(it.error.code())) {
+                outcome = run(Input::open(&self.file)?);
+            }
+        }
         reporter.finish();
         let summary = outcome?;
         context.output.print(&summary)?;

@@ -1,6 +1,7 @@
 //! A daemon in a directory of its own, and ways to talk to it.
 
 mod api;
+mod cluster;
 mod daemon;
 mod embedder;
 mod http;
@@ -18,6 +19,7 @@ use std::{
 
 pub use self::{
     api::{API, Api},
+    cluster::Cluster,
     daemon::{Daemon, Socket},
     embedder::{Embedder, Fault},
     run::{Conversation, Run, esker, keys_of, scores_of, text},

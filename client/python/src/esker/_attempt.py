@@ -6,6 +6,7 @@ import struct
 
 from . import _wire as wire
 from ._connection import Connection
+from ._servers import ENDS_OF_A_ROLE
 from .errors import EskerError, OutcomeUnknown, Unavailable
 
 _ID = struct.Struct("<4Q")
@@ -53,14 +54,20 @@ class Attempt:
         own = _ID.pack(self._client, self.number, awaited_from, self._sent_at)
         return wire.field(0x17, own) + retry + self._fields
 
-    def refused(self, refusal: EskerError) -> EskerError:
+    def refused(self, refusal: EskerError, has_other_servers: bool) -> EskerError:
         """Takes in the answer to a try. Gives `Unavailable` if another may do better."""
         is_first = self._tries == 1
-        if is_first and not isinstance(refusal, OutcomeUnknown):
+        # A writer that has been replaced ships what it can, which its successor may then have.
+        may_be_stored = isinstance(refusal, OutcomeUnknown) or (
+            has_other_servers and refusal.code == "writer-superseded"
+        )
+        if is_first and not may_be_stored:
             self._tries = 0
-        elif is_first or refusal.retryable:
-            return Unavailable(refusal.message, retryable=True)
-        return refusal
+        if has_other_servers and (may_be_stored or refusal.code in ENDS_OF_A_ROLE):
+            may_pass = True
+        else:
+            may_pass = isinstance(refusal, OutcomeUnknown) if is_first else refusal.retryable
+        return Unavailable(refusal.message, retryable=True) if may_pass else refusal
 
     def explain(self, failure: EskerError) -> EskerError:
         """What to tell the caller when there will be no more tries."""

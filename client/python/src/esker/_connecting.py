@@ -2,15 +2,18 @@
 
 import os
 import ssl
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeAlias, TypedDict
 
 from ._address import Address, tls_context
 from ._runtime import Runtime
+from ._servers import Servers
 from ._session import Session
 from ._values import Duration, seconds
 
 Place: TypeAlias = str | os.PathLike[str] | None
+Places: TypeAlias = Place | Sequence[str | os.PathLike[str]]
 
 
 class ConnectOptions(TypedDict, total=False):
@@ -21,12 +24,13 @@ class ConnectOptions(TypedDict, total=False):
     tls_key: Place
     tls_name: str | None
     timeout: Duration | None
-    retry_for: Duration
+    retry_for: Duration | None
+    spread_reads: bool
 
 
 def session(
     runtime: Runtime,
-    server: Place,
+    server: Places,
     token: str | None = None,
     tls: bool | ssl.SSLContext | None = None,
     tls_ca: Place = None,
@@ -34,7 +38,8 @@ def session(
     tls_key: Place = None,
     tls_name: str | None = None,
     timeout: Duration | None = None,
-    retry_for: Duration = 10,
+    retry_for: Duration | None = None,
+    spread_reads: bool = False,
 ) -> Session:
     ca, cert = _given(tls_ca, "TLS_CA"), _given(tls_cert, "TLS_CERT")
     name = _given(tls_name, "TLS_NAME")
@@ -47,9 +52,22 @@ def session(
         token = Path(file).read_text(encoding="utf-8-sig")
     secret = _given(token, "TOKEN")
 
-    address = Address(_given(server, "SERVER"), tls or None, name)
+    addresses = [Address(place, tls or None, name) for place in _listed(server)]
+    servers = Servers(runtime, addresses, secret and secret.strip())
+    if retry_for is None:
+        retry_for = 30 if servers.are_several else 10
     limit = None if timeout is None else seconds(timeout)
-    return Session(runtime, address, secret and secret.strip(), limit, seconds(retry_for))
+    return Session(runtime, servers, spread_reads, limit, seconds(retry_for))
+
+
+def _listed(server: Places) -> Sequence[str | None]:
+    """The path of a socket that exists is never cut at its commas."""
+    if isinstance(server, Sequence) and not isinstance(server, str):
+        return [os.fspath(place) for place in server] or _listed(None)
+    text = _given(server, "SERVER")
+    if text is None or isinstance(server, os.PathLike) or os.path.exists(text):
+        return [text]
+    return [part.strip() for part in text.split(",") if part.strip()] or [None]
 
 
 def _given(value: Place, variable: str) -> str | None:

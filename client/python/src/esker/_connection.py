@@ -5,16 +5,17 @@ import ssl
 import time
 
 from . import _wire as wire
+from ._address import Address
 from ._socket import Socket
 from ._wire import Reply, Request
 from .errors import EskerError, MalformedFrame, Timeout, TlsFailed, Unavailable
 
 
 class Lost(Exception):
-    """The connection ended, with requests unanswered."""
+    """The connection ended, with requests unanswered. After a farewell they were not taken."""
 
-    def __init__(self, cause: EskerError) -> None:
-        self.cause = cause
+    def __init__(self, cause: EskerError, is_farewell: bool = False) -> None:
+        self.cause, self.is_farewell = cause, is_farewell
 
 
 def hello(collection: str | None, token: str | None) -> bytes:
@@ -23,8 +24,13 @@ def hello(collection: str | None, token: str | None) -> bytes:
 
 
 class Connection:
-    def __init__(self, opened: Socket, collection: str | None) -> None:
-        self.collection, self.socket = collection, opened
+    def __init__(self, opened: Socket, address: Address, collection: str | None) -> None:
+        self.collection, self.socket, self.address = collection, opened, address
+        # What a daemon with a shared store has said of itself, and whether it has since seemed unwell.
+        self.role: str | None = None
+        self.writer: str | None = None
+        self.epoch, self.is_cut_off, self.is_suspect = 0, False, False
+        self.is_for_spread_reads = False
         self._last_id, self._pid = 0, os.getpid()
         # What the name pointed to at the handshake, and how far the daemon's clock is from ours.
         self.collection_id, self._clock_offset = b"", 0
@@ -40,6 +46,8 @@ class Connection:
             raise refusal
         fields = dict(reply.fields())
         self.collection_id = fields.get(0x0D, b"")
+        self.role, self.writer = (fields.get(it, b"").decode() or None for it in (0x6A, 0x6D))
+        self.epoch, self.is_cut_off = wire.to_int(fields.get(0x6B, b"")), 0x6C in fields
         self._clock_offset = wire.to_int(fields.get(0x0C, b"")) - time.monotonic_ns()
 
     def now(self) -> int:
@@ -68,7 +76,8 @@ class Connection:
             raise Lost(MalformedFrame("what answers at this address is not Esker"))
         reply = Reply(request_id, kind, await self._read(length - wire.COUNTED_HEADER_BYTES))
         if request_id == 0:
-            raise Lost(reply.error() or MalformedFrame("a reply has no id"))
+            cause = reply.error() or MalformedFrame("a reply has no id")
+            raise Lost(cause, is_farewell=isinstance(cause, Unavailable))
         return reply
 
     def close(self) -> None:

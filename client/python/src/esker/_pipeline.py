@@ -7,6 +7,7 @@ from . import _wire as wire
 from ._attempt import Attempt, Writer
 from ._connection import Connection, Lost
 from ._input import Input, Many
+from ._servers import Purpose
 from ._session import ROOM_SECONDS, Session
 from ._wire import Reply, Request
 from .batch import Batch
@@ -57,7 +58,7 @@ class Pipeline:
 
     async def _attempt(self, writer: Writer) -> None:
         # It waits for no turn, since its input may itself come from calls that do.
-        connection = await self._session.connection(self._collection)
+        connection = await self._session.connection(self._collection, Purpose.CHANGES)
         with self._session.using(connection, ROOM_SECONDS):
             try:
                 self._early.clear()
@@ -100,6 +101,6 @@ class Pipeline:
                 self._early[reply.id] = reply
             reply = self._early.pop(oldest.request_id)
             if error := reply.error():
-                raise oldest.attempt.refused(error)
+                raise oldest.attempt.refused(error, self._session.servers.are_several)
             self._unanswered.popleft()
             self._stored, self._last = self._stored + oldest.length, Ack._decode(reply)

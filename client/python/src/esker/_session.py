@@ -6,13 +6,14 @@ import weakref
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from typing import TypeVar
 
 from . import _wire as wire
-from ._address import Address
 from ._attempt import Attempt, Writer, in_doubt
 from ._connection import Connection, Lost
 from ._runtime import Runtime
+from ._servers import ENDS_OF_A_ROLE, FIRST_LOOK_SECONDS, Fitness, Purpose, Servers
 from ._wire import Reply, Request
 from .errors import EskerError, Timeout, Unavailable
 
@@ -26,6 +27,23 @@ PAUSE_SECONDS = 0.05
 # Bulk writes wait this long for the daemon to have room, unless the client has a timeout.
 ROOM_SECONDS = 300.0
 
+# A follower can answer these.
+_READS = {
+    Request.PING,
+    Request.REPORT,
+    Request.GET,
+    Request.SCAN,
+    Request.COUNT,
+    Request.HISTORY,
+    Request.CHANGES,
+    Request.DIFF,
+    Request.LOG,
+    Request.LIST,
+    Request.STATUS,
+    Request.LIST_PINS,
+    Request.SHOW_ALIAS,
+    Request.LIST_VIEWS,
+}
 # These have no id, so they are never sent twice.
 _CHANGES = {
     Request.CREATE,
@@ -60,13 +78,14 @@ class Session:
     def __init__(
         self,
         runtime: Runtime,
-        address: Address,
-        token: str | None,
+        servers: Servers,
+        spreads_reads: bool,
         timeout: float | None,
         retry_for: float,
     ) -> None:
-        self.runtime, self.address, self._timeout = runtime, address, timeout
-        self._token, self._retry_for = token, retry_for
+        self.runtime, self.servers, self._timeout = runtime, servers, timeout
+        self._for_reads = Purpose.SPREAD_READS if spreads_reads else Purpose.READS
+        self._retry_for = retry_for
         self._idle: deque[Connection] = deque()
         self._writers: deque[Writer] = deque()
         weakref.finalize(self, _close_all, self._idle)
@@ -78,6 +97,10 @@ class Session:
         async with self._turn(kind):
             reply = await self._exchange(collection, kind, lambda _: fields)
         if error := reply.error():
+            # A swap that meets a successor may have taken effect before that came.
+            is_final = kind in _CHANGES and error.code == "writer-superseded"
+            if self.servers.are_several and error.code in ENDS_OF_A_ROLE and not is_final:
+                raise Unavailable(error.message, retryable=True)
             raise error
         return reply
 
@@ -87,7 +110,7 @@ class Session:
         async def once() -> Reply:
             reply = await self._exchange(collection, kind, lambda to: it.begin_try(to, it.number))
             if error := reply.error():
-                raise it.refused(error)
+                raise it.refused(error, self.servers.are_several)
             return reply
 
         async with self._turn(kind):
@@ -133,21 +156,33 @@ class Session:
         finally:
             self._writers.append(writer)
 
-    async def connection(self, collection: str | None) -> Connection:
+    async def connection(self, collection: str | None, purpose: Purpose) -> Connection:
         """For `using`."""
-        return self._take_idle(collection) or await self._connect(collection)
+        if idle := self._take_idle(collection, purpose):
+            return idle
+        connection = await self.servers.connect(collection, purpose, self._patience(None))
+        connection.is_for_spread_reads = purpose is Purpose.SPREAD_READS
+        return connection
 
     @contextmanager
     def using(self, connection: Connection, room: float | None) -> Iterator[Connection]:
         """Any exception closes it, as do Ctrl-C and cancelling, since a reply may be on its way."""
         try:
             connection.socket.patience = self._patience(room)
+            if self.servers.are_several:
+                look = partial(self.servers.look_around, connection)
+                connection.socket.on_silence = FIRST_LOOK_SECONDS, look
             yield connection
         except BaseException:
             connection.close()
             raise
+        finally:
+            connection.socket.on_silence = None
+            if connection.is_suspect:
+                # The idle ones would each have to find that out too.
+                self.close()
         # A write's second try must say which collection the first went to.
-        if connection.collection and not connection.collection_id:
+        if connection.is_suspect or (connection.collection and not connection.collection_id):
             return connection.close()
         self._idle.append(connection)
         _close_all(self._idle, keep=self.runtime.max_idle)
@@ -159,21 +194,27 @@ class Session:
         self, collection: str | None, kind: Request, fields: Callable[[Connection], bytes]
     ) -> Reply:
         room = ROOM_SECONDS if kind is Request.ADD_CHUNK else None
-        with self.using(await self.connection(collection), room) as connection:
+        purpose = self._for_reads if kind in _READS else Purpose.CHANGES
+        with self.using(await self.connection(collection, purpose), room) as connection:
             try:
                 await connection.send(kind, self.timeout_field(room) + fields(connection))
                 silence = self._patience(None)
                 while kind in _UNHURRIED and not await connection.socket.hears_within(silence):
-                    await self._check_alive(collection)
-                return await connection.receive()
+                    await self._check_alive(connection)
+                reply = await connection.receive()
             except Lost as lost:
-                raise (in_doubt(lost.cause) if kind in _CHANGES else lost.cause) from None
+                is_untaken = lost.is_farewell and self.servers.are_several
+                is_in_doubt = kind in _CHANGES and not is_untaken
+                raise (in_doubt(lost.cause) if is_in_doubt else lost.cause) from None
+            if self.servers.are_several and (error := reply.error()):
+                connection.is_suspect |= error.code in {*ENDS_OF_A_ROLE, "outcome-unknown"}
+            return reply
 
-    async def _check_alive(self, collection: str | None) -> None:
+    async def _check_alive(self, to: Connection) -> None:
         """Long work may go on for as long as the daemon answers a handshake, if only to refuse it."""
         with suppress(EskerError):
             try:
-                (await self._connect(collection)).close()
+                (await self.servers.greet(to.address, to.collection, self._patience(None))).close()
             except Timeout as silence:
                 raise Lost(silence) from None
 
@@ -185,20 +226,17 @@ class Session:
             return (room or 0) + SILENCE_SECONDS
         return self._timeout + GRACE_SECONDS
 
-    async def _connect(self, collection: str | None) -> Connection:
-        opened = await self.address.open(self.runtime, self._patience(None))
-        connection = Connection(opened, collection)
-        try:
-            await connection.greet(self._token)
-        except BaseException:
-            connection.close()
-            raise
-        return connection
+    def _suits(self, connection: Connection, purpose: Purpose) -> bool:
+        if not self.servers.are_several:
+            return True
+        if purpose is Purpose.SPREAD_READS:
+            return connection.is_for_spread_reads
+        return purpose.fitness(connection) > Fitness.UNFIT
 
-    def _take_idle(self, collection: str | None) -> Connection | None:
+    def _take_idle(self, collection: str | None, purpose: Purpose) -> Connection | None:
         # No lock, which a fork could leave held: whichever thread removes a connection has it.
         for connection in reversed(self._idle.copy()):
-            if connection.collection != collection:
+            if connection.collection != collection or not self._suits(connection, purpose):
                 continue
             try:
                 self._idle.remove(connection)

@@ -4,7 +4,8 @@ import errno
 import os
 import socket
 import ssl
-from collections.abc import Callable
+import time
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -23,6 +24,8 @@ class Socket:
         self.raw, self.patience, self._runtime = socket.socket(family), patience, runtime
         self.raw.setblocking(False)
         self._received = bytearray()
+        # After how long a silence to call what. It is told when that began, and gives the next span.
+        self.on_silence: tuple[float, Callable[[float], Awaitable[float]]] | None = None
 
     async def connect(self, address: Any) -> None:
         paused = 0.0
@@ -64,7 +67,7 @@ class Socket:
         return not self._received and not poll(self.raw, 0)
 
     async def hears_within(self, seconds: float) -> bool:
-        return bool(self._received) or await self._runtime.ready(self.raw, seconds)
+        return bool(self._received) or await self._is_ready_within(seconds, to_send=False)
 
     async def _when_ready(self, step: Callable[[], T], to_send: bool = False) -> T:
         while True:
@@ -77,5 +80,15 @@ class Socket:
             await self._wait(needs_room)
 
     async def _wait(self, to_send: bool) -> None:
-        if not await self._runtime.ready(self.raw, self.patience, to_send):
+        if not await self._is_ready_within(self.patience, to_send):
             raise TimeoutError("timed out")
+
+    async def _is_ready_within(self, seconds: float, to_send: bool) -> bool:
+        if self.on_silence:
+            began, (span, look) = time.monotonic(), self.on_silence
+            while time.monotonic() + span < began + seconds:
+                if await self._runtime.ready(self.raw, span, to_send):
+                    return True
+                span = await look(began)
+            seconds = max(0, began + seconds - time.monotonic())
+        return await self._runtime.ready(self.raw, seconds, to_send)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeAlias, TypeVar, Unpack
 
-from ._connecting import ConnectOptions, Place, session
+from ._connecting import ConnectOptions, Places, session
 from ._cursor import Cursor
 from ._runtime import Blocking, run
 from .client import AsyncClient
@@ -23,12 +23,14 @@ U = TypeVar("U")
 _Call: TypeAlias = Coroutine[Any, Any, T]
 
 
-def connect(server: Place = None, **options: Unpack[ConnectOptions]) -> "Client":
+def connect(server: Places = None, **options: Unpack[ConnectOptions]) -> "Client":
     """Checks that the daemon answers, and gives a client that threads may share.
 
     What is left out comes from the variables of the `esker` command, such as ESKER_SERVER.
 
     server: the path of a socket, or "HOST:PORT". Default: this user's daemon, or the system's.
+        With several, in a list or with commas between them, it finds the writer and follows it.
+    spread_reads: send reads to the followers among them.
     token: a secret from `esker token add`.
     tls: True trusts the system's authorities. Any other `tls_` option implies it.
     tls_ca: trust only the certificates in this PEM file.
@@ -36,7 +38,8 @@ def connect(server: Place = None, **options: Unpack[ConnectOptions]) -> "Client"
     tls_name: the name that the daemon's certificate must have, if not the server's host.
     timeout: how long the daemon may keep a read waiting for its snapshot, or a write for room.
         The client itself gives up 2 seconds later, if the daemon says nothing.
-    retry_for: how long a call keeps trying while the daemon is away. Default: 10 seconds.
+    retry_for: how long a call keeps trying while the daemon is away. Default: 10 seconds, or 30
+        with several servers.
     """
     return Client(run(AsyncClient._over(session(Blocking(), server, **options)).__aenter__()))
 

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 from typing import Any, Self, Unpack
 
 from . import _wire as wire
-from ._connecting import ConnectOptions, Place, session
+from ._connecting import ConnectOptions, Places, session
 from ._runtime import Asyncio
 from ._schema import CreateOptions, as_json, fixed_part, other_settings, spelled, without_none
 from ._session import Session
@@ -27,7 +27,7 @@ class AsyncClient:
     """
 
     def __init__(
-        self, server: Place = None, *, max_connections: int = 32, **options: Unpack[ConnectOptions]
+        self, server: Places = None, *, max_connections: int = 32, **options: Unpack[ConnectOptions]
     ) -> None:
         if max_connections < 1:
             raise InvalidArgument("max_connections must be at least 1")
@@ -35,7 +35,7 @@ class AsyncClient:
 
     @classmethod
     async def connect(
-        cls, server: Place = None, *, max_connections: int = 32, **options: Unpack[ConnectOptions]
+        cls, server: Places = None, *, max_connections: int = 32, **options: Unpack[ConnectOptions]
     ) -> Self:
         """Checks that the daemon answers, as `async with` does."""
         return await cls(server, max_connections=max_connections, **options).__aenter__()

@@ -53,7 +53,9 @@ class AsyncLoad:
             with suppress(EskerError):
                 await self._abort()
             raise
-        fields = wire.uint(0x65, self._number) + provenance._encoded
+        # Only a replacement outlasts its daemon, and may have lost its last chunks meanwhile.
+        chunks = wire.uint(0x66, self._chunks if self._number == 0 else None)
+        fields = wire.uint(0x65, self._number) + chunks + provenance._encoded
         self.ack = Ack._decode(
             await self._session.write(self._collection, Request.PUBLISH_LOAD, fields)
         )
