@@ -5,7 +5,7 @@
 
 use std::pin::Pin;
 
-use esker_json::parse_object;
+use esker_json::parse_request;
 use hyper::{Method, StatusCode};
 use percent_encoding::percent_decode_str;
 use schemars::{JsonSchema, Schema, SchemaGenerator, generate::SchemaSettings};
@@ -65,7 +65,7 @@ impl Route {
             request_headers: &[],
             reply_headers: &[],
             handler: Box::new(move |call, query| {
-                Box::pin(async move { handle(call, parse_object(&query)?).await })
+                Box::pin(async move { handle(call, parse_request(&query)?).await })
             }),
         }
     }
@@ -78,7 +78,7 @@ impl Route {
         handle: impl AsyncFn(Call, B) -> Outcome + Copy + 'static,
     ) -> Self {
         let read = async move |mut call: Call, Nothing {}| {
-            let request = call.parse(MAX_REQUEST_BYTES, |json| parse_object(json)).await?;
+            let request = call.parse(MAX_REQUEST_BYTES, parse_request).await?;
             handle(call, request).await
         };
         Self::new(method, path, about, read).takes(JSON, schema_of::<B>())

@@ -71,7 +71,7 @@ pub use self::{
     export::{ExportMark, ExportMarks},
     history::{HistoryJson, LogJson, RevisionJson},
     import::{ImportSummary, NoteJson, Proposal, SkippedJson},
-    members::{Members, find, members, object, rewrite, string, unquote},
+    members::{Members, find, members, object, parse_request, rewrite, string, unquote},
     op::{keyed_op_schema, op_name, parse_keyed_op},
     parse::{
         explain, invalid, parse, parse_any_vector, parse_duration, parse_object, parse_vector,

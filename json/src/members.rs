@@ -2,6 +2,7 @@
 
 use esker_client::Result;
 use indexmap::IndexMap;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use crate::parse::{parse, parse_object};
@@ -11,6 +12,22 @@ pub type Members<'a> = IndexMap<String, &'a RawValue>;
 #[inline]
 pub fn members(json: &str) -> Result<Members<'_>> {
     parse_object(json)
+}
+
+/// Reads a request. serde does not say which member it has refused, so that is then found by reading
+/// each alone.
+pub fn parse_request<T: DeserializeOwned>(json: &str) -> Result<T> {
+    parse_object(json).map_err(|error| {
+        let is_at_fault = |(name, value): &(String, &RawValue)| {
+            parse::<T>(&object([(name, value.get())])).is_err_and(|it| it == error)
+        };
+        let is_named =
+            ["unknown field", "missing field"].iter().any(|it| error.message().starts_with(it));
+        match members(json).ok().filter(|_| !is_named).into_iter().flatten().find(is_at_fault) {
+            Some((name, _)) => error.context(format_args!("`{name:.60}`")),
+            None => error,
+        }
+    })
 }
 
 /// The member of that name or, failing that, the one that its dots lead to.

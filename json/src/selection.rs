@@ -18,17 +18,13 @@ use crate::{
 };
 
 /// One name, or a list of them.
-#[derive(Clone, Deserialize, JsonSchema)]
+#[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a string, or a list of strings")]
 pub enum Names {
     One(String),
     Many(Vec<String>),
-}
-
-impl Default for Names {
-    fn default() -> Self {
-        Self::Many(Vec::new())
-    }
+    #[default]
+    Null,
 }
 
 impl Names {
@@ -36,6 +32,7 @@ impl Names {
         match self {
             Self::One(name) => std::slice::from_ref(name),
             Self::Many(names) => names,
+            Self::Null => &[],
         }
     }
 
@@ -96,17 +93,19 @@ pub struct ConditionJson {
     #[serde(rename = "where")]
     pub filter: Option<String>,
     /// What each `:NAME` in the filter stands for. It stays a value, whatever it holds
-    pub params: BTreeMap<String, Value>,
+    pub params: Option<BTreeMap<String, Value>>,
 }
 
 impl ConditionJson {
     pub fn of(filter: Option<Filter>) -> Self {
-        filter.map(|it| Self { filter: Some(it.text), params: it.parameters }).unwrap_or_default()
+        filter
+            .map(|it| Self { filter: Some(it.text), params: Some(it.parameters) })
+            .unwrap_or_default()
     }
 
     pub fn filter(&self) -> Option<Filter> {
         let mut filter = Filter::new(self.filter.as_ref()?);
-        filter.parameters.clone_from(&self.params);
+        filter.parameters = self.params.clone().unwrap_or_default();
         Some(filter)
     }
 }

@@ -76,6 +76,9 @@ fn a_read_answers_as_its_command_does() {
 
     let rows = &api.post("POST c/get", json!({"keys": ["b", "c"]})).json()["rows"];
     assert_eq!((&rows[0], &rows[1]["key"]), (&Value::Null, &json!("c")));
+    let unset =
+        json!({"text": null, "vector": null, "where": null, "params": null, "select": null});
+    assert_eq!(keys_of(&api.post("POST c/search", unset).json()), "a c");
     let first = api.post("POST c/scan", json!({"limit": 1})).json();
     assert_eq!(
         keys_of(&api.post("POST c/scan", json!({"continue": first["continuation"]})).json()),

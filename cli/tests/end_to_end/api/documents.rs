@@ -111,6 +111,8 @@ fn a_mistake_is_named_and_changes_nothing() {
         ("PUT c/documents/k", "", "a body is needed"),
         ("POST c/search", r#"{"were":"n = 1"}"#, "were"),
         ("POST c/search", r#"{"where":"n ="}"#, "position 4"),
+        ("POST c/search", r#"{"exact":true,"limit":-1}"#, "`limit`: "),
+        ("GET c/scan?prefix=a&as_of=yesterday", "", "`as_of`: "),
         ("POST c/search?limit=1", "{}", "limit"),
         ("POST c/scan", "[]", "a JSON object"),
         ("GET c/scan", r#"{"where":"n = 1"}"#, "takes no body"),
