@@ -7,7 +7,7 @@ use esker_client::{
     blocking::Collection, limits,
 };
 use esker_json::invalid;
-use esker_model::{Schema, SyncShape, VECTOR_NAME, VectorKind};
+use esker_model::{Embedding, NamedEmbedding, Schema, SyncShape, VECTOR_NAME, VectorKind};
 
 use crate::{
     request::Part,
@@ -65,11 +65,44 @@ impl Layout {
 
         let vectors = last.map(|it| it.vectors.clone()).unwrap_or_default();
         let mut layout = Self { schema, derived, vectors, unsized_columns: Vec::new() };
+        layout.plan_embeddings(table, part)?;
         layout.plan_vectors(connection, table, part)?;
         layout.schema.check().map(|()| layout)
     }
 
-    /// The first dense column is the unnamed vector, and any other has its column's name.
+    fn plan_embeddings(&mut self, table: &Table, part: &Part) -> Result<()> {
+        let declared = part.vectors.iter().map(|it| &*it.name);
+        for (name, embedding) in NamedEmbedding::by_vector(&part.embeddings, declared)? {
+            let is_known = |path: &&String| {
+                stored(table)
+                    .any(|it| it.name == **path || path.starts_with(&format!("{}.", it.name)))
+            };
+            if let Some(path) = embedding.fields.iter().find(|path| !is_known(path)) {
+                return Err(invalid(format!(
+                    "--embed: no column {path:?} of {} is stored",
+                    table.name()
+                )));
+            }
+            if part.vectors.iter().all(|it| it.name != name)
+                && self.schema.find_vector(&name).is_err()
+            {
+                return Err(invalid("--embed needs the size of its vector, as in --vector 384"));
+            }
+            if !is_same(self.schema.embed.get(&name), Some(&embedding)) {
+                self.schema.embed.insert(name, embedding);
+            }
+        }
+        for given in &part.vectors {
+            if self.schema.embed.contains_key(&given.name) {
+                self.schema.set_vector(&given.name, Some(given.kind));
+            }
+        }
+        self.vectors.retain(|_, vector| !self.schema.embed.contains_key(vector));
+        Ok(())
+    }
+
+    /// The first dense column is the unnamed vector, unless that is embedded. Any other has its
+    /// column's name.
     fn plan_vectors(
         &mut self,
         connection: &mut Connection,
@@ -84,6 +117,9 @@ impl Layout {
                     table.name()
                 )));
             }
+            if schema.embed.contains_key(VECTOR_NAME) {
+                return Err(invalid("--vector-field: an embedder computes the unnamed vector"));
+            }
             vectors.retain(|_, vector| vector != VECTOR_NAME);
             vectors.insert(name.clone(), VECTOR_NAME.to_owned());
         }
@@ -94,10 +130,14 @@ impl Layout {
         vectors.extract_if(.., is_gone).for_each(|(_, vector)| schema.set_vector(&vector, None));
 
         for column in stored(table).filter(|it| holds_vectors(it)) {
-            let is_unnamed_free = vectors.values().all(|it| it != VECTOR_NAME);
+            let is_free = |name: &str| {
+                !schema.embed.contains_key(name) && vectors.values().all(|it| it != name)
+            };
+            let (is_unnamed_free, is_own_free) = (is_free(VECTOR_NAME), is_free(&column.name));
             let name = match vectors.remove(&column.name) {
                 Some(name) => name,
                 None if matches!(column.kind, Type::Array(..)) => continue,
+                None if !is_own_free => continue,
                 None if part.vectors.iter().any(|it| it.name == column.name) => column.name.clone(),
                 None if schema.vectors.contains_key(&column.name) => column.name.clone(),
                 None if is_dense(column) && is_unnamed_free => VECTOR_NAME.to_owned(),
@@ -151,22 +191,17 @@ impl Layout {
     }
 
     pub fn options(&self) -> CollectionOptions {
-        let options = self
-            .schema
-            .fields
-            .iter()
-            .cloned()
-            .fold(CollectionOptions::default(), CollectionOptions::field);
-        let options =
-            self.schema.all_vectors().fold(options, |it, (name, kind)| it.named_vector(name, kind));
-        options.dynamic(self.schema.dynamic)
+        let mut options = CollectionOptions::default().dynamic(self.schema.dynamic);
+        (options.fields, options.embed) = (self.schema.fields.clone(), self.schema.embed.clone());
+        self.schema.all_vectors().fold(options, |it, (name, kind)| it.named_vector(name, kind))
     }
 
     pub fn is_met_by(&self, current: &Schema) -> bool {
         let wanted = &self.schema;
+        let mut vectors = wanted.all_vectors().chain(current.all_vectors());
         wanted.fields.len() == current.fields.len()
             && wanted.fields.iter().all(|field| current.fields.contains(field))
-            && wanted.all_vectors().eq(current.all_vectors())
+            && vectors.all(|(name, _)| self.keeps_vector(name, current))
     }
 
     /// Alters the collection so that it takes the table's documents. A field that the stored ones
@@ -178,32 +213,46 @@ impl Layout {
         for field in current.fields.iter().filter(|it| wanted.find(&it.name).is_err()) {
             alter(none().drop_field(&field.name))?;
         }
-        for (name, _) in current.all_vectors().filter(|it| wanted.find_vector(it.0) != Ok(it.1)) {
+        for (name, _) in current.all_vectors().filter(|it| !self.keeps_vector(it.0, &current)) {
             alter(none().drop_vector(name))?;
         }
-        for (name, kind) in wanted.all_vectors().filter(|it| current.find_vector(it.0) != Ok(it.1))
-        {
-            alter(none().add_vector(name, kind))?;
+        for (name, kind) in wanted.all_vectors().filter(|it| !self.keeps_vector(it.0, &current)) {
+            let embed =
+                |options: CollectionOptions, it: &Embedding| options.embed_named(name, it.clone());
+            alter(wanted.embed.get(name).into_iter().fold(none().add_vector(name, kind), embed))?;
         }
-        for field in wanted.fields.iter().filter(|it| !current.fields.contains(it)) {
-            let exists = current.find(&field.name).is_ok();
-            match alter(if exists {
-                none().field(field.clone())
-            } else {
-                none().add_field(field.clone())
-            }) {
-                Err(misfit) if is_final || misfit.code() != ErrorCode::InvalidArgument => {
-                    return Err(misfit);
+
+        let new_fields = wanted.fields.iter().filter(|it| !current.fields.contains(it));
+        let declare = |options: CollectionOptions, field: &Field| match current.find(&field.name) {
+            Ok(_) => options.field(field.clone()),
+            Err(_) => options.add_field(field.clone()),
+        };
+        let mut all = new_fields.clone().fold(none(), declare);
+        all.dynamic = (wanted.dynamic && !current.dynamic).then_some(true);
+        let misfits = |outcome: Result<()>| match outcome {
+            Err(error) if !is_final && error.code() == ErrorCode::InvalidArgument => Ok(true),
+            outcome => outcome.map(|()| false),
+        };
+        // One alteration reads the documents once, but does not say which field they do not fit.
+        if all.changes_schema() && misfits(alter(all))? {
+            for field in new_fields {
+                if misfits(alter(declare(none(), field)))? && current.find(&field.name).is_ok() {
+                    alter(none().drop_field(&field.name))?;
                 }
-                Err(_) if exists => alter(none().drop_field(&field.name))?,
-                _ => {}
             }
-        }
-        if is_final && wanted.dynamic && !current.dynamic {
-            alter(none().dynamic(true))?;
         }
         Ok(())
     }
+
+    fn keeps_vector(&self, name: &str, current: &Schema) -> bool {
+        self.schema.find_vector(name).ok() == current.find_vector(name).ok()
+            && is_same(self.schema.embed.get(name), current.embed.get(name))
+    }
+}
+
+/// Whatever model the daemon has noted.
+fn is_same(one: Option<&Embedding>, other: Option<&Embedding>) -> bool {
+    one.map(|it| (&it.embedder, &it.fields)) == other.map(|it| (&it.embedder, &it.fields))
 }
 
 fn stored(table: &Table) -> impl Iterator<Item = &Column> {

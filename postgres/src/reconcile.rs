@@ -75,7 +75,8 @@ impl Reconciliation<'_> {
     }
 
     fn gather(&mut self, snapshot: &mut Snapshot, writes: &mut Writes) -> Result<Summary> {
-        let (mapping, Target { collection, documents, .. }) = (self.mapping, &mut *self.target);
+        let (mapping, Target { collection, documents, max_writes, .. }) =
+            (self.mapping, &mut *self.target);
         let at = documents.collection.hold(Read::latest())?;
         let mut comparison = Comparison::new(mapping, &mut documents.collection, at)?;
         if comparison.unmatched == 0 {
@@ -98,7 +99,7 @@ impl Reconciliation<'_> {
                 }
             };
             counts.changed += 1;
-            writes.push(write, collection)
+            writes.push(write, collection, *max_writes)
         };
         let estimate = mapping.table.leaves.iter().map(|it| it.estimated_rows as u64).sum();
         snapshot.read(&mapping.table, self.control, |row| {
@@ -115,14 +116,14 @@ impl Reconciliation<'_> {
 }
 
 impl Writes {
-    fn push(&mut self, write: Write, collection: &mut Collection) -> Result<()> {
+    fn push(&mut self, write: Write, collection: &mut Collection, max_writes: usize) -> Result<()> {
         let (load, chunk, bytes) = match self {
             Self::Later(transaction) => return transaction.push(write),
             Self::First { load, chunk, bytes } => (load, chunk, bytes),
         };
         *bytes += write.bytes();
         write.add_to(chunk);
-        if *bytes < CHUNK_BYTES {
+        if *bytes < CHUNK_BYTES && chunk.len() < max_writes {
             return Ok(());
         }
         *bytes = 0;

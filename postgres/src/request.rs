@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use esker_client::{CollectionName, Field, Options, Timestamp};
-use esker_model::{Lsn, NamedVector};
+use esker_model::{Lsn, NamedEmbedding, NamedVector};
 use serde::Serialize;
 
 use crate::wire::Stop;
@@ -34,20 +34,21 @@ pub struct Part {
     pub condition: Option<String>,
     pub fields: Vec<Field>,
     pub vectors: Vec<NamedVector>,
+    pub embeddings: Vec<NamedEmbedding>,
     /// The column that fills the unnamed vector.
     pub vector_field: Option<String>,
 }
 
 impl Part {
     pub fn new(collection: CollectionName) -> Self {
-        let (fields, vectors) = (Vec::new(), Vec::new());
         Self {
             collection,
             table: None,
             columns: None,
             condition: None,
-            fields,
-            vectors,
+            fields: Vec::new(),
+            vectors: Vec::new(),
+            embeddings: Vec::new(),
             vector_field: None,
         }
     }

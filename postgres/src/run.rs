@@ -151,7 +151,8 @@ impl Run<'_> {
         let (mapping, name) = (Mapping::new(table, layout), member.name().clone());
         let status = member.status.as_ref().expect("it has been recorded in");
         let source = member.source().expect("it has been recorded").clone();
-        let mut target = Target::new(&self.request.options, status)?;
+        let is_embedded = !mapping.layout.schema.embed.is_empty();
+        let mut target = Target::new(&self.request.options, status, is_embedded)?;
         let summary = self.summaries.entry(name.clone()).or_default();
         mapping.table.name().clone_into(&mut summary.table);
 

@@ -90,8 +90,9 @@ impl Setup {
 fn settled(request: &Request, reporter: &dyn Reporter) -> Result<Group> {
     for mut member in Group::load(request)?.members.into_iter().filter(|it| it.source().is_some()) {
         for load in member.status.iter().flat_map(|it| &it.loads) {
-            // It may have been published or discarded just now.
-            let _ = member.collection.resume_load(load.load).and_then(Load::abort);
+            // It may have been published or discarded just now. To abort an import is to drop it.
+            let load = member.collection.resume_load(load.load).ok().filter(|it| !it.is_import());
+            let _ = load.map(Load::abort);
         }
     }
     loop {

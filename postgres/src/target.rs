@@ -11,11 +11,15 @@ use esker_import::{DocumentCache, Transaction};
 use esker_model::{Lsn, SyncSource, Time};
 
 const MAX_IN_FLIGHT: usize = 256;
+/// The vectors of a batch or a chunk must be computed within its timeout, and fit in it.
+const MAX_EMBEDDED_WRITES: usize = 256;
 
 pub struct Target {
     pub collection: Collection,
     /// The documents as the commits that were sent leave them.
     pub documents: DocumentCache,
+    /// In a batch, or in a chunk of a load.
+    pub max_writes: usize,
     lsn: Partition,
     time: Partition,
     /// It rises with each snapshot, whose LSN may be of another server and so a lower one.
@@ -60,12 +64,13 @@ pub fn lsn_in(message: &str) -> Option<Lsn> {
 }
 
 impl Target {
-    pub fn new(options: &Options, status: &CollectionStatus) -> Result<Self> {
+    pub fn new(options: &Options, status: &CollectionStatus, is_embedded: bool) -> Result<Self> {
         let open = || Client::new(options.clone()).collection(status.name.as_str());
         let lsn = Partition::of(status, SyncSource::LSN_PARTITION);
         Ok(Self {
             collection: open()?,
             documents: DocumentCache::new(open()?, false),
+            max_writes: if is_embedded { MAX_EMBEDDED_WRITES } else { usize::MAX },
             epoch: lsn.last.map_or(0, |last| last.0),
             lsn,
             time: Partition::of(status, SyncSource::TIME_PARTITION),
@@ -90,10 +95,11 @@ impl Target {
         lsn: Lsn,
         message: String,
     ) -> Result<()> {
-        if !transaction.fits_a_batch() {
+        if !transaction.fits_a_batch_of(self.max_writes) {
             self.settle()?;
             let mut load = self.collection.begin_load()?;
-            return match transaction.stage(&mut self.documents, &mut |chunk| load.add(chunk)) {
+            let add = &mut |chunk| load.add(chunk);
+            return match transaction.stage_in_chunks_of(self.max_writes, &mut self.documents, add) {
                 Ok(()) => self.publish(load, lsn, message),
                 Err(error) => Err((error, load.abort()).0),
             };

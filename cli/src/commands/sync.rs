@@ -25,7 +25,7 @@ use crate::{
 /// was: the collection remembers --from (but no password), --table, --columns and --where.
 ///
 /// Several collections share one slot. Give a --table for each, in the same order, and start the
-/// values of --columns, --where, --field, --vector and --vector-field with `COLLECTION:`.
+/// values of --columns, --where, --field, --embed and the vector flags with `COLLECTION:`.
 #[derive(Args)]
 pub struct Sync {
     /// NAME, or NAMESPACE/NAME
@@ -55,6 +55,10 @@ pub struct Sync {
     /// Give a vector another metric or precision than its column calls for; repeats
     #[arg(long = "vector", value_name = "[NAME=]DIM[:METRIC][:PRECISION]")]
     vectors: Vec<String>,
+
+    /// Have an embedder of the daemon's settings compute the vector from these columns; repeats
+    #[arg(long, value_name = "[VECTOR=]EMBEDDER:COLUMN,...")]
+    embed: Vec<String>,
 
     /// The column that is the unnamed vector [default: the first of pgvector's]
     #[arg(long, value_name = "COLUMN")]
@@ -159,6 +163,9 @@ impl Sync {
         each("--field", &self.fields, &|part, field| field.parse().map(|it| part.fields.push(it)))?;
         each("--vector", &self.vectors, &|part, vector| {
             vector.parse().map(|it| part.vectors.push(it))
+        })?;
+        each("--embed", &self.embed, &|part, embed| {
+            embed.parse().map(|it| part.embeddings.push(it))
         })?;
         each("--vector-field", &self.vector_field, &|part, column| {
             part.vector_field = Some(column.to_owned());

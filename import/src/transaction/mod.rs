@@ -79,6 +79,10 @@ impl Transaction {
         self.truncates
     }
 
+    pub fn fits_a_batch_of(&self, max_writes: usize) -> bool {
+        self.fits_a_batch() && self.held.len() <= max_writes
+    }
+
     pub fn fits_a_batch(&self) -> bool {
         self.spill.is_none()
     }
@@ -107,11 +111,20 @@ impl Transaction {
         stored: &mut DocumentCache,
         add: &mut dyn FnMut(Batch) -> Result<()>,
     ) -> Result<()> {
+        self.stage_in_chunks_of(CHUNK_WRITES, stored, add)
+    }
+
+    pub fn stage_in_chunks_of(
+        &mut self,
+        max_writes: usize,
+        stored: &mut DocumentCache,
+        add: &mut dyn FnMut(Batch) -> Result<()>,
+    ) -> Result<()> {
         let (mut chunk, mut bytes) = (Batch::new(), 0);
         let mut push = |write: Write| {
             bytes += write.bytes();
             write.without_patch().add_to(&mut chunk);
-            if bytes < CHUNK_BYTES && chunk.len() < CHUNK_WRITES {
+            if bytes < CHUNK_BYTES && chunk.len() < max_writes {
                 return Ok(());
             }
             bytes = 0;

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use esker_client::{Read, Scan, Timestamp};
+use esker_client::{CollectionStatus, Read, Scan, Timestamp};
 use rustix::process::Signal;
 use serde_json::Value;
 
@@ -155,35 +155,41 @@ fn two_runs_cannot_both_write() {
 #[test]
 #[ignore = "needs PostgreSQL"]
 fn a_snapshot_that_is_cut_short_leaves_nothing() {
+    // The reading stops at a gate before the last row, by when part of the table is staged.
     let mut bed = Bed::new(
         "CREATE TABLE t (id int PRIMARY KEY, b bytea);
-         INSERT INTO t SELECT i, repeat(md5(i::text), 100)::bytea FROM generate_series(1, 3000) i",
+         INSERT INTO t SELECT i, repeat(md5(i::text), 25)::bytea FROM generate_series(1, 1100) i;
+         CREATE FUNCTION gate(id int) RETURNS bool IMMUTABLE LANGUAGE plpgsql AS $$
+         BEGIN PERFORM pg_advisory_xact_lock_shared(1) WHERE id = 1100; RETURN true; END $$",
     );
-    // It is stopped with part of the table staged, so that each kill lands within the snapshot.
-    let staged = |bed: &Bed| bed.daemon.collection("c").status().map_or(Vec::new(), |it| it.loads);
-    let interrupt = |bed: &Bed, sync: &super::Running, known: &[esker_client::LoadStatus]| {
-        eventually("a load began", || {
-            staged(bed).iter().any(|new| known.iter().all(|it| it.load != new.load))
-        });
-        sync.signal(Signal::STOP);
-        assert_eq!(bed.daemon.keys(""), [""; 0]);
-        staged(bed)
-    };
-    let loads = interrupt(&bed, &bed.follow("c --table t"), &[]);
-    eventually("no slot was left", || {
-        bed.postgres.value("SELECT count(*) FROM pg_replication_slots") == "0"
-    });
+    for victim in 1..=3 {
+        let (name, mut gate) = (format!("c{victim}"), bed.postgres.connect());
+        gate.execute("SELECT pg_advisory_lock(1)").unwrap();
+        let line = format!("{name} --table t --where gate(id)");
+        let mut sync = bed.follow(&line);
+        let status = |bed: &Bed| bed.daemon.collection(&name).status();
+        eventually("a load began", || status(&bed).is_ok_and(|it| !it.loads.is_empty()));
+        assert_eq!(bed.daemon.run(&format!("count {name}")).json()["count"], 0);
+        let lasting = "SELECT count(*) FROM pg_replication_slots WHERE NOT temporary";
+        assert_eq!(bed.postgres.value(lasting), (victim - 1).to_string());
 
-    let sync = bed.follow("c");
-    let loads = interrupt(&bed, &sync, &loads);
-    bed.daemon.crash_and_resume("");
-    sync.signal(Signal::CONT);
-    let _ = interrupt(&bed, &sync, &loads);
-    bed.postgres.stop(Signal::QUIT);
-    bed.postgres.resume("");
-    bed.postgres.run("DELETE FROM t WHERE id = 1");
-    sync.signal(Signal::CONT);
-    eventually("it was loaded", || bed.daemon.status("c").sync.is_some_and(|it| it.lsn.is_some()));
-    assert_eq!(bed.sync("c --check").json()["rows"], 2999);
-    assert_eq!((bed.log().len(), staged(&bed).len()), (1, 0));
+        bed.postgres.run(&format!("DELETE FROM t WHERE id = {victim}"));
+        match victim {
+            1 => {
+                drop(sync);
+                sync = bed.follow(&line);
+            }
+            2 => bed.daemon.crash_and_resume(""),
+            _ => {
+                bed.postgres.stop(Signal::QUIT);
+                bed.postgres.resume("");
+            }
+        }
+        drop(gate);
+        let is_loaded = |it: CollectionStatus| it.sync.is_some_and(|sync| sync.lsn.is_some());
+        eventually("it was loaded", || status(&bed).is_ok_and(is_loaded));
+        let log = bed.daemon.collection(&name).log(&Default::default()).unwrap().commits;
+        assert_eq!(Vec::from_iter(log.iter().map(|it| it.puts)), [1100 - victim]);
+        assert_eq!(status(&bed).unwrap().loads, [], "{}", sync.log());
+    }
 }

@@ -4,6 +4,7 @@
 mod altering;
 mod changes;
 mod connecting;
+mod embedding;
 mod kills;
 mod server;
 mod source;
