@@ -50,7 +50,7 @@ impl Reader<'_> {
                 };
                 self.rewrite(points, |it| it.id.clone(), edit).await
             }
-            Update::UpdateVectors { points, filter } => {
+            Update::Vectors { points, filter } => {
                 let edit = |batch: &mut Batch, point: &NewPoint, old: Option<&Point>| match old {
                     Some(old) if passes(old, filter) => point.add_vectors(
                         layout,

@@ -196,9 +196,9 @@ impl Shown {
 
 fn shown_payload(point: &Point, paths: &[Path], includes: bool) -> Result<Box<RawValue>> {
     if paths.is_empty() && !includes {
-        let whole = serde_json::from_slice(&point.row.body)
+        let whole = serde_json::from_slice::<Box<RawValue>>(&point.row.body)
             .ok()
-            .filter(|it: &Box<RawValue>| it.get().starts_with('{'));
+            .filter(|it| it.get().starts_with('{'));
         return whole.ok_or_else(|| {
             invalid(format!(
                 "the body of {:?} is not a JSON object, and so no payload",

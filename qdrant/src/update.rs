@@ -33,7 +33,7 @@ pub enum Update {
         inserts: bool,
         updates: bool,
     },
-    UpdateVectors {
+    Vectors {
         points: Vec<NewPoint>,
         filter: Option<Condition>,
     },
@@ -89,7 +89,7 @@ impl Update {
                     });
                 }
                 "update_vectors" => {
-                    return Ok(Self::UpdateVectors {
+                    return Ok(Self::Vectors {
                         points: NewPoint::all(it)?,
                         filter: it.with("update_filter", Condition::parse)?,
                     });
