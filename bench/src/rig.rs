@@ -103,6 +103,11 @@ impl Rig {
         self.load_cpu
     }
 
+    /// Moves the calling thread to the CPUs of a daemon that has one, or both.
+    pub fn share_server_cpus(&self, count: usize) -> Result<()> {
+        Ok(confine_to(&[self.server_cpu, self.load_cpu][..count])?)
+    }
+
     pub fn dataset(&self, keys: u32) -> Result<Dataset> {
         Dataset::new(self.shrunk(keys), BODY_BYTES)
     }

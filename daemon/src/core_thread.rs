@@ -84,12 +84,18 @@ async fn drain<N: Net>(core: &Rc<Core<N>>, limit: Duration, is_drained: impl Fn(
 async fn take_mail<N: Net>(core: &Rc<Core<N>>) {
     loop {
         match core.shared.mailboxes[core.index].next().await {
-            Mail::Connection { channel: Channel { stream, tls }, input, greeting, permit } => {
+            Mail::Connection {
+                channel: Channel { stream, tls },
+                input,
+                seat,
+                greeting,
+                permit,
+            } => {
                 let channel = Channel { stream: core.env.attach(stream), tls };
                 core.spawn(connection::serve_client(
                     Rc::clone(core),
-                    channel,
-                    input,
+                    (channel, input),
+                    seat,
                     greeting,
                     permit,
                 ));

@@ -12,6 +12,7 @@
 //! - `pipe`: a stream between two cores.
 //! - `greeting`: a client's hello, and the reply to it.
 //! - `vitals`: whether each core makes progress, and its latest figures.
+//! - `seat`: which core serves a connection.
 //! - `shared`: what all cores have in common, and their mailboxes.
 //! - `door`: the way in for the HTTP API, and for other edges.
 //! - `monitor`: health, metrics and systemd's notifications.
@@ -45,6 +46,7 @@ mod listeners;
 mod machine;
 mod monitor;
 mod pipe;
+mod seat;
 mod serve;
 mod shared;
 mod standby;

@@ -22,13 +22,21 @@ use esker_io::{
 use esker_model::{Activity, DaemonStatus, ErrorCode, Result, StoreStatus, limits};
 use esker_nrt::{Account, Charge};
 
-use crate::{access::Guard, channel::Channel, greeting::Greeting, pipe::PipeEnd, vitals::Vitals};
+use crate::{
+    access::Guard,
+    channel::Channel,
+    greeting::Greeting,
+    pipe::PipeEnd,
+    seat::{Seat, Seats},
+    vitals::Vitals,
+};
 
 pub enum Mail<N: Net> {
-    /// A connection that moves to the core of the collection in its handshake.
+    /// A connection that moves. One without a seat has yet to get the reply to its hello.
     Connection {
         channel: Channel<N::Socket>,
         input: Vec<u8>,
+        seat: Option<Seat>,
         greeting: Greeting,
         permit: Arc<Charge>,
     },
@@ -89,6 +97,7 @@ pub struct Shared<N: Net> {
     pub host: Arc<Host>,
     pub listeners: Arc<[N::Listener]>,
     pub mailboxes: Vec<Mailbox<N>>,
+    pub seats: Seats,
     /// Counts connections, not bytes.
     pub connections: Arc<Account>,
     /// Counts the TCP connections that have yet to say who they are. They may take only half of
@@ -120,6 +129,7 @@ impl<N: Net> Shared<N> {
         let two_frames = 2 * (limits::MAX_FRAME_BYTES as u64 + 4);
         Self {
             mailboxes: (0..host.cores()).map(mailbox).collect(),
+            seats: Seats::new(host.cores()),
             connections: Account::root(max_connections as u64),
             handshakes: Account::root(max_connections.div_ceil(2) as u64),
             vitals: Vitals::new(host.cores()),

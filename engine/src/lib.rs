@@ -17,6 +17,7 @@
 //! - `scope`: the part of that state that a token with a filter sees.
 //! - `log`: the same state as changes, diffs and histories.
 //! - `snapshot`: gets, scans, counts and searches at one timestamp.
+//! - `publication`: how other cores than the owner get those.
 //! - `catalog`: the stored forms of the root and of a collection's catalog.
 //! - `store`: the objects of a shared store, and the layout of a data directory.
 //! - `host`: what all cores share.
@@ -49,6 +50,7 @@ mod lifecycle;
 mod lock;
 mod log;
 mod panics;
+mod publication;
 mod read;
 mod requests;
 mod resolve;
@@ -71,7 +73,7 @@ pub use host::{Host, Placement};
 pub use inspect::{Inspector, verify_data};
 pub use lifecycle::Election;
 pub use read::PageEnd;
-pub use requests::Past;
+pub use requests::{Past, Visit};
 pub use shard::{Hold, Shard};
 pub use snapshot::Snapshot;
 pub use view::Views;

@@ -96,6 +96,10 @@ impl Snapshot {
         }
     }
 
+    pub fn prefetch_gets(&self, keys: &[&[u8]]) {
+        self.state.prefetch_gets(keys);
+    }
+
     /// The state of a counter or a set that this snapshot has given.
     pub fn crdt_state(&self, version: &Version<'_>) -> Result<Option<Crdt>> {
         self.state.crdt_state(version)

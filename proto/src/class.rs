@@ -20,6 +20,12 @@ impl Class {
 }
 
 impl Frame<'_> {
+    /// Whether it is a get, a scan or a count.
+    #[inline]
+    pub fn reads_documents(self) -> bool {
+        matches!(self.kind(), kind::GET | kind::SCAN | kind::COUNT)
+    }
+
     /// Of a request. Kinds are numbered in blocks, so this needs no decoding.
     #[inline]
     pub fn class(self) -> Class {

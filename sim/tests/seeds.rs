@@ -71,6 +71,7 @@ const EVENTS: &[&str] = &[
     "read at a pin",
     "read of a row that has since expired",
     "read overtaken by the horizon",
+    "read by a visitor",
     "read with data spilled",
     "read after a merge",
     "snapshot-too-old",

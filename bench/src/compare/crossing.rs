@@ -1,5 +1,4 @@
-//! Gets that one core forwards to another. The daemon has both CPUs, so the load shares one with
-//! the core that forwards.
+//! Gets of a collection that another core owns. The daemon has both CPUs, so the load shares one.
 
 use anyhow::{Context, Result};
 

@@ -28,7 +28,7 @@ pub enum Part {
     Ycsb,
     /// Puts and gets beside etcd and RocksDB
     Stores,
-    /// Gets that one core forwards to another
+    /// Gets of a collection that another core owns
     Crossing,
 }
 

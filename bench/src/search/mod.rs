@@ -1,5 +1,6 @@
 //! Searches of a corpus, top 10, with every answer checked against brute force.
 
+mod cores;
 mod engine;
 mod esker;
 mod http;
@@ -44,6 +45,8 @@ pub enum Case {
     Large,
     /// What HTTP adds to a search, and gets on the socket with the API on and off
     Http,
+    /// Searches a second of one collection on two cores, against one
+    Cores,
 }
 
 impl Case {
@@ -59,6 +62,7 @@ impl Case {
             Self::Cold => size::cold,
             Self::Large => size::large,
             Self::Http => http::run,
+            Self::Cores => cores::run,
         };
         run(rig, corpus, report)
     }

@@ -4,7 +4,7 @@
 
 use std::{
     sync::{
-        Mutex,
+        Arc, Mutex, Weak,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
     thread,
@@ -29,6 +29,7 @@ use crate::harness::{Cluster, Daemon, PATIENCE, Store, eventually};
 
 const SETTINGS: &str = "--set flush.bytes=8KiB --set merge.fan_out=2";
 const CLIENTS: usize = 4;
+const WATCHERS: usize = 3;
 const CALLS_A_CLIENT: usize = 60;
 const ABSENT: usize = 0;
 
@@ -111,6 +112,22 @@ impl Race {
             let is_open = matches!(call, Some(Call::Write { succeeded: None, .. }));
             let ended = if is_open { usize::MAX } else { self.tick() };
             self.calls.lock().unwrap().extend(call.map(|call| (call, began, ended)));
+        }
+    }
+
+    /// A client that only reads, and so is moved to another core.
+    fn watch(&self, mut collection: Collection, racers: &Weak<()>, rng: &mut Rng) {
+        let mut last = None;
+        while racers.strong_count() > 0 {
+            let began = self.tick();
+            let Ok((value, _)) = self.read(&mut collection, rng) else { continue };
+            let call = (Call::Read(value), began, self.tick());
+            // Of a run of equal answers the first and the last say all.
+            if let Some(before) =
+                last.replace(call).filter(|it| !matches!(it.0, Call::Read(old) if old == value))
+            {
+                self.calls.lock().unwrap().extend([before, call]);
+            }
         }
     }
 
@@ -232,12 +249,25 @@ fn race_through_kills(kills: usize) {
     for round in 0..kills {
         let race = Race { key: format!("{round}/"), ticks: 1.into(), calls: Mutex::default() };
         thread::scope(|scope| {
+            let racer = Arc::new(());
             for _ in 0..CLIENTS {
                 let (race, collection, mut rng) = (&race, client.collection("c"), rng.fork());
-                scope.spawn(move || race.run(collection.unwrap(), &mut rng));
+                let racer = Arc::clone(&racer);
+                scope.spawn(move || {
+                    let _counted = racer;
+                    race.run(collection.unwrap(), &mut rng);
+                });
+            }
+            let racers = Arc::downgrade(&{ racer });
+            for _ in 0..WATCHERS {
+                let racers = racers.clone();
+                let (race, collection, mut rng) = (&race, client.collection("c"), rng.fork());
+                scope.spawn(move || race.watch(collection.unwrap(), &racers, &mut rng));
             }
             let kill_at = rng.usize(..CLIENTS * CALLS_A_CLIENT);
-            eventually("they raced", || race.ticks.load(Relaxed) > kill_at);
+            let has_raced =
+                || race.calls.lock().unwrap().len() > kill_at || racers.strong_count() == 0;
+            eventually("they raced", has_raced);
             daemon.crash_and_resume(&format!("{SETTINGS} --cores {}", round % 3 + 1));
         });
         race.run(daemon.collection("c"), &mut rng);

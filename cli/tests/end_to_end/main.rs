@@ -79,4 +79,5 @@ mod tls;
 mod undo;
 mod usage;
 mod views;
+mod visitors;
 mod write;

@@ -13,9 +13,11 @@ use super::{
     lookahead::Lookahead,
     outbox::Answer,
     router::{Call, Router},
+    routes::Route,
     task::{Task, may_be_elsewhere},
+    visit,
 };
-use crate::{answer::Query, embedding};
+use crate::{answer::Query, embedding, seat::Seat};
 
 /// With this many collections written to, those that have been dropped are forgotten.
 const FIRST_PRUNING: usize = 1024;
@@ -53,8 +55,8 @@ impl<'a, N: Net> Dispatcher<'a, N> {
 
     /// Returns when the connection's next request may be taken.
     #[inline]
-    pub async fn dispatch(&mut self, frame: Frame<'_>, arrived: Duration) {
-        if let Err(error) = self.take(frame, arrived).await {
+    pub async fn dispatch(&mut self, frame: Frame<'_>, arrived: Duration, seat: &mut Seat) {
+        if let Err(error) = self.take(frame, arrived, seat).await {
             self.router.outbox.reply(frame.id(), &Reply::Error(error));
         }
         self.work += 1;
@@ -66,13 +68,30 @@ impl<'a, N: Net> Dispatcher<'a, N> {
 
     /// The rare paths are boxed, which keeps every connection's task small.
     #[inline]
-    async fn take(&mut self, frame: Frame<'_>, arrived: Duration) -> Result<()> {
+    async fn take(&mut self, frame: Frame<'_>, arrived: Duration, seat: &mut Seat) -> Result<()> {
         let Request { collection, timeout, command } = Request::decode(frame)?;
         let timeout = timeout.unwrap_or(self.router.core.config().net.default_timeout);
         let call = Call { frame, collection, timeout, deadline: arrived.saturating_add(timeout) };
         if let Some(query) = Query::of(&command) {
-            let Some(collection) = self.router.collection(call).await? else { return Ok(()) };
-            return self.read(call, &collection, query);
+            self.work += if matches!(query, Query::Get { .. }) { 0 } else { SCAN_WORK };
+            let has_snapshot = match self.router.route(call).await? {
+                Route::Here(collection) => self.read(call, &collection, query)?,
+                Route::Away { core, visit } => {
+                    let has_snapshot =
+                        seat.only_reads() && visit::read(&self.router, &visit, call, query)?;
+                    if !has_snapshot {
+                        self.router.forward(core, frame);
+                    }
+                    has_snapshot
+                }
+            };
+            // A move waits for all replies, and this one may wait for the connection's own next write.
+            if !has_snapshot
+                && (query.options().as_of.is_some() || query.options().at_least.is_some())
+            {
+                *seat = Seat::Settled;
+            }
+            return Ok(());
         }
         if let Command::Write { ops, provenance, after, until_visible } = &command {
             let Some(collection) = self.router.collection(call).await? else { return Ok(()) };
@@ -84,16 +103,14 @@ impl<'a, N: Net> Dispatcher<'a, N> {
         Box::pin(self.admin.take(&mut self.router, call, command)).await
     }
 
+    /// False if it has to wait for its snapshot.
     #[inline]
-    fn read(&mut self, call: Call<'_>, collection: &Collection<N>, query: Query<'_>) -> Result<()> {
-        if !matches!(query, Query::Get { .. }) {
-            self.work += SCAN_WORK;
-        }
+    fn read(&self, call: Call<'_>, collection: &Collection<N>, query: Query<'_>) -> Result<bool> {
         query.options().as_of.iter().try_for_each(|moment| collection.check_existed(moment))?;
         let Router { core, outbox, .. } = &self.router;
         if query.needs_embedding() {
             Task::new(&self.router, call, collection)?.read(call.frame, Access::Core);
-            return Ok(());
+            return Ok(false);
         }
         let scope = self.router.binding.filter()?;
         // Gives where a task must begin the read, unless it has been answered.
@@ -112,10 +129,9 @@ impl<'a, N: Net> Dispatcher<'a, N> {
                 Err(Stop::Failed(error)) => Err(error),
             }
         };
-        if let Some(first) = collection.contain_now(at_once)?? {
-            Task::new(&self.router, call, collection)?.read(call.frame, first);
-        }
-        Ok(())
+        let Some(first) = collection.contain_now(at_once)?? else { return Ok(true) };
+        Task::new(&self.router, call, collection)?.read(call.frame, first);
+        Ok(first == Access::Helper)
     }
 
     #[inline]

@@ -8,6 +8,7 @@ use esker_nrt::Charge;
 use esker_proto::CONNECTION_ID;
 
 use super::{
+    hand_over,
     intake::{Intake, Peer},
     parting::{linger, refusal},
     serve_client,
@@ -16,7 +17,6 @@ use crate::{
     channel::{Channel, Refusal, Session},
     core::Core,
     greeting::Greeting,
-    shared::Mail,
 };
 
 /// A connection that has been accepted, and no more.
@@ -38,7 +38,7 @@ pub async fn greet<N: Net>(core: Rc<Core<N>>, stranger: Stranger<N::Stream>) {
         let cause = ErrorCode::Timeout.with(format!("no handshake came within {limit:?}"));
         Some(Err(refusal(CONNECTION_ID, cause)))
     });
-    let (greeting, mut input) = match heard {
+    let (greeting, input) = match heard {
         None => return,
         Some(Ok(heard)) => heard,
         Some(Err(Refusal { cause, farewell })) => {
@@ -52,16 +52,8 @@ pub async fn greet<N: Net>(core: Rc<Core<N>>, stranger: Stranger<N::Stream>) {
     let placement =
         greeting.collection.as_ref().and_then(|name| core.shared.host.locate(name).ok());
     match placement.filter(|placement| placement.core != core.index) {
-        None => serve_client(core, channel, input, greeting, permit).await,
-        Some(placement) => {
-            let Channel { stream, mut tls } = channel;
-            let unread = tls.as_mut().map_or(&mut input, |tls| &mut tls.get_mut().incoming);
-            if let Ok(stream) = core.env.detach(stream, unread).await {
-                let channel = Channel { stream, tls };
-                let mail = Mail::Connection { channel, input, greeting, permit };
-                core.shared.mailboxes[placement.core].post(mail);
-            }
-        }
+        None => serve_client(core, (channel, input), None, greeting, permit).await,
+        Some(it) => hand_over(&core, it.core, (channel, input), (None, greeting, permit)).await,
     }
 }
 

@@ -39,6 +39,11 @@ impl Intake {
         self.buffer.split_off(self.taken)
     }
 
+    /// For the frame that was taken last.
+    pub fn put_back(&mut self, frame_bytes: usize) {
+        self.taken -= frame_bytes;
+    }
+
     #[inline]
     pub fn unread(&self) -> &[u8] {
         &self.buffer[self.taken..]

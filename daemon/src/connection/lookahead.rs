@@ -5,6 +5,7 @@
 
 use esker_engine::Collection;
 use esker_io::Net;
+use esker_model::{Indexes, ReadOptions};
 use esker_proto::{Frame, Glimpse};
 
 use super::routes::{Route, Routes};
@@ -46,11 +47,19 @@ fn prefetch<N: Net>(core: &Core<N>, routes: &Routes<N>, mut unread: &[u8]) -> us
             key_count += 1;
         }
     }
-    if let Some((name, is_put)) = first
-        && let Some(Route::Here(collection)) = routes.recall(core, name)
-    {
-        let prefetch = if is_put { Collection::prefetch_puts } else { Collection::prefetch_gets };
-        let _ = collection.contain_now(|| prefetch(&collection, &keys[..key_count]));
+    let (Some((name, is_put)), keys) = (first, &keys[..key_count]) else { return frame_count };
+    match routes.recall(core, name) {
+        Some(Route::Here(collection)) => {
+            let prefetch =
+                if is_put { Collection::prefetch_puts } else { Collection::prefetch_gets };
+            _ = collection.contain_now(|| prefetch(&collection, keys));
+        }
+        Some(Route::Away { visit, .. }) if !is_put => {
+            let present = ReadOptions::default();
+            let snapshot = visit.try_snapshot(&core.shard, present.using(Indexes::NONE), None);
+            _ = visit.contain_now(&core.env, || snapshot.map(|it| it.prefetch_gets(keys)));
+        }
+        _ => {}
     }
     frame_count
 }

@@ -15,6 +15,7 @@ mod parting;
 mod router;
 mod routes;
 mod task;
+mod visit;
 
 use std::{
     cell::Cell,
@@ -42,7 +43,8 @@ pub use self::{
     parting::turn_away,
 };
 use crate::{
-    access::Gate, channel::Channel, core::Core, greeting::Greeting, monitor::Metered, pipe::PipeEnd,
+    access::Gate, channel::Channel, core::Core, greeting::Greeting, monitor::Metered,
+    pipe::PipeEnd, seat::Seat, shared::Mail,
 };
 
 /// While work is being done for a peer, this is how often to look whether it is still there.
@@ -51,19 +53,42 @@ const HANG_UP_CHECK: Duration = Duration::from_millis(50);
 /// Serves a client whose handshake has been read, and of whose later bytes `input` holds the first.
 pub async fn serve_client<N: Net>(
     core: Rc<Core<N>>,
-    channel: Channel<N::Stream>,
-    input: Vec<u8>,
+    (channel, input): (Channel<N::Stream>, Vec<u8>),
+    seat: Option<Seat>,
     greeting: Greeting,
     permit: Arc<Charge>,
 ) {
     let outbox = Rc::new(Outbox::default());
-    outbox.reply(greeting.id, &greeting.reply(&core.shared.host, &core.env));
-    let intake = Intake::new(input, Peer::Client, core.env.uptime());
+    let mut seat = seat.unwrap_or_else(|| {
+        outbox.reply(greeting.id, &greeting.reply(&core.shared.host, &core.env));
+        Seat::New(0)
+    });
+    let mut intake = Intake::new(input, Peer::Client, core.env.uptime());
     let stream = Metered::new(channel, Rc::clone(&core.traffic));
     let gate = Gate::new(Arc::clone(&greeting.caller), greeting.collection.clone());
     let door = Some((gate, &stream));
-    if let Err(error) = serve(&core, (&stream, door), intake, outbox, greeting, &permit).await {
-        parting::part(&core.env, &stream, esker_proto::CONNECTION_ID, error).await;
+    match serve(&core, (&stream, door), (&mut intake, &mut seat), outbox, &greeting, &permit).await
+    {
+        Ok(None) => {}
+        Ok(Some(to)) => {
+            let rest = (stream.into_inner(), intake.into_rest());
+            Box::pin(hand_over(&core, to, rest, (Some(seat), greeting, permit))).await;
+        }
+        Err(error) => parting::part(&core.env, &stream, esker_proto::CONNECTION_ID, error).await,
+    }
+}
+
+/// Moves a connection that owes no reply to the core `to`.
+async fn hand_over<N: Net>(
+    core: &Core<N>,
+    to: usize,
+    (Channel { stream, mut tls }, mut input): (Channel<N::Stream>, Vec<u8>),
+    (seat, greeting, permit): (Option<Seat>, Greeting, Arc<Charge>),
+) {
+    let unread = tls.as_mut().map_or(&mut input, |tls| &mut tls.get_mut().incoming);
+    if let Ok(stream) = core.env.detach(stream, unread).await {
+        let channel = Channel { stream, tls };
+        core.shared.mailboxes[to].post(Mail::Connection { channel, input, seat, greeting, permit });
     }
 }
 
@@ -74,25 +99,35 @@ pub async fn serve_pipe<N: Net>(
     greeting: Greeting,
     permit: Arc<Charge>,
 ) {
-    let intake = Intake::new(Vec::new(), Peer::Core, core.env.uptime());
-    let served = serve(&core, (&end, None), intake, Rc::default(), greeting, &permit).await;
+    let mut intake = Intake::new(Vec::new(), Peer::Core, core.env.uptime());
+    let served = serve(
+        &core,
+        (&end, None),
+        (&mut intake, &mut Seat::Settled),
+        Rc::default(),
+        &greeting,
+        &permit,
+    )
+    .await;
     served.expect("a core forwards only whole frames");
 }
 
 /// What a client's requests pass first. Those that a core forwards have passed it there.
 type Door<'a, S> = (Gate, &'a Metered<Channel<S>>);
 
-/// Returns when every request that was taken has been answered.
+/// Returns when every request that was taken has been answered, with the core to move to, if any.
 async fn serve<N: Net>(
     core: &Rc<Core<N>>,
     (stream, mut door): (&impl Stream, Option<Door<'_, N::Stream>>),
-    mut intake: Intake,
+    (intake, seat): (&mut Intake, &mut Seat),
     outbox: Rc<Outbox>,
-    greeting: Greeting,
+    greeting: &Greeting,
     permit: &Arc<Charge>,
-) -> Result<()> {
+) -> Result<Option<usize>> {
     let (links, answers_an_edge) = (Links::default(), greeting.is_edge && door.is_some());
-    let mut dispatcher = Dispatcher::new(Router::new(core, &outbox, &links, greeting, permit));
+    let mut dispatcher =
+        Dispatcher::new(Router::new(core, &outbox, &links, greeting.clone(), permit));
+    let place = (&*core.shared.host, &core.shared.seats, core.index);
     let is_taking = Cell::new(true);
     let take_requests = async {
         let ended = loop {
@@ -108,15 +143,20 @@ async fn serve<N: Net>(
             }
             match intake.next_frame(core, stream).await {
                 Ok(Some((frame, arrived))) if !outbox.is_broken() => {
+                    if let Some(to) = seat.before(frame, place, greeting.collection.as_ref()) {
+                        let frame_bytes = frame.bytes().len();
+                        intake.put_back(frame_bytes);
+                        break Ok(Some(to));
+                    }
                     let admitted = door.as_mut().map_or(Some(frame), |(gate, meter)| {
                         meter.note_request(frame, arrived);
                         gate.admit(frame, &core.shared.host, &mut outbox.bytes())
                     });
                     if let Some(frame) = admitted {
-                        dispatcher.dispatch(frame, arrived).await;
+                        dispatcher.dispatch(frame, arrived, seat).await;
                     }
                 }
-                ended => break ended.map(drop),
+                ended => break ended.map(|_| None),
             }
         };
         is_taking.set(false);
@@ -145,7 +185,8 @@ async fn serve<N: Net>(
         yield_now().await;
         pending().await
     };
-    or(async { zip(take_requests, send_replies).await.0 }, watch_peer).await
+    let ended = or(async { zip(take_requests, send_replies).await.0 }, watch_peer).await;
+    ended.map(|to| to.filter(|_| !outbox.is_broken()))
 }
 
 /// Polled right after the requests, so that all the replies of one turn leave in one send.

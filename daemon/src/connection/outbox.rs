@@ -4,6 +4,7 @@ use std::{
     cell::{Cell, RefCell, RefMut},
     pin::Pin,
     rc::Rc,
+    sync::Arc,
     task::{Context, Poll, Waker},
     time::Duration,
 };
@@ -36,7 +37,7 @@ pub struct Outbox {
     pub drained: Signal,
     /// Taken by a read that needs a helper. So a connection keeps at most one helper busy, and has
     /// at most one large reply in the making.
-    pub helper_turn: tokio::sync::Mutex<()>,
+    pub helper_turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// Boxed, since each future that wraps another would otherwise double its size.

@@ -61,17 +61,21 @@ impl<'a, N: Net> Router<'a, N> {
     /// Opens the request's collection. `None` if another core has it, and now has the request too.
     #[inline]
     pub async fn collection(&mut self, call: Call<'_>) -> Result<Option<Rc<Collection<N>>>> {
-        let route = match self.routes.recall(self.core, call.collection) {
-            Some(route) => route,
-            None => Box::pin(self.routes.find(self.core, call.collection, call.deadline)).await?,
-        };
-        Ok(match route {
+        Ok(match self.route(call).await? {
             Route::Here(collection) => Some(collection),
-            Route::Away { core } => {
+            Route::Away { core, .. } => {
                 self.forward(core, call.frame);
                 None
             }
         })
+    }
+
+    #[inline]
+    pub async fn route(&mut self, call: Call<'_>) -> Result<Route<Rc<Collection<N>>>> {
+        match self.routes.recall(self.core, call.collection) {
+            Some(route) => Ok(route),
+            None => Box::pin(self.routes.find(self.core, call.collection, call.deadline)).await,
+        }
     }
 
     /// Whether this core may change `name`. If not, it returns once the name's own core has answered,
@@ -87,7 +91,7 @@ impl<'a, N: Net> Router<'a, N> {
         false
     }
 
-    fn forward(&self, core: usize, frame: Frame<'_>) {
+    pub fn forward(&self, core: usize, frame: Frame<'_>) {
         self.links.forward(core, frame, || {
             let (near, end) = pipe();
             let (greeting, permit) = (self.greeting.clone(), Arc::clone(self.permit));

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use esker_engine::Collection;
+use esker_engine::{Collection, Visit};
 use esker_io::Net;
 use esker_model::{CollectionName, Result};
 
@@ -16,7 +16,7 @@ const MAX_ROUTES: usize = 1024;
 
 pub enum Route<C> {
     Here(C),
-    Away { core: usize },
+    Away { core: usize, visit: Rc<Visit> },
 }
 
 /// The references are weak so that an idle connection keeps no collection open.
@@ -42,7 +42,7 @@ impl<N: Net> Routes<N> {
         }
         Some(match name.map_or(self.to_default.as_ref(), |name| self.named.get(name))? {
             Route::Here(collection) => Route::Here(collection.upgrade().filter(|it| it.is_open())?),
-            &Route::Away { core } => Route::Away { core },
+            Route::Away { core, visit } => Route::Away { core: *core, visit: Rc::clone(visit) },
         })
     }
 
@@ -61,8 +61,9 @@ impl<N: Net> Routes<N> {
         }
         let placement = core.shared.host.find(&core.env, &self.name(name)?).await?;
         if placement.core != core.index {
-            self.remember(name, Route::Away { core: placement.core });
-            return Ok(Route::Away { core: placement.core });
+            let (core, visit) = (placement.core, Rc::new(Visit::new(placement.info.id)));
+            self.remember(name, Route::Away { core, visit: Rc::clone(&visit) });
+            return Ok(Route::Away { core, visit });
         }
         let collection = core.shard.open_current(placement, deadline).await?;
         resume_fill(core, &collection);

@@ -2,7 +2,7 @@
 
 use std::{rc::Rc, sync::Arc, time::Duration};
 
-use esker_engine::{Access, Collection, Past, Placement, Snapshot};
+use esker_engine::{Access, Collection, Past, Placement, Read, Snapshot};
 use esker_io::Net;
 use esker_model::{
     BackupOptions, ChangeQuery, CollectionId, CollectionName, Consistency, DiffQuery, Erase, Error,
@@ -75,7 +75,7 @@ impl<N: Net> Task<N> {
         self.spawn(async move |task| {
             let frame =
                 embedding::embed_query(&task.core, &task.placement, &frame, task.deadline).await?;
-            let command = decode(&frame);
+            let (_, command) = decode(&frame);
             let query = Query::of(&command).expect("it was a read before");
             let answer = async |task: &Self| task.answer(query, &frame, first).await;
             task.wherever_kept(query.options(), query.continuation(), answer).await
@@ -86,13 +86,8 @@ impl<N: Net> Task<N> {
         let caught_up = self.snapshot(query, None).await.map(|(it, at)| (it.info().id, at.at()))?;
         let work = async {
             let (collection, snapshot) = self.snapshot(query, Some(caught_up)).await?;
-            let (frame, id) = (Arc::clone(frame), self.id);
             let snapshot = snapshot.reading(query.columns()).within(self.scope.clone());
-            let read = move |access| {
-                let (command, mut reply) = (decode(&frame), Vec::new());
-                let query = Query::of(&command).expect("it was a read before");
-                query.answer(&snapshot, id, access, &mut reply).map(|()| reply)
-            };
+            let read = on_its_own(Arc::clone(frame), snapshot);
             match first {
                 Access::Core => collection.read(read).await,
                 Access::Helper => collection.read_on_helper(read).await,
@@ -283,7 +278,16 @@ pub fn may_be_elsewhere(refusal: &Error) -> bool {
     matches!(refusal.code(), NotFound | InvalidToken | SnapshotTooOld)
 }
 
-fn decode(bytes: &[u8]) -> Command<'_> {
+/// A read that borrows nothing, and gives its whole reply.
+pub fn on_its_own(frame: Arc<[u8]>, snapshot: Snapshot) -> impl Fn(Access) -> Read<Vec<u8>> + Send {
+    move |access| {
+        let ((id, command), mut reply) = (decode(&frame), Vec::new());
+        let query = Query::of(&command).expect("it was a read before");
+        query.answer(&snapshot, id, access, &mut reply).map(|()| reply)
+    }
+}
+
+fn decode(bytes: &[u8]) -> (u32, Command<'_>) {
     let frame = Frame::first(bytes).ok().flatten().expect("it was a frame before");
-    Request::decode(frame).expect("it was decoded before").command
+    (frame.id(), Request::decode(frame).expect("it was decoded before").command)
 }

@@ -52,6 +52,10 @@ impl<S> Metered<S> {
         Self { stream, traffic, last_arrival: None.into(), timed: RefCell::default() }
     }
 
+    pub fn into_inner(self) -> S {
+        self.stream
+    }
+
     #[inline]
     pub fn note_request(&self, frame: Frame<'_>, arrived: Duration) {
         let class = frame.class();

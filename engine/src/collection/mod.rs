@@ -48,10 +48,17 @@ pub struct Collection<E: Env> {
 impl<E: Env> Collection<E> {
     pub(crate) async fn open(context: Rc<Context<E>>, core: usize) -> Result<Self> {
         let parts = Parts::open(context).await?;
+        let (context, catalog) = (&parts.storage.context, parts.storage.catalog.current());
+        // How fresh a view or a follower is, only its own core can find out.
+        if !catalog.is_view && parts.follower.is_none() {
+            let after_losses = catalog.store.lost.iter().map(|it| it.through.next(Timestamp::ZERO));
+            context.publication.set_floor(after_losses.fold(catalog.created_at, Timestamp::max));
+            context.publish();
+        }
         Ok(Self {
             reporter: Reporter::new(core),
-            is_view: parts.storage.catalog.current().is_view,
-            last_used: parts.storage.context.env.uptime().into(),
+            is_view: catalog.is_view,
+            last_used: context.env.uptime().into(),
             parts,
         })
     }
@@ -114,9 +121,7 @@ impl<E: Env> Collection<E> {
 
     /// Makes gets of these keys cheaper, if they follow at once.
     pub fn prefetch_gets(&self, keys: &[&[u8]]) {
-        let state = self.parts.storage.layers.state();
-        state.deltas.iter().for_each(|delta| delta.prefetch(keys.iter().copied()));
-        state.chain().prefetch_gets(keys);
+        self.parts.storage.layers.state().prefetch_gets(keys);
     }
 
     /// The same for puts.
@@ -470,6 +475,9 @@ impl<E: Env> Collection<E> {
     }
 
     pub(crate) fn tick(&self, were_pages_evicted: bool) {
+        if self.context().publication.take_use() {
+            self.touch();
+        }
         let _ = self.contain_now(|| {
             self.parts.tick(were_pages_evicted);
             self.reporter.tick(&self.parts);

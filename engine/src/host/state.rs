@@ -32,6 +32,7 @@ use crate::{
     cas::CasHandle,
     catalog::{Catalog, Registration, not_found},
     lock::lock,
+    publication::Publication,
     store::{Layout, RootKeeper, Sharing},
 };
 
@@ -47,6 +48,8 @@ pub struct Host {
     pub(crate) workspace: Arc<dyn Workspace>,
     pub(crate) obligations: Obligations,
     pub(crate) upgrades: sync::Mutex<BTreeMap<CollectionId, UpgradeProgress>>,
+    /// Of the open collections that any core may read.
+    pub(crate) publications: sync::Mutex<BTreeMap<CollectionId, Arc<Publication>>>,
     pub(crate) open_collections: AtomicUsize,
     /// With a shared store.
     pub(crate) sharing: Option<Arc<Sharing>>,
@@ -163,6 +166,15 @@ impl Host {
     #[inline]
     pub fn check_writer(&self) -> Result<()> {
         self.sharing.as_ref().map_or(Ok(()), |sharing| sharing.check_writer())
+    }
+
+    pub(crate) fn publication(&self, id: CollectionId) -> Option<Arc<Publication>> {
+        lock(&self.publications).get(&id).cloned()
+    }
+
+    /// Whether other cores than its owner can read the collection now.
+    pub fn is_published(&self, id: CollectionId) -> bool {
+        self.publication(id).is_some()
     }
 
     /// Whether no successor can have begun more than `slack` ago. False in a follower.

@@ -21,7 +21,9 @@ use super::shipper::Shipper;
 use crate::{
     budgets::WORK_SHARE,
     host::{Disk, Host},
+    lock::lock,
     panics,
+    publication::Publication,
 };
 
 /// A quarter of a full flush is worth a row file, and so is this much whatever the settings.
@@ -55,6 +57,7 @@ pub struct Context<E> {
     pub cancelled: Arc<AtomicBool>,
     /// In the writer of a shared store.
     pub shipper: OnceCell<Shipper<E>>,
+    pub publication: Arc<Publication>,
     ended: OnceCell<Error>,
     is_sound: Cell<bool>,
     running: Cell<usize>,
@@ -82,6 +85,7 @@ impl<E: Env> Context<E> {
             applied: Signal::default(),
             cancelled: Arc::default(),
             shipper: OnceCell::new(),
+            publication: Publication::new(host.cores),
             ended: OnceCell::new(),
             is_sound: true.into(),
             running: 0.into(),
@@ -137,9 +141,19 @@ impl<E: Env> Context<E> {
         self.ended.get().map_or(Ok(()), |reason| Err(reason.clone()))
     }
 
+    /// From now on, and until the end, other cores read it too.
+    pub fn publish(&self) {
+        if !self.has_ended() {
+            lock(&self.host.publications).insert(self.info.id, Arc::clone(&self.publication));
+        }
+    }
+
     /// From now on requests are refused with `reason`, and background work winds down.
     pub fn end(&self, reason: Error) {
-        self.ended.get_or_init(|| reason);
+        if self.ended.set(reason).is_ok() {
+            self.publication.withdraw();
+            lock(&self.host.publications).remove(&self.info.id);
+        }
         self.cancelled.store(true, Relaxed);
         self.applied.notify();
         self.changed.notify();

@@ -59,6 +59,7 @@ impl Host {
             root: keeper.into(),
             edits: Edits::default(),
             obligations: Obligations::default(),
+            publications: Default::default(),
             open_collections: 0.into(),
             config: config.into(),
             layout,

@@ -41,6 +41,17 @@ impl ReadState {
         Chain(&self.sets)
     }
 
+    /// A copy that is not to be changed. Its count of references is its own.
+    pub fn twin(&self) -> Self {
+        Self { visible: self.visible.share(), ..self.clone() }
+    }
+
+    /// Makes gets of these keys cheaper, if they follow at once.
+    pub fn prefetch_gets(&self, keys: &[&[u8]]) {
+        self.deltas.iter().for_each(|delta| delta.prefetch(keys.iter().copied()));
+        self.chain().prefetch_gets(keys);
+    }
+
     pub fn published_sets(&self) -> &[Arc<ExtentSet>] {
         &self.sets[..self.published]
     }

@@ -10,5 +10,6 @@ mod past;
 mod reads;
 mod status;
 mod succession;
+mod visit;
 
-pub use self::past::Past;
+pub use self::{past::Past, visit::Visit};

@@ -268,8 +268,15 @@ impl<E: Env> Layers<E> {
         self.reshape();
     }
 
+    /// Other cores do not read while one is raised.
+    #[inline]
+    pub fn publish_barriers(&self) {
+        self.context.publication.set_barred(self.barriers.open_through() < Timestamp::MAX);
+    }
+
     pub fn lower_barrier(&self, at: Timestamp) {
         self.barriers.lower(at);
+        self.publish_barriers();
         self.context.changed.notify();
         self.context.applied.notify();
     }
@@ -357,6 +364,7 @@ impl<E: Env> Layers<E> {
         let made = edit(&mut state);
         state.sets_delete_ranges = state.sets.iter().any(|set| !set.range_tombstones().is_empty());
         self.state.replace(Arc::new(state));
+        self.context.publication.set_state(&self.state.borrow());
         self.context.changed.notify();
         made
     }

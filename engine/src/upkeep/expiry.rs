@@ -38,7 +38,9 @@ impl<E: Env> Expirer<E> {
         let expirer =
             Rc::new(Self { context, catalog, layers, committer, admission, found: first.into() });
         // A source moves its own clock.
+        storage.context.publication.set_expiry(Timestamp::MAX);
         if storage.layers.clock() == Clock::Server {
+            expirer.set_found(first);
             storage.context.spawn(Rc::clone(&expirer).run());
         }
         expirer
@@ -100,6 +102,11 @@ impl<E: Env> Expirer<E> {
         self.found.get().min(self.committer.soonest_expiry().get())
     }
 
+    fn set_found(&self, found: Timestamp) {
+        self.found.set(found);
+        self.context.publication.set_expiry(self.soonest());
+    }
+
     fn has_work(&self) -> bool {
         self.soonest() <= self.committer.frontier() || self.has_passed(self.soonest(), UNASKED_LAG)
     }
@@ -112,10 +119,10 @@ impl<E: Env> Expirer<E> {
                 continue;
             }
             // The old bound holds during the search, and the committer notes what is new.
-            self.found.set(self.soonest());
+            self.set_found(self.soonest());
             self.committer.soonest_expiry().set(Timestamp::MAX);
             let frontier = self.committer.frontier();
-            self.found.set(Self::first_after(&self.context, &self.layers, frontier).await);
+            self.set_found(Self::first_after(&self.context, &self.layers, frontier).await);
             self.context.pause(COALESCE, || false).await;
         }
     }

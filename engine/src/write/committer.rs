@@ -156,7 +156,7 @@ impl<E: Env> Committer<E> {
             is_paused: false.into(),
             work: Signal::default(),
         });
-        committer.progress.advance(0, frontier);
+        committer.advance(0, frontier);
         if let Some(wal) = wal {
             let this = Rc::clone(&committer);
             context.spawn(async move {
@@ -244,6 +244,7 @@ impl<E: Env> Committer<E> {
         self.durable.borrow_mut().apply_load(commit_ts, provenance, *deleted);
         // Any of its rows may be about to expire.
         self.soonest_expiry.set(commit_ts);
+        self.publish_expiry();
     }
 
     #[inline]
@@ -511,6 +512,9 @@ impl<E: Env> Committer<E> {
         }
 
         self.progress.issue(record.frontier, payload.len());
+        if self.context.config().store.standby {
+            self.context.publication.set_issued(record.frontier);
+        }
         let issued = env.uptime();
         let wal_bytes = wal.append(payload, record).await?;
         disk.activity.borrow_mut().syncs.record(env.uptime() - issued);
@@ -554,10 +558,26 @@ impl<E: Env> Committer<E> {
             while let Some(receipt) = Receipt::split_off(&mut receipts) {
                 self.durable.borrow_mut().apply(&receipt);
             }
-            self.progress.advance(flight.admitted, flight.frontier);
+            self.advance(flight.admitted, flight.frontier);
             self.hand_over();
         }
         Ok(())
+    }
+
+    #[inline]
+    fn advance(&self, durable: u64, frontier: Timestamp) {
+        self.publish_expiry();
+        self.layers.publish_barriers();
+        self.context.publication.set_frontier(frontier);
+        self.progress.advance(durable, frontier);
+    }
+
+    /// A source moves its own clock, so nothing falls due between its commits.
+    #[inline]
+    fn publish_expiry(&self) {
+        if self.layers.clock() == Clock::Server {
+            self.context.publication.add_expiry(self.soonest_expiry.get());
+        }
     }
 
     fn open_window(&self) {

@@ -185,6 +185,7 @@ impl<E: Env> Modalities<E> {
             }
         }
         applied.set(through);
+        self.context.publication.set_indexed(*modality, through);
         backlog.finish_round(issued_bytes, self.context.env.uptime() - began);
         behind_since.set((through < self.committer.frontier()).then_some(began));
         self.context.applied.notify();

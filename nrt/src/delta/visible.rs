@@ -32,7 +32,7 @@ pub struct Visible {
 
 /// For one list of sets and deltas. A clone starts out empty, as it is made to be changed.
 #[derive(Default)]
-pub struct VisibleCache(Mutex<Vec<Arc<Visible>>>);
+pub struct VisibleCache(Arc<Mutex<Vec<Arc<Visible>>>>);
 
 impl Clone for VisibleCache {
     fn clone(&self) -> Self {
@@ -41,6 +41,11 @@ impl Clone for VisibleCache {
 }
 
 impl VisibleCache {
+    /// The same cache, for a copy of the same list.
+    pub fn share(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+
     /// Only the sets may hold versions that are `erased`.
     pub fn at(
         &self,

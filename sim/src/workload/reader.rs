@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use esker_engine::Snapshot;
+use esker_engine::{Snapshot, Visit};
 use esker_io::Env;
 use esker_model::{Consistency, ErrorCode, Moment, ReadOptions, Result, Timestamp};
 use fastrand::Rng;
@@ -36,10 +36,15 @@ pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> 
     let at_least = least_timestamp(&options);
     if exactly.or(at_least).is_some_and(|at| subject.outcomes.borrow().shipment.is_lost(at, epoch))
     {
+        assert!(
+            visit(stage, &collection, &options, &*question).is_none(),
+            "a lost snapshot was read"
+        );
         let taken = collection.snapshot(&options, question.token(), stage.node.deadline()).await;
         return expect_loss(stage, taken);
     }
-    let taken = take_snapshot(stage, subject, &collection, &options, &*question, exactly);
+    let taken =
+        take_snapshot(stage, subject, &collection, (&options, rng.bool()), &*question, exactly);
     let Some(snapshot) = taken.await? else { return Ok(()) };
     if rng.u8(..10) == 0 {
         // It holds memory back meanwhile, so it must not outlast a writer's patience.
@@ -122,12 +127,28 @@ pub fn least_timestamp(options: &ReadOptions) -> Option<Timestamp> {
     if let Some(Moment::Timestamp(least)) = options.at_least { Some(least) } else { None }
 }
 
+/// As another core than the owner would take it.
+fn visit(
+    stage: &Stage,
+    collection: &Opened,
+    options: &ReadOptions,
+    question: &dyn Question,
+) -> Option<Snapshot> {
+    let (info, request) = (collection.info(), options.using(question.indexes()));
+    let snapshot = Visit::new(info.id).try_snapshot(
+        stage.node.shard_of(&info.name),
+        request,
+        question.token(),
+    );
+    snapshot.filter(|_| collection.is_open()).inspect(|_| stage.note("read by a visitor"))
+}
+
 /// `None` if the snapshot is refused as too old, and rightly.
 async fn take_snapshot(
     stage: &Stage,
     subject: &Subject,
     collection: &Opened,
-    options: &ReadOptions,
+    (options, visits): (&ReadOptions, bool),
     question: &dyn Question,
     exactly: Option<Timestamp>,
 ) -> Result<Option<Snapshot>> {
@@ -143,7 +164,10 @@ async fn take_snapshot(
         };
         (stage.now(), owed.max(outcomes.shown(indexes)))
     };
-    let taken = match collection.try_snapshot(options.using(indexes), token).transpose() {
+    let visited = visits.then(|| visit(stage, collection, options, question)).flatten().map(Ok);
+    let taken = match visited
+        .or_else(|| collection.try_snapshot(options.using(indexes), token).transpose())
+    {
         Some(taken) => taken,
         None => collection.snapshot(options.using(indexes), token, stage.node.deadline()).await,
     };

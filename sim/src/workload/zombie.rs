@@ -4,8 +4,9 @@
 
 use std::{rc::Rc, time::Duration};
 
+use esker_engine::Visit;
 use esker_io::Env;
-use esker_model::{ErrorCode, Provenance, ReadOptions, Result, Timestamp, Write};
+use esker_model::{ErrorCode, Indexes, Provenance, ReadOptions, Result, Timestamp, Write};
 use fastrand::Rng;
 
 use super::{
@@ -74,6 +75,16 @@ async fn act(stage: &Stage, subject: &Subject, past: &Past, rng: &mut Rng) -> Re
             let write = Write::new(&ops, Some(&provenance));
             let written = async { collection.write(write, node.deadline()).await?.wait().await };
             assert!(written.await.is_err(), "a superseded writer acknowledged a write");
+            let (info, strict) = (collection.info(), ReadOptions::default());
+            let visited = Visit::new(info.id).try_snapshot(
+                node.shard_of(&info.name),
+                strict.using(Indexes::NONE),
+                None,
+            );
+            assert!(
+                visited.is_none(),
+                "another core of a superseded writer answered a strict read"
+            );
             let strict = collection.snapshot(&ReadOptions::default(), None, node.deadline()).await;
             assert!(strict.is_err(), "a superseded writer answered a strict read");
             return Ok(());

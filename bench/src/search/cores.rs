@@ -1,0 +1,60 @@
+//! Searches of one collection on two cores, against one. The clients share the daemon's CPUs.
+
+use std::{thread, time::Instant};
+
+use anyhow::{Result, ensure};
+
+use super::{
+    engine::{Ask, By, Engine},
+    esker::Esker,
+};
+use crate::{
+    corpus::Corpus,
+    report::{Figure, Report},
+    rig::{Rig, Server},
+};
+
+const CLIENTS: usize = 4;
+const PASSES: usize = 8;
+const ROUNDS: usize = 3;
+
+pub fn run(rig: &Rig, corpus: &Corpus, report: &mut Report) -> Result<()> {
+    let dirs = [rig.scratch()?, rig.scratch()?];
+    let servers =
+        [rig.start_esker_on_both_cpus(dirs[0].path())?, rig.start_esker(dirs[1].path(), &[])?];
+    for server in &servers {
+        Esker::create(server, "c", corpus)?.load()?;
+    }
+    for (name, by) in [("vector", By::Vector), ("text", By::Text)] {
+        let (ask, mut best) = (Ask::all(corpus, by), [0.0_f64; 2]);
+        for _ in 0..ROUNDS {
+            for (side, server) in servers.iter().enumerate() {
+                best[side] = best[side].max(rate(rig, (server, 2 - side), corpus, &ask)?);
+            }
+        }
+        let figure =
+            Figure::new(format!("{name} searches on two cores, against one"), best[0], "/s");
+        report.add(figure.against(best[1]).at_least(1.7))?;
+    }
+    Ok(())
+}
+
+/// Every client must get the answers that a lone one gets.
+fn rate(rig: &Rig, (server, cpus): (&Server, usize), corpus: &Corpus, ask: &Ask) -> Result<f64> {
+    let open = || Esker::open(server, "c", corpus);
+    let expected = open()?.ask(ask)?.hits;
+    let clients = (0..CLIENTS).map(|_| open()).collect::<Result<Vec<_>>>()?;
+    let search = |mut client: Esker<'_>| {
+        rig.share_server_cpus(cpus)?;
+        for _ in 0..PASSES {
+            ensure!(client.ask(ask)?.hits == expected, "another core gave another answer");
+        }
+        Ok(())
+    };
+    let started = Instant::now();
+    thread::scope(|scope| {
+        let threads = Vec::from_iter(clients.into_iter().map(|it| scope.spawn(|| search(it))));
+        threads.into_iter().try_for_each(|it| it.join().expect("a client does not panic"))
+    })?;
+    Ok((CLIENTS * PASSES * expected.len()) as f64 / started.elapsed().as_secs_f64())
+}
