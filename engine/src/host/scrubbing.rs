@@ -26,7 +26,7 @@ impl Host {
             }
         }
         if let Some(sharing) = &self.sharing {
-            sharing.journal().purge(env).await?;
+            sharing.purge_journal(env).await?;
         }
         self.scrub_copies(env, |_, _| false).await
     }

@@ -193,6 +193,12 @@ impl Sharing {
         self.journal.as_ref().expect("a writer has one")
     }
 
+    /// For an erasure.
+    pub async fn purge_journal(&self, env: &impl Env) -> Result<()> {
+        self.check_writer()?;
+        self.journal().purge(env).await.inspect_err(|error| self.heed(error))
+    }
+
     pub fn term(&self) -> u64 {
         self.term
     }

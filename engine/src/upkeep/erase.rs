@@ -179,7 +179,7 @@ impl<E: Env> Eraser<E> {
         let _running = context.enter()?;
         self.merger.delete_replaced(|_| true).await;
         let Some(attachment) = catalog.attachment() else { return catalog.delete_unnamed().await };
-        attachment.sharing.journal().purge(&context.env).await?;
+        attachment.sharing.purge_journal(&context.env).await?;
         for _ in 0..GRACE_POLLS {
             attachment.holdings.release(&catalog.current()).await;
             if attachment.sweep(catalog, Readers::Heeded).await? {
