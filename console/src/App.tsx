@@ -86,7 +86,7 @@ function Frame({ rights, children }: { rights?: Rights; children: ComponentChild
 
 function Page({ path }: { path: string }) {
   const [fault, reset] = useErrorBoundary();
-  useEffect(() => scrollTo(0, 0), []);
+  useEffect(() => void scrollTo(0, 0), []);
   const [, name, tab] = /^collections\/(.+)\/(\w+)$/.exec(path) ?? [];
 
   if (fault) return <Failure error={`This page cannot be shown: ${fault}`} retry={reset} />;

@@ -7,6 +7,7 @@
 // - `time`: the timeline, and the dialogs that act on a moment.
 // - `search`, `document`, `collections`, `health`: the pages.
 // - `collection`: the frame around one collection's pages, with its overview and its feed.
+// - `App.tsx`: the token, and which page a URL names.
 
 import { render } from "preact";
 import { App } from "./App";

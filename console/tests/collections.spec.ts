@@ -38,6 +38,7 @@ test("a dropped CSV becomes a collection, with the schema edited and bad rows ex
   await page.getByRole("searchbox").fill("thinking ");
   await expect(titles(page)).toHaveText(["An ocean that thinks"]);
   expect(daemon.json("get", "my-books", "a1").value.year).toBe(1965);
+  expect(daemon.json("log", "my-books")).toMatchObject({ message: "Import My Books.csv", puts: 2 });
 });
 
 test("JSON brings its vectors, Parquet is read, and an unreadable file is explained", async ({

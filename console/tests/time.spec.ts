@@ -30,7 +30,8 @@ test("dragging the timeline answers the same search as of then", async ({ page, 
       `at=${catalogue.run("pin", "list", "products").match(/"before-sale","at":"(\d+)/)?.[1]}`,
     ),
   );
-  await slider.press("End");
+  await page.getByRole("button", { name: "Skip to the timeline" }).press("Enter");
+  await page.keyboard.press("End");
   await expect(titles(page)).toHaveText(["Green enamel kettle"]);
 
   await page.getByLabel("Go to a moment").fill("1h ago");

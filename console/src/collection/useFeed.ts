@@ -33,7 +33,8 @@ export function useFeed(): { entries: Entry[]; isLive: boolean; error?: Error } 
     const stop = new AbortController();
     async function recentStart(): Promise<string | undefined> {
       const { commits } = await api.log({ limit: RECENT_COMMITS }, stop.signal);
-      let [after, changes]: [string | undefined, number] = [undefined, 0];
+      let after: string | undefined;
+      let changes = 0;
       for (const { commit_ts, puts, deletes } of commits) {
         changes += puts + deletes;
         if (changes > RECENT_CHANGES) break;

@@ -38,9 +38,10 @@ export function ImportRun({ file, collection, query, onDropped }: Props) {
         setOutcome({ ...(failure instanceof ApiError && failure.reply), failure }),
       );
   }, [collection, file, query, stop]);
-  const stored = useQuery(Boolean(outcome), (signal) => collection.count({}, signal), {
-    everyMs: outcome ? undefined : 1000,
-  });
+  const stored = useQuery(
+    Boolean(outcome),
+    async (signal) => outcome && collection.count({}, signal),
+  );
 
   if (!outcome) {
     return (
@@ -48,8 +49,7 @@ export function ImportRun({ file, collection, query, onDropped }: Props) {
         <progress aria-label="Sent" max={file.size} value={sent < file.size ? sent : undefined} />
         <div class="row spread">
           <span class="quiet" role="status">
-            {size(sent)} of {size(file.size)} sent, {plural(stored.data?.count ?? 0, "document")}{" "}
-            stored
+            {sent < file.size ? `${size(sent)} of ${size(file.size)}` : "Building the indexes…"}
           </span>
           <button type="button" onClick={() => stop.abort()}>
             Stop

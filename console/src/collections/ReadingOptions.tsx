@@ -3,11 +3,12 @@ import { Select, TextInput } from "../ui/inputs";
 /** By the members of an import. An empty one leaves the choice to the daemon. */
 type Values = Record<string, string>;
 
+/** Each is labelled with its flag too, since errors name those. */
 const TEXTS = [
-  ["timezone", "Zone of times that name none", "Europe/Oslo"],
+  ["timezone", "Zone of local times", "Europe/Oslo"],
   ["date_format", "Format of dates", "%d/%m/%Y, or unix"],
   ["decimal", "Decimal mark", "point or comma"],
-  ["null", "Cell that means no value", "n/a"],
+  ["null", "No value", "n/a"],
   ["encoding", "Encoding", "utf-8"],
 ] as const;
 
@@ -35,7 +36,12 @@ export function ReadingOptions({
           {...control("format")}
         />
         {TEXTS.map(([member, label, placeholder]) => (
-          <TextInput key={member} label={label} placeholder={placeholder} {...control(member)} />
+          <TextInput
+            key={member}
+            label={`${label} (--${member.replace("_", "-")})`}
+            placeholder={placeholder}
+            {...control(member)}
+          />
         ))}
       </div>
     </details>

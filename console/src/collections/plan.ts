@@ -51,5 +51,13 @@ export function createRequest({ members, vector }: Plan): object {
 
 export function importQuery({ keys, vector }: Plan): Members {
   const member = vector?.member ?? undefined;
-  return { key: keys, vector_field: member, omit: member, skip_bad: true, until_visible: true };
+  // One commit, so that the timeline shows one import, and one that is stopped stores nothing.
+  return {
+    lane: "batch",
+    key: keys,
+    vector_field: member,
+    omit: member,
+    skip_bad: true,
+    until_visible: true,
+  };
 }

@@ -1,10 +1,9 @@
 import { useState } from "preact/hooks";
 import { duration } from "../lib/format";
-import type { ChartKind, Sample } from "./series";
+import type { Point } from "./Recording";
+import type { ChartKind } from "./series";
 
 const SPAN_STEP_SECONDS = 30;
-/** Samples that are further apart, as when the tab was hidden, are not joined. */
-const MAX_STEP_SECONDS = 5;
 const HEIGHT = 100;
 
 /** The least round number that is not below `value`. */
@@ -15,23 +14,18 @@ function roundUp(value: number, isBinary?: boolean): number {
 }
 
 /** The legend shows the newest values, or those under the pointer. */
-export function Chart({ kind, samples }: { kind: ChartKind; samples: Sample[] }) {
+export function Chart({ kind, points }: { kind: ChartKind; points: Point[] }) {
   const [pointerX, setPointerX] = useState<number>();
-  const end = samples.at(-1)?.seconds ?? 0;
+  const end = points.at(-1)?.seconds ?? 0;
   // The axis grows with what there is to show.
   const span =
-    Math.max(1, Math.ceil((end - (samples[0]?.seconds ?? 0)) / SPAN_STEP_SECONDS)) *
+    Math.max(1, Math.ceil((end - (points[0]?.seconds ?? 0)) / SPAN_STEP_SECONDS)) *
     SPAN_STEP_SECONDS;
-  const xs = samples.map((it) => span + it.seconds - end);
-  const lines = Object.entries(kind.lines).map(([name, measure]) => {
-    const values = samples.map((now, index) => {
-      const before = samples[index - 1];
-      return before && now.seconds - before.seconds < MAX_STEP_SECONDS
-        ? measure(now, before)
-        : undefined;
-    });
-    return { name, values };
-  });
+  const xs = points.map((it) => span + it.seconds - end);
+  const lines = Object.entries(kind.lines).map(([name, measure]) => ({
+    name,
+    values: points.map((it) => it.values.get(measure)),
+  }));
   const top = roundUp(
     Math.max(kind.least, ...lines.flatMap((it) => it.values.map((value) => value ?? 0))),
     kind.isBinary,

@@ -8,23 +8,18 @@ import { useTitle } from "../state/useTitle";
 import { Card, Fact, Table } from "../ui/layout";
 import { Failure, Loading } from "../ui/states";
 import { Chart } from "./Chart";
-import { CHARTS, followerCharts, type Sample } from "./series";
+import { Recording } from "./Recording";
+import { chartsFor } from "./series";
 
-const SPAN_SECONDS = 120;
 const SHOWN_COLLECTIONS = 20;
 const PRESSURES = ["", "flushing sooner", "spilling", "holding writers back"];
 
-/** These outlast a visit to another page. */
-let samples: Sample[] = [];
+/** It outlasts a visit to another page. */
+const recording = new Recording();
 
 async function takeSample(signal: AbortSignal): Promise<Report> {
-  const [report, seconds] = [await daemon.report(signal), performance.now() / 1000];
-  // The totals start again with the daemon.
-  const isComparable = ({ report: { daemon: old }, seconds: then }: Sample) =>
-    old.pid === report.daemon.pid &&
-    old.uptime_seconds <= report.daemon.uptime_seconds &&
-    seconds - then <= SPAN_SECONDS;
-  samples = [...samples.filter(isComparable), { report, seconds }];
+  const report = await daemon.report(signal);
+  recording.add({ report, seconds: performance.now() / 1000 });
   return report;
 }
 
@@ -46,8 +41,8 @@ export function HealthPage() {
       ))}
       <Figures report={report} />
       <div class="tiles">
-        {[...CHARTS, ...(store ? followerCharts(store.role) : [])].map((kind) => (
-          <Chart key={kind.title} kind={kind} samples={samples} />
+        {chartsFor(report).map((kind) => (
+          <Chart key={kind.title} kind={kind} points={recording.points} />
         ))}
         {!store && (
           <Card title="Followers">

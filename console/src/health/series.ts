@@ -10,7 +10,7 @@ export interface Sample {
 }
 
 /** A value at `now`. `undefined` leaves a gap. */
-type Measure = (now: Sample, before: Sample) => number | undefined;
+export type Measure = (now: Sample, before: Sample) => number | undefined;
 
 export interface ChartKind {
   title: string;
@@ -29,7 +29,7 @@ const level =
 const rate =
   (total: (report: Report) => number): Measure =>
   (now, before) =>
-    (total(now.report) - total(before.report)) / (now.seconds - before.seconds);
+    Math.max(0, total(now.report) - total(before.report)) / (now.seconds - before.seconds);
 
 const gauges = (report: Report, read: (it: Gauges) => number) =>
   Object.values(report.collections).map(read);
@@ -38,11 +38,7 @@ const worst = (read: (it: Gauges) => number) =>
   level((it) => gauges(it, read).reduce((a, b) => Math.max(a, b), 0));
 
 /** The bound of the bucket that holds it, in seconds. */
-export function percentile(
-  counts: number[],
-  boundsMicros: number[],
-  share: number,
-): number | undefined {
+function percentile(counts: number[], boundsMicros: number[], share: number): number | undefined {
   let left = Math.ceil(sum(counts) * share);
   if (left === 0) return undefined;
   for (const [bucket, bound] of boundsMicros.entries()) {
@@ -75,7 +71,7 @@ const BYTES = { format: size, least: 1 << 20, isBinary: true };
 const LATENCY = { format: duration, least: 1e-3 };
 const LAG = { format: duration, least: 1 };
 
-export const CHARTS: ChartKind[] = [
+const CHARTS: ChartKind[] = [
   {
     title: "Requests a second",
     format: approximate,
@@ -129,20 +125,26 @@ export const CHARTS: ChartKind[] = [
   },
 ];
 
-/** Followers read the shared store, so a writer knows how far that is behind, and each follower its own lag. */
-export function followerCharts(role: string): ChartKind[] {
-  const lag = worst((it) => it.store_lag_seconds);
-  if (role === "follower")
-    return [{ title: "Followers: lag", ...LAG, lines: { "this follower": lag } }];
-  return [
-    { title: "Followers: lag", ...LAG, lines: { "oldest commit not in the store": lag } },
-    {
-      title: "Followers: bytes",
-      ...BYTES,
-      lines: {
-        "not in the store": total((it) => it.unshipped_bytes),
-        "kept for them": level((it) => it.daemon.store?.retained_bytes ?? 0),
-      },
+// Followers read the shared store. So a writer knows how far that is behind, and a follower its own lag.
+const storeLag = worst((it) => it.store_lag_seconds);
+
+const FOLLOWER_CHARTS: ChartKind[] = [
+  { title: "Followers: lag", ...LAG, lines: { "this follower": storeLag } },
+];
+
+const WRITER_CHARTS: ChartKind[] = [
+  { title: "Followers: lag", ...LAG, lines: { "oldest commit not in the store": storeLag } },
+  {
+    title: "Followers: bytes",
+    ...BYTES,
+    lines: {
+      "not in the store": total((it) => it.unshipped_bytes),
+      "kept for them": level((it) => it.daemon.store?.retained_bytes ?? 0),
     },
-  ];
+  },
+];
+
+export function chartsFor({ daemon: { store } }: Report): ChartKind[] {
+  if (!store) return CHARTS;
+  return [...CHARTS, ...(store.role === "follower" ? FOLLOWER_CHARTS : WRITER_CHARTS)];
 }

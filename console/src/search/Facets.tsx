@@ -8,21 +8,17 @@ import { Checkbox } from "../ui/inputs";
 import { Failure } from "../ui/states";
 import { type Picks, pickText } from "./filter";
 import { ask, PICK } from "./question";
-import { FACET_VALUES } from "./useAnswer";
+import { FACET_VALUES, isTooVaried } from "./useAnswer";
 
 export function Facets({ counts, picks }: { counts: Query<Page | undefined>; picks: Picks }) {
   const { status } = useCollection();
-  const [facets, numbers] = [counts.data?.facets, fieldNames(status, "int")];
-
-  // Ids and measurements have too many values to choose from.
+  const facets = counts.data?.facets;
   const isUseful = (field: string, values: FacetCount[]) =>
-    values.length > FACET_VALUES
-      ? !numbers.includes(field) && values[0]?.count !== 1
-      : values.length > 0;
+    values.length > 0 && !isTooVaried(field, values, status);
   const fields = [...new Set([...status.fields.map((it) => it.name), ...picks.keys()])].filter(
     (field) => picks.has(field) || isUseful(field, facets?.[field] ?? []),
   );
-  if (picks.size + numbers.length + fieldNames(status, "keyword", "bool").length === 0) return null;
+  if (picks.size + fieldNames(status, "keyword", "bool", "int").length === 0) return null;
   return (
     <aside class="facets" aria-label="Facets" aria-busy={counts.isLoading}>
       <Failure error={counts.error} />

@@ -70,6 +70,11 @@ export function QuestionForm({ question, mistake }: { question: Question; mistak
           </a>
         </div>
       </div>
+      {question.mode !== "text" && !question.like && !role.asVector && (
+        <p class="quiet">
+          Say what the documents should be like, or press “More like this” on one.
+        </p>
+      )}
     </search>
   );
 }

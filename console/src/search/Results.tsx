@@ -1,8 +1,10 @@
 import { readKind } from "../api/collection";
+import type { Page } from "../api/types";
 import { count, duration, plural } from "../lib/format";
 import { keyId } from "../lib/keys";
 import { useCollection } from "../state/contexts";
 import { collectionLink, here } from "../state/location";
+import type { Query } from "../state/useQuery";
 import { When } from "../ui/commits";
 import { Pager } from "../ui/layout";
 import { Empty } from "../ui/states";
@@ -12,13 +14,16 @@ import type { Answer } from "./useAnswer";
 
 const MAX_OFFSET = 9999;
 
-export function Results({ answer, total }: { answer: Answer; total?: number }) {
+export function Results({ answer, counts }: { answer: Answer; counts: Query<Page | undefined> }) {
+  const total = counts.error ? undefined : counts.data?.total;
   const { rows, request, seconds, snapshot } = answer;
   return (
     <>
       <p class="row quiet" role="status">
         <span>
-          {total !== undefined && <strong>{plural(total, "document")} </strong>}
+          {total !== undefined && (
+            <strong aria-busy={counts.isLoading}>{plural(total, "document")} </strong>
+          )}
           in {duration(seconds)}
         </span>
         {request.as_of && (

@@ -1,7 +1,8 @@
+import { useEffect } from "preact/hooks";
 import { useCollection } from "../state/contexts";
 import { useLocation } from "../state/location";
 import { asOf, readMoments } from "../time/moments";
-import { Timeline } from "../time/Timeline";
+import { SkipToTimeline, Timeline } from "../time/Timeline";
 import { Failure, Loading } from "../ui/states";
 import { Comparison } from "./Comparison";
 import { CopyDialog } from "./CopyDialog";
@@ -31,12 +32,13 @@ export function SearchPage() {
   const error = mistake ? undefined : (answer.error ?? otherAnswer.error);
   const isStale = Boolean(mistake) || answer.isLoading || otherAnswer.isLoading;
 
+  useEffect(() => void scrollTo(0, 0), [question.offset]);
+
   function rows() {
     if (error)
       return <Failure error={error} retry={answer.error ? answer.reload : otherAnswer.reload} />;
     if (!answer.data) return mistake ? null : <Loading />;
-    if (!other)
-      return <Results answer={answer.data} total={counts.error ? undefined : counts.data?.total} />;
+    if (!other) return <Results answer={answer.data} counts={counts} />;
     return otherAnswer.data ? (
       <Comparison before={otherAnswer.data} after={answer.data} />
     ) : (
@@ -47,8 +49,9 @@ export function SearchPage() {
   return (
     <>
       <QuestionForm question={question} mistake={mistake} />
+      <SkipToTimeline />
       <div class="answer">
-        {!other && <Facets counts={counts} picks={question.picks} />}
+        {!other && !error && <Facets counts={counts} picks={question.picks} />}
         <section class="stack" aria-label="Results" aria-busy={isStale}>
           {rows()}
         </section>

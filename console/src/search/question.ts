@@ -1,7 +1,7 @@
 // The search that the URL describes, and the request for it.
 
 import type { ReadRequest } from "../api/collection";
-import { fieldNames, UNNAMED_VECTOR, vectorsOf } from "../api/schema";
+import { fieldNames, vectorsOf } from "../api/schema";
 import type { Status } from "../api/types";
 import { go, here, type Params } from "../state/location";
 import { combine, type Picks } from "./filter";
@@ -75,10 +75,8 @@ function parseVector(text: string): number[] | undefined {
 /** `prefix` is the token's. */
 export function toRequest(question: Question, status: Status, prefix?: string): ReadRequest {
   const { words, like, using } = question;
-  const [role, request]: [ReturnType<typeof roleOfWords>, ReadRequest] = [
-    roleOfWords(question, status),
-    {},
-  ];
+  const role = roleOfWords(question, status);
+  const request: ReadRequest = {};
   if (role.asText && words.trim()) {
     request.text = words.trim();
     // A space says that the last word is complete.
@@ -94,7 +92,7 @@ export function toRequest(question: Question, status: Status, prefix?: string): 
     request.like = request.vector ? undefined : like;
   }
   if ((request.similar || request.like || request.vector) && vectorsOf(status).length > 1) {
-    request.using = using ?? UNNAMED_VECTOR;
+    request.using = using;
   }
   return {
     ...request,

@@ -1,8 +1,9 @@
 // Asks the daemon a search's question, at one moment.
 
+import { useState } from "preact/hooks";
 import { type ReadRequest, readKind } from "../api/collection";
 import { fieldNames } from "../api/schema";
-import type { Page } from "../api/types";
+import type { FacetCount, Page, Status } from "../api/types";
 import { useCollection } from "../state/contexts";
 import { type Query, useQuery } from "../state/useQuery";
 import { filterError } from "./filter";
@@ -11,7 +12,7 @@ import type { Question } from "./question";
 export const FACET_VALUES = 12;
 const MAX_FACETS = 6;
 /** Counting reads every match, so it waits until the rows have stopped changing. */
-const COUNT_AFTER_MS = 120;
+const COUNT_AFTER_MS = 200;
 
 export interface Answer extends Page {
   request: ReadRequest;
@@ -40,6 +41,14 @@ export function useAnswer(request: ReadRequest | undefined, typedFilter: string)
   return useQuery(request, answer, { version });
 }
 
+/** Ids and measurements have too many values to choose from. */
+export function isTooVaried(field: string, values: FacetCount[], status: Status): boolean {
+  return (
+    values.length > FACET_VALUES &&
+    (values[0]?.count === 1 || fieldNames(status, "int").includes(field))
+  );
+}
+
 /** The total and the facets of an answer, at its snapshot. The rows do not wait for these. */
 export function useCounts(
   answer: Answer | undefined,
@@ -58,10 +67,22 @@ export function useCounts(
     facet: [...facets].map((field) => (picks.has(field) ? `${field}:unfiltered` : field)),
     facet_limit: FACET_VALUES + 1,
   };
+  // These are dear to count and are never shown, so a count of the whole collection rules them out.
+  const [ruledOut] = useState(() => new Set<string>());
+
   async function count(signal: AbortSignal) {
     if (!request) return undefined;
-    await new Promise((resolve) => setTimeout(resolve, COUNT_AFTER_MS));
-    return api.read({ ...request, as_of: request.as_of ?? answer?.snapshot }, signal);
+    const facet = request.facet?.filter((it) => !ruledOut.has(it));
+    const page = await api.read(
+      { ...request, facet, as_of: request.as_of ?? answer?.snapshot },
+      signal,
+    );
+    if (readKind(request) === "scan" && !request.where && !request.prefix) {
+      for (const [field, values] of Object.entries(page.facets ?? {})) {
+        if (isTooVaried(field, values, status)) ruledOut.add(field);
+      }
+    }
+    return page;
   }
-  return useQuery(request, count, { version: answer?.snapshot });
+  return useQuery(request, count, { version: answer?.snapshot, afterMs: COUNT_AFTER_MS });
 }

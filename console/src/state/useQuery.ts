@@ -17,6 +17,8 @@ interface Options {
   /** When this changes, the same question is asked again, and the old answer stands meanwhile. */
   version?: string | number;
   everyMs?: number;
+  /** A question is asked only once it has stood for this long. */
+  afterMs?: number;
 }
 
 interface Job<T> {
@@ -67,7 +69,7 @@ class Runner<T> {
 
 /** `inputs` must hold all that the answer depends on. They are compared as JSON. */
 export function useQuery<T>(inputs: unknown, ask: Job<T>["ask"], options: Options = {}): Query<T> {
-  const { version, everyMs } = options;
+  const { version, everyMs, afterMs } = options;
   const question = JSON.stringify([inputs]);
   const [answer, setAnswer] = useState<Answer<T>>({});
   const [runner] = useState(() => new Runner<T>((it) => setAnswer((old) => ({ ...old, ...it }))));
@@ -75,7 +77,11 @@ export function useQuery<T>(inputs: unknown, ask: Job<T>["ask"], options: Option
   job.current = { question, ask };
   const [reload] = useState(() => () => runner.submit(job.current));
 
-  useEffect(reload, [question, version]);
+  useEffect(() => {
+    if (!afterMs) return reload();
+    const timer = setTimeout(reload, afterMs);
+    return () => clearTimeout(timer);
+  }, [question, version, afterMs, reload]);
   useEffect(() => () => runner.stop(), [runner]);
   useEffect(() => {
     const timer = everyMs && setInterval(() => document.hidden || reload(), everyMs);

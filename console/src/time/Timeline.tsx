@@ -23,6 +23,16 @@ export function Timeline() {
   );
 }
 
+/** For the keyboard, since all the results come before the timeline. */
+export function SkipToTimeline() {
+  const skip = () => document.querySelector<HTMLElement>(".timeline input")?.focus();
+  return (
+    <button type="button" class="skip" onClick={skip}>
+      Skip to the timeline
+    </button>
+  );
+}
+
 function WithLog() {
   const { api, version } = useCollection();
   const { params } = useLocation();
