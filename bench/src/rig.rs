@@ -105,7 +105,7 @@ impl Rig {
 
     /// Moves the calling thread to the CPUs of a daemon that has one, or both.
     pub fn share_server_cpus(&self, count: usize) -> Result<()> {
-        Ok(confine_to(&[self.server_cpu, self.load_cpu][..count])?)
+        confine_to(&[self.server_cpu, self.load_cpu][..count])
     }
 
     pub fn dataset(&self, keys: u32) -> Result<Dataset> {

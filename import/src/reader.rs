@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use esker_client::{Error, Result};
 use esker_json::{self as json, Document, ExportMarks, invalid};
-use esker_model::bundle;
+use esker_model::{Schema, VECTOR_NAME, bundle};
 
 use crate::{
     checkpoint::Checkpoint,
@@ -207,7 +207,9 @@ impl Reader {
             }
             self.reporter.note(why.to_owned());
         }
-        let has_space = self.mapping.schema().is_some_and(|schema| schema.vector.is_some());
+        let is_to_be_given =
+            |it: &Schema| it.vector.is_some() && !it.embed.contains_key(VECTOR_NAME);
+        let has_space = self.mapping.schema().is_some_and(is_to_be_given);
         if has_space && !self.mapping.options.patch && self.documents > 0 && !self.has_seen_vector {
             self.reporter.note(match &self.mapping.options.vector_field {
                 Some(name) => format!("no record has a vector in {name:?}"),

@@ -121,7 +121,8 @@ impl ImportRequest {
 
     /// Whether it declares a collection, which then need not exist.
     pub fn may_create(&self) -> bool {
-        !(self.field.as_slice().is_empty() && self.vector.as_slice().is_empty())
+        !self.field.as_slice().is_empty()
+            || !self.vector.as_slice().is_empty()
             || !self.embed.as_slice().is_empty()
             || self.dynamic.is_some()
             || self.no_fields

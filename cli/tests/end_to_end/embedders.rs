@@ -102,7 +102,8 @@ fn every_lane_of_an_import_is_embedded_in_batches() {
     daemon.save("in.jsonl", records(600));
     for lane in ["stream", "batch"] {
         daemon.clear();
-        daemon.run(&format!("import c in.jsonl --key id --lane {lane}")).ok();
+        let run = daemon.run(&format!("import c in.jsonl --key id --lane {lane}")).ok();
+        assert!(run.remarks().is_empty(), "{run:?}");
         let sizes = Vec::from_iter(
             service.state().heard.iter().map(|it| it.body["input"].as_array().unwrap().len()),
         );

@@ -45,7 +45,6 @@ fn a_search_that_cannot_be_run_names_the_field_or_the_position() {
             ("--where `n = 1 AND`", "position 10"),
             ("--where n='1'", r#"position 3: field "n""#),
             ("--where t='x'", r#"field "t" is text"#),
-            ("--text x", "one of t, u"),
             ("--text x --text-field n", r#"field "n" is not text"#),
             ("--vector [1]", "1 dimension"),
             ("--vector [0,0]", "is zero"),

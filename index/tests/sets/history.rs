@@ -49,7 +49,9 @@ impl History {
                     _ => Timestamp::MAX,
                 };
                 let id = VersionId { commit_ts: self.now, position };
-                let vector = (body.is_some() && self.rng.bool()).then(|| vec![self.rng.u8(..); 8]);
+                // Four bytes of 0xFF are a NaN, which no vector has and which marks a bundle.
+                let vector =
+                    (body.is_some() && self.rng.bool()).then(|| vec![self.rng.u8(..0xFF); 8]);
                 self.writes.push(Write { id, key, body, vector, expires_at });
             }
         }

@@ -51,7 +51,7 @@ fn a_schema_is_proposed_for_a_file() {
     assert_eq!((&fit["records"], &fit["keys"]), (&json!(5000), &json!(["sku"])));
     assert_eq!((&fit["vector"], &fit["vector_field"]), (&json!(2), &json!("embedding")));
     assert_eq!(fit["examples"]["title"], "A kettle of some size");
-    assert_eq!(api.ask("GET /v1/collections").json(), json!([]));
+    daemon.run("status new").fails("collection-not-found", "new");
 
     assert_eq!(api.send("POST new/propose", "{\"id\":1}").json()["keys"], json!(["id"]));
     api.send("POST new/propose", "").fails(400, "invalid-argument", "no records");

@@ -139,7 +139,8 @@ fn every_route_is_bounded_and_closed_to_other_origins() {
             "{line} HTTP/1.1\r\nHost: other.example\r\nOrigin: http://other.example\r\n\r\n"
         ));
         rebound.response().fails(403, "permission-denied", "access.hosts");
-        if !line.ends_with("/import") {
+        // These two read a file of any length as it comes.
+        if !line.ends_with("/import") && !line.ends_with("/propose") {
             api.begin(line, &["Content-Length: 67108865"]).response().fails(
                 413,
                 "limit-exceeded",
