@@ -81,26 +81,29 @@ fn a_lost_reply_to_any_write_costs_no_commit() {
 fn a_cold_start_asks_no_more_of_the_store_after_many_commits_than_after_few() {
     let requests_after = |commits: usize| {
         let (cluster, writer) = Cluster::new(Remote, &["merge.enabled=false", "flush.interval=1h"]);
-        // Its record keeps the flushed chunks in the store.
+        writer.put("head", "x");
+        writer.flush().unwrap();
+        // Its record keeps the chunks that are flushed from now on in the store.
         let stuck = cluster.follow("stuck");
         stuck.rows();
         stuck.kill();
         for number in 0..commits {
             writer.put(&format!("k{number}"), "x");
             // Long enough for it to get a chunk of its own.
-            cluster.sleep(3200);
+            cluster.sleep(4000);
         }
         writer.flush().unwrap();
         // And for the journal to be cut.
         cluster.sleep(35_000);
         writer.put("tail", "x");
         writer.kill();
-        assert!(cluster.world.object_urls("/log/").len() >= commits);
+        let chunks = cluster.world.object_urls("/log/");
+        assert!(chunks.len() >= commits, "{chunks:?}");
         [&["store.follow=true"], &["take-over"]].map(|role| {
             cluster.world.take_journal();
             let daemon = cluster.start(&role[0][..4], role).unwrap();
             cluster.sleep(100);
-            assert_eq!(daemon.rows().len(), commits + 1);
+            assert_eq!(daemon.rows().len(), commits + 2);
             // How often a successor polls depends on how long each request happens to take.
             let journal = cluster.world.take_journal();
             let polls = journal.iter().filter(|it| it.is(Call::Store(Verb::Get), "released"));
