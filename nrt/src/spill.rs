@@ -5,14 +5,14 @@
 use std::{
     io,
     path::{Path, PathBuf},
-    sync::Arc,
+    sync::{Arc, Mutex},
 };
 
 use esker_index::{ExtentSet, Read, SetWriter, on_helper};
 use esker_io::{Env, Lane, MappedFile};
 use esker_model::{ErrorCode, Result};
 
-use crate::{Account, Charge};
+use crate::{Account, Charge, delta::lock};
 
 const SUFFIX: &str = ".spill";
 
@@ -20,11 +20,16 @@ const SUFFIX: &str = ".spill";
 pub struct SpillArea {
     dir: PathBuf,
     account: Arc<Account>,
+    strays: Strays,
 }
+
+/// The files that could not be removed when they were done with.
+type Strays = Arc<Mutex<Vec<PathBuf>>>;
 
 pub struct SpillFile {
     path: PathBuf,
     room: Charge,
+    strays: Strays,
 }
 
 impl SpillArea {
@@ -34,7 +39,17 @@ impl SpillArea {
         for name in env.list_dir(&dir).await?.iter().filter(|name| name.ends_with(SUFFIX)) {
             env.remove_file(&dir.join(name)).await?;
         }
-        Ok(Self { dir, account: Account::root(budget_bytes) })
+        Ok(Self { dir, account: Account::root(budget_bytes), strays: Strays::default() })
+    }
+
+    /// For an erasure, since they may hold its rows.
+    pub async fn remove_strays(&self, env: &impl Env) -> Result<()> {
+        let strays = lock(&self.strays).clone();
+        for path in strays {
+            env.remove_file(&path).await?;
+            lock(&self.strays).retain(|it| *it != path);
+        }
+        Ok(())
     }
 
     #[inline]
@@ -56,11 +71,14 @@ impl SpillArea {
         match write(env, &path, salt, plan).await {
             Ok(set) => {
                 drop(most);
-                Ok(Some((SpillFile { path, room: self.account.charge(set.stored_bytes()) }, set)))
+                let (room, strays) =
+                    (self.account.charge(set.stored_bytes()), Arc::clone(&self.strays));
+                Ok(Some((SpillFile { path, room, strays }, set)))
             }
             Err(error) => {
-                // If this fails too, the next start removes the file.
-                let _ = env.remove_file(&path).await;
+                if env.remove_file(&path).await.is_err() {
+                    lock(&self.strays).push(path);
+                }
                 Err(error)
             }
         }
@@ -89,6 +107,6 @@ impl SpillFile {
 
     /// Reads that hold the set go on, since a mapping outlives its name.
     pub async fn remove(self, env: &impl Env) -> Result<()> {
-        Ok(env.remove_file(&self.path).await?)
+        Ok(env.remove_file(&self.path).await.inspect_err(|_| lock(&self.strays).push(self.path))?)
     }
 }

@@ -288,6 +288,8 @@ impl<E: Env> Eraser<E> {
             context.pause(backoff(attempt), || false).await;
         }
 
+        context.host.spill.remove_strays(&context.env).await?;
+
         let (count, known) = (erasures.all().len(), Arc::clone(&erasures));
         let finish = move || Arc::new(Erasures::new(known.all().to_vec(), count, known.form()));
         let purged = context.env.offload(Lane::Merge, finish).await;

@@ -128,7 +128,7 @@ impl<E: Env> Spiller<E> {
 
     async fn remove(&self, file: SpillFile) {
         if let Err(error) = file.remove(&self.context.env).await {
-            tracing::warn!(%error, "a spill file stays until the next start");
+            tracing::warn!(%error, "a spill file stays until the next start or erasure");
         }
     }
 }

@@ -107,6 +107,24 @@ fn it_waits_for_a_cached_copy_that_resists_removal() {
 }
 
 #[test]
+fn it_removes_a_spill_file_that_was_left_behind() {
+    let cluster = Cluster::empty(0, &[]);
+    let daemon =
+        cluster.start_with(&Config::load("", &["memory.budget=1MiB".into()]).unwrap()).unwrap();
+    daemon.run(daemon.node.create(BOOKS, &CollectionOptions::default())).unwrap();
+    cluster.world.stall(Lane::Flush);
+    daemon.put("ann", SECRET);
+    (0..128).for_each(|n| _ = daemon.put(&n.to_string(), &"x".repeat(8 << 10)));
+    cluster.world.fail_next(Failure::Before, |it| it.is(Call::RemoveFile, ".spill"));
+    cluster.world.release();
+    daemon.flush().unwrap();
+    cluster.sleep(1000);
+    assert_eq!(cluster.world.files(".spill").len(), 1);
+    daemon.run(erase(&daemon.node)).unwrap();
+    assert!(cluster.world.files(".spill").is_empty());
+}
+
+#[test]
 fn it_waits_for_an_index_that_was_begun_before_it() {
     let (cluster, daemon) = without_store();
     fill(&daemon);
