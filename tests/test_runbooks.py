@@ -25,7 +25,8 @@ def test_backing_up_and_going_back(db: esker.Client, daemon: Daemon, tmp_path: P
     for line in "".join(re.findall("```sh\n(.*?)```", page, re.DOTALL)).splitlines():
         subprocess.run(["bash", "-eo", "pipefail", "-c", line], env=variables, check=True)
         counts.append(orders.count())
-    assert counts == [0, 0, 0, 0, 1, 0, 1]
+    # Only between the restore in its place and the undo does `orders` have its row.
+    assert counts == [0, 0, 0, 0, 1, 0, 0]
     assert db["trial"].as_of(good).count() == db["large"].count() == 1
 
 
