@@ -11,10 +11,12 @@
 //! - A frozen delta goes to the flusher once all of it is durable, with a position in the WAL that
 //!   is at or before every later version.
 
+mod windows;
+mod writing;
+
 use std::{
     cell::{Cell, Ref, RefCell},
     collections::VecDeque,
-    mem,
     rc::Rc,
     sync::Arc,
     time::Duration,
@@ -22,35 +24,27 @@ use std::{
 
 use esker_index::row::{self, GroupCoder};
 use esker_io::{
-    BLOCK_BYTES, Env, Signal,
-    wal::{CommitRecord, Position, Segments, WalWriter},
+    Env, Signal,
+    wal::{Position, Segments, WalWriter},
 };
-use esker_model::{
-    AttributionRef, Clock, Error, ErrorCode, Provenance, Result, Timestamp, Version,
-};
-use esker_nrt::Pressure;
-use futures_lite::future::or;
+use esker_model::{AttributionRef, Clock, ErrorCode, Provenance, Result, Timestamp, Version};
 
 use super::{
     entry::{Entry, log_attribution},
     flag::Raised,
-    flush_policy::FlushGauges,
     headroom::Headroom,
     sequencer::Sequencer,
     ticket::{Progress, Ticket, Verdict},
 };
 use crate::{
-    catalog::{Closes, Ledger, Receipt},
-    instance::{Context, Shipment, Shipper},
+    catalog::{Closes, Ledger},
+    instance::Context,
     resolve::{Batch, Draft},
-    storage::{Bulk, Checkpoint, Layers},
+    storage::{Bulk, Layers},
 };
 
 /// A group takes no more batches once it is this long.
 pub const MAX_GROUP_BYTES: usize = 2 << 20;
-
-/// The WAL is sealed when it has been idle for this long.
-const SEAL_AFTER: Duration = Duration::from_millis(50);
 
 /// The commits since the last checkpoint.
 #[derive(Clone, Copy)]
@@ -67,22 +61,6 @@ struct Frozen {
     ledger: Ledger,
     /// The last batch that the ledger tells of.
     awaits: u64,
-}
-
-/// A group that is in the WAL, and is not acknowledged yet.
-struct Flight {
-    /// Its last batch.
-    admitted: u64,
-    frontier: Timestamp,
-    receipts: Vec<u8>,
-    /// With a shared store.
-    shipment: Option<Shipment>,
-}
-
-impl Flight {
-    fn journal_object(&self) -> Option<u64> {
-        self.shipment?.journal_object
-    }
 }
 
 pub struct Committer<E: Env> {
@@ -432,138 +410,6 @@ impl<E: Env> Committer<E> {
         sequencer.advance(closed);
     }
 
-    async fn run(self: Rc<Self>, mut wal: WalWriter<E>) {
-        let (mut payload, mut flights) = (Vec::new(), VecDeque::<Flight>::new());
-        loop {
-            let has_group = || self.admitted.get() > self.taken.get();
-            let has_chore = || {
-                self.context.has_ended()
-                    || self.is_seal_due()
-                    || self.is_checkpoint_due()
-                    || self.is_padding.get()
-            };
-            let has_work = || !self.is_paused.get() && (has_group() || has_chore());
-            if let Some((shipper, oldest)) = self.context.shipper.get().zip(flights.front()) {
-                let number = oldest.journal_object().expect("any other has landed");
-                Box::pin(or(shipper.journal.settled(number), self.work.wait_until(has_work))).await;
-                if let Err(error) = Box::pin(self.land(&mut flights)).await {
-                    return self.give_up(error);
-                }
-                if !has_work() {
-                    continue;
-                }
-            }
-            self.work.wait_until(has_work).await;
-
-            let written = if !self.context.is_sound() {
-                let reason = self.context.check_open().expect_err("a failure is an end");
-                return self.progress.fail(0, reason);
-            } else if has_group() {
-                self.commit_group(&mut wal, &mut payload, &mut flights).await
-            } else if self.context.has_ended() {
-                self.end_window();
-                return self.hand_over();
-            } else if self.is_checkpoint_due() {
-                self.end_window();
-                self.hand_over();
-                Ok(())
-            } else if self.is_padding.get() {
-                if wal.is_in_tainted() { wal.pad().await } else { Ok(()) }
-            } else {
-                (payload, *self.group.borrow_mut()) = (Vec::new(), Vec::new());
-                wal.seal().await
-            };
-            if let Err(error) = written {
-                return self.give_up(error);
-            }
-            self.position.set(wal.end());
-            self.is_sealed.set(wal.is_sealed());
-            if self.is_padding.get() && !wal.is_in_tainted() {
-                self.is_padding.set(false);
-                self.open_window();
-                self.is_checkpoint_requested.set(true);
-            }
-        }
-    }
-
-    fn give_up(&self, error: Error) {
-        self.context.fail(&error);
-        self.progress.fail(self.taken.get(), error);
-    }
-
-    async fn commit_group(
-        &self,
-        wal: &mut WalWriter<E>,
-        payload: &mut Vec<u8>,
-        flights: &mut VecDeque<Flight>,
-    ) -> Result<()> {
-        let Context { env, disk, .. } = &*self.context;
-        payload.clear();
-        mem::swap(payload, &mut self.group.borrow_mut());
-        self.coder.take();
-        self.attribution.borrow_mut().clear();
-        let (admitted, receipts) = (self.admitted.get(), self.receipts.take());
-        self.taken.set(admitted);
-        let record = CommitRecord { frontier: self.clock(), server_time: env.wall_clock() };
-        self.sequencer.borrow_mut().note_time(record.server_time);
-        self.open_window();
-        if self.is_checkpoint_due() {
-            self.end_window();
-        }
-
-        self.progress.issue(record.frontier, payload.len());
-        if self.context.config().store.standby {
-            self.context.publication.set_issued(record.frontier);
-        }
-        let issued = env.uptime();
-        let wal_bytes = wal.append(payload, record).await?;
-        disk.activity.borrow_mut().syncs.record(env.uptime() - issued);
-        self.position.set(wal.end());
-        self.fix_anchors();
-        self.window
-            .update(|it| it.map(|it| OpenWindow { wal_bytes: it.wal_bytes + wal_bytes, ..it }));
-        let ship =
-            |it: &Shipper<E>| it.push_new(&self.context, payload, record, wal.end().sequence);
-        let shipment = self.context.shipper.get().map(ship);
-        flights.push_back(Flight { admitted, frontier: record.frontier, receipts, shipment });
-        self.land(flights).await?;
-
-        self.last_write.set(env.uptime());
-        self.context.tally(|written| written.wal_bytes += wal_bytes);
-        disk.spend(BLOCK_BYTES as u64);
-        payload.clear();
-        payload.shrink_to(MAX_GROUP_BYTES);
-        self.headroom.keep();
-        Ok(())
-    }
-
-    /// Acknowledges the groups that the journal has. It waits for all if the last does not go
-    /// there, or the end has come.
-    #[inline]
-    async fn land(&self, flights: &mut VecDeque<Flight>) -> Result<()> {
-        let shipper = self.context.shipper.get();
-        let waits = flights.back().is_some_and(|last| last.journal_object().is_none());
-        let is_due = |flight: &mut Flight| {
-            let is_settled = |(it, number): (&Shipper<E>, _)| it.journal.is_settled(number);
-            waits
-                || self.context.has_ended()
-                || shipper.zip(flight.journal_object()).is_some_and(is_settled)
-        };
-        while let Some(flight) = flights.pop_front_if(is_due) {
-            if let Some((shipper, shipment)) = shipper.zip(flight.shipment) {
-                let tell = |cause: Option<&Error>| self.progress.stall(cause);
-                Box::pin(shipper.wait_for_cover(&self.context, shipment, tell)).await?;
-            }
-            let mut receipts = &flight.receipts[..];
-            while let Some(receipt) = Receipt::split_off(&mut receipts) {
-                self.durable.borrow_mut().apply(&receipt);
-            }
-            self.advance(flight.admitted, flight.frontier);
-            self.hand_over();
-        }
-        Ok(())
-    }
-
     #[inline]
     fn advance(&self, durable: u64, frontier: Timestamp) {
         self.publish_expiry();
@@ -578,84 +424,6 @@ impl<E: Env> Committer<E> {
         if self.layers.clock() == Clock::Server {
             self.context.publication.add_expiry(self.soonest_expiry.get());
         }
-    }
-
-    fn open_window(&self) {
-        let began = self.context.env.uptime();
-        self.window.update(|it| it.or(Some(OpenWindow { began, wal_bytes: 0 })));
-    }
-
-    /// Between groups.
-    fn end_window(&self) {
-        self.is_checkpoint_requested.set(false);
-        if self.window.take().is_some() {
-            self.freeze(&self.sequencer(), None);
-        }
-    }
-
-    /// Within a group, so replay must start before that.
-    fn freeze_at_barrier(&self, sequencer: &mut Sequencer<E>) {
-        sequencer.note_time(self.context.env.wall_clock());
-        self.freeze(sequencer, Some(self.position.get()));
-    }
-
-    fn freeze(&self, sequencer: &Sequencer<E>, anchor: Option<Position>) {
-        self.layers.freeze();
-        let (anchor, ledger) = (sequencer.waiting_anchor().or(anchor), sequencer.ledger.clone());
-        self.frozen.borrow_mut().push_back(Frozen {
-            through: sequencer.clock(),
-            anchor,
-            ledger,
-            awaits: self.admitted.get(),
-        });
-    }
-
-    /// Gives the flusher the frozen windows that are durable.
-    #[inline]
-    fn hand_over(&self) {
-        self.fix_anchors();
-        let is_durable = |it: &mut Frozen| it.awaits <= self.progress.durable();
-        while let Some(Frozen { through, anchor, ledger, .. }) =
-            self.frozen.borrow_mut().pop_front_if(is_durable)
-        {
-            let anchor = anchor.expect("it has been written");
-            self.layers.checkpoint(Checkpoint { through, anchor, ledger: ledger.into() });
-        }
-    }
-
-    /// Between writes.
-    #[inline]
-    fn fix_anchors(&self) {
-        for it in self.frozen.borrow_mut().iter_mut().filter(|it| it.awaits <= self.taken.get()) {
-            it.anchor.get_or_insert(self.position.get());
-        }
-    }
-
-    fn is_checkpoint_due(&self) -> bool {
-        let Some(window) = self.window.get() else {
-            // What the request was for has been handed over already.
-            self.is_checkpoint_requested.set(false);
-            return false;
-        };
-        let Context { env, disk, memory, .. } = &*self.context;
-        let gauges = FlushGauges {
-            delta_bytes: self.layers.active().delta().memory_bytes(),
-            wal_bytes: window.wal_bytes,
-            stored_bytes: self.layers.shape().stored_bytes,
-            age: env.uptime() - window.began,
-            idle: env.uptime() - self.last_write.get(),
-            is_flusher_free: self.layers.checkpoint_count() == 0,
-            wants_memory: memory.pressure() >= Pressure::FlushSooner
-                && self.layers.frozen_deltas() == 0,
-            wants_disk: disk.is_low() && window.wal_bytes >= disk.worthwhile_wal_bytes(),
-        };
-        self.is_checkpoint_requested.get() || gauges.is_due(self.context.config())
-    }
-
-    fn is_seal_due(&self) -> bool {
-        !self.is_sealed.get()
-            && self.context.env.uptime() - self.last_write.get() >= SEAL_AFTER
-            && self.segments.has_room(0)
     }
 }
 
