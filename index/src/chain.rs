@@ -2,12 +2,12 @@
 
 use std::{ops::Range, sync::Arc};
 
-use esker_model::{KeyRange, Timestamp, Version, VersionId};
+use esker_model::{KeyRange, Timestamp, Version, VersionId, pace::give_way_at};
 use fixedbitset::FixedBitSet;
 
 use crate::{
     Access, Columns, Documents, ExtentSet, HashedKey, Live, Read, Run, Source, Supersession,
-    Supersessions, Work, Workspace,
+    Supersessions, Window, Work, Workspace,
     set::{Mask, record::Record},
 };
 
@@ -243,15 +243,30 @@ impl<'a> Chain<'a> {
 
     /// The records of the sets `inputs` that still have a target in an older set. One must outlive
     /// the version that made it: nothing else says that its target is no longer the winner.
+    ///
+    /// Those made above `horizon` are kept without a look, since compaction has spared their targets.
+    /// One whose target has gone all the same does no harm.
     pub fn supersessions_from(
         self,
         inputs: Range<usize>,
+        horizon: Timestamp,
         workspace: &Arc<dyn Workspace>,
     ) -> Read<Supersessions> {
         let mut records = Supersessions::new(workspace);
         for newer in &self.0[inputs.clone()] {
             for older in &self.0[..inputs.start] {
-                older.for_each_superseded(newer, Access::Helper, |it, _| Ok(records.push(it)?))?;
+                let (Window { first, last }, mut passed) = (older.window(), 0);
+                for (index, record) in older.superseded_in(newer, Access::Helper)?.enumerate() {
+                    give_way_at(index);
+                    // A neighbour may share either end of the window.
+                    let is_inside =
+                        first < record.target.commit_ts && record.target.commit_ts < last;
+                    if is_inside && record.at > horizon
+                        || older.find(record.target, &mut passed, Access::Helper)?.is_some()
+                    {
+                        records.push(record)?;
+                    }
+                }
             }
         }
         Ok(records)

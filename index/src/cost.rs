@@ -135,6 +135,11 @@ impl Work {
     pub fn fits_core(self) -> bool {
         fits_core(self.cost())
     }
+
+    /// How many of a core's turns it would fill. Less than one is not worth a thread.
+    pub(crate) fn turns(self) -> usize {
+        self.cost().div_ceil(CORE_BUDGET)
+    }
 }
 
 #[inline(always)]
@@ -176,5 +181,12 @@ impl Meter {
     pub(crate) fn spend(&self, work: Work) -> Read<()> {
         self.spent.update(|spent| spent + work.cost());
         self.access.allow_cost(self.spent.get())
+    }
+
+    /// For work that is sure to come, and is spent piece by piece. The sooner a read leaves its core,
+    /// the less is done twice.
+    #[inline]
+    pub(crate) fn foresee(&self, work: Work) -> Read<()> {
+        self.access.allow_cost(self.spent.get() + work.cost())
     }
 }

@@ -59,7 +59,7 @@ impl Garbage {
         let dead = dead.filter(|[_, hash]| hashes.as_ref().is_none_or(|it| it.contains(hash)));
         let mut tainted: BTreeSet<_> = dead.map(|[file, _]| file as u32).collect();
         for ordinal in dropped.ones().map(|it| it as u32).chain(rewritten.keys().copied()) {
-            tainted.extend(set.location(ordinal)?.filter(|at| at.form != 0).map(|at| at.file));
+            tainted.extend(set.located(ordinal)?.1.filter(|at| at.form != 0).map(|at| at.file));
         }
         let is_clean = dropped.is_clear() && rewritten.is_empty() && tainted.is_empty();
         Ok((!is_clean).then(|| Self {

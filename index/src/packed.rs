@@ -46,9 +46,33 @@ impl<const N: usize> Row<'_, N> {
     #[inline(always)]
     pub fn get(self, column: usize) -> u64 {
         let Column { least, mask, first_bit } = self.columns[column];
+        if mask == 0 {
+            return least;
+        }
         let bit = self.first_bit + first_bit;
         let bytes = self.bytes[bit / 8..].first_chunk::<LOAD_BYTES>().expect("they were read too");
         least.wrapping_add((u128::from_le_bytes(*bytes) >> (bit % 8)) as u64 & mask)
+    }
+}
+
+/// The least and the greatest number in each column of some rows.
+pub struct Bounds<const N: usize> {
+    columns: [(u64, u64); N],
+    count: u32,
+}
+
+impl<const N: usize> Bounds<N> {
+    pub fn new() -> Self {
+        Self { columns: [(u64::MAX, 0); N], count: 0 }
+    }
+
+    #[inline]
+    pub fn add(&mut self, row: [u64; N]) {
+        give_way_at(self.count as usize);
+        for ((least, most), number) in self.columns.iter_mut().zip(row) {
+            (*least, *most) = (number.min(*least), number.max(*most));
+        }
+        self.count += 1;
     }
 }
 
@@ -58,37 +82,38 @@ impl<const N: usize> Table<N> {
         out: &mut impl Sink,
         rows: impl Iterator<Item = Read<[u64; N]>> + Clone,
     ) -> Read<Self> {
-        let (mut bounds, mut count) = ([(u64::MAX, 0); N], 0);
-        for row in rows.clone() {
-            give_way_at(count as usize);
-            for ((least, most), number) in bounds.iter_mut().zip(row?) {
-                (*least, *most) = (number.min(*least), number.max(*most));
-            }
-            count += 1;
-        }
-        let column = |(least, most): (u64, u64)| {
-            (least.min(most), (u64::BITS - most.saturating_sub(least).leading_zeros()) as u8)
-        };
-        let shape =
-            Shape { offset: out.offset() as u64, count, columns: bounds.map(column).into() };
-        let table = Self::try_from(shape).expect("it has its columns");
+        let mut bounds = Bounds::new();
+        rows.clone().try_for_each(|row| row.map(|row| bounds.add(row)))?;
+        Self::write_within(out, &bounds, rows)
+    }
 
-        let (mut pending, mut bits) = (0u128, 0);
+    /// `bounds` are those of `rows`.
+    pub fn write_within(
+        out: &mut impl Sink,
+        bounds: &Bounds<N>,
+        rows: impl Iterator<Item = Read<[u64; N]>>,
+    ) -> Read<Self> {
+        let columns = bounds.columns.map(|(least, most)| {
+            (least.min(most), (u64::BITS - most.saturating_sub(least).leading_zeros()) as u8)
+        });
+        let shape =
+            Shape { offset: out.offset() as u64, count: bounds.count, columns: columns.into() };
+        let (mut pending, mut bits) = (0, 0);
         for row in rows {
-            for (column, number) in table.columns.iter().zip(row?) {
-                pending |= u128::from(number - column.least) << bits;
-                bits += column.mask.count_ones();
+            for ((least, width), number) in columns.into_iter().zip(row?).filter(|it| it.0.1 > 0) {
+                let (number, used) = (number - least, bits);
+                (pending, bits) = (pending | number << used, used + u32::from(width));
                 if bits >= u64::BITS {
-                    out.put(&(pending as u64).to_le_bytes())?;
-                    (pending, bits) = (pending >> u64::BITS, bits - u64::BITS);
+                    out.put(&u64::to_le_bytes(pending))?;
+                    (pending, bits) = (number.unbounded_shr(u64::BITS - used), bits - u64::BITS);
                 }
             }
         }
-        if count > 0 {
+        if bounds.count > 0 {
             out.put(&pending.to_le_bytes()[..bits.div_ceil(8) as usize])?;
             out.put(&[0; LOAD_BYTES])?;
         }
-        Ok(table)
+        Ok(Self::try_from(shape).expect("it has its columns"))
     }
 
     #[inline]

@@ -98,7 +98,7 @@ pub trait Run {
 }
 
 /// A layer's versions, by ordinal.
-pub trait Documents {
+pub trait Documents: Sync {
     fn key_at(&self, ordinal: u32, access: Access) -> Read<SplitKey<'_>>;
 
     fn version_at(&self, ordinal: u32, columns: Columns, access: Access) -> Read<Version<'_>>;

@@ -8,7 +8,7 @@ use crate::{
 };
 
 /// A run whose versions have dense ordinals. For helper threads.
-pub trait Source: Run + Documents + Send + Sync {
+pub trait Source: Run + Documents + Send {
     fn window(&self) -> Window;
 
     fn version_count(&self) -> u32;
@@ -29,9 +29,9 @@ pub trait Source: Run + Documents + Send + Sync {
         &[]
     }
 
-    /// Where the version's content is, if that is in one of the row files.
-    fn location(&self, _ordinal: u32) -> Read<Option<Location>> {
-        Ok(None)
+    /// With where the version's content is, if that is in one of the row files.
+    fn located(&self, ordinal: u32) -> Read<(Head, Option<Location>)> {
+        Ok((self.head(ordinal)?, None))
     }
 
     /// The rows that it has dropped from its row files: each one's file, and the hash of its key.

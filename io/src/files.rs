@@ -9,16 +9,17 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use esker_model::Result;
+use esker_model::{HUGE_PAGE_BYTES, Result};
 
 use crate::{
-    NewFile,
+    Lane, NewFile,
     helpers::{DropOffCore, Pool},
     path_error::naming,
     sched,
 };
 
-/// The most that one system call writes, so that a helper's stays in the kernel are short.
+/// The most that one system call writes, so that a helper's stays in the kernel are short. Only
+/// a whole huge page goes in one piece, since that is what makes the kernel cache it as one.
 const WRITE_BYTES: usize = 128 << 10;
 /// A new file goes to the disk in pieces of this size, which a WAL write may have to wait behind.
 const WRITEBACK_BYTES: u64 = 512 << 10;
@@ -75,7 +76,7 @@ impl WrittenFile {
     pub(crate) fn create<T>(
         path: PathBuf,
         pool: Pool,
-        will_sync: bool,
+        lane: Lane,
         fill: impl FnOnce(&mut dyn Write) -> Result<T>,
     ) -> Result<Option<(Self, T)>> {
         let file = match File::create_new(&path) {
@@ -83,7 +84,13 @@ impl WrittenFile {
             created => created.map_err(naming("create", &path))?,
         };
         let written = Self { file: DropOffCore::new(file), path, pool };
-        let paced = PacedWriter { target: &written, will_sync, len: 0, started: 0 };
+        let piece_bytes = match lane {
+            Lane::Spill => u64::MAX,
+            // A new WAL segment is made just when commits are frequent.
+            Lane::File => WRITE_BYTES as u64,
+            _ => WRITEBACK_BYTES,
+        };
+        let paced = PacedWriter { target: &written, piece_bytes, len: 0, started: 0 };
         let mut writer = BufWriter::with_capacity(WRITE_BYTES, paced);
         let output = fill(&mut writer)?;
         writer.flush()?;
@@ -103,7 +110,7 @@ impl NewFile for WrittenFile {
 /// the disk's queue at once, ahead of every WAL write.
 struct PacedWriter<'a> {
     target: &'a WrittenFile,
-    will_sync: bool,
+    piece_bytes: u64,
     len: u64,
     /// Writeback has been started for the bytes before this.
     started: u64,
@@ -114,15 +121,16 @@ impl PacedWriter<'_> {
         if self.target.pool.is_stopped() {
             return Err(io::Error::other("the daemon is stopping"));
         }
-        if self.will_sync && self.len - self.started >= WRITEBACK_BYTES {
+        if self.len - self.started >= self.piece_bytes {
             // Waiting uses up a writeback error that the sync would have reported: pass it on.
             if self.started > 0 {
                 self.sync_range(0, self.started, libc::SYNC_FILE_RANGE_WAIT_BEFORE)?;
             }
-            self.sync_range(self.started, WRITEBACK_BYTES, libc::SYNC_FILE_RANGE_WRITE)?;
-            self.started += WRITEBACK_BYTES;
+            self.sync_range(self.started, self.len - self.started, libc::SYNC_FILE_RANGE_WRITE)?;
+            self.started = self.len;
         }
-        let len = (&*self.target.file).write(&bytes[..bytes.len().min(WRITE_BYTES)])?;
+        let most = if bytes.len() == HUGE_PAGE_BYTES { HUGE_PAGE_BYTES } else { WRITE_BYTES };
+        let len = (&*self.target.file).write(&bytes[..bytes.len().min(most)])?;
         self.len += len as u64;
         Ok(len)
     }

@@ -12,6 +12,7 @@
 //! - `file_bytes`: the memory of a mapped file.
 //! - `pages`: whether mapped pages are in memory.
 //! - `interrupt`: stops work that nobody waits for.
+//! - `crew`: splits a heavy read among idle cores.
 //! - `pace`: short turns for long work at low priority.
 //! - `embedding`: a vector that the daemon computes from a document's text.
 //! - `schema`: the fields and the vector that a collection declares.
@@ -62,6 +63,7 @@ mod changes;
 mod clauses;
 mod column;
 mod crdt;
+pub mod crew;
 mod document;
 mod embedding;
 pub mod envelope;
@@ -128,7 +130,7 @@ pub use name::{CollectionId, CollectionName, check_pin_name};
 pub use note::{
     Annotation, COMMIT_NOTE_KEY, CommitNote, CrdtNote, Lives, Loser, Note, PARTIAL_BODY, Partial,
 };
-pub use pages::Pages;
+pub use pages::{HUGE_PAGE_BYTES, Pages};
 pub use patch::merge_patch;
 pub use provenance::{
     Ack, Author, Follows, Provenance, Retry, Source, SourcePosition, Write, WriteId,

@@ -4,6 +4,9 @@ use std::{io, ops::Range};
 
 use crate::Result;
 
+/// A file that is written in aligned pieces of this size is mapped by as few entries of the page table.
+pub const HUGE_PAGE_BYTES: usize = 2 << 20;
+
 /// The pages behind a mapped file. Ranges are byte offsets into the file.
 pub trait Pages: Send + Sync {
     /// Whether `range` can be touched without waiting. Never waits itself.

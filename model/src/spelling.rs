@@ -60,4 +60,5 @@ macro_rules! spelled {
     };
 }
 
-pub(crate) use {named, spelled};
+pub(crate) use named;
+pub(crate) use spelled;

@@ -40,7 +40,7 @@ impl Cut {
             return Ok(None);
         }
         let mut supersessions =
-            Chain(chain).supersessions_from(last..last + 1, &recipe.workspace)?;
+            Chain(chain).supersessions_from(last..last + 1, Timestamp::MAX, &recipe.workspace)?;
         if let Self::CommitsAbove(end) = self {
             supersessions.cut_at(end);
         }

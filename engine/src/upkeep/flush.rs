@@ -241,8 +241,11 @@ impl<E: Env> Flusher<E> {
             return Ok(None);
         }
         let plan = move || {
-            let supersessions =
-                Chain(&sets).supersessions_from(published..published + 1, &recipe.workspace)?;
+            let supersessions = Chain(&sets).supersessions_from(
+                published..published + 1,
+                Timestamp::MAX,
+                &recipe.workspace,
+            )?;
             recipe.plan(vec![Input::whole(sets[published].clone())], supersessions)
         };
         let written = self.catalog.files.write(Lane::Flush, plan).await;

@@ -374,10 +374,12 @@ fn plan_merge(
     (sweep, mut given): (Sweep, Option<Garbage>),
     recipe: Recipe,
 ) -> Read<SetWriter> {
+    // An erasure leaves no record of its rows.
+    let horizon = if given.is_some() { Timestamp::MAX } else { sweep.horizon };
     let input = |index: usize| {
         let garbage = given.take().map_or_else(|| sweep.garbage(chain, index, inputs.start), Ok)?;
         Ok(Input { source: chain.0[index].clone(), garbage })
     };
-    let supersessions = chain.supersessions_from(inputs.clone(), &recipe.workspace)?;
+    let supersessions = chain.supersessions_from(inputs.clone(), horizon, &recipe.workspace)?;
     recipe.plan(inputs.clone().map(input).collect::<Read<_>>()?, supersessions)
 }

@@ -19,9 +19,11 @@ use crate::{
     storage::Layers,
 };
 
-/// A flush that only lacks processor time ends within this, once writers are held back. A spill would
-/// then take its time from that flush, and write every row once more.
-const FLUSH_PATIENCE: Duration = Duration::from_secs(2);
+/// A flush that only lacks processor time ends soon, once writers are held back. A spill would take
+/// its time from that flush, and write every row once more. So a flush may keep memory short for
+/// thrice as long as the last one did, within these.
+const LEAST_PATIENCE: Duration = Duration::from_secs(2);
+const MOST_PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Spiller<E> {
     context: Rc<Context<E>>,
@@ -30,6 +32,7 @@ pub struct Spiller<E> {
     files: RefCell<VecDeque<(Timestamp, SpillFile)>>,
     /// The end of the oldest unflushed window, and when memory was first short behind it.
     awaited: Cell<Option<(Timestamp, Duration)>>,
+    patience: Cell<Duration>,
 }
 
 impl<E: Env> Spiller<E> {
@@ -39,6 +42,7 @@ impl<E: Env> Spiller<E> {
             layers: Rc::clone(layers),
             files: RefCell::default(),
             awaited: Cell::default(),
+            patience: LEAST_PATIENCE.into(),
         })
     }
 
@@ -95,6 +99,8 @@ impl<E: Env> Spiller<E> {
     }
 
     pub async fn remove_through(&self, flushed_ts: Timestamp) {
+        let waited = self.awaited.take().map(|(_, since)| self.context.env.uptime() - since);
+        self.patience.set((3 * waited.unwrap_or_default()).clamp(LEAST_PATIENCE, MOST_PATIENCE));
         let next = || self.files.borrow_mut().pop_front_if(|(last, _)| *last <= flushed_ts);
         while let Some((_, file)) = next() {
             self.remove(file).await;
@@ -123,7 +129,7 @@ impl<E: Env> Spiller<E> {
         let (through, since) =
             known.filter(|it| it.0 == oldest.through).unwrap_or((oldest.through, now));
         self.awaited.set(Some((through, since)));
-        now - since >= FLUSH_PATIENCE || self.context.trouble_with(Chore::Flush).is_some()
+        now - since >= self.patience.get() || self.context.trouble_with(Chore::Flush).is_some()
     }
 
     async fn remove(&self, file: SpillFile) {

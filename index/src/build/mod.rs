@@ -67,7 +67,7 @@ impl Recipe {
         go_on: &dyn Fn(usize) -> Result<()>,
     ) -> Result<u64> {
         let missing = self.reader.only(|id| matches!(id, IndexId::Field(_)) && !set.has_field(id));
-        let mut file = FileWriter::new(out, salt, &self.workspace);
+        let mut file = FileWriter::new(out, salt, &self.workspace).in_huge_pages();
         let contents =
             on_helper(|_| indexes::add(set, &missing, (&self.workspace, go_on), &mut file))?;
         file.finish(
@@ -109,7 +109,7 @@ impl SetWriter {
     pub fn write_set(mut self, salt: u64, out: &mut dyn Write) -> Result<SetSummary> {
         let (Recipe { reader, workspace, .. }, supersessions) =
             (&self.recipe, &mut self.supersessions);
-        let mut file = FileWriter::new(out, salt, workspace);
+        let mut file = FileWriter::new(out, salt, workspace).in_huge_pages();
         let contents = on_helper(|_| {
             self.rows.write(&self.order, u64::MAX, 0, &mut file)?;
             let tables = Tables { order: &self.order, rows: &self.rows, workspace };

@@ -6,7 +6,9 @@ use esker_model::{KeyRange, Version, pace::give_way_at};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::input::Input;
-use crate::{Access, Garbage, Head, KeyMerge, Read, Run, Source, Workspace, scratch::Scratch};
+use crate::{
+    Access, Garbage, Head, KeyMerge, Read, Run, Source, Workspace, rows::Location, scratch::Scratch,
+};
 
 /// Among new ordinals, a version that is not in the output.
 pub const DROPPED: u32 = u32::MAX;
@@ -116,9 +118,18 @@ impl Order {
 impl Picked<'_> {
     #[inline]
     pub fn head(self) -> Read<Head> {
-        let head = self.source.head(self.origin.ordinal)?;
-        let emptied =
-            || Head { has_note: head.has_note, ..Head::from(&Version::tombstone(head.id, &[])) };
-        Ok(if self.is_emptied { emptied() } else { head })
+        Ok(self.located()?.0)
+    }
+
+    /// With where its content is, if it has any and that is in a row file.
+    #[inline(always)]
+    pub fn located(self) -> Read<(Head, Option<Location>)> {
+        let (mut head, mut location) = self.source.located(self.origin.ordinal)?;
+        if self.is_emptied {
+            head =
+                Head { has_note: head.has_note, ..Head::from(&Version::tombstone(head.id, &[])) };
+            location = location.map(Location::emptied);
+        }
+        Ok((head, location.filter(|at| at.form != 0)))
     }
 }

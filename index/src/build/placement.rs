@@ -9,7 +9,7 @@ use super::{
     order::{DROPPED, Order, Picked},
 };
 use crate::{
-    Access, Read, Workspace,
+    Access, Head, Read, Workspace,
     rows::{Location, RowFileEntry},
     scratch::Scratch,
     set::contents::dead_hash,
@@ -38,14 +38,13 @@ impl Placement {
         let (mut files, mut moved_bytes): (Vec<Vec<_>>, _) = (files.collect(), 0);
         let mut moved_rows = 0;
         for version in order.versions(order.ordinals()) {
-            match old_location(version)? {
-                Some(at) => {
+            match version.located()? {
+                (_, Some(at)) => {
                     let (entry, rows) =
                         &mut files[version.origin.input as usize][at.file as usize - 1];
                     (entry.live_bytes, *rows) = (entry.live_bytes + at.content_bytes(), *rows + 1);
                 }
-                None => {
-                    let head = version.head()?;
+                (head, None) => {
                     moved_bytes += head.content_bytes;
                     moved_rows += usize::from(head.has_content());
                 }
@@ -113,7 +112,7 @@ impl Placement {
                 renumbered.iter().enumerate().filter(|it| *it.1 == DROPPED).map(|it| it.0);
             for ordinal in dropped.chain(emptied.ones()).take_while(|_| !numbers.is_empty()) {
                 give_way_at(ordinal);
-                let location = source.location(ordinal as u32)?.filter(|at| at.form != 0);
+                let location = source.located(ordinal as u32)?.1.filter(|at| at.form != 0);
                 if let Some(file) = location.and_then(|at| kept(at.file.into())) {
                     dead.push([
                         file,
@@ -126,21 +125,12 @@ impl Placement {
         Ok(dead)
     }
 
-    /// Where the version's content is in the new set, if it stays where it is.
-    #[inline]
-    pub fn kept(&self, version: Picked<'_>) -> Read<Option<Location>> {
-        let numbers = &self.kept[version.origin.input as usize];
-        let old = if numbers.is_empty() { None } else { old_location(version)? };
-        Ok(old
-            .map(|at| Location { file: numbers[at.file as usize - 1], ..at })
-            .filter(|at| at.file > 0))
+    /// With where the version's content is in the new set, if it stays where it is.
+    #[inline(always)]
+    pub fn kept(&self, version: Picked<'_>) -> Read<(Head, Option<Location>)> {
+        let ((head, old), numbers) =
+            (version.located()?, &self.kept[version.origin.input as usize]);
+        let new = old.map(|at| Location { file: numbers[at.file as usize - 1], ..at });
+        Ok((head, new.filter(|at| at.file > 0)))
     }
-}
-
-/// `None` unless there is content, and that is in a row file.
-#[inline]
-fn old_location(version: Picked<'_>) -> Read<Option<Location>> {
-    let location = version.source.location(version.origin.ordinal)?;
-    let location = location.map(|at| if version.is_emptied { at.emptied() } else { at });
-    Ok(location.filter(|at| at.form != 0))
 }

@@ -115,8 +115,7 @@ impl RowMover {
                 break;
             }
             self.rest.start += 1;
-            if self.placement.kept(version)?.is_none()
-                && let head = version.head()?
+            if let (head, None) = self.placement.kept(version)?
                 && head.has_content()
             {
                 taken_bytes += head.content_bytes;

@@ -11,9 +11,9 @@ use super::{
     rows::RowMover,
 };
 use crate::{
-    Access, Columns, HashedKey, RangeTombstone, Read, Supersessions, Workspace,
+    Access, Columns, HashedKey, Head, RangeTombstone, Read, Supersessions, Workspace,
     file::Sink,
-    packed::Table,
+    packed::{Bounds, Table},
     scratch::Scratch,
     segment::ALIGNMENT,
     set::{
@@ -37,17 +37,18 @@ impl Tables<'_> {
     pub fn write(&self, supersessions: &mut Supersessions, out: &mut impl Sink) -> Read<Contents> {
         let Self { order, workspace, .. } = *self;
         let (key_blocks, key_filter, key_table) = self.write_keys(out)?;
-        let records = Table::write(out, self.records())?;
-
         let (mut expiries, mut tombstones) = (Scratch::new(workspace), Scratch::new(workspace));
-        for version in order.versions(order.ordinals()) {
-            let (head, ordinal) = (version.head()?, u64::from(version.ordinal));
+        let mut bounds = Bounds::new();
+        for (ordinal, record) in (0..).zip(self.records()) {
+            let (head, row) = record?;
+            bounds.add(row);
             if head.is_tombstone {
                 tombstones.push([ordinal])?;
             } else if head.expires_at != Timestamp::MAX {
                 expiries.push([head.expires_at.0, ordinal])?;
             }
         }
+        let records = Table::write_within(out, &bounds, self.records().map(|it| Ok(it?.1)))?;
         expiries.sort_unstable();
         supersessions.0.sort_unstable();
         let (commits, dead_rows) =
@@ -156,14 +157,14 @@ impl Tables<'_> {
         Ok((blocks, filter_at, table_at))
     }
 
-    fn records(&self) -> impl Iterator<Item = Read<[u64; record::COLUMNS]>> + Clone {
+    #[inline(always)]
+    fn records(&self) -> impl Iterator<Item = Read<(Head, [u64; record::COLUMNS])>> {
         let mut moved = self.rows.moved.iter().peekable();
         self.order.versions(self.order.ordinals()).map(move |version| {
-            let location = match moved.next_if(|it| it.ordinal == u64::from(version.ordinal)) {
-                Some(moved) => moved.location,
-                None => self.rows.placement.kept(version)?.unwrap_or_default(),
-            };
-            Ok(record::encode(version.head()?, version.origin.link, location))
+            let (head, kept) = self.rows.placement.kept(version)?;
+            let moved = moved.next_if(|it| it.ordinal == u64::from(version.ordinal));
+            let location = moved.map(|it| it.location).or(kept).unwrap_or_default();
+            Ok((head, record::encode(head, version.origin.link, location)))
         })
     }
 

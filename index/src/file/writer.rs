@@ -2,7 +2,7 @@
 
 use std::{io::Write, sync::Arc};
 
-use esker_model::{Result, pace::give_way};
+use esker_model::{HUGE_PAGE_BYTES, Result, pace::give_way};
 
 use super::end::{BLOCK_BYTES, End, MAGIC, block_checksum};
 use crate::{Heap, Window, Workspace, scratch::Scratch};
@@ -36,6 +36,8 @@ impl Sink for Scratch<u8> {
 pub struct FileWriter<'a> {
     out: &'a mut dyn Write,
     salt: u64,
+    /// Every write but the last has this length.
+    write_bytes: usize,
     written_bytes: usize,
     /// What follows those.
     pending: Vec<u8>,
@@ -45,26 +47,46 @@ pub struct FileWriter<'a> {
 impl<'a> FileWriter<'a> {
     pub fn new(out: &'a mut dyn Write, salt: u64, workspace: &Arc<dyn Workspace>) -> Self {
         let (pending, checksums) = (MAGIC.to_vec(), Scratch::new(workspace));
-        Self { out, salt, written_bytes: 0, pending, checksums }
+        Self { out, salt, write_bytes: WRITE_BYTES, written_bytes: 0, pending, checksums }
+    }
+
+    /// For keys and indexes. Reads jump about in them, and would mostly wait for the page table.
+    /// Rows are too many for it: a huge page goes to the disk at once, ahead of the WAL's writes.
+    pub fn in_huge_pages(self) -> Self {
+        Self { write_bytes: HUGE_PAGE_BYTES, ..self }
     }
 
     /// Gives the file's length.
     pub fn finish(mut self, window: Window, contents: Vec<u8>) -> Result<u64> {
-        self.write_out(self.pending.len())?;
+        self.write_out()?;
         let end = End { window, checked_bytes: self.written_bytes, contents }.encode(self.salt);
         self.checksums.extend(&end)?;
         self.out.write_all(&self.checksums)?;
         Ok((self.written_bytes + self.checksums.len()) as u64)
     }
 
-    fn write_out(&mut self, bytes: usize) -> Result<()> {
-        let blocks = self.pending[..bytes].chunks(BLOCK_BYTES);
+    fn write_out(&mut self) -> Result<()> {
+        let blocks = self.pending.chunks(BLOCK_BYTES);
         for (number, block) in (self.written_bytes / BLOCK_BYTES..).zip(blocks) {
+            give_way();
             self.checksums.extend(&block_checksum(self.salt, number, block))?;
         }
-        self.out.write_all(&self.pending[..bytes])?;
-        self.pending.drain(..bytes);
-        self.written_bytes += bytes;
+        self.out.write_all(&self.pending)?;
+        self.written_bytes += self.pending.len();
+        self.pending.clear();
+        Ok(())
+    }
+
+    fn put_across_blocks(&mut self, mut bytes: &[u8]) -> Result<()> {
+        while !bytes.is_empty() {
+            give_way();
+            let room = WRITE_BYTES.min(self.write_bytes - self.pending.len());
+            self.pending
+                .extend_from_slice(bytes.split_off(..room.min(bytes.len())).expect("it has them"));
+            if self.pending.len() == self.write_bytes {
+                self.write_out()?;
+            }
+        }
         Ok(())
     }
 }
@@ -89,16 +111,10 @@ impl Sink for FileWriter<'_> {
 
     #[inline]
     fn put(&mut self, bytes: &[u8]) -> Result<()> {
-        for piece in bytes.chunks(WRITE_BYTES) {
-            let blocks = self.pending.len() / BLOCK_BYTES;
-            self.pending.extend_from_slice(piece);
-            if self.pending.len() / BLOCK_BYTES > blocks {
-                give_way();
-            }
-            if self.pending.len() >= WRITE_BYTES {
-                self.write_out(self.pending.len() / BLOCK_BYTES * BLOCK_BYTES)?;
-            }
+        if self.pending.len() % BLOCK_BYTES + bytes.len() >= BLOCK_BYTES {
+            return self.put_across_blocks(bytes);
         }
+        self.pending.extend_from_slice(bytes);
         Ok(())
     }
 }

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use super::format::{Entry, Tail, lead};
 use super::{
+    format::{Entry, Tail, lead},
     positions::Positions,
     postings::{Header, Postings},
 };

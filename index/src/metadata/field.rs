@@ -103,7 +103,10 @@ impl FieldBuilder {
         let mut sorted: Vec<_> = self.names.occurrences.iter().map(|it| (lead(it.0), it)).collect();
         sorted.sort_unstable_by(|a, b| a.0.cmp(&b.0).then_with(|| a.1.0.cmp(b.1.0)));
         let is_text = self.analyzer.is_some();
-        let mut writer = FieldWriter::new(out, is_text, ordinals, workspace);
+        if is_text {
+            self.lengths.resize((ordinals.end - origin(ordinals)) as usize, U32::ZERO);
+        }
+        let mut writer = FieldWriter::new(out, &self.lengths, ordinals, workspace);
         let (mut postings, mut positions) = (Vec::new(), Vec::new());
         for (_, (name, occurrences)) in sorted {
             occurrences.unpack(&mut postings, &mut positions);
@@ -111,10 +114,7 @@ impl FieldBuilder {
             writer.add(name, &mut postings, if has_positions { &positions } else { &[] })?;
         }
         self.presence.resize(word_count(ordinals), Word::default());
-        if is_text {
-            self.lengths.resize((ordinals.end - origin(ordinals)) as usize, U32::ZERO);
-        }
-        Ok(writer.finish(&self.presence, &self.lengths)?)
+        Ok(writer.finish(&self.presence)?)
     }
 }
 

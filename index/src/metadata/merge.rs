@@ -12,8 +12,7 @@ use zerocopy::little_endian::U32;
 
 use super::{
     dictionary::Dictionary,
-    format::Posting,
-    format::{DocumentNumber, lead},
+    format::{DocumentNumber, Posting, lead},
     writer::FieldWriter,
 };
 use crate::{
@@ -64,7 +63,7 @@ pub fn merge(
     for (at, input) in inputs.iter().enumerate() {
         ahead.extend(input.name(at, 0)?);
     }
-    let mut writer = FieldWriter::new(out, is_text, ordinals, workspace);
+    let mut writer = FieldWriter::new(out, &lengths, ordinals, workspace);
     let (mut postings, mut positions) = (Scratch::new(workspace), Scratch::new(workspace));
     while let Some(&Reverse((_, name, ..))) = ahead.peek() {
         postings.truncate(0);
@@ -81,7 +80,7 @@ pub fn merge(
             writer.add(name, &mut postings, &positions)?;
         }
     }
-    Ok(writer.finish(&presence, &lengths)?)
+    Ok(writer.finish(&presence)?)
 }
 
 /// A name's lead, the name, its input and its place there.

@@ -9,6 +9,7 @@ mod dictionary;
 mod field;
 mod format;
 mod merge;
+mod peaks;
 mod positions;
 mod postings;
 mod sparse;
@@ -25,6 +26,7 @@ pub(crate) use self::{
     dictionary::{Dictionary as FieldIndex, Names},
     format::{Posting, SURFACE_MARK},
     merge::{Piece, merge},
+    peaks::Peak,
     positions::Positions,
     postings::{Cursor, Postings, PostingsWriter},
 };

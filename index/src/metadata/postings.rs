@@ -1,8 +1,9 @@
 //! The documents that have a term, and how often each has it.
 //!
-//! A header, then the documents, then a frequency for each, and then any positions. A rare term lists its documents. A
-//! common one has a bitmap, and for each word of it the number of documents before. So a common
-//! term is counted by words, and asked about one document in constant time.
+//! A header, then the documents, then a frequency for each, and then any peaks and positions. A rare
+//! term lists its documents. A common one has a bitmap, and for each word of it the number of
+//! documents before. So a common term is counted by words, and asked about one document in constant
+//! time.
 
 use std::{ops::Range, sync::Arc};
 
@@ -11,6 +12,7 @@ use zerocopy::{FromBytes, IntoBytes, little_endian::U32};
 
 use super::{
     format::{DocumentNumber, Posting},
+    peaks::{self, Peak, Peaks},
     positions,
 };
 use crate::{
@@ -26,20 +28,21 @@ use crate::{
 const BITMAP: u8 = 1;
 /// Frequencies take four bytes rather than one.
 const WIDE: u8 = 2;
-/// The rest of the form byte is the width of a position, or zero if there are none.
+/// The next three bits of the form byte are the width of a position, or zero if there are none.
 const WIDTH_SHIFT: u32 = 2;
+const PEAKS: u8 = 32;
 /// A term has a bitmap if it has more documents than this for each word.
 const MAX_LISTED_A_WORD: usize = 2;
 
 layout! {
-Header {
-form: u8,
-count: DocumentNumber,
-}
+    Header {
+        form: u8,
+        count: DocumentNumber,
+    }
 }
 
 impl Header {
-    /// The bytes from its own start to the end of the frequencies. Most searches read no further.
+    /// The bytes from its own start to the end of the peaks. Most searches read no further.
     #[inline]
     pub fn list_bytes(self, word_count: usize) -> usize {
         let (count, number) = (self.count.get(), size_of::<DocumentNumber>());
@@ -51,10 +54,20 @@ impl Header {
         size_of::<Self>()
             + documents
             + count * if self.form & WIDE == 0 { 1 } else { size_of::<U32>() }
+            + self.peak_bytes(word_count)
+    }
+
+    #[inline]
+    fn peak_bytes(self, word_count: usize) -> usize {
+        if self.form & PEAKS == 0 {
+            0
+        } else {
+            peaks::count(self.count.get(), word_count) * size_of::<Peak>()
+        }
     }
 
     pub fn position_width(self) -> usize {
-        (self.form >> WIDTH_SHIFT).into()
+        (self.form >> WIDTH_SHIFT & 7).into()
     }
 }
 
@@ -62,6 +75,7 @@ impl Header {
 pub struct Postings<'a> {
     documents: Holders<'a>,
     frequencies: Frequencies<'a>,
+    pub peaks: Peaks<'a>,
 }
 
 #[derive(Clone, Copy)]
@@ -97,17 +111,22 @@ impl PostingsWriter {
         }
     }
 
-    /// `positions` is empty for a term that has none.
+    /// `positions` is empty for a term that has none. With no `lengths`, it gets no peaks.
     pub fn write(
         &mut self,
         postings: &mut [Posting],
-        positions: &[u32],
+        (positions, lengths): (&[u32], &[U32]),
         out: &mut impl Sink,
     ) -> Result<()> {
         let is_wide = postings.iter().any(|it| it.frequency > u8::MAX.into());
         let (is_mapped, width) = (self.are_many(postings), positions::width(positions));
-        let form = flag(BITMAP, is_mapped) | flag(WIDE, is_wide) | (width as u8) << WIDTH_SHIFT;
-        out.put(Header { form, count: DocumentNumber::new(postings.len()) }.as_bytes())?;
+        let has_peaks = !lengths.is_empty() && peaks::are_worthwhile(postings.len());
+        let form = flag(BITMAP, is_mapped)
+            | flag(WIDE, is_wide)
+            | flag(PEAKS, has_peaks)
+            | (width as u8) << WIDTH_SHIFT;
+        let header = Header { form, count: DocumentNumber::new(postings.len()) };
+        out.put(header.as_bytes())?;
         if is_mapped {
             self.map(postings)?;
             out.put(self.words.as_bytes())?;
@@ -127,6 +146,14 @@ impl PostingsWriter {
                 .for_each(|(byte, it)| *byte = it.frequency as u8),
         }
         out.put(&self.bytes)?;
+        if has_peaks {
+            self.bytes.resize(header.peak_bytes(self.word_count), 0)?;
+            let Ok(room) = <[Peak]>::mut_from_bytes(&mut self.bytes) else {
+                unreachable!("it is sized")
+            };
+            peaks::fill(room, postings, lengths, self.word_count);
+            out.put(&self.bytes)?;
+        }
         positions::write(postings, positions, width, &mut self.bytes, out)
     }
 
@@ -196,6 +223,7 @@ impl<'a> Postings<'a> {
         const NUMBER_BYTES: usize = size_of::<DocumentNumber>();
         let header = array::<Header>(&bytes[..size_of::<Header>()])[0];
         let bytes = &bytes[size_of::<Header>()..header.list_bytes(word_count)];
+        let (bytes, peaks) = bytes.split_at(bytes.len() - header.peak_bytes(word_count));
         let (documents, rest) = if header.form & BITMAP == 0 {
             let (listed, rest) = bytes.split_at(header.count.get() * NUMBER_BYTES);
             (Holders::Listed(array(listed)), rest)
@@ -209,7 +237,11 @@ impl<'a> Postings<'a> {
         } else {
             Frequencies::Wide(array(rest))
         };
-        Self { documents, frequencies }
+        Self {
+            documents,
+            frequencies,
+            peaks: Peaks::new(array(peaks), header.count.get(), word_count),
+        }
     }
 
     pub fn len(self) -> usize {

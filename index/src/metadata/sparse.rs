@@ -41,11 +41,12 @@ impl SparseBuilder {
         if self.presence.is_empty() {
             return Ok(());
         }
-        let mut writer = FieldWriter::new(out, true, ordinals, workspace);
+        let lengths = vec![U32::ZERO; (ordinals.end - origin(ordinals)) as usize];
+        let mut writer = FieldWriter::new(out, &lengths, ordinals, workspace);
         for (index, mut postings) in self.lists {
             writer.add(&index.to_be_bytes(), &mut postings, &[])?;
         }
         self.presence.resize(word_count(ordinals), Word::default());
-        writer.finish(&self.presence, &vec![U32::ZERO; (ordinals.end - origin(ordinals)) as usize])
+        writer.finish(&self.presence)
     }
 }

@@ -6,8 +6,7 @@ use esker_model::{Result, pace::give_way_at};
 use zerocopy::{IntoBytes, little_endian::U32};
 
 use super::{
-    format::Posting,
-    format::{Entry, Offset, Tail, lead},
+    format::{Entry, Offset, Posting, Tail, lead},
     postings::PostingsWriter,
 };
 use crate::{
@@ -20,7 +19,8 @@ use crate::{
 pub struct FieldWriter<'a, S> {
     out: &'a mut S,
     start: usize,
-    is_text: bool,
+    /// One for each document of a text field, and none for any other.
+    lengths: &'a [U32],
     names: Scratch<u8>,
     entries: Scratch<Entry>,
     postings: PostingsWriter,
@@ -29,14 +29,14 @@ pub struct FieldWriter<'a, S> {
 impl<'a, S: Sink> FieldWriter<'a, S> {
     pub fn new(
         out: &'a mut S,
-        is_text: bool,
+        lengths: &'a [U32],
         ordinals: &Range<u32>,
         workspace: &Arc<dyn Workspace>,
     ) -> Self {
         Self {
             start: out.offset(),
             out,
-            is_text,
+            lengths,
             names: Scratch::new(workspace),
             entries: Scratch::new(workspace),
             postings: PostingsWriter::new(word_count(ordinals), workspace),
@@ -47,15 +47,15 @@ impl<'a, S: Sink> FieldWriter<'a, S> {
     pub fn add(&mut self, name: &[u8], postings: &mut [Posting], positions: &[u32]) -> Result<()> {
         give_way_at(self.entries.len());
         self.add_entry(name)?;
-        match self.is_text {
-            true => self.postings.write(postings, positions, self.out),
-            false => self.postings.write_documents(postings, self.out),
+        match self.lengths {
+            [] => self.postings.write_documents(postings, self.out),
+            lengths => self.postings.write(postings, (positions, lengths), self.out),
         }
     }
 
-    /// `lengths` has one for each document of a text field.
-    pub fn finish(mut self, presence: &[Word], lengths: &[U32]) -> Result<()> {
+    pub fn finish(mut self, presence: &[Word]) -> Result<()> {
         self.add_entry(&[])?;
+        let lengths = self.lengths;
         let mut put = |part: &[u8]| {
             let offset = Offset::new(self.out.offset() - self.start);
             self.out.put(part).map(|()| offset)

@@ -12,6 +12,7 @@ mod order;
 mod prospects;
 mod shortlist;
 mod sparse;
+mod split;
 mod top;
 mod values;
 
@@ -35,7 +36,7 @@ pub struct Layer<'a> {
     pub ordinals: Range<u32>,
 }
 
-pub trait Indexes {
+pub trait Indexes: Sync {
     /// They cover every live ordinal that has a value for the index.
     fn segments_of(&self, index: IndexId) -> Vec<Segment<'_>>;
 }

@@ -10,7 +10,7 @@ use std::collections::{HashSet, VecDeque};
 use esker_model::{IndexId, VectorIndex, VectorSpace, bundle};
 use fixedbitset::FixedBitSet;
 use smallvec::SmallVec;
-use zerocopy::IntoBytes;
+use zerocopy::{IntoBytes, little_endian::U32};
 
 use super::{
     Document, Hit, Matches,
@@ -29,6 +29,10 @@ use crate::{
 const MAX_SURPLUS_ROWS: usize = 16;
 /// One detail takes about as long as this many slots of a list.
 const DETAIL_SLOTS: f32 = 6.0;
+/// Where fewer of the rows than this are eligible, a block's rows are looked at before its codes.
+const NARROW: f32 = 0.25;
+/// From this many details on, a part keeps what it has worked out about their anchors.
+const DETAILS_TO_REMEMBER: usize = 500;
 // So many are asked for ahead of their use, so that their cache misses overlap.
 const DETAILS_AHEAD: usize = 16;
 const VECTORS_AHEAD: usize = 3;
@@ -75,6 +79,8 @@ struct Search<'m, 'a> {
     /// Those that have been candidates, since each is in two lists.
     met: HashSet<Document, foldhash::fast::RandomState>,
     candidates: Vec<Candidate<'a>>,
+    /// By part and centroid, the query's dot product, or NaN. Empty for a part that keeps none.
+    anchor_dots: Vec<Vec<f32>>,
     shortlist: Shortlist,
 }
 
@@ -97,21 +103,26 @@ impl<'a> Matches<'a> {
                     caution: effort.powf(0.2),
                     met: HashSet::with_capacity_and_hasher(1024, Default::default()),
                     candidates: Vec::with_capacity(DETAILS_AHEAD),
+                    anchor_dots: vec![Vec::new(); parts.len()],
                     shortlist: Shortlist::new(depth),
                 };
                 search.run(effort, eligible, depth)?;
                 self.score((&index.name, probe), search.shortlist.into_best_first(), &mut top)?;
             }
             _ => {
-                for part in &parts {
-                    self.meter.spend(Work::CacheMisses(part.eligible))?;
-                    let documents = part.eligible_ordinals().map(|it| part.document(it));
-                    self.score(
-                        (&index.name, probe),
-                        documents.map(|it| (f32::INFINITY, it)),
-                        &mut top,
-                    )?;
-                }
+                let work = Work::VectorBytes(eligible * probe.vector_bytes());
+                top = self.split((work, depth), |matches, slice| {
+                    let mut top = Top::new(depth);
+                    for part in &parts {
+                        let share = slice.of(0..part.eligible as u32, 1);
+                        matches.meter.spend(Work::CacheMisses(share.len()))?;
+                        let ordinals =
+                            part.eligible_ordinals().skip(share.start as usize).take(share.len());
+                        let unbounded = ordinals.map(|it| (f32::INFINITY, part.document(it)));
+                        matches.score((&index.name, probe), unbounded, &mut top)?;
+                    }
+                    Ok(top)
+                })?;
             }
         }
         top.into_hits(self)
@@ -186,6 +197,9 @@ impl<'a> Search<'_, 'a> {
                 && DETAIL_SLOTS * (eligible as f32) < 2.0 * least / part.density();
             if is_sparse {
                 self.matches.meter.spend(self.details(part.eligible))?;
+                if part.eligible >= DETAILS_TO_REMEMBER {
+                    self.anchor_dots[at] = vec![f32::NAN; part.index.centroid_count()];
+                }
                 part.eligible_ordinals().try_for_each(|ordinal| self.consider(at, ordinal, 0))?;
             } else if part.index.lists().len() == 1 {
                 flat.push(at);
@@ -194,9 +208,16 @@ impl<'a> Search<'_, 'a> {
             }
         }
 
+        let density = eligible as f32
+            / self.parts.iter().map(|it| it.index.vector_count()).sum::<usize>() as f32;
+        let all_slots = if ahead.is_empty() { 0.0 } else { 2.0 * eligible as f32 };
         // Progress counts the slots of eligible rows in the lists that have been read.
         let (mut progress, mut goal, mut dots) = (0.0, least, Vec::new());
         loop {
+            let count = ((goal.min(all_slots) - progress) / density) as usize / BLOCK_SLOTS;
+            self.matches
+                .meter
+                .foresee(Work::CodeBlocks { count, vector_bytes: self.probe.vector_bytes() })?;
             ahead.survey(goal)?;
             while let Some(list) = ahead.next_list(progress < goal) {
                 self.scan(list, progress as u32)?;
@@ -227,20 +248,31 @@ impl<'a> Search<'_, 'a> {
         let error_bound = SIGNS_ERROR_BOUND * self.caution;
         let ordinals = part.index.ordinals(blocks.clone())?;
         simd::prefetch(ordinals.as_flattened().as_bytes());
-        let mut blocks = part.index.blocks(blocks)?.zip(ordinals).peekable();
-        while let Some((codes, ordinals)) = blocks.next() {
-            blocks.peek().inspect(|next| simd::prefetch(next.0));
-            let mut reaching =
-                probe.reaching(codes, list.estimate, error_bound, self.shortlist.floor());
-            while reaching != 0 {
-                // A vacant slot has an ordinal that no layer reaches.
-                let ordinal = ordinals[reaching.trailing_zeros() as usize % BLOCK_SLOTS].get();
-                reaching &= reaching - 1;
-                if part.matching.contains(ordinal as usize)
-                    && self.met.insert(part.document(ordinal))
-                {
+        // A vacant slot has an ordinal that no layer reaches.
+        let is_eligible = |ordinal: U32| part.matching.contains(ordinal.get() as usize);
+        let is_narrow = part.density() < NARROW;
+        let wanted = part.index.blocks(blocks)?.zip(ordinals).filter_map(|(codes, ordinals)| {
+            let eligible = || {
+                ordinals.iter().rev().fold(0, |bits, &it| bits << 1 | u32::from(is_eligible(it)))
+            };
+            let slots = if is_narrow { eligible() } else { u32::MAX };
+            // One detail is less to fetch than a block.
+            let codes = (slots.count_ones() > 1).then_some(codes);
+            codes.inspect(|it| simd::prefetch(*it));
+            (slots != 0).then_some((codes, ordinals, slots))
+        });
+        let mut wanted = wanted.peekable();
+        while let Some((codes, ordinals, mut slots)) = wanted.next() {
+            wanted.peek();
+            if let Some(codes) = codes {
+                slots &= probe.reaching(codes, list.estimate, error_bound, self.shortlist.floor());
+            }
+            while slots != 0 {
+                let ordinal = ordinals[slots.trailing_zeros() as usize % BLOCK_SLOTS];
+                slots &= slots - 1;
+                if is_eligible(ordinal) && self.met.insert(part.document(ordinal.get())) {
                     self.matches.meter.spend(self.details(1))?;
-                    self.consider(list.part, ordinal, progress)?;
+                    self.consider(list.part, ordinal.get(), progress)?;
                 }
             }
         }
@@ -261,15 +293,23 @@ impl<'a> Search<'_, 'a> {
     fn weigh(&mut self) -> Read<()> {
         let mut anchors = SmallVec::<[_; DETAILS_AHEAD]>::new();
         for Candidate { part, detail, .. } in &self.candidates {
-            let anchor = self.parts[*part].index.anchor(detail)?;
-            simd::prefetch(anchor.0);
-            simd::prefetch(anchor.1);
-            anchors.push(anchor);
+            let (anchor, place) =
+                (self.parts[*part].index.anchor(detail)?, SemanticIndex::anchor_place(detail));
+            if self.anchor_dots[*part].get(place).is_none_or(|it| it.is_nan()) {
+                simd::prefetch(anchor.0);
+                simd::prefetch(anchor.1);
+            }
+            anchors.push((anchor, place));
         }
         let error_bound = DETAIL_ERROR_BOUND * self.caution.max(1.0);
-        for (candidate, anchor) in self.candidates.drain(..).zip(anchors) {
+        for (candidate, (anchor, place)) in self.candidates.drain(..).zip(anchors) {
             let Candidate { part, ordinal, detail, progress } = candidate;
-            let bounds = self.probe.bounds(detail, anchor, error_bound);
+            let mut unkept = f32::NAN;
+            let dot = self.anchor_dots[part].get_mut(place).unwrap_or(&mut unkept);
+            if dot.is_nan() {
+                *dot = self.probe.dot(anchor);
+            }
+            let bounds = self.probe.bounds(detail, (&anchor.0[0], *dot), error_bound);
             self.shortlist.offer(bounds, self.parts[part].document(ordinal), progress);
         }
         Ok(())

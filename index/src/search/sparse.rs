@@ -7,7 +7,11 @@ use super::{
     Document, Matches,
     top::{Hit, Top},
 };
-use crate::{Read, Work, segment::has_bit, simd};
+use crate::{
+    Read, Work,
+    segment::{WORD_BITS, has_bit},
+    simd,
+};
 
 /// The documents whose scores are added up together. Their sums stay in the cache.
 const WINDOW: u32 = 1 << 14;
@@ -40,31 +44,42 @@ impl<'a> Matches<'a> {
 
     /// `query` is as a bundle has it.
     pub fn nearest_sparse(&self, id: IndexId, query: &[u8], depth: usize) -> Read<Vec<Hit<'a>>> {
-        let (mut top, mut sums) = (Top::new(depth), Vec::<Option<f64>>::new());
+        let (mut parts, mut count) = (Vec::new(), 0);
         for (layer, bits) in (0..).zip(&self.bits) {
             for index in self.layers[layer as usize].field(id, bits, self.meter)? {
-                let mut cursors = Vec::new();
+                let mut lists = Vec::new();
                 for (term, weight) in bundle::pairs(query) {
                     self.meter.spend(Work::DictionarySeeks(1))?;
-                    if let Some(postings) = index.postings(&term.to_be_bytes())? {
-                        self.meter
-                            .spend(Work::ScoredPostings { count: postings.len(), terms: 1 })?;
-                        cursors.push((f64::from(weight), postings.cursor()));
-                    }
+                    lists.extend(
+                        index.postings(&term.to_be_bytes())?.map(|it| (f64::from(weight), it)),
+                    );
                 }
-                let (origin, matching) = (index.segment.origin(), index.segment.words_of(bits));
-                let count =
-                    if cursors.is_empty() { 0 } else { index.segment.ordinals.end - origin };
-                self.meter.spend(Work::BitmapSteps(count as usize))?;
-                sums.resize(count.min(WINDOW) as usize, None);
-                for first in (0..count).step_by(WINDOW as usize) {
+                count += lists.iter().map(|it| it.1.len()).sum::<usize>();
+                parts.extend((!lists.is_empty()).then_some((layer, index.segment, lists)));
+            }
+        }
+        let work = Work::ScoredPostings { count, terms: 1 };
+        self.meter.spend(work)?;
+        let top = self.split((work, depth), |matches, slice| {
+            let (mut top, mut sums) = (Top::new(depth), Vec::<Option<f64>>::new());
+            for &(layer, ref segment, ref lists) in &parts {
+                let (origin, matching) =
+                    (segment.origin(), segment.words_of(&matches.bits[layer as usize]));
+                let documents = slice.of(0..segment.ordinals.end - origin, WORD_BITS);
+                matches.meter.spend(Work::BitmapSteps(documents.len()))?;
+                sums.resize(documents.len().min(WINDOW as usize), None);
+                let mut cursors = Vec::from_iter(lists.iter().map(|it| (it.0, it.1.cursor())));
+                for first in documents.clone().step_by(WINDOW as usize) {
                     for (weight, cursor) in &mut cursors {
-                        cursor.for_each_in(first..first + WINDOW, |document, bits| {
-                            let sum = sums[(document - first) as usize].get_or_insert(0.0);
-                            *sum += *weight * f64::from(f32::from_bits(bits));
-                        });
+                        cursor.for_each_in(
+                            first..documents.end.min(first + WINDOW),
+                            |document, bits| {
+                                let sum = sums[(document - first) as usize].get_or_insert(0.0);
+                                *sum += *weight * f64::from(f32::from_bits(bits));
+                            },
+                        );
                     }
-                    for (document, sum) in (first..count).zip(&mut sums) {
+                    for (document, sum) in (first..documents.end).zip(&mut sums) {
                         if let Some(sum) = sum.take().filter(|_| has_bit(matching, document)) {
                             top.offer(
                                 sum as f32 + 0.0,
@@ -74,7 +89,8 @@ impl<'a> Matches<'a> {
                     }
                 }
             }
-        }
-        top.into_hits(self)
+            Ok(top)
+        });
+        top?.into_hits(self)
     }
 }

@@ -76,6 +76,10 @@ impl Top {
         }
     }
 
+    pub fn absorb(&mut self, other: Self) {
+        other.entrants.into_iter().for_each(|(score, document)| self.offer(score, document));
+    }
+
     fn admit(&mut self, score: f32, document: Document) {
         self.entrants.push((score, document));
         self.floor.offer(score);

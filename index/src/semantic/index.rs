@@ -95,7 +95,12 @@ impl<'a> SemanticIndex<'a> {
 
     #[inline]
     pub fn anchor(&self, detail: &[u8]) -> Read<Centroids<'a>> {
-        let place = Detail::ref_from_prefix(detail).expect("it starts with one").0.anchor.get();
-        self.centroids(place as usize..place as usize + 1)
+        let place = Self::anchor_place(detail);
+        self.centroids(place..place + 1)
+    }
+
+    #[inline]
+    pub fn anchor_place(detail: &[u8]) -> usize {
+        Detail::ref_from_prefix(detail).expect("it starts with one").0.anchor.get() as usize
     }
 }

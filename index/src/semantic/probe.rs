@@ -116,13 +116,24 @@ impl<'a> Probe<'a> {
         }
     }
 
-    /// From a vector's detail, and its anchor.
+    /// The query's dot product with one centroid.
     #[inline]
-    pub fn bounds(&self, detail: &[u8], anchor: Centroids<'_>, error_bound: f32) -> Bounds {
-        let (detail, levels) = Detail::ref_from_prefix(detail).expect("it starts with one");
+    pub fn dot(&self, centroid: Centroids<'_>) -> f32 {
         let mut dot = [0.0];
-        self.coarse.dots(anchor, &mut dot);
-        let Estimate { base, doubt, reach } = self.estimate(&anchor.0[0], dot[0]);
+        self.coarse.dots(centroid, &mut dot);
+        dot[0]
+    }
+
+    /// From a vector's detail, its anchor, and the [`dot`](Self::dot) with that.
+    #[inline]
+    pub fn bounds(
+        &self,
+        detail: &[u8],
+        (anchor, dot): (&Centroid, f32),
+        error_bound: f32,
+    ) -> Bounds {
+        let (detail, levels) = Detail::ref_from_prefix(detail).expect("it starts with one");
+        let Estimate { base, doubt, reach } = self.estimate(anchor, dot);
         let steps = simd::level_dot(&self.coarse.bytes, levels) as f32
             - simd::MID_LEVEL * self.coarse.sum as f32;
         let estimate = base + detail.offset.get() + detail.weight.get() * self.coarse.step * steps;

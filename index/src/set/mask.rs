@@ -35,13 +35,16 @@ impl ExtentSet {
         };
         for set in newer {
             if Some(set.window.last) > applied_through && set.window.first <= snapshot {
-                self.for_each_superseded(set, access, |record, ordinal| {
-                    if has_happened(record.at, snapshot) && mask.winners.contains(ordinal) {
+                let mut passed = 0;
+                for record in self.superseded_in(set, access)? {
+                    if has_happened(record.at, snapshot)
+                        && let Some(ordinal) = self.find(record.target, &mut passed, access)?
+                        && mask.winners.contains(ordinal)
+                    {
                         Arc::make_mut(&mut mask.winners).remove(ordinal);
                         mask.count -= 1;
                     }
-                    Ok(())
-                })?;
+                }
                 if !set.range_tombstones.is_empty() {
                     let winners = Arc::make_mut(&mut mask.winners);
                     self.delete_range(set, snapshot, winners, access)?;
@@ -102,31 +105,35 @@ impl ExtentSet {
         Ok(records)
     }
 
-    /// Visits each record of `newer` whose target is still here, with the target's ordinal.
-    pub(crate) fn for_each_superseded(
+    /// The records of `newer` whose targets lie in this set's window, in the order of those.
+    pub(crate) fn superseded_in<'a>(
         &self,
-        newer: &Self,
+        newer: &'a Self,
         access: Access,
-        mut visit: impl FnMut(Supersession, usize) -> Read<()>,
-    ) -> Read<()> {
+    ) -> Read<impl Iterator<Item = Supersession> + use<'a>> {
         let records = &newer.contents.supersessions;
         let ours = records.count_while(&newer.file, access, |it| it.get(0) < self.window.first.0)?
             ..records.count_while(&newer.file, access, |it| it.get(0) <= self.window.last.0)?;
-        let mut index = 0;
-        for record in records.rows(&newer.file, ours, access)? {
-            let target =
-                VersionId { commit_ts: Timestamp(record.get(0)), position: record.get(1) as u32 };
-            index = self.commits_before_from(index, target, access)?;
-            if index == self.version_count() {
-                break;
-            }
-            let (id, ordinal) = self.commit(index, access)?;
-            let at = newer.stamp.on(record.get(2));
-            // A branch may have cut that commit off.
-            if id == target && (!newer.is_cut() || at <= newer.window.last) {
-                visit(Supersession { target, at }, ordinal as usize)?;
-            }
-        }
-        Ok(())
+        let records = records.rows(&newer.file, ours, access)?.map(|record| Supersession {
+            target: VersionId {
+                commit_ts: Timestamp(record.get(0)),
+                position: record.get(1) as u32,
+            },
+            at: newer.stamp.on(record.get(2)),
+        });
+        // A branch may have cut that commit off.
+        Ok(records.filter(|it| !newer.is_cut() || it.at <= newer.window.last))
+    }
+
+    /// A version's ordinal, if it is still here. `passed` counts versions that were committed before it.
+    pub(crate) fn find(
+        &self,
+        id: VersionId,
+        passed: &mut u32,
+        access: Access,
+    ) -> Read<Option<usize>> {
+        *passed = self.commits_before_from(*passed, id, access)?;
+        let next = (*passed < self.version_count()).then(|| self.commit(*passed, access));
+        Ok(next.transpose()?.filter(|it| it.0 == id).map(|it| it.1 as usize))
     }
 }

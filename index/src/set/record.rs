@@ -36,6 +36,7 @@ pub struct Record<'a> {
     pub stamp: Stamp,
 }
 
+#[inline]
 pub fn encode(head: Head, link: u32, location: Location) -> [u64; COLUMNS] {
     let mut row = [0; COLUMNS];
     (row[COMMIT_TS], row[POSITION]) = (head.id.commit_ts.0, head.id.position.into());
@@ -75,7 +76,7 @@ impl Record<'_> {
         self.row.get(LINK) as u32
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn location(self) -> Location {
         Location {
             form: self.row.get(FORM),
@@ -88,13 +89,13 @@ impl Record<'_> {
         }
     }
 
+    /// `location` is its own.
     #[inline]
-    pub fn head(self) -> Head {
-        let location = self.location();
+    pub fn head(self, location: &Location) -> Head {
         Head {
             id: self.id(),
             expires_at: self.expires_at(),
-            is_tombstone: self.is_tombstone(),
+            is_tombstone: Location::is_tombstone(location.form),
             has_vector: location.vector_bytes > 0,
             has_note: location.has_note(),
             content_bytes: location.content_bytes(),

@@ -160,7 +160,7 @@ impl Source for ExtentSet {
     }
 
     fn head(&self, ordinal: u32) -> Read<Head> {
-        Ok(self.record(ordinal, Access::Helper)?.head())
+        Ok(self.located(ordinal)?.0)
     }
 
     fn committed(&self, index: u32) -> Read<u32> {
@@ -171,9 +171,11 @@ impl Source for ExtentSet {
         &self.contents.row_files
     }
 
-    fn location(&self, ordinal: u32) -> Read<Option<Location>> {
-        let (location, _) = self.locate(ordinal, Access::Helper)?;
-        Ok((location.file > 0).then_some(location))
+    fn located(&self, ordinal: u32) -> Read<(Head, Option<Location>)> {
+        let record = self.record(ordinal, Access::Helper)?;
+        let location = record.location();
+        self.file_of(&location)?;
+        Ok((record.head(&location), (location.file > 0).then_some(location)))
     }
 
     fn dead_rows(&self) -> Read<Vec<[u64; 2]>> {

@@ -208,7 +208,7 @@ mod tests {
         for length in [1, 31, 32, 33, 384, 1000] {
             let mut floats = || -> Vec<f32> { (0..length).map(|_| rng.f32() - 0.5).collect() };
             let (a, b) = (floats(), floats());
-            let stored = esker_model::vector::to_bytes(&b);
+            let stored: Vec<u8> = b.iter().flat_map(|it| it.to_le_bytes()).collect();
             let check = |found: f32, term: fn(f32, f32) -> f32| {
                 assert_eq!(found.to_bits(), sum_lanes(&a, &stored, term).to_bits());
                 let plain: f64 = a.iter().zip(&b).map(|(&a, &b)| f64::from(term(a, b))).sum();

@@ -1,17 +1,24 @@
 //! Scores rows by BM25. A score adds its terms in an order that depends on nothing but the snapshot.
 //!
-//! Terms are taken rarest first. Each document of a term is scored in full by asking the commoner
-//! terms about it, unless even their whole weight could not lift it to the best so far. The search
-//! ends once that is true of a document with all the remaining terms, so the commonest ones are
-//! only ever asked about. Where that would ask more often than there are postings, as with hundreds
-//! of terms that are equally rare, it adds up the postings term by term instead.
+//! Terms are taken rarest first, and a document is scored when its rarest term is. That asks the
+//! commoner terms about it, unless even their peaks could not lift it to the best so far. Spans of
+//! documents for which that is known from the term's own peak are skipped. The search ends once it
+//! is true of a document with all the remaining terms, so the commonest ones are only ever asked about.
+//!
+//! While many terms remain that could bring a hit, asking each about every document would cost more
+//! than reading them. So those are added up instead, a window of documents at a time (as in MAXSCORE).
 
-use esker_model::TermShare;
+use std::ops::Range;
 
-use super::plan::{B, K1, List, Part, Term, TextSearch};
+use esker_model::{TermShare, crew::Slice};
+
+use super::{
+    plan::{B, Frequencies, K1, List, Part, Term, TextSearch},
+    sums::Sums,
+};
 use crate::{
     Document, Hit, Matches, Read, Work,
-    metadata::Cursor,
+    metadata::{Cursor, Peak},
     search::Top,
     segment::{WORD_BITS, origin},
 };
@@ -19,19 +26,74 @@ use crate::{
 /// The documents whose scores are added up together. Their sums stay in the cache.
 const WINDOW: u32 = 1 << 13;
 
-/// Of a term in a row: its nearest spellings, and all of them.
-type Frequencies = [f64; 2];
+/// With no more terms that could bring a hit, asking them is always cheaper than adding them up.
+const FEW_TERMS: usize = 2;
+/// So many questions are worth asking for the floor that the rarest terms give.
+const FEW_QUESTIONS: usize = 4000;
+
+/// How far a search has got in its slice of one part.
+struct Walk<'s, 'a> {
+    part: &'s Part<'a>,
+    ordinals: Range<u32>,
+    /// From the part's origin on.
+    unscored: Vec<usize>,
+    tails: Vec<f64>,
+}
+
+impl Walk<'_, '_> {
+    /// A document that has none of so many rarest terms cannot reach `floor`.
+    #[inline]
+    fn essential(&self, floor: f64) -> usize {
+        self.tails[..self.tails.len() - 1].partition_point(|&tail| tail >= floor)
+    }
+}
+
+trait Collector {
+    /// It has no use for a lower score.
+    fn floor(&self) -> f64;
+
+    fn collect(&mut self, document: Document, score: f32);
+}
+
+impl Collector for Top {
+    /// Nothing below this rounds to a score that ties with the least of the best.
+    #[inline]
+    fn floor(&self) -> f64 {
+        f64::from(Top::floor(self)) * (1.0 - f64::from(f32::EPSILON))
+    }
+
+    #[inline]
+    fn collect(&mut self, document: Document, score: f32) {
+        self.offer(score, document);
+    }
+}
+
+struct Every<F>(F);
+
+impl<F: FnMut(Document, f32)> Collector for Every<F> {
+    fn floor(&self) -> f64 {
+        f64::NEG_INFINITY
+    }
+
+    fn collect(&mut self, document: Document, score: f32) {
+        self.0(document, score);
+    }
+}
 
 impl<'a> TextSearch<'a> {
     pub fn best(&self, matches: &Matches<'a>, depth: usize) -> Read<Vec<Hit<'a>>> {
         let mut matches = matches.clone();
         self.constrain(&mut matches)?;
-        if let Some(top) = self.best_by_document(&matches, depth)? {
-            return top.into_hits(&matches);
-        }
-        let mut top = Top::new(depth);
-        self.add_up(&matches, |document, score| top.offer(score, document))?;
-        top.into_hits(&matches)
+        let all = self.parts.iter().flat_map(|part| part.lists_of(0..self.scoring));
+        let work = Work::ScoredPostings { count: all.map(|it| it.postings.len()).sum(), terms: 0 };
+        let top = matches.split((work, depth), |matches, slice| {
+            let (mut top, mut walks) = (Top::new(depth), self.walks(matches, slice));
+            if let Some(first) = self.rank_by_term(&mut walks, &mut top, matches)? {
+                self.add_up(&mut walks, first, &mut top, matches)?;
+            }
+            Ok(top)
+        });
+        top?.into_hits(&matches)
     }
 
     /// Visits every row that matches, in order.
@@ -42,69 +104,132 @@ impl<'a> TextSearch<'a> {
     ) -> Read<()> {
         let mut matches = matches.clone();
         self.constrain(&mut matches)?;
-        self.add_up(&matches, visit)
+        self.add_up(&mut self.walks(&matches, Slice::WHOLE), 0, &mut Every(visit), &matches)
     }
 
-    /// `None` once it has asked about documents more often than the terms have postings.
-    fn best_by_document(&self, matches: &Matches<'a>, depth: usize) -> Read<Option<Top>> {
+    fn walks(&self, matches: &Matches<'_>, slice: Slice) -> Vec<Walk<'_, 'a>> {
+        let walk = |part| Walk {
+            part,
+            ordinals: Part::slice(part, slice),
+            unscored: part.words(matches),
+            tails: self.tails(part),
+        };
+        self.parts.iter().map(walk).collect()
+    }
+
+    /// Gives the term from which on it is better to add up, if any is.
+    fn rank_by_term(
+        &self,
+        walks: &mut [Walk<'_, 'a>],
+        top: &mut Top,
+        matches: &Matches<'_>,
+    ) -> Read<Option<usize>> {
         if self.only_denies() {
-            return Ok(None);
+            return Ok(Some(0));
         }
-        let (mut top, scoring) = (Top::new(depth), self.tails.len());
-        let mut unscored = Vec::from_iter(self.parts.iter().map(|part| part.words(matches)));
-        let all = self.parts.iter().flat_map(|part| part.lists_of(0..scoring));
-        let most_questions = 2 * WINDOW as usize + all.map(|it| it.postings.len()).sum::<usize>();
-        let (mut cursors, mut questions) = (Vec::new(), 0);
         // A document that has not been met by then lacks a term that it needs.
-        let leading = self.terms.iter().position(|it| it.is_required).map_or(scoring, |it| it + 1);
+        let leading =
+            self.terms.iter().position(|it| it.is_required).map_or(self.scoring, |it| it + 1);
+        let mut questions = 0;
         for term in 0..leading {
-            for (part, unscored) in self.parts.iter().zip(&mut unscored) {
-                let (own, first) = (part.lists_of(term..term + 1), origin(&part.ordinals));
-                // A term with one list need not be asked what that list has just told.
-                let asked = term + usize::from(own.len() == 1);
-                for list in own {
-                    if self.tails[term] < floor_of(&top) {
-                        return Ok(Some(top));
-                    }
-                    matches.meter.spend(Work::ScoredPostings {
-                        count: list.postings.len(),
-                        terms: scoring - term,
-                    })?;
-                    cursors.clear();
-                    cursors.extend(
-                        part.lists_of(asked..scoring).iter().map(|it| (it, it.postings.cursor())),
-                    );
-                    list.postings.for_each(|document, frequency| {
-                        let ordinal = list.origin + document;
-                        if questions > most_questions
-                            || !take_bit(unscored, ordinal.wrapping_sub(first))
-                        {
-                            return;
-                        }
-                        let damping = self.damping(part, ordinal);
-                        let known = if asked > term {
-                            self.terms[term].share(list.alone(frequency), damping)
-                        } else {
-                            0.0
-                        };
-                        let score = self.finish(
-                            part,
-                            (ordinal, damping),
-                            (asked, known),
-                            &mut cursors,
-                            (floor_of(&top), &mut questions),
-                        );
-                        score
-                            .into_iter()
-                            .for_each(|score| top.offer(score, part.document(ordinal)));
-                    });
-                    if questions > most_questions {
-                        return Ok(None);
-                    }
+            let floor = Collector::floor(top);
+            let essential =
+                walks.iter().map(|it| it.essential(floor).min(leading).saturating_sub(term));
+            let others = essential.max().unwrap_or_default().saturating_sub(1);
+            let lists = walks.iter().flat_map(|it| it.part.lists_of(term..term + 1));
+            questions += others * lists.map(|it| it.postings.len()).sum::<usize>();
+            if others > FEW_TERMS && questions > FEW_QUESTIONS {
+                return Ok(Some(term));
+            }
+            walks.iter_mut().try_for_each(|walk| self.rank_term(term, walk, top, matches))?;
+        }
+        Ok(None)
+    }
+
+    /// Scores the documents whose rarest term this is.
+    fn rank_term(
+        &self,
+        term: usize,
+        walk: &mut Walk<'_, 'a>,
+        top: &mut Top,
+        matches: &Matches<'_>,
+    ) -> Read<()> {
+        let Walk { part, ordinals, unscored, tails } = walk;
+        let (own, first) = (part.lists_of(term..term + 1), origin(&part.ordinals));
+        // A term with one list need not be asked what that list has just told.
+        let asked = term + usize::from(own.len() == 1);
+        for list in own {
+            if tails[term] < Collector::floor(top) {
+                break;
+            }
+            let reach = |peak| {
+                if asked > term {
+                    self.ceiling(term, list, peak) + tails[asked]
+                } else {
+                    tails[term]
                 }
+            };
+            let spans =
+                list.postings.peaks.spans(ordinals.start - list.origin..ordinals.end - list.origin);
+            let spans = spans.map(|(span, peak)| (span, reach(peak)));
+            let mut spans = Vec::from_iter(spans.filter(|it| it.1 >= Collector::floor(top)));
+            let mut cursors = part.cursors(asked..self.scoring);
+            // The best spans raise the floor soonest, but cursors only go forward.
+            if cursors.is_empty() {
+                matches.meter.spend(Work::Ranked(spans.len()))?;
+                spans.sort_unstable_by(|a, b| b.1.total_cmp(&a.1));
+            }
+            for (span, reach) in spans {
+                // A later term may meet a skipped document, but scores it lower still.
+                if reach < Collector::floor(top) {
+                    continue;
+                }
+                let mut count = 0;
+                list.postings.cursor().for_each_in(span, |document, frequency| {
+                    let ordinal = list.origin + document;
+                    count += 1;
+                    if take_bit(unscored, ordinal - first) {
+                        let damping = self.damping(part, ordinal);
+                        let share = || self.terms[term].share(list.alone(frequency), damping);
+                        let known = (asked, if asked > term { share() } else { 0.0 });
+                        let bar = (Collector::floor(top), &mut count);
+                        let score = self.finish(
+                            (part, tails),
+                            (ordinal, damping),
+                            known,
+                            &mut cursors,
+                            bar,
+                        );
+                        score.into_iter().for_each(|it| top.offer(it, part.document(ordinal)));
+                    }
+                });
+                matches.meter.spend(Work::ScoredPostings { count, terms: 4 })?;
             }
         }
-        Ok(Some(top))
+        Ok(())
+    }
+
+    /// For each term that scores and for the end, the most that it and those after it add in a part.
+    fn tails(&self, part: &Part<'a>) -> Vec<f64> {
+        let mut tails = vec![0.0; self.scoring + 1];
+        for (at, term) in self.terms[..self.scoring].iter().enumerate().rev() {
+            tails[at] = tails[at + 1]
+                + match part.lists_of(at..at + 1) {
+                    [] => 0.0,
+                    [only] => self.ceiling(at, only, only.postings.peaks.all),
+                    _ => term.weight + term.further_weight,
+                };
+        }
+        tails
+    }
+
+    /// The most that a term with only this list adds under a peak. A share grows with the frequency
+    /// and shrinks with the spacing, and other fields only lengthen a document.
+    #[inline]
+    fn ceiling(&self, term: usize, list: &List<'_>, Peak { frequency, spacing }: Peak) -> f64 {
+        let frequency = if frequency == u8::MAX { u32::MAX } else { frequency.into() };
+        let length = list.weight * f64::from(spacing) * f64::from(frequency);
+        self.terms[term].share(list.alone(frequency), K1 * (1.0 - B) + self.length_factor * length)
     }
 
     /// Adds to `score` the terms from `first` on, which `cursors` are for. `None` if the row lacks one
@@ -112,15 +237,15 @@ impl<'a> TextSearch<'a> {
     #[inline(always)]
     fn finish(
         &self,
-        part: &Part<'a>,
+        (part, tails): (&Part<'a>, &[f64]),
         (ordinal, damping): (u32, f64),
         (first, mut score): (usize, f64),
         mut cursors: &mut [(&List<'a>, Cursor<'a>)],
         (floor, questions): (f64, &mut usize),
     ) -> Option<f32> {
-        let terms = self.terms[first..]
+        let terms = self.terms[first..self.scoring]
             .iter()
-            .zip(&self.tails[first..])
+            .zip(&tails[first..])
             .zip(part.bounds[first..].array_windows());
         for ((term, tail), [start, end]) in terms {
             if score + tail < floor {
@@ -136,61 +261,49 @@ impl<'a> TextSearch<'a> {
         Some(score as f32)
     }
 
-    /// It adds a document's terms in the same order, and so gives the same scores.
-    fn add_up(&self, matches: &Matches<'a>, mut visit: impl FnMut(Document, f32)) -> Read<()> {
+    /// Scores the documents that have no term before `first`, in order. It adds their terms in the
+    /// same order as [`rank_term`](Self::rank_term), and so gives the same scores.
+    fn add_up(
+        &self,
+        walks: &mut [Walk<'_, 'a>],
+        first: usize,
+        out: &mut impl Collector,
+        matches: &Matches<'_>,
+    ) -> Read<()> {
         if self.only_denies() {
+            // It has no postings, and so is never split.
             matches.meter.spend(Work::Ranked(matches.count() as usize))?;
-            matches.documents().for_each(|document| visit(document, 0.0));
+            matches.documents().for_each(|document| out.collect(document, 0.0));
             return Ok(());
         }
-        let required = self.terms.iter().filter(|it| it.is_required).count();
-        let window = self
-            .parts
-            .iter()
-            .map(|it| it.ordinals.len() + WORD_BITS as usize)
-            .max()
-            .unwrap_or_default()
-            .min(WINDOW as usize);
-        let (mut sums, mut gathered, mut met) =
-            (vec![(0.0, 0); window], vec![[0.0; 2]; window], Vec::new());
-        for part in &self.parts {
-            let (start, mut matching) = (origin(&part.ordinals), part.words(matches));
-            let mut cursors = Vec::from_iter(part.lists.iter().map(|it| it.postings.cursor()));
-            for first in (start..part.ordinals.end).step_by(WINDOW as usize) {
-                let (end, mut count) = (part.ordinals.end.min(first + WINDOW), 0);
-                for (at, term) in self.terms[..self.tails.len()].iter().enumerate() {
-                    for (list, cursor) in
-                        part.lists_of(at..at + 1).iter().zip(&mut cursors[part.bounds[at]..])
-                    {
-                        // The bitmaps are in words, so a window may begin a little before its part.
-                        cursor.for_each_in(
-                            first - list.origin..end - list.origin,
-                            |document, frequency| {
-                                let slot = (list.origin + document - first) as usize;
-                                met.extend((gathered[slot] == [0.0; 2]).then_some(slot));
-                                gathered[slot][usize::from(list.is_further)] +=
-                                    list.weight * f64::from(frequency);
-                            },
-                        );
-                    }
-                    count += met.len() + 1;
-                    for slot in met.drain(..) {
-                        let (frequencies, ordinal) =
-                            (std::mem::take(&mut gathered[slot]), first + slot as u32);
-                        if ordinal < end {
-                            sums[slot].0 += term.share(frequencies, self.damping(part, ordinal));
-                            sums[slot].1 += usize::from(term.is_required);
-                        }
-                    }
+        let longest = walks.iter().map(|it| it.ordinals.len()).max().unwrap_or_default();
+        let mut sums = Sums::new(longest.min(WINDOW as usize));
+        for walk in walks {
+            let (part, mut cursors) = (walk.part, walk.part.cursors(0..self.scoring));
+            for start in walk.ordinals.clone().step_by(WINDOW as usize) {
+                let window = start..walk.ordinals.end.min(start + WINDOW);
+                let (essential, mut count) = (walk.essential(out.floor()).max(first), 0);
+                for term in first..essential {
+                    let own = &mut cursors[part.bounds[term]..part.bounds[term + 1]];
+                    count +=
+                        1 + sums.add(&self.terms[term], own, &window, |it| self.damping(part, it));
                 }
+                let required = self.terms[..essential].iter().filter(|it| it.is_required).count();
+                let rest = &mut cursors[part.bounds[essential]..];
+                sums.drain(|slot, sum, found| {
+                    let ordinal = start + slot;
+                    if sum + walk.tails[essential] >= out.floor()
+                        && found == required
+                        && take_bit(&mut walk.unscored, ordinal - origin(&part.ordinals))
+                    {
+                        let (row, bar) =
+                            ((ordinal, self.damping(part, ordinal)), (out.floor(), &mut count));
+                        let score =
+                            self.finish((part, &walk.tails), row, (essential, sum), rest, bar);
+                        score.into_iter().for_each(|it| out.collect(part.document(ordinal), it));
+                    }
+                });
                 matches.meter.spend(Work::ScoredPostings { count, terms: 2 })?;
-                for (ordinal, sum) in (first..end).zip(&mut sums) {
-                    let (score, found) = std::mem::take(sum);
-                    if score > 0.0 && found == required && take_bit(&mut matching, ordinal - start)
-                    {
-                        visit(part.document(ordinal), score as f32);
-                    }
-                }
             }
         }
         Ok(())
@@ -221,10 +334,8 @@ impl<'a> TextSearch<'a> {
             .parts
             .iter()
             .find(|it| it.layer == row.layer as usize && it.ordinals.contains(&row.ordinal));
-        (0..self.tails.len()).filter_map(move |at| {
-            let mut cursors = Vec::from_iter(
-                part?.lists_of(at..at + 1).iter().map(|it| (it, it.postings.cursor())),
-            );
+        (0..self.scoring).filter_map(move |at| {
+            let mut cursors = part?.cursors(at..at + 1);
             Some((
                 &self.terms[at],
                 ask(&mut cursors, row.ordinal)?,
@@ -261,28 +372,20 @@ fn ask(cursors: &mut [(&List<'_>, Cursor<'_>)], ordinal: u32) -> Option<Frequenc
     (frequencies != [0.0; 2]).then_some(frequencies)
 }
 
-impl Term {
-    #[inline(always)]
-    fn share(&self, [nearest, all]: Frequencies, damping: f64) -> f64 {
-        match nearest > 0.0 {
-            true => self.weight * nearest / (nearest + damping) + self.further_weight,
-            false => self.further_weight * all / (all + damping),
-        }
+impl<'a> Part<'a> {
+    fn cursors(&self, terms: Range<usize>) -> Vec<(&List<'a>, Cursor<'a>)> {
+        self.lists_of(terms).iter().map(|it| (it, it.postings.cursor())).collect()
     }
-}
 
-impl List<'_> {
-    #[inline(always)]
-    fn alone(&self, frequency: u32) -> Frequencies {
-        let weighted = self.weight * f64::from(frequency);
-        if self.is_further { [0.0, weighted] } else { [weighted, 0.0] }
-    }
-}
-
-impl Part<'_> {
     #[inline]
     fn document(&self, ordinal: u32) -> Document {
         Document { layer: self.layer as u32, ordinal }
+    }
+
+    /// It starts at a word of the bitmaps.
+    #[inline]
+    fn slice(&self, slice: Slice) -> Range<u32> {
+        slice.of(origin(&self.ordinals)..self.ordinals.end, WORD_BITS)
     }
 
     /// The bits of its own rows that are among `matches`, from its origin on.
@@ -301,12 +404,6 @@ impl Part<'_> {
             .for_each(|word| *word &= !0 >> (end.wrapping_neg() % WORD_BITS));
         words
     }
-}
-
-/// Nothing below this rounds to a score that ties with the least of the best.
-#[inline]
-fn floor_of(top: &Top) -> f64 {
-    f64::from(top.floor()) * (1.0 - f64::from(f32::EPSILON))
 }
 
 /// Clears a bit, and says whether it was set.

@@ -290,7 +290,7 @@ impl<'m, 'a> Sources<'m, 'a> {
         }
         let (words, workspace) = (source.index.segment.word_count(), Heap::workspace());
         let mut bytes = Scratch::new(&workspace);
-        PostingsWriter::new(words, &workspace).write(&mut postings, &[], &mut bytes)?;
+        PostingsWriter::new(words, &workspace).write(&mut postings, (&[], &[]), &mut bytes)?;
         Ok(Some(Postings::new(&self.arena.0[self.arena.0.push(bytes)], words)))
     }
 

@@ -5,6 +5,7 @@ mod highlight;
 mod lists;
 mod plan;
 mod query;
+mod sums;
 mod syntax;
 mod typos;
 

@@ -26,8 +26,8 @@ pub struct TextSearch<'a> {
     pub(super) query: ParsedQuery,
     /// Those that score, rarest first, and after them those that a row must not have.
     pub(super) terms: Vec<Term>,
-    /// For each that scores, the most that it and those after it can add.
-    pub(super) tails: Vec<f64>,
+    /// How many of them score.
+    pub(super) scoring: usize,
     /// `K1 * B` over the mean length.
     pub(super) length_factor: f64,
     pub(super) parts: Vec<Part<'a>>,
@@ -112,27 +112,24 @@ impl<'a> TextSearch<'a> {
         });
 
         let (terms, lists): (Vec<_>, Vec<_>) = terms.into_iter().unzip();
-        let scoring = &terms[..terms.partition_point(|it| !is_denied(it))];
-        let tails = (0..scoring.len())
-            .map(|first| scoring[first..].iter().map(|it| it.weight + it.further_weight).sum())
-            .collect();
+        let scoring = terms.partition_point(|it| !is_denied(it));
         let parts = parts(&query, &sources.all, &lists)?;
         let min_terms = query
             .min_terms
             .min(query.clauses.iter().filter(|it| it.occur != Occur::MustNot).count());
         let length_factor = K1 * B * documents / if length > 0.0 { length } else { 1.0 };
-        Ok(Self { query, terms, tails, length_factor, parts, corrections, min_terms })
+        Ok(Self { query, terms, scoring, length_factor, parts, corrections, min_terms })
     }
 
     /// Keeps the rows that match.
     pub fn narrow(&self, matches: &mut Matches<'a>) -> Read<()> {
         self.constrain(matches)?;
         let mut required =
-            (0..self.tails.len()).filter(|&term| self.terms[term].is_required).peekable();
+            (0..self.scoring).filter(|&term| self.terms[term].is_required).peekable();
         let meter = matches.meter;
         if required.peek().is_none() && !self.only_denies() {
             return matches.retain_marked(|layer, marked| {
-                meter.spend(self.mark(0..self.tails.len(), layer, marked))
+                meter.spend(self.mark(0..self.scoring, layer, marked))
             });
         }
         required.try_for_each(|term| {
@@ -149,7 +146,7 @@ impl<'a> TextSearch<'a> {
 
     /// Applies what scoring does not: the terms that a row must not have, and how many it must.
     pub(super) fn constrain(&self, matches: &mut Matches<'a>) -> Read<()> {
-        let (meter, scoring) = (matches.meter, self.tails.len());
+        let (meter, scoring) = (matches.meter, self.scoring);
         if scoring < self.terms.len() {
             matches.retain_marked(|layer, marked| {
                 meter.spend(self.mark(scoring..self.terms.len(), layer, marked))?;
@@ -194,6 +191,27 @@ impl<'a> TextSearch<'a> {
             )
         };
         Work::Postings(lists.map(mark).sum())
+    }
+}
+
+/// Of a term in a row: its nearest spellings, and all of them.
+pub(super) type Frequencies = [f64; 2];
+
+impl Term {
+    #[inline(always)]
+    pub fn share(&self, [nearest, all]: Frequencies, damping: f64) -> f64 {
+        match nearest > 0.0 {
+            true => self.weight * nearest / (nearest + damping) + self.further_weight,
+            false => self.further_weight * all / (all + damping),
+        }
+    }
+}
+
+impl List<'_> {
+    #[inline(always)]
+    pub fn alone(&self, frequency: u32) -> Frequencies {
+        let weighted = self.weight * f64::from(frequency);
+        if self.is_further { [0.0, weighted] } else { [weighted, 0.0] }
     }
 }
 

@@ -9,3 +9,4 @@ mod packing;
 mod residency;
 mod searches;
 mod shelf;
+mod splitting;

@@ -3,7 +3,9 @@
 use std::collections::BTreeSet;
 
 use esker_index::{Access, Effort, Hit, Matches, Meter, Read, TextSearch};
-use esker_model::{Condition, Metric, Result, Schema, Timestamp, VectorSpace, vector};
+use esker_model::{
+    Condition, Metric, Result, Schema, SparseVector, Timestamp, VectorSpace, vector,
+};
 
 use crate::{
     model::Write,
@@ -107,6 +109,11 @@ impl Search<'_> {
         let reader = self.reader();
         let space = reader.dense_vectors().next().unwrap();
         self.run(|matches| matches.nearest(space, query, effort, depth).map(ranking))
+    }
+
+    pub fn nearest_sparse(self, name: &str, query: &SparseVector, depth: usize) -> Result<Ranking> {
+        let (index, query) = (self.reader().vector(name)?.id, query.to_bytes()?);
+        self.run(|matches| matches.nearest_sparse(index, &query, depth).map(ranking))
     }
 
     fn reader(self) -> esker_model::FieldReader {

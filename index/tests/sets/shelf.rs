@@ -101,8 +101,11 @@ impl Shelf {
             Ok(Input { source: self.sets[index].clone(), garbage })
         };
         self.build(|recipe| {
-            let supersessions =
-                self.chain().supersessions_from(inputs.clone(), &recipe.workspace)?;
+            let supersessions = self.chain().supersessions_from(
+                inputs.clone(),
+                sweep.horizon,
+                &recipe.workspace,
+            )?;
             recipe.plan(inputs.clone().map(input).collect::<Read<_>>()?, supersessions)
         })
     }

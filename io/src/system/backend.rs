@@ -3,6 +3,7 @@
 use std::{
     fmt, io,
     os::fd::{AsFd, BorrowedFd, OwnedFd},
+    ptr,
     rc::Rc,
     task::{Context, Poll},
     time::Duration,
@@ -14,9 +15,8 @@ use rustix::{
     net::{AddressFamily, SocketFlags, accept_with, getpeername, sockopt},
 };
 
-use crate::{
-    AlignedBuf, LogFile, Origin, Stream, helpers::Pool, portable, segment::Segment, uring,
-};
+use super::company::Company;
+use crate::{Origin, Stream, portable, uring};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Backend {
@@ -33,10 +33,10 @@ impl fmt::Display for Backend {
 }
 
 macro_rules! either {
-    ($value:expr, $inner:ident => $call:expr) => {
+    ($type:ident, $value:expr, $inner:ident => $call:expr) => {
         match $value {
-            Self::Uring($inner) => $call,
-            Self::Portable($inner) => $call,
+            $type::Uring($inner) => $call,
+            $type::Portable($inner) => $call,
         }
     };
 }
@@ -50,17 +50,17 @@ pub enum Reactor {
 impl Reactor {
     #[inline]
     pub fn submit(&self) -> io::Result<()> {
-        either!(self, reactor => reactor.submit())
+        either!(Self, self, reactor => reactor.submit())
     }
 
     #[inline]
     pub fn submit_and_wait(&self, timeout: Option<Duration>) -> io::Result<()> {
-        either!(self, reactor => reactor.submit_and_wait(timeout))
+        either!(Self, self, reactor => reactor.submit_and_wait(timeout))
     }
 
     #[inline]
     pub fn reap(&self) {
-        either!(self, reactor => reactor.reap())
+        either!(Self, self, reactor => reactor.reap())
     }
 
     pub fn drain(&self) {
@@ -70,7 +70,7 @@ impl Reactor {
     }
 
     pub async fn readable(&self, fd: BorrowedFd<'_>) -> io::Result<()> {
-        either!(self, reactor => reactor.readable(fd).await)
+        either!(Self, self, reactor => reactor.readable(fd).await)
     }
 
     /// Waits for readiness and then accepts, so that a dropped future loses no connection.
@@ -93,20 +93,12 @@ impl Reactor {
         }
     }
 
-    pub fn attach(&self, socket: OwnedFd) -> Connection {
-        match self {
-            Self::Uring(ring) => Connection::Uring(uring::Connection::new(ring.clone(), socket)),
-            Self::Portable(poller) => {
-                Connection::Portable(portable::Connection::new(poller, socket))
-            }
-        }
-    }
-
-    pub fn log(&self, segment: Segment, helpers: &Pool) -> Log {
-        match self {
-            Self::Uring(ring) => Log::Uring(uring::DirectLog::new(ring.clone(), segment)),
-            Self::Portable(_) => Log::Portable(portable::BlockingLog::new(helpers, segment)),
-        }
+    pub fn attach(&self, socket: OwnedFd, company: &Rc<Company>) -> Connection {
+        let socket = match self {
+            Self::Uring(ring) => Socket::Uring(uring::Connection::new(ring.clone(), socket)),
+            Self::Portable(poller) => Socket::Portable(portable::Connection::new(poller, socket)),
+        };
+        Connection { socket, company: Rc::clone(company) }
     }
 }
 
@@ -119,16 +111,21 @@ pub fn origin(socket: &OwnedFd) -> io::Result<Origin> {
     Ok(Origin::Local { uid: peer.uid(), gid: peer.gid() })
 }
 
-pub enum Connection {
+pub struct Connection {
+    socket: Socket,
+    company: Rc<Company>,
+}
+
+enum Socket {
     Uring(uring::Connection),
     Portable(portable::Connection),
 }
 
 impl Connection {
     pub(super) async fn detach(self, input: &mut Vec<u8>) -> io::Result<OwnedFd> {
-        match self {
-            Self::Uring(connection) => connection.detach(input).await,
-            Self::Portable(connection) => connection.detach().await,
+        match self.socket {
+            Socket::Uring(socket) => socket.detach(input).await,
+            Socket::Portable(socket) => socket.detach().await,
         }
     }
 }
@@ -136,34 +133,19 @@ impl Connection {
 impl Stream for Connection {
     #[inline]
     fn poll_receive(&self, cx: &mut Context<'_>, input: &mut Vec<u8>) -> Poll<io::Result<usize>> {
-        either!(self, connection => connection.poll_receive(cx, input))
+        let received = either!(Socket, &self.socket, it => it.poll_receive(cx, input));
+        if received.is_ready() {
+            self.company.hear_from(ptr::from_ref(self).addr());
+        }
+        received
     }
 
     #[inline]
     fn poll_send(&self, cx: &mut Context<'_>, output: &mut Vec<u8>) -> Poll<io::Result<()>> {
-        either!(self, connection => connection.poll_send(cx, output))
+        either!(Socket, &self.socket, it => it.poll_send(cx, output))
     }
 
     fn has_hung_up(&self) -> bool {
-        either!(self, connection => connection.has_hung_up())
-    }
-}
-
-pub enum Log {
-    Uring(uring::DirectLog),
-    Portable(portable::BlockingLog),
-}
-
-impl LogFile for Log {
-    fn size(&self) -> u64 {
-        either!(self, log => log.size())
-    }
-
-    async fn write_at(&self, buf: AlignedBuf, offset: u64) -> io::Result<AlignedBuf> {
-        either!(self, log => log.write_at(buf, offset).await)
-    }
-
-    async fn read_at(&self, buf: AlignedBuf, offset: u64) -> io::Result<AlignedBuf> {
-        either!(self, log => log.read_at(buf, offset).await)
+        either!(Socket, &self.socket, it => it.has_hung_up())
     }
 }

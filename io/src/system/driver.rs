@@ -89,6 +89,7 @@ impl Core {
         while !self.tasks.any_runnable() {
             if now < spin_until {
                 self.reactor.submit()?;
+                self.tasks.courtesy.at_once();
                 std::hint::spin_loop();
             } else {
                 let timeout = self.timers.next_deadline().map(|due| due.saturating_sub(now));

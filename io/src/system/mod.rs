@@ -6,7 +6,10 @@
 #![allow(unsafe_code)]
 
 mod backend;
+mod company;
+mod courtesy;
 mod driver;
+mod log;
 mod resources;
 mod spin;
 mod tasks;
@@ -24,7 +27,7 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use esker_model::{Result, StoreAddress, Timestamp};
+use esker_model::{Result, StoreAddress, Timestamp, crew::Crew};
 use futures_lite::future::block_on;
 
 pub use self::{
@@ -33,8 +36,9 @@ pub use self::{
     timers::since_boot,
 };
 use self::{
-    backend::{Connection, Log, Reactor},
+    backend::{Connection, Reactor},
     driver::Core,
+    log::Log,
     tasks::Tasks,
 };
 pub use crate::sched::allowed_cpus;
@@ -151,7 +155,13 @@ impl Env for System {
         lane: Lane,
         job: impl FnOnce() -> T + Send + 'static,
     ) -> impl Future<Output = T> {
-        self.lane(lane).run(job)
+        self.lane(lane).run(move || {
+            if lane == Lane::Query {
+                Crew { idle_cores: tasks::sleeping_cores, enter: || helpers::IS_HELPER.set(true) }
+                    .lead();
+            }
+            job()
+        })
     }
 
     async fn create_file<T: Send + 'static>(
@@ -161,8 +171,7 @@ impl Env for System {
         fill: impl FnOnce(&mut dyn Write) -> Result<T> + Send + 'static,
     ) -> Result<Option<(WrittenFile, T)>> {
         let (path, pool) = (path.to_owned(), self.lane(lane).clone());
-        let will_sync = lane != Lane::Spill;
-        self.lane(lane).run(move || WrittenFile::create(path, pool, will_sync, fill)).await
+        self.lane(lane).run(move || WrittenFile::create(path, pool, lane, fill)).await
     }
 
     async fn read_file(&self, path: &Path) -> io::Result<Vec<u8>> {
@@ -184,7 +193,7 @@ impl Env for System {
 
     async fn open_log(&self, path: &Path) -> io::Result<Log> {
         let segment = self.on_path(self.lane(Lane::File), "open", path, segment::open).await?;
-        Ok(self.0.reactor.log(segment, self.lane(Lane::File)))
+        Ok(Log::new(&self.0, segment))
     }
 
     async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -259,7 +268,7 @@ impl Net for System {
     }
 
     fn attach(&self, socket: OwnedFd) -> Connection {
-        self.0.reactor.attach(socket)
+        self.0.reactor.attach(socket, &self.0.tasks.company)
     }
 
     async fn detach(&self, stream: Connection, input: &mut Vec<u8>) -> io::Result<OwnedFd> {

@@ -16,7 +16,7 @@ use std::{
     panic::{self, AssertUnwindSafe},
     rc::Rc,
     sync::{
-        Arc,
+        Arc, Mutex, PoisonError, Weak,
         atomic::{AtomicBool, Ordering, fence},
     },
     task::{Context, Poll, Wake, Waker},
@@ -27,10 +27,18 @@ use futures_lite::future::{BoxedLocal, yield_now};
 use rustix::event::{EventfdFlags, eventfd};
 use slab::Slab;
 
-use super::backend::Reactor;
+use super::{backend::Reactor, company::Company, courtesy::Courtesy};
 
 thread_local! {
     static CURRENT: Cell<Option<Rc<Tasks>>> = const { Cell::new(None) };
+}
+
+/// Of all cores, so that a helper can tell which sleep.
+static MAILBOXES: Mutex<Vec<Weak<Mailbox>>> = Mutex::new(Vec::new());
+
+pub fn sleeping_cores() -> usize {
+    let all = MAILBOXES.lock().unwrap_or_else(PoisonError::into_inner);
+    all.iter().filter_map(Weak::upgrade).filter(|it| it.asleep.load(Ordering::Relaxed)).count()
 }
 
 /// Why a core stops.
@@ -48,6 +56,8 @@ pub struct Tasks {
     /// The runnable slots in their order, unless glommio keeps that.
     queue: Option<RefCell<VecDeque<usize>>>,
     mailbox: Arc<Mailbox>,
+    pub company: Rc<Company>,
+    pub courtesy: Courtesy,
     exit: Cell<Option<Exit>>,
     closed: Cell<bool>,
 }
@@ -101,11 +111,17 @@ impl Tasks {
     pub fn new(reactor: &Reactor) -> io::Result<Self> {
         let doorbell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         let mailbox = Mailbox { woken: SegQueue::new(), asleep: AtomicBool::new(false), doorbell };
+        let mailbox = Arc::new(mailbox);
+        let mut all = MAILBOXES.lock().unwrap_or_else(PoisonError::into_inner);
+        all.retain(|it| it.strong_count() > 0);
+        all.push(Arc::downgrade(&mailbox));
         Ok(Self {
             slots: RefCell::default(),
             runnable: Cell::new(0),
             queue: matches!(reactor, Reactor::Portable(_)).then(RefCell::default),
-            mailbox: Arc::new(mailbox),
+            mailbox,
+            company: Rc::default(),
+            courtesy: Courtesy::new(),
             exit: Cell::new(None),
             closed: Cell::new(false),
         })
@@ -170,6 +186,7 @@ impl Tasks {
         self.set_runnable(slot, false);
         let (mut future, waker) = slot.future.take().expect("a task does not poll itself");
         drop(slots);
+        self.courtesy.now_and_then();
 
         let step = AssertUnwindSafe(move || {
             let is_pending = future.as_mut().poll(&mut Context::from_waker(&waker)).is_pending();
@@ -217,6 +234,8 @@ impl Tasks {
             // A swap, to acquire what was written by a waker that found the task queued.
             task.queued.swap(false, Ordering::AcqRel);
             self.wake(task.slot);
+            // It may bring another core's request.
+            self.company.forget();
         }
     }
 

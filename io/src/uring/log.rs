@@ -1,6 +1,10 @@
 //! WAL segments, read and written through the ring with direct I/O.
 
-use std::{io, os::fd::AsRawFd, rc::Rc};
+use std::{
+    io,
+    os::{fd::AsRawFd, unix::fs::FileExt},
+    rc::Rc,
+};
 
 use io_uring::{opcode, squeue, types::Fd};
 
@@ -18,6 +22,12 @@ pub struct DirectLog {
 impl DirectLog {
     pub fn new(ring: Rc<Ring>, segment: Segment) -> Self {
         Self { ring, segment: Rc::new(segment) }
+    }
+
+    /// Holds up the core until the bytes are durable. Replies that are queued leave first.
+    pub fn write_now(&self, buf: &AlignedBuf, offset: u64) -> io::Result<()> {
+        self.ring.submit()?;
+        self.segment.file.write_all_at(buf, offset).map_err(naming("write", &self.segment.path))
     }
 
     /// Repeats the read or write that `entry` describes until all of `buf` is done.

@@ -46,8 +46,6 @@ struct Outline {
 impl Delta {
     /// Plans the set that follows `older`. The delta must not be empty.
     pub fn plan_set(self: Arc<Self>, older: Chain<'_>, recipe: Recipe) -> Read<SetWriter> {
-        let oldest = self.first_rows().map(|row| (row.key(), row.id().commit_ts));
-        let supersessions = older.superseded_by(oldest, &recipe.workspace)?;
         let mut fields = self.segments(Modality::Metadata).to_vec();
         if fields.iter().any(|it| it.fingerprint != recipe.reader.fingerprint()) {
             fields.clear();
@@ -57,6 +55,12 @@ impl Delta {
             fields.extend(self.index(Modality::Metadata, rest, &recipe.reader, None)?);
         }
         let source = Frozen { fields: Some(fields), ..Frozen::new(self) };
+        // In key order, the lookups go through the older sets' keys and records from front to back.
+        let oldest = (0..source.key_count()).map(|rank| {
+            let next = source.starts[rank as usize + 1].0;
+            (source.key_of(rank), source.outlines[next as usize - 1].head.id.commit_ts)
+        });
+        let supersessions = older.superseded_by(oldest, &recipe.workspace)?;
         recipe.plan(vec![Input::whole(Arc::new(source))], supersessions)
     }
 
