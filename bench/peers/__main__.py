@@ -20,6 +20,8 @@ PEERS = {
     "Qdrant Edge": ("qdrant_peer", "Qdrant"),
     "Faiss HNSW": ("faiss_peer", "Graph"),
     "Faiss IVF": ("faiss_peer", "Lists"),
+    "Faiss exact": ("faiss_peer", "Exact"),
+    "LanceDB": ("lance_peer", "Lance"),
     "Tantivy": ("tantivy_peer", "Tantivy"),
     "Tantivy with positions": ("tantivy_peer", "WithPositions"),
     "Meilisearch": ("meilisearch_peer", "Meilisearch"),
@@ -51,6 +53,7 @@ def calls(peer: Peer[Any], request: Message) -> Iterator[tuple[Call, Call | None
     if "typed" in request:
         yield from ((peer.typist(request["kind"], text), None) for text in request["typed"])
         return
+    peer.texts = request["texts"]
     for query in range(request["queries"]["start"], request["queries"]["end"]):
         search = peer.searcher(query, request["effort"], request["section"])
         yield search, peer.upserter(query) if request["after_upsert"] else None

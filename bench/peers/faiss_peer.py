@@ -1,25 +1,40 @@
-"""Faiss, in process. It stores nothing on disk, and has no filters of its own."""
+"""Faiss, in process. It stores nothing on disk, and is told which rows pass a filter."""
 
 from collections.abc import Callable
+from functools import cache
+from math import isqrt
 from typing import Any
 
 import faiss
+import numpy as np
+from numpy.typing import NDArray
 
 from peer import TOP, Peer, Setup
 
 
 class Faiss(Peer[Any]):
-    #: The index, as `faiss.index_factory` spells it, and the parameter that sets its effort.
-    recipe: str
-    knob: str
-
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         faiss.omp_set_num_threads(1)
         count, dimensions = self.documents.vectors.shape
-        recipe = self.recipe.format(lists=max(1, count // 128), halves=dimensions // 2)
+        recipe = self.recipe(count, dimensions)
         self.index = faiss.index_factory(dimensions, recipe, faiss.METRIC_INNER_PRODUCT)
-        self.effort = 0
+        # They also keep alive what a search's parameters point to.
+        self.selector_of = cache(self.select_section)
+        self.parameters_of = cache(self.parameters)
+
+    def recipe(self, count: int, dimensions: int) -> str:
+        """The index, as `faiss.index_factory` spells it."""
+        raise NotImplementedError
+
+    def parameters(self, effort: int, selector: Any) -> Any:
+        raise NotImplementedError
+
+    def selector(self, passes: NDArray[np.bool_]) -> Any:
+        return faiss.IDSelectorBitmap(np.packbits(passes, bitorder="little"))
+
+    def select_section(self, section: str) -> Any:
+        return self.selector(np.array([it["section"] == section for it in self.documents.records]))
 
     def loader(self) -> Callable[[], None]:
         def load() -> None:
@@ -29,25 +44,45 @@ class Faiss(Peer[Any]):
         return load
 
     def searcher(self, query: int, effort: int, section: str | None) -> Callable[[], Any]:
-        if effort != self.effort:
-            faiss.ParameterSpace().set_index_parameter(self.index, self.knob, effort)
-            self.effort = effort
+        parameters = self.parameters_of(effort, self.selector_of(section) if section else None)
         vector = self.queries.vectors[query : query + 1].copy()
-        return lambda: self.index.search(vector, TOP)
+        return lambda: self.index.search(vector, TOP, params=parameters)
 
     def hits(self, answer: Any) -> list[int]:
         return [int(number) for number in answer[1][0] if number >= 0]
 
 
 class Graph(Faiss):
-    recipe = "HNSW16,SQ8"
-    knob = "efSearch"
+    def recipe(self, count: int, dimensions: int) -> str:
+        return "HNSW16,SQ8"
+
+    def parameters(self, effort: int, selector: Any) -> Any:
+        return faiss.SearchParametersHNSW(efSearch=effort, sel=selector)
 
 
 class Lists(Faiss):
-    recipe = "IVF{lists},PQ{halves}x4fs,RFlat"
-    knob = "nprobe"
+    """4-bit codes in a fast scan, and the true vectors for the best of them."""
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        faiss.ParameterSpace().set_index_parameter(self.index, "k_factor_rf", 4)
+        faiss.extract_index_ivf(self.index).cp.max_points_per_centroid = 40
+
+    def recipe(self, count: int, dimensions: int) -> str:
+        return f"IVF{max(1, min(count // 128, 4 * isqrt(count)))},PQ{dimensions // 2}x4fs,RFlat"
+
+    def parameters(self, effort: int, selector: Any) -> Any:
+        lists = faiss.SearchParametersIVF(nprobe=effort, sel=selector)
+        return faiss.IndexRefineSearchParameters(k_factor=4, base_index_params=lists)
+
+
+class Exact(Faiss):
+    """Compares just the rows that pass, which is the best that Faiss has for a narrow filter."""
+
+    def recipe(self, count: int, dimensions: int) -> str:
+        return "Flat"
+
+    def parameters(self, effort: int, selector: Any) -> Any:
+        return faiss.SearchParameters(sel=selector)
+
+    def selector(self, passes: NDArray[np.bool_]) -> Any:
+        return faiss.IDSelectorArray(np.flatnonzero(passes))

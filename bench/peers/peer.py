@@ -32,8 +32,9 @@ class Items:
         opener = gzip.open if records.suffix == ".gz" else open
         with opener(records, "rt", encoding="utf-8-sig") as lines:
             parsed = [json.loads(line) for line in lines if line.strip()]
-        rows = np.load(vectors).astype(np.float32)
-        return Items(parsed, rows / np.linalg.norm(rows, axis=1, keepdims=True))
+        rows = np.load(vectors).astype(np.float32, copy=False)
+        rows /= np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None]
+        return Items(parsed, rows)
 
 
 @dataclass
@@ -51,6 +52,8 @@ class Peer(ABC, Generic[Answer]):
     def __init__(self, setup: Setup) -> None:
         self.documents = setup.documents
         self.queries = setup.queries
+        #: What each query is when it is asked as text.
+        self.texts: list[str] = []
 
     @abstractmethod
     def loader(self) -> Callable[[], None]:

@@ -8,6 +8,9 @@ import tantivy
 
 from peer import TOP, Peer, Setup
 
+#: So much that a million documents make one segment.
+HEAP_BYTES = 3 << 30
+
 
 class Tantivy(Peer[tantivy.SearchResult]):
     index_option = "freq"
@@ -22,7 +25,7 @@ class Tantivy(Peer[tantivy.SearchResult]):
         self.schema = builder.build()
         self.index = tantivy.Index(self.schema, str(setup.data))
         self.index.config_reader("manual")
-        self.writer = self.index.writer(1 << 30, num_threads=1)
+        self.writer = self.index.writer(HEAP_BYTES, num_threads=1)
         self.snapshot = self.index.searcher()
 
     def document(self, number: int, text: str) -> tantivy.Document:
@@ -42,13 +45,16 @@ class Tantivy(Peer[tantivy.SearchResult]):
             for document in documents:
                 self.writer.add_document(document)
             self.commit()
+            self.writer.wait_merging_threads()
+            self.writer = self.index.writer(HEAP_BYTES, num_threads=1)
+            self.commit()
 
         return load
 
     def searcher(
         self, query: int, effort: int, section: str | None
     ) -> Callable[[], tantivy.SearchResult]:
-        words = set(re.findall(r"[^\W_]+", self.queries.records[query]["text"].lower()))
+        words = set(re.findall(r"[^\W_]+", self.texts[query].lower()))
         terms = (tantivy.Query.term_query(self.schema, "text", word, "freq") for word in words)
         any_term = tantivy.Query.boolean_query([(tantivy.Occur.Should, term) for term in terms])
         return lambda: self.snapshot.search(any_term, TOP, count=False)

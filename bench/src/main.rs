@@ -1,7 +1,6 @@
 //! `esker-bench`: drives a running server, or starts servers and measures them.
 
 use std::{
-    fmt::Debug,
     io::{self, IsTerminal},
     num::{NonZeroU32, NonZeroUsize},
     path::PathBuf,
@@ -10,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result};
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use esker_bench::{
     bounds::Bound,
     changes::Change,
@@ -22,7 +21,7 @@ use esker_bench::{
     load::{Load, Protocol, Target, Work},
     process::Process,
     relevance::RelevanceOptions,
-    report::{Figure, Report},
+    report::{Figure, Report, fill_page},
     rig::{Rig, RigOptions},
     search::{Case, CorpusOptions},
     stalls::Stall,
@@ -42,7 +41,8 @@ struct Cli {
     /// Prints a table, wherever the output goes
     #[arg(long, global = true, conflicts_with = "json")]
     table: bool,
-    /// Also writes results.json, report.html and its plots to this directory
+    /// Also writes results.json, report.html and its plots to this directory, and keeps there what
+    /// other benchmarks have measured on this machine
     #[arg(long, global = true, value_name = "DIR")]
     out: Option<PathBuf>,
     #[command(subcommand)]
@@ -134,6 +134,8 @@ enum Command {
         #[command(flatten)]
         rig: RigOptions,
     },
+    /// Fills the tables of a Markdown page from the results.json beside it
+    Page { path: PathBuf },
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -185,64 +187,74 @@ struct LoadOptions {
 }
 
 fn main() -> Result<ExitCode> {
-    let cli = Cli::parse();
-    let mut report = Report::new(cli.json || !(cli.table || io::stdout().is_terminal()));
+    let matches = Cli::command().get_matches();
+    let cli = Cli::from_arg_matches(&matches)?;
+    let mut report = Report::new(cli.json || !(cli.table || io::stdout().is_terminal()))?;
+    report.benchmark = matches.subcommand_name().unwrap_or_default().into();
     let outcome = run(cli.command, &mut report);
+    let all_met = report.finish()?;
     if let Some(dir) = cli.out {
         report.write_to(&dir).with_context(|| format!("cannot write to {}", dir.display()))?;
     }
-    let all_met = report.finish()?;
     outcome.map(|()| if all_met { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn run(command: Command, report: &mut Report) -> Result<()> {
     match command {
         Command::Load(options) => load(options, report),
+        Command::Page { path } => fill_page(&path),
         Command::Compare { names, corpus, rig } => {
             let rig = Rig::new(rig)?;
             let (corpus, _files) = corpus.read(&rig)?;
-            each(&names, |part| part.run(&rig, &corpus, report))
+            each(&names, report, |part, report| part.run(&rig, &corpus, report))
         }
         Command::Search { names, corpus, rig } => {
             let rig = Rig::new(rig)?;
             let (corpus, _files) = corpus.read(&rig)?;
-            each(&names, |case| case.run(&rig, &corpus, report))
+            each(&names, report, |case, report| case.run(&rig, &corpus, report))
         }
         Command::Relevance { options, rig } => {
             esker_bench::relevance::run(&Rig::new(rig)?, &options, report)
         }
         Command::Ingest { names, rig } => {
             let rig = Rig::new(rig)?;
-            each(&names, |way| way.run(&rig, report))
+            each(&names, report, |way, report| way.run(&rig, report))
         }
         Command::Changes { names, rig } => {
             let rig = Rig::new(rig)?;
-            each(&names, |change| change.run(&rig, report))
+            each(&names, report, |change, report| change.run(&rig, report))
         }
         Command::History { names, rig } => {
             let rig = Rig::new(rig)?;
-            each(&names, |cost| cost.run(&rig, report))
+            each(&names, report, |cost, report| cost.run(&rig, report))
         }
         Command::Stalls { names, rig } => {
             let rig = Rig::new(rig)?;
-            each(&names, |stall| stall.run(&rig, report))
+            each(&names, report, |stall, report| stall.run(&rig, report))
         }
         Command::Sync { rig } => esker_bench::sync::run(&Rig::new(rig)?, report),
         Command::Cluster { url, rig } => esker_bench::cluster::run(&Rig::new(rig)?, &url, report),
         Command::Store { url, rig } => esker_bench::store::run(&Rig::new(rig)?, &url, report),
         Command::Bounds { names, rig } => {
             let rig = Rig::new(rig)?;
-            each(&names, |bound| bound.run(&rig, report))
+            each(&names, report, |bound, report| bound.run(&rig, report))
         }
     }
 }
 
 /// Runs those that are named, or else all.
-fn each<T: ValueEnum + Debug>(names: &[T], mut run: impl FnMut(&T) -> Result<()>) -> Result<()> {
+fn each<T: ValueEnum>(
+    names: &[T],
+    report: &mut Report,
+    mut run: impl FnMut(&T, &mut Report) -> Result<()>,
+) -> Result<()> {
+    let command = report.benchmark.clone();
     for name in if names.is_empty() { T::value_variants() } else { names } {
-        let started = Instant::now();
-        run(name).with_context(|| format!("{name:?} failed"))?;
-        eprintln!("{name:?} took {:.0?}", started.elapsed());
+        let (started, spelling) =
+            (Instant::now(), name.to_possible_value().expect("none is hidden"));
+        report.benchmark = format!("{command} {}", spelling.get_name());
+        run(name, report).with_context(|| format!("{} failed", report.benchmark))?;
+        eprintln!("{} took {:.0?}", report.benchmark, started.elapsed());
     }
     Ok(())
 }

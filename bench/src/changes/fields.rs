@@ -18,7 +18,6 @@ const DECLARED: [&str; 2] = ["section:keyword", "text:text"];
 /// Each with a filter that it makes possible, and the share of the documents that pass.
 const ADDED: [(&str, &str, u32); 2] =
     [("price:int", "price = 0", dataset::PRICES), ("title:text", "title IS NOT NULL", 1)];
-const ROUNDS: usize = 3;
 const PAGE_ROWS: usize = 5000;
 
 fn create(server: &Server, name: &str, fields: &[&str]) -> Result<Collection> {
@@ -92,26 +91,26 @@ pub fn against_reload(rig: &Rig, report: &mut Report) -> Result<()> {
 pub fn tail(rig: &Rig, report: &mut Report) -> Result<()> {
     let (data, dir) = (rig.dataset(KEYS)?.documents(), rig.scratch()?);
     let server = rig.start_esker(dir.path(), &["net.default_timeout=10m"])?;
-    let mut trial = create(&server, "peak", &DECLARED)?;
+    let (mut collection, target) = (filled(&server, "main", &data)?, server.target_of("main"));
     let pipelined = Load::pipelined(&data, Work::Put(2));
-    let alone = Load { depth: 1, ..pipelined };
-    let peak = alone.run_for(&server.target_of("peak"), rig.seconds(1))?.rate();
-    trial.compact(None)?;
+    // Puts that come evenly are indexed and synced one by one, so this is the rate that can be kept up.
+    let peak = Load { clients: 1, depth: 1, ..pipelined }.run_for(&target, rig.seconds(2))?.rate();
     let steady = Load { rate: Some(peak / 2.0), ..pipelined };
 
     let (mut idle, mut altering) = (Latencies::default(), Latencies::default());
-    let (field, filter, one_in) = ADDED[0];
-    // Nothing is dropped meanwhile, since freeing large files holds up the disk.
-    for name in (0..ROUNDS).map(|round| format!("round{round}")) {
-        let (mut collection, target) = (filled(&server, &name, &data)?, server.target_of(&name));
+    for (field, filter, one_in) in ADDED {
+        collection.compact(None)?;
         steady.run_for(&target, rig.seconds(1))?;
-        idle.add(&steady.run_for(&target, rig.seconds(2))?.latencies);
+        idle.add(&steady.run_for(&target, rig.seconds(3))?.latencies);
         altering.add(&steady.run_during(&target, || add_field(&mut collection, field))?.latencies);
         check_matches(&mut collection, &data, filter, one_in)?;
-        collection.compact(None)?;
     }
 
-    report.add(Figure::new("adding a field: puts offered, half of the peak", peak / 2.0, "/s"))?;
+    report.add(Figure::new(
+        "adding a field: puts offered, half of one writer's rate",
+        peak / 2.0,
+        "/s",
+    ))?;
     let at = |percent| {
         let name = format!("adding a field: put p{percent}, against idle");
         Figure::new(name, altering.micros(percent), "µs").against(idle.micros(percent))

@@ -20,7 +20,7 @@ pub enum Part {
     Gets,
     /// The tail of gets during a flush, a merge and index building
     Busy,
-    /// Vector, text and fresh search beside pgvector, Qdrant Edge, Faiss and Tantivy
+    /// Vector, text and fresh search beside pgvector, Qdrant Edge, Faiss, LanceDB and Tantivy
     Search,
     /// Recall, and searches as of a snapshot whose rows have all been overwritten
     Recall,

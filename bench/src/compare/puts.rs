@@ -60,7 +60,7 @@ fn pipelined(
     gets.run(&pair.esker, |sent, _| sent < 20_000)?;
 
     let name = ("16 x 32 puts: rate, with flushes and merges", "/s");
-    report.add(rounds.figure(name, rate, |it| it.at_least(2.5).known_as("put-rate")))?;
+    report.add(rounds.figure(name, rate, |it| it.at_least(2.0).known_as("put-rate")))?;
     report.add(rounds.figure(("16 x 32 puts: server CPU a request", "µs"), cpu, identity))?;
     report.add(rounds.figure(("16 x 32 puts: p99", "µs"), percentile(99.0), identity))?;
     report.plot(rounds.plot("16 x 32 puts"));

@@ -9,7 +9,7 @@ use crate::{
     dataset::KEYS,
     fill,
     load::{Load, Outcome, Protocol, Work, Workload},
-    report::Report,
+    report::{Figure, Report},
     rig::Rig,
 };
 
@@ -52,7 +52,8 @@ pub fn run(rig: &Rig, report: &mut Report) -> Result<()> {
         }
         let [rates, tails] = ["rate", "p99"].map(|it| format!("YCSB {workload:?}, 16 x 32: {it}"));
         report.add(rounds.figure((&rates, "/s"), rate, identity))?;
-        report.add(rounds.figure((&tails, "µs"), percentile(99.0), identity))?;
+        let judge = |it: Figure| if workload == Workload::C { it } else { it.at_most(1.2) };
+        report.add(rounds.figure((&tails, "µs"), percentile(99.0), judge))?;
     }
     fill::check_count(&mut collection, stored.into())
 }

@@ -16,7 +16,6 @@ use flate2::read::MultiGzDecoder;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    seeded::write_seeded,
     truth::{TOP, Truth, terms},
     vectors::Vectors,
 };

@@ -1,11 +1,11 @@
 //! A measured figure, and the gate that it may have to pass.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 pub const COLUMNS: [&str; 7] =
     ["Figure", "Measured", "Baseline", "Ratio", "Limit", "Control", "Verdict"];
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Limit {
     AtMost(f64),
@@ -30,14 +30,16 @@ pub enum Verdict {
     Unproven,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Figure {
-    name: String,
+    /// The command that measured it, such as `compare puts`.
+    pub(super) benchmark: String,
+    pub(super) name: String,
     /// The name of its ratio in `results.json`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) id: Option<&'static str>,
+    pub(super) id: Option<String>,
     value: f64,
-    unit: &'static str,
+    unit: String,
     /// What `value` is compared with, from the same run.
     #[serde(skip_serializing_if = "Option::is_none")]
     baseline: Option<f64>,
@@ -47,18 +49,23 @@ pub struct Figure {
     /// On the ratio to the baseline, if there is one.
     #[serde(flatten)]
     limit: Option<Limit>,
+    /// It belongs on the performance page, though it has no limit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    noted: bool,
 }
 
 impl Figure {
     pub fn new(name: impl Into<String>, value: f64, unit: &'static str) -> Self {
         Self {
+            benchmark: String::new(),
             name: name.into(),
             id: None,
             value,
-            unit,
+            unit: unit.into(),
             baseline: None,
             control: None,
             limit: None,
+            noted: false,
         }
     }
 
@@ -78,8 +85,16 @@ impl Figure {
         Self { limit: Some(Limit::AtLeast(limit)), ..self }
     }
 
-    pub fn known_as(self, id: &'static str) -> Self {
-        Self { id: Some(id), ..self }
+    pub fn known_as(self, id: impl Into<String>) -> Self {
+        Self { id: Some(id.into()), ..self }
+    }
+
+    pub fn noted(self) -> Self {
+        Self { noted: true, ..self }
+    }
+
+    pub(super) fn is_notable(&self) -> bool {
+        self.noted || self.limit.is_some()
     }
 
     /// As JSON, with what follows from it.
@@ -115,7 +130,7 @@ impl Figure {
     }
 
     pub(super) fn cells(&self) -> [String; 7] {
-        let amount = |value| format!("{} {}", rounded(value), self.unit);
+        let amount = |value| format!("{} {}", rounded(value), self.unit).trim_end().to_owned();
         let gated = |value| match self.baseline {
             Some(_) => format!("{}x", rounded(value)),
             None => amount(value),

@@ -2,10 +2,11 @@
 
 mod figure;
 mod html;
+mod page;
 mod plot;
+mod results;
 
 use std::{
-    collections::BTreeMap,
     fs,
     io::{self, Write},
     path::Path,
@@ -15,73 +16,73 @@ use anyhow::Result;
 use comfy_table::{Table, presets};
 use serde_json::json;
 
-use self::figure::{COLUMNS, Verdict};
 pub use self::{figure::Figure, plot::Plot};
+use self::{
+    figure::{COLUMNS, Verdict},
+    results::{Results, this_machine},
+};
 
-#[derive(Default)]
 pub struct Report {
     json: bool,
-    figures: Vec<Figure>,
-    plots: Vec<Plot>,
-    /// The peers that did not run, and why.
-    skipped: BTreeMap<String, String>,
+    /// The one that is running.
+    pub benchmark: String,
+    results: Results,
 }
 
 impl Report {
     /// JSON lines are printed as they come, and a table at the end.
-    pub fn new(json: bool) -> Self {
-        Self { json, ..Self::default() }
+    pub fn new(json: bool) -> Result<Self> {
+        let results = Results { machine: this_machine()?, ..Results::default() };
+        Ok(Self { json, benchmark: String::new(), results })
     }
 
-    pub fn add(&mut self, figure: Figure) -> Result<()> {
+    pub fn add(&mut self, mut figure: Figure) -> Result<()> {
+        figure.benchmark.clone_from(&self.benchmark);
         if self.json {
             writeln!(io::stdout(), "{}", serde_json::to_string(&figure.judged())?)?;
         }
-        self.figures.push(figure);
+        self.results.figures.push(figure);
         Ok(())
     }
 
     pub fn plot(&mut self, plot: Plot) {
-        self.plots.push(plot);
+        self.results.plots.push(plot);
     }
 
     pub fn skip(&mut self, peer: &str, why: &str) -> Result<()> {
-        if self.skipped.insert(peer.into(), why.into()).is_none() && self.json {
+        if self.results.skipped.insert(peer.into(), why.into()).is_none() && self.json {
             writeln!(io::stdout(), "{}", json!({"skipped": peer, "why": why}))?;
         }
         Ok(())
     }
 
-    pub fn write_to(&self, dir: &Path) -> Result<()> {
-        let ratios: BTreeMap<_, _> =
-            self.figures.iter().filter_map(|it| it.id.zip(it.ratio())).collect();
-        let figures: Vec<_> = self.figures.iter().map(Figure::judged).collect();
-        let results = json!({"ratios": ratios, "skipped": self.skipped, "figures": figures, "plots": self.plots});
-        fs::create_dir_all(dir)?;
-        fs::write(dir.join("results.json"), format!("{results:#}\n"))?;
-        let mut drawings = Vec::new();
-        for plot in &self.plots {
-            let drawing = plot.draw()?;
-            fs::write(dir.join(plot.file_name()), &drawing)?;
-            drawings.push(drawing);
-        }
-        Ok(fs::write(dir.join("report.html"), html::page(&self.figures, &self.skipped, &drawings))?)
+    /// With what `dir` already has of other benchmarks on this machine.
+    pub fn write_to(mut self, dir: &Path) -> Result<()> {
+        Results::read(dir).into_iter().for_each(|earlier| self.results.continue_from(earlier));
+        self.results.write_to(dir)
     }
 
     /// Says whether every gate was met.
-    pub fn finish(self) -> Result<bool> {
+    pub fn finish(&self) -> Result<bool> {
+        let Results { figures, skipped, .. } = &self.results;
         if !self.json {
             let mut table = Table::new();
             table.load_style(presets::ASCII_MARKDOWN).set_header(COLUMNS);
-            if !table.add_rows(self.figures.iter().map(Figure::cells)).is_empty() {
+            if !table.add_rows(figures.iter().map(Figure::cells)).is_empty() {
                 writeln!(io::stdout(), "{table}")?;
             }
-            for (peer, why) in &self.skipped {
+            for (peer, why) in skipped {
                 writeln!(io::stdout(), "Skipped {peer}: {why}")?;
             }
         }
-        Ok(self.figures.iter().filter_map(Figure::verdict).all(|verdict| verdict == Verdict::Met))
+        Ok(figures.iter().filter_map(Figure::verdict).all(|verdict| verdict == Verdict::Met))
     }
+}
+
+/// From the `results.json` that is beside it.
+pub fn fill_page(path: &Path) -> Result<()> {
+    let results = Results::read(path.parent().unwrap_or(path))?;
+    Ok(fs::write(path, page::fill(&fs::read_to_string(path)?, &results)?)?)
 }
 
 pub fn median(samples: impl IntoIterator<Item = f64>) -> f64 {
@@ -96,7 +97,7 @@ mod tests {
 
     #[test]
     fn the_files_hold_the_ratios_and_keep_text_as_text() {
-        let mut report = Report::new(false);
+        let mut report = Report::new(false).unwrap();
         report.add(Figure::new("in <b>", 3.0, "µs").against(4.0).known_as("get-latency")).unwrap();
         report.add(Figure::new("unnamed", 1.0, "µs").against(2.0)).unwrap();
         report.skip("etcd", "<i>").unwrap();
@@ -113,5 +114,18 @@ mod tests {
         let page = read("report.html");
         assert!(page.contains("in &lt;b&gt;") && page.contains("&lt;i&gt;"));
         assert!(page.contains(&read("vector-latency-by-recall.svg")));
+    }
+
+    #[test]
+    fn a_benchmark_that_is_run_again_replaces_its_own_figures() {
+        let dir = tempfile::tempdir().unwrap();
+        for (benchmark, name) in [("a", "first"), ("b", "second"), ("a", "third")] {
+            let mut report = Report { benchmark: benchmark.into(), ..Report::new(false).unwrap() };
+            report.add(Figure::new(name, 1.0, "s").at_most(2.0)).unwrap();
+            report.write_to(dir.path()).unwrap();
+        }
+        let figures = Results::read(dir.path()).unwrap().figures;
+        assert!(figures.iter().map(|it| &it.name).eq(["second", "third"]));
+        assert_eq!(figures[0].verdict(), Some(Verdict::Met));
     }
 }

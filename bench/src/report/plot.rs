@@ -2,42 +2,43 @@
 
 use anyhow::Result;
 use plotters::prelude::*;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::latency::Latencies;
 
 const SIZE: (u32, u32) = (660, 400);
 const FONT: (&str, u32) = ("sans-serif", 16);
 /// Okabe and Ito's, which colour-blind readers can tell apart.
-const COLOURS: [RGBColor; 6] = [
+const COLOURS: [RGBColor; 7] = [
     RGBColor(213, 94, 0),
     RGBColor(0, 114, 178),
     RGBColor(0, 158, 115),
     RGBColor(204, 121, 167),
     RGBColor(230, 159, 0),
     RGBColor(86, 180, 233),
+    RGBColor(0, 0, 0),
 ];
 const LEAST_RECALL: f64 = 0.8;
 /// A percentile is drawn only if this many samples lie above it.
 const TAIL_SAMPLES: f64 = 5.0;
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Plot {
     work: String,
     by: Axis,
     curves: Vec<Curve>,
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Axis {
     Percentile,
     Recall,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 struct Curve {
-    name: &'static str,
+    name: String,
     /// A place on the axis, and microseconds. In order.
     points: Vec<(f64, f64)>,
 }
@@ -66,7 +67,7 @@ impl Plot {
             Some(Curve { points, .. }) => {
                 points.insert(points.partition_point(|point| point.0 < place), (place, micros));
             }
-            None => self.curves.push(Curve { name, points: vec![(place, micros)] }),
+            None => self.curves.push(Curve { name: name.into(), points: vec![(place, micros)] }),
         }
     }
 
@@ -118,7 +119,7 @@ impl Plot {
         for (curve, colour) in self.curves.iter().zip(COLOURS.iter().cycle()) {
             let style = colour.filled().stroke_width(2);
             let line = chart.draw_series(LineSeries::new(placed(curve), style).point_size(2))?;
-            line.label(curve.name)
+            line.label(&curve.name)
                 .legend(move |(x, y)| PathElement::new([(x, y), (x + 20, y)], style));
         }
         let mut legend = chart.configure_series_labels();

@@ -10,6 +10,7 @@ use super::{
 };
 use crate::{
     corpus::Corpus,
+    latency::Latencies,
     report::{Figure, Report},
     rig::{Rig, Server},
 };
@@ -36,7 +37,23 @@ pub fn run(rig: &Rig, corpus: &Corpus, report: &mut Report) -> Result<()> {
             Figure::new(format!("{name} searches on two cores, against one"), best[0], "/s");
         report.add(figure.against(best[1]).at_least(1.7))?;
     }
-    Ok(())
+    heavy(&servers, corpus, report)
+}
+
+/// One client, whose searches compare every vector.
+fn heavy(servers: &[Server; 2], corpus: &Corpus, report: &mut Report) -> Result<()> {
+    let ask = Ask { queries: 0..corpus.queries.len().min(40), ..Ask::all(corpus, By::ExactVector) };
+    let (truth, mut times) = (ask.truth(corpus), [(); 2].map(|()| Latencies::default()));
+    for _ in 0..ROUNDS {
+        for (server, times) in servers.iter().zip(&mut times) {
+            let answers = Esker::open(server, "c", corpus)?.ask(&ask)?;
+            ensure!(answers.recall(&truth)? == 1.0, "an exact search missed a document");
+            times.add(&answers.latencies());
+        }
+    }
+    let [two, one] = times.map(|it| it.micros(50.0));
+    report
+        .add(Figure::new("one exact search on two cores, against one: p50", two, "µs").against(one))
 }
 
 /// Every client must get the answers that a lone one gets.

@@ -7,7 +7,7 @@ use esker_model::VectorQuery;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    corpus::{Corpus, Truth},
+    corpus::{Corpus, Truth, terms},
     latency::Latencies,
 };
 
@@ -27,6 +27,8 @@ pub trait Engine {
 #[derive(Clone, Copy, PartialEq, Serialize)]
 pub enum By {
     Vector,
+    /// Without the index.
+    ExactVector,
     Text,
 }
 
@@ -35,6 +37,8 @@ pub enum By {
 pub struct Ask {
     pub by: By,
     pub queries: Range<usize>,
+    /// Of every query of the corpus.
+    pub texts: Vec<String>,
     /// In the engine's own unit.
     pub effort: u32,
     pub section: Option<String>,
@@ -47,17 +51,34 @@ impl Ask {
     /// Every query, at Esker's default effort.
     pub fn all(corpus: &Corpus, by: By) -> Self {
         let (queries, effort) = (0..corpus.queries.len(), VectorQuery::DEFAULT_EFFORT);
-        Self { by, queries, effort, section: None, after_upsert: false }
+        let texts = corpus.queries.records.iter().map(|it| it.text.clone()).collect();
+        Self { by, queries, texts, effort, section: None, after_upsert: false }
+    }
+
+    /// Each text has so many different words: its own last ones, and then those of the next texts.
+    pub fn of_words(self, count: usize) -> Self {
+        let texts = (0..self.texts.len()).map(|first| {
+            let onward = self.texts[first..].iter().chain(&self.texts[..first]);
+            let mut words = Vec::new();
+            for word in onward.flat_map(|it| Vec::from_iter(terms(it)).into_iter().rev()) {
+                words.extend((!words.contains(&word)).then_some(word));
+                if words.len() == count {
+                    break;
+                }
+            }
+            words.join(" ")
+        });
+        Self { texts: texts.collect(), ..self }
     }
 
     pub fn within(self, section: &str) -> Self {
         Self { section: Some(section.into()), ..self }
     }
 
-    pub fn truth<'a>(&'a self, corpus: &'a Corpus) -> Truth<'a> {
+    pub fn truth<'a>(&self, corpus: &'a Corpus) -> Truth<'a> {
         match self.by {
-            By::Vector => Truth::cosine(corpus, self.section.as_deref()),
-            By::Text => Truth::bm25(corpus),
+            By::Vector | By::ExactVector => Truth::cosine(corpus, self.section.as_deref()),
+            By::Text => Truth::bm25(corpus, &self.texts),
         }
     }
 }

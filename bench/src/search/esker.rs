@@ -122,6 +122,17 @@ impl<'a> Esker<'a> {
         Ok(started.elapsed())
     }
 
+    /// The same through the batch lane.
+    pub fn bulk_load(&mut self) -> Result<Duration> {
+        let started = Instant::now();
+        self.next_generation();
+        let mut load = self.collection.begin_load()?;
+        self.keys.batches(self.generation).try_for_each(|chunk| load.add(chunk))?;
+        load.publish()?;
+        self.collection.compact(None)?;
+        Ok(started.elapsed())
+    }
+
     fn next_generation(&mut self) {
         self.generation = Generation { number: self.written, as_of: None };
         self.written += 1;
@@ -151,15 +162,9 @@ impl Engine for Esker<'_> {
         "Esker"
     }
 
-    /// Through the batch lane, as a corpus is meant to be.
+    /// Through the stream lane, which is the default.
     fn load(&mut self) -> Result<Duration> {
-        let started = Instant::now();
-        self.next_generation();
-        let mut load = self.collection.begin_load()?;
-        self.keys.batches(self.generation).try_for_each(|chunk| load.add(chunk))?;
-        load.publish()?;
-        self.collection.compact(None)?;
-        Ok(started.elapsed())
+        self.write_and_compact()
     }
 
     fn ask(&mut self, ask: &Ask) -> Result<Answers> {
@@ -167,7 +172,8 @@ impl Engine for Esker<'_> {
         for query in ask.queries.clone() {
             let mut search = match ask.by {
                 By::Vector => Search::new().vector(queries.vectors.get(query)).effort(ask.effort),
-                By::Text => Search::new().text(&*queries.records[query].text),
+                By::ExactVector => Search::new().vector(queries.vectors.get(query)).exact(true),
+                By::Text => Search::new().text(&*ask.texts[query]),
             };
             if let Some(section) = &ask.section {
                 search = search.filter(in_section(section));

@@ -50,7 +50,7 @@ fn overhead(rig: &Rig, corpus: &Corpus, report: &mut Report) -> Result<()> {
                     By::Text => json!({"text": corpus.queries.records[query].text, "limit": TOP})
                         .to_string(),
                     // A `Value` would widen each number to the 17 digits of a double.
-                    By::Vector => {
+                    By::Vector | By::ExactVector => {
                         let vector = serde_json::to_string(corpus.queries.vectors.get(query))?;
                         format!(r#"{{"vector":{vector},"limit":{TOP}}}"#)
                     }

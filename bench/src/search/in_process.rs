@@ -68,7 +68,7 @@ pub fn measure<const ARMS: usize>(
 }
 
 fn scan(Arm { corpus, ask, .. }: &Arm<'_>, query: usize) -> Scan {
-    let (text, vector) = (&corpus.queries.records[query].text, corpus.queries.vectors.get(query));
+    let (text, vector) = (&ask.texts[query], corpus.queries.vectors.get(query));
     let text = TextQuery { text: text.clone(), ..TextQuery::default() };
     let vector =
         VectorQuery { vector: vector.into(), effort: Some(ask.effort), ..VectorQuery::default() };

@@ -5,10 +5,12 @@ mod engine;
 mod esker;
 mod http;
 mod in_process;
+mod likeness;
 mod own;
 mod peers;
 mod script;
 mod size;
+mod tuning;
 mod typed;
 
 use std::path::PathBuf;
@@ -17,18 +19,18 @@ use anyhow::Result;
 use tempfile::TempDir;
 
 pub(crate) use self::esker::Esker;
-use crate::{
-    corpus::{self, Corpus},
-    report::Report,
-    rig::Rig,
-};
+use crate::{corpus::Corpus, report::Report, rig::Rig};
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Case {
     /// Recall at the default effort: with filters, in the delta, and as of overwritten rows
     Recall,
-    /// Vector search, indexing and fresh search beside pgvector, Qdrant Edge, Faiss and Tantivy
+    /// Vector search, indexing and fresh search beside pgvector, Qdrant Edge, Faiss, LanceDB and Tantivy
     Peers,
+    /// Vector search, filters, BM25 and indexing with 1M seeded documents, beside those but pgvector
+    Million,
+    /// Whether the seeded corpus has the recall curves of the real one
+    Likeness,
     /// Phrases and two fields beside Tantivy, and type-ahead with typos beside Meilisearch
     Typed,
     /// The present over 10 versions a key, against one
@@ -54,6 +56,8 @@ impl Case {
         let run = match self {
             Self::Recall => own::recall,
             Self::Peers => peers::compare,
+            Self::Million => peers::million,
+            Self::Likeness => likeness::run,
             Self::Typed => typed::compare,
             Self::Versions => own::versions,
             Self::Scale => size::scale,
@@ -80,10 +84,11 @@ impl CorpusOptions {
     /// With the directory that holds a seeded one, for the peers to read.
     pub fn read(&self, rig: &Rig) -> Result<(Corpus, TempDir)> {
         let scratch = rig.scratch()?;
-        if self.corpus.is_none() {
-            let [documents, queries] = [60_000, 500].map(|count| rig.shrunk(count) as usize);
-            corpus::write_seeded(scratch.path(), documents, queries)?;
-        }
-        Ok((Corpus::read(self.corpus.as_deref().unwrap_or(scratch.path()))?, scratch))
+        let [documents, queries] = [60_000, 500].map(|count| rig.shrunk(count) as usize);
+        let corpus = match &self.corpus {
+            Some(dir) => Corpus::read(dir),
+            None => Corpus::seeded(scratch.path(), documents, queries),
+        };
+        Ok((corpus?, scratch))
     }
 }

@@ -160,7 +160,7 @@ pub fn memory(rig: &Rig, corpus: &Corpus, report: &mut Report) -> Result<()> {
             ["budget", "collection_budget"].map(|key| format!("memory.{key}={budget_mib}MiB"));
         let server = rig.start_esker(dir.path(), &[&budgets[0], &budgets[1]])?;
         let mut esker = Esker::create(&server, "main", &larger)?;
-        let write = || if is_streamed { esker.write_and_compact() } else { esker.load() };
+        let write = || if is_streamed { esker.write_and_compact() } else { esker.bulk_load() };
         anyhow::Ok(server.process().peak_anonymous_mib(write)?.0)
     };
     let control = peak(100 * BUDGET_MIB, false)?;
