@@ -22,11 +22,13 @@ def test_backing_up_and_going_back(db: esker.Client, daemon: Daemon, tmp_path: P
     page = re.sub(r"'\w+ ago'", str(good), GUIDE.replace("s3:/", f"file://{tmp_path}"))
     variables = {"PATH": f"{BINARY.parent}:{os.environ['PATH']}", "ESKER_SERVER": daemon.socket}
     counts = []
-    for line in "".join(re.findall("```sh\n(.*?)```", page, re.DOTALL)).splitlines():
+    lines = "".join(re.findall("```sh\n(.*?)```", page, re.DOTALL)).splitlines()
+    reload = f"esker export orders --as-of {good} | esker import orders - --format rows"
+    for line in [*lines, f"{reload} --lane replace"]:
         subprocess.run(["bash", "-eo", "pipefail", "-c", line], env=variables, check=True)
         counts.append(orders.count())
-    # Only between the restore in its place and the undo does `orders` have its row.
-    assert counts == [0, 0, 0, 0, 1, 0, 0]
+    # The restore in its place brings the row back, until the undo. So does the reload.
+    assert counts == [0, 0, 0, 0, 1, 0, 0, 1]
     assert db["trial"].as_of(good).count() == db["large"].count() == 1
 
 
