@@ -70,6 +70,7 @@ impl<E: Env> Claim<'_, E> {
     pub async fn take_over(&self) -> Result<()> {
         let handoff = self.sharing.handoff(self.place.id);
         let _claiming = handoff.claiming.lock().await;
+        self.sharing.journal().drain_inherited(self.place).await?;
         let found = self.read().await?;
         if found.1.store.term != self.sharing.term() && found.1.store.phase != Phase::Dropped {
             self.adopt(found).await?;
@@ -81,7 +82,7 @@ impl<E: Env> Claim<'_, E> {
     pub async fn purge(&self) -> Result<Catalog> {
         let handoff = self.sharing.handoff(self.place.id);
         let _claiming = handoff.claiming.lock().await;
-        self.sharing.journal().note_shipped(self.place.id, u64::MAX);
+        self.sharing.journal().forget(self.place.id);
         if self.sharing.is_standby {
             // It may have been taken over while it was dropped.
             self.env.remove_dir(&self.host.layout.wal(self.place.id)).await?;
@@ -144,7 +145,7 @@ impl<E: Env> Claim<'_, E> {
         let mut wal = WalReader::new(Rc::clone(&segments)).finish(0).await?;
         let mut append = async |payload: &[u8], record| {
             segments.make_room(payload.len()).await?;
-            wal.append(payload, record).await.map(|_| wal.end().sequence)
+            wal.stage(payload, record).await.map(|_| wal.end().sequence)
         };
         let read = async |number| log.read(number).await?.ok_or_else(|| log.missing(number));
         let mut chunks = pin!(
@@ -159,7 +160,7 @@ impl<E: Env> Claim<'_, E> {
         if let Some(frontier) = restart {
             append(&[], CommitRecord { frontier, server_time: self.env.wall_clock() }).await?;
         }
-        Ok(frames)
+        wal.write_staged().await.map(|()| frames)
     }
 
     async fn read(&self) -> Result<(CasHandle, Catalog)> {
@@ -268,9 +269,9 @@ impl Sharing {
         host: &Host,
         ids: BTreeSet<CollectionId>,
     ) -> Result<()> {
-        if self.follows || self.has_fenced(self.term) {
-            return Ok(());
-        }
+        let Some(journal) = &self.journal else { return Ok(()) };
+        let (has_fenced, heirs) = (self.has_fenced(self.term), journal.heirs());
+        let ids = if has_fenced { heirs } else { &ids | &heirs };
         let take_over = async |id| {
             self.check_writer()?;
             match (Claim { env, host, sharing: self, place: &self.place(env, id) })
@@ -291,6 +292,9 @@ impl Sharing {
             }
         };
         stream::iter(ids).map(take_over).buffered(PARALLEL_REQUESTS).try_collect::<()>().await?;
+        if has_fenced {
+            return Ok(());
+        }
         Identity { fenced_term: self.term, ..self.identity.clone() }.write(env, &self.data).await
     }
 }

@@ -141,7 +141,13 @@ impl<E: Env> Election<E> {
                 Ok(false) => {}
                 Err(error) => tracing::debug!(%error, "cannot watch the lease; will retry"),
             }
-            self.env.sleep_until(began + self.poll_interval(&seen).max(rest)).await;
+            // The look that finds the lease lapsed comes as soon as it can.
+            let left = self
+                .term_of(&seen, None)
+                .checked_sub(self.silence.length())
+                .filter(|it| !it.is_zero());
+            let lapses_at = left.map_or(Duration::MAX, |left| self.env.uptime() + left);
+            self.env.sleep_until(lapses_at.min(began + self.poll_interval(&seen).max(rest))).await;
         }
     }
 

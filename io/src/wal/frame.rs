@@ -56,8 +56,9 @@ pub fn frame_bytes(payload_bytes: usize) -> usize {
     (HEADER_BYTES + payload_bytes).next_multiple_of(BLOCK_BYTES)
 }
 
+/// The frame is put at `start`, and ends `buf`.
 pub fn encode(
-    buf: &mut AlignedBuf,
+    (buf, start): (&mut AlignedBuf, usize),
     salt: u64,
     at: Position,
     flags: u16,
@@ -79,7 +80,8 @@ pub fn encode(
     header.checksum = seed.checksum(header.checked_bytes());
 
     let end = HEADER_BYTES + payload.len();
-    buf.resize(end);
+    buf.resize(start + end);
+    let buf = &mut buf[start..];
     buf[..HEADER_BYTES].copy_from_slice(header.as_bytes());
     buf[HEADER_BYTES..end].copy_from_slice(payload);
     buf[end..].fill(0);

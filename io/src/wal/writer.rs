@@ -14,7 +14,9 @@ use crate::{AlignedBuf, Env, LogFile};
 pub struct WalWriter<E: Env> {
     segments: Rc<Segments<E>>,
     end: Position,
-    /// The segment of `end`, once something has been written to it.
+    /// The frames from here to `end` are only in `buf`. They lie in one segment.
+    written: Position,
+    /// The segment of `written`, once something has been written to it.
     file: Option<E::LogFile>,
     buf: AlignedBuf,
     sealed: bool,
@@ -22,7 +24,7 @@ pub struct WalWriter<E: Env> {
 
 impl<E: Env> WalWriter<E> {
     pub(super) fn new(segments: Rc<Segments<E>>, end: Position, sealed: bool) -> Self {
-        Self { segments, end, file: None, buf: AlignedBuf::default(), sealed }
+        Self { segments, end, written: end, file: None, buf: AlignedBuf::default(), sealed }
     }
 
     /// Where the next group will start.
@@ -39,6 +41,13 @@ impl<E: Env> WalWriter<E> {
     ///
     /// [`Segments::has_room`] must hold for the payload. The room is taken before the first wait.
     pub async fn append(&mut self, payload: &[u8], record: CommitRecord) -> Result<u64> {
+        let bytes = self.stage(payload, record).await?;
+        self.write_staged().await.map(|()| bytes)
+    }
+
+    /// As [`append`](Self::append), but many groups share a write. A frame then proves nothing of
+    /// those before it, so nothing may name this log until [`write_staged`](Self::write_staged).
+    pub async fn stage(&mut self, payload: &[u8], record: CommitRecord) -> Result<u64> {
         let (mut at, mut left, mut total) = (self.end, payload.len(), 0);
         loop {
             let (taken, next) = self.next_frame(at, left);
@@ -55,7 +64,7 @@ impl<E: Env> WalWriter<E> {
             let (piece, later) = rest.split_at(self.next_frame(self.end, rest.len()).0);
             flags = if rest.len() == payload.len() { FIRST } else { 0 };
             flags |= if later.is_empty() { LAST } else { 0 };
-            self.write_frame(flags, piece, record).await?;
+            self.stage_frame(flags, piece, record).await?;
             rest = later;
         }
         Ok(total)
@@ -64,11 +73,7 @@ impl<E: Env> WalWriter<E> {
     /// Lets recovery tell damage to the last group from a torn write. For an idle log, which must
     /// have room for an empty group.
     pub async fn seal(&mut self) -> Result<()> {
-        self.segments.consume(frame::frame_bytes(0) as u64);
-        self.write_frame(SEAL, &[], CommitRecord::default()).await?;
-        self.buf = AlignedBuf::default();
-        self.sealed = true;
-        Ok(())
+        self.write_seal(&[]).await
     }
 
     /// Whether it has yet to leave the [tainted](Segments::taint) segments behind.
@@ -78,9 +83,13 @@ impl<E: Env> WalWriter<E> {
 
     /// A seal that takes as much of the present segment as one frame can.
     pub async fn pad(&mut self) -> Result<()> {
-        let zeroes = vec![0; self.next_frame(self.end, usize::MAX).0];
-        self.segments.consume(frame::frame_bytes(zeroes.len()) as u64);
-        self.write_frame(SEAL, &zeroes, CommitRecord::default()).await?;
+        self.write_seal(&vec![0; self.next_frame(self.end, usize::MAX).0]).await
+    }
+
+    async fn write_seal(&mut self, padding: &[u8]) -> Result<()> {
+        self.segments.consume(frame::frame_bytes(padding.len()) as u64);
+        self.stage_frame(SEAL, padding, CommitRecord::default()).await?;
+        self.write_staged().await?;
         (self.buf, self.sealed) = (AlignedBuf::default(), true);
         Ok(())
     }
@@ -93,16 +102,27 @@ impl<E: Env> WalWriter<E> {
         (taken, at.after(frame::frame_bytes(taken) as u64, segment_bytes))
     }
 
-    async fn write_frame(&mut self, flags: u16, piece: &[u8], record: CommitRecord) -> Result<()> {
-        let at = self.end;
+    /// One that is not the last of its group is as long as it can be, and so is written at once.
+    async fn stage_frame(&mut self, flags: u16, piece: &[u8], record: CommitRecord) -> Result<()> {
+        let (at, salt) = (self.end, self.segments.salt());
+        let start = (at.offset - self.written.offset) as usize;
+        frame::encode((&mut self.buf, start), salt, at, flags, piece, record);
+        self.end = self.next_frame(at, piece.len()).1;
+        let is_full = self.end.segment > at.segment || self.buf.len() as u64 >= MAX_FRAME_BYTES;
+        if is_full { self.write_staged().await } else { Ok(()) }
+    }
+
+    pub async fn write_staged(&mut self) -> Result<()> {
+        let at = self.written;
+        if at == self.end {
+            return Ok(());
+        }
         let file = match self.file.take() {
             Some(file) => file,
             None => self.segments.open_file(at.segment).await?,
         };
-        frame::encode(&mut self.buf, self.segments.salt(), at, flags, piece, record);
         self.buf = file.write_at(mem::take(&mut self.buf), at.offset).await?;
-        self.end = at.after(self.buf.len() as u64, file.size());
-        self.file = (self.end.segment == at.segment).then_some(file);
+        (self.written, self.file) = (self.end, (self.end.segment == at.segment).then_some(file));
         Ok(())
     }
 }

@@ -191,3 +191,22 @@ fn an_anchor_outside_the_manifest_is_corruption() {
         assert_corruption(opened, &Path::new(DIR).join("manifest"), 0);
     }
 }
+
+#[test]
+fn staged_groups_share_writes_and_read_back_as_any_others() {
+    let (world, all) =
+        (World::new(0), groups(1, &[[100; 60].as_slice(), &[100_000, 0, 5000]].concat()));
+    let mut log = Log::create(&world);
+    world.take_journal();
+    log.env.clone().run(async {
+        for group in &all {
+            log.segments.make_room(group.payload().len()).await.unwrap();
+            log.writer.stage(&group.payload(), group.record()).await.unwrap();
+        }
+        log.writer.write_staged().await.unwrap();
+    });
+    let writes = world.take_journal().into_iter().filter(|it| it.call == Call::WriteLog).count();
+    assert_eq!(writes, listed(&world).len());
+    world.cut_power();
+    assert_eq!(Log::reopen(&world).unwrap().replayed, all);
+}

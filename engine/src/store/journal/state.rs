@@ -28,6 +28,9 @@ const DELETE_AFTER: Duration = Duration::from_secs(30);
 const PURGE_PATIENCE: Duration = Duration::from_secs(10);
 const PURGE_CHECK: Duration = Duration::from_millis(20);
 
+/// Those of each collection, with the number of the first object that has any.
+pub(super) type Entries = BTreeMap<CollectionId, (u64, Vec<Entry>)>;
+
 pub struct Journal {
     pub(super) store: Remote,
     pub(super) epoch: u64,
@@ -52,6 +55,8 @@ pub(super) struct State {
     /// The entries whose chunks are not known to be stored, each with the number of its object.
     owed: BTreeMap<CollectionId, VecDeque<(u64, Entry)>>,
     owed_bytes: usize,
+    /// The same, of earlier writers.
+    pub inherited: Entries,
     /// Every object before this one has been deleted, as far as is known.
     pub deleted: u64,
     /// Since when more could be.
@@ -62,7 +67,9 @@ pub(super) struct State {
 
 impl State {
     fn first_needed(&self) -> u64 {
-        self.owed.values().map(|entries| entries[0].0).fold(self.stored, u64::min)
+        let (owed, inherited) =
+            (self.owed.values().map(|it| it[0].0), self.inherited.values().map(|it| it.0));
+        owed.chain(inherited).fold(self.stored, u64::min)
     }
 }
 
@@ -122,7 +129,7 @@ impl Journal {
         number < state.urgent || state.owed_bytes >= MAX_OWED_BYTES / 2
     }
 
-    /// The collection's chunks before `next_chunk` are stored, or will never be read.
+    /// The collection's chunks before `next_chunk` are stored.
     pub fn note_shipped(&self, id: CollectionId, next_chunk: u64) {
         let State { owed, owed_bytes, .. } = &mut *lock(&self.state);
         let Some(entries) = owed.get_mut(&id) else { return };
@@ -134,8 +141,15 @@ impl Journal {
         }
     }
 
-    /// Stores the chunks that an instance has left unshipped. It must have ended.
+    /// The collection's log will never be read again.
+    pub fn forget(&self, id: CollectionId) {
+        lock(&self.state).inherited.remove(&id);
+        self.note_shipped(id, u64::MAX);
+    }
+
+    /// Stores the chunks that earlier writers or instances have left unshipped. They must have ended.
     pub async fn drain<E: Env>(&self, place: &Place<E>) -> Result<()> {
+        self.drain_inherited(place).await?;
         let owed = lock(&self.state).owed.get(&place.id).cloned().unwrap_or_default();
         drain(&place.log, self.epoch, &Vec::from_iter(owed.into_iter().map(|it| it.1))).await?;
         self.note_shipped(place.id, u64::MAX);

@@ -3,17 +3,23 @@
 //! The head comes first, which stops every earlier writer from deleting. The fence then stops them
 //! from committing. A successor may have done both meanwhile, and deleted the object whose number
 //! the fence took, so the fence counts only once the head has been swapped again.
+//!
+//! The entries before the fence are *inherited*. Each collection's are drained when it is claimed, so
+//! the first write after a failover does not wait for all the others.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    mem,
+};
 
 use esker_io::Env;
 use esker_model::{CollectionId, ErrorCode, Result};
-use futures_util::{StreamExt, TryStreamExt, future::try_join_all, stream};
+use futures_util::future::try_join_all;
 
 use super::{
     draining::drain,
-    objects::{Entry, JournalHead, Object, Objects},
-    state::Journal,
+    objects::{JournalHead, Object, Objects},
+    state::{Entries, Journal},
 };
 use crate::{
     cas::{CasHandle, Epochal, superseded},
@@ -24,27 +30,20 @@ use crate::{
 /// Nothing else uses the store yet, and all writes wait for this.
 const AT_ONCE: usize = 32;
 
-type Entries = BTreeMap<CollectionId, Vec<Entry>>;
-
 impl Journal {
-    /// Once it returns, the logs of the `named` collections have all that was ever acknowledged.
+    /// Once it returns, no earlier writer adds to the journal. It inherits the entries of the `named`.
     pub async fn take_over(&self, env: &impl Env, named: &BTreeSet<CollectionId>) -> Result<()> {
         let objects = Objects::new(env, &self.store);
         let (mut cas, mut head) = self.claim_head(&objects).await?;
-        let drained = async {
-            let (entries, next) = self.fence(&objects, head.first).await?;
-            let entries =
-                stream::iter(entries).filter(|it| std::future::ready(named.contains(&it.0)));
-            let drains = entries.map(|(id, entries)| self.drain_left(env, id, entries));
-            drains.buffer_unordered(AT_ONCE).try_collect::<()>().await.map(|()| next)
-        };
-        let next = match drained.await {
-            Ok(next) => next,
+        let (mut inherited, next) = match self.fence(&objects, head.first).await {
+            Ok(found) => found,
             // An object may be missing because a successor has deleted it.
             Err(error) => return self.read_head(&objects).await.and(Err(error)),
         };
+        inherited.retain(|id, _| named.contains(id));
         let deleted = head.first.min(next - 1);
-        (head.version, head.first) = (head.version + 1, next);
+        head.version += 1;
+        head.first = inherited.values().map(|it| it.0).fold(next, u64::min);
         cas.swap(&objects.store(), &head).await.map_err(|error| match error.code() {
             ErrorCode::OutcomeUnknown => ErrorCode::StoreUnavailable.with(error.message()),
             _ => error,
@@ -52,6 +51,7 @@ impl Journal {
         *self.head.lock().await = (cas, head);
         let state = &mut *lock(&self.state);
         (state.next, state.stored, state.deleted, state.failing) = (next, next, deleted, 0);
+        state.inherited = inherited;
         Ok(())
     }
 
@@ -107,19 +107,25 @@ impl Journal {
             if object.epoch > self.epoch {
                 return Err(superseded(&objects.locate(next), object.epoch, self.epoch));
             }
-            next = object.next();
-            object.entries.into_iter().for_each(|it| entries.entry(it.id).or_default().push(it));
+            let number = mem::replace(&mut next, object.next());
+            for entry in object.entries {
+                entries.entry(entry.id).or_insert((number, Vec::new())).1.push(entry);
+            }
         }
     }
 
-    async fn drain_left(
-        &self,
-        env: &impl Env,
-        id: CollectionId,
-        mut entries: Vec<Entry>,
-    ) -> Result<()> {
+    /// The collections that have inherited entries left.
+    pub fn heirs(&self) -> BTreeSet<CollectionId> {
+        lock(&self.state).inherited.keys().copied().collect()
+    }
+
+    /// For whoever is claiming the collection.
+    pub async fn drain_inherited<E: Env>(&self, place: &Place<E>) -> Result<()> {
+        let id = place.id;
+        let Some((_, mut entries)) = lock(&self.state).inherited.get(&id).cloned() else {
+            return Ok(());
+        };
         let is_damage = |code| matches!(code, ErrorCode::Corruption | ErrorCode::UnsupportedFormat);
-        let place = Place::new(env, &self.store, id);
         match place.read_catalog().await {
             Ok((_, catalog)) => entries.retain(|entry| entry.chunk >= catalog.store.first_chunk),
             // Its commits must be there if the catalog is ever put back.
@@ -135,6 +141,7 @@ impl Journal {
                 outcome => outcome?,
             }
         }
+        lock(&self.state).inherited.remove(&id);
         Ok(())
     }
 }
