@@ -247,9 +247,7 @@ impl<E: Env> Collection<E> {
         self.touch();
         let _running = self.context().enter()?;
         self.context().host.check_writer()?;
-        self.parts.flusher.flush_through(&self.parts.writes.committer).await?;
-        self.parts.flusher.trim_wal(true).await;
-        Ok(())
+        self.parts.flusher.flush_through(&self.parts.writes.committer).await
     }
 
     /// Flushes, moves the horizon, and returns when nothing is left to merge, drop or delete.

@@ -7,6 +7,7 @@ use std::{
     cell::Cell,
     rc::Rc,
     sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
 };
 
 use esker_index::{Chain, ExtentSet, Input, Source, Stretch, on_helper};
@@ -22,6 +23,10 @@ use crate::{
     storage::{Bulk, Checkpoint, Layers, Storage, ends_by},
     write::Committer,
 };
+
+/// Free segments of the WAL wait this long for the next burst of writes. To make new ones would
+/// hold its commits up.
+const SPARE_FOR: Duration = Duration::from_secs(5);
 
 pub struct Flusher<E: Env> {
     context: Rc<Context<E>>,
@@ -51,8 +56,8 @@ impl<E: Env> Flusher<E> {
     }
 
     pub async fn run(self: Rc<Self>) {
-        let mut failures = 0;
-        while self.context.wait_until(|| self.layers.checkpoint_count() > 0).await {
+        let (mut failures, has_work) = (0, || self.layers.checkpoint_count() > 0);
+        while self.context.wait_until(has_work).await {
             self.is_hurried.set(false);
             self.attempts.update(|attempts| attempts + 1);
             let written_before = self.context.written().wal_bytes;
@@ -60,8 +65,14 @@ impl<E: Env> Flusher<E> {
             self.context.report(Chore::Flush, &outcome);
             if outcome.is_ok() {
                 failures = 0;
-                let is_idle = self.context.written().wal_bytes == written_before;
-                self.trim_wal(is_idle || self.context.disk.is_tight()).await;
+                self.trim_wal(self.context.disk.is_tight()).await;
+                self.context.pause(SPARE_FOR, has_work).await;
+                if self.context.written().wal_bytes == written_before
+                    && !has_work()
+                    && !self.context.has_ended()
+                {
+                    self.trim_wal(true).await;
+                }
             } else {
                 failures += 1;
                 self.last_failed.set(self.attempts.get());
@@ -191,7 +202,7 @@ impl<E: Env> Flusher<E> {
     }
 
     /// Deletes the WAL's free segments: all of them, or those that the present pace does not need.
-    pub async fn trim_wal(&self, all: bool) {
+    async fn trim_wal(&self, all: bool) {
         if let Err(error) = self.segments.trim(all).await {
             tracing::warn!(%error, "a free segment stays until its collection is opened again");
         }

@@ -20,7 +20,8 @@ fn five_thousand_commits_leave_few_files_and_each_take_one_write() {
         assert!(files.len() <= 32, "{files:?}");
     }
 
-    rig.sleep(2000);
+    // The flush comes, and then the WAL's free segments wait five seconds for more writes.
+    rig.sleep(2000 + 5000);
     let (files, used_bytes) = (rig.world.files(""), rig.world.used_bytes() as usize);
     assert!(files.len() <= 12, "{files:?}");
     assert!(used_bytes < 3 * data_bytes, "{data_bytes} bytes take {used_bytes}");
