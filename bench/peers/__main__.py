@@ -12,7 +12,12 @@ from pathlib import Path
 from time import perf_counter_ns
 from typing import Any
 
-from peer import Items, MissingError, Peer, Setup
+try:
+    from peer import Items, MissingError, Peer, Setup
+except ModuleNotFoundError as why:
+    input()
+    print(json.dumps({"missing": str(why)}))
+    sys.exit()
 
 #: The module and the class of each. Only the one that is asked for needs to be installed.
 PEERS = {

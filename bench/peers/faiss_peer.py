@@ -53,11 +53,14 @@ class Faiss(Peer[Any]):
 
 
 class Graph(Faiss):
+    """A graph over 8-bit codes, and the true vectors for the best of them."""
+
     def recipe(self, count: int, dimensions: int) -> str:
-        return "HNSW16,SQ8"
+        return "HNSW32,SQ8,RFlat"
 
     def parameters(self, effort: int, selector: Any) -> Any:
-        return faiss.SearchParametersHNSW(efSearch=effort, sel=selector)
+        graph = faiss.SearchParametersHNSW(efSearch=effort, sel=selector)
+        return faiss.IndexRefineSearchParameters(k_factor=2, base_index_params=graph)
 
 
 class Lists(Faiss):
@@ -72,7 +75,7 @@ class Lists(Faiss):
 
     def parameters(self, effort: int, selector: Any) -> Any:
         lists = faiss.SearchParametersIVF(nprobe=effort, sel=selector)
-        return faiss.IndexRefineSearchParameters(k_factor=4, base_index_params=lists)
+        return faiss.IndexRefineSearchParameters(k_factor=20, base_index_params=lists)
 
 
 class Exact(Faiss):

@@ -114,7 +114,7 @@ class Pgvector(Peer[pq.abc.PGresult]):
         self, query: int, effort: int, section: str | None
     ) -> Callable[[], pq.abc.PGresult]:
         if effort != self.effort:
-            self.connection.execute(f"SET hnsw.ef_search = {effort:d}".encode())
+            self.connection.execute(f"SET hnsw.ef_search = {min(effort, 1000):d}".encode())
             self.effort = effort
         return self.call(b"search", [binary(self.queries.vectors[query])])
 

@@ -7,6 +7,8 @@ import qdrant_edge as edge
 from peer import TOP, Peer, Setup
 
 BATCH = 1000
+#: Without it, the error of 8 bits alone keeps the recall at a million documents below 0.95.
+OVERSAMPLING = 2.0
 
 
 class Qdrant(Peer[list[edge.ScoredPoint]]):
@@ -49,7 +51,8 @@ class Qdrant(Peer[list[edge.ScoredPoint]]):
             TOP,
             filter=edge.Filter(must=[in_section]) if in_section else None,
             params=edge.SearchParams(
-                hnsw_ef=effort, quantization=edge.QuantizationSearchParams(rescore=True)
+                hnsw_ef=effort,
+                quantization=edge.QuantizationSearchParams(rescore=True, oversampling=OVERSAMPLING),
             ),
             with_vector=False,
             with_payload=False,

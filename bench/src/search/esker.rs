@@ -8,7 +8,7 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use esker_client::{
     Batch, CollectionOptions, Field, FieldKind, Filter, Metric, Read, Search, Timestamp,
-    VectorSpace, blocking::Collection,
+    VectorSpace, blocking::Collection, limits,
 };
 
 use super::engine::{Answers, Ask, By, Engine};
@@ -171,7 +171,9 @@ impl Engine for Esker<'_> {
         let (queries, mut answers) = (&self.keys.corpus.queries, Answers::default());
         for query in ask.queries.clone() {
             let mut search = match ask.by {
-                By::Vector => Search::new().vector(queries.vectors.get(query)).effort(ask.effort),
+                By::Vector => Search::new()
+                    .vector(queries.vectors.get(query))
+                    .effort(ask.effort.min(limits::MAX_EFFORT as u32)),
                 By::ExactVector => Search::new().vector(queries.vectors.get(query)).exact(true),
                 By::Text => Search::new().text(&*ask.texts[query]),
             };

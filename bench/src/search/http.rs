@@ -83,6 +83,16 @@ fn overhead(rig: &Rig, corpus: &Corpus, report: &mut Report) -> Result<()> {
         let added = Figure::new(format!("{name} search over HTTP: added"), http - socket, "µs");
         report.add(added.at_most(MOST_ADDED_MICROS))?;
     }
+    let mut empty = Latencies::default();
+    for _ in 0..1000 {
+        let started = Instant::now();
+        let (head, _) = http.exchange("/v1/nothing", "")?;
+        empty.record(started.elapsed());
+        ensure!(head.starts_with("HTTP/1.1 404"), "{head}");
+    }
+    report.add(
+        Figure::new("an HTTP request that reaches no core: p50", empty.micros(50.0), "µs").noted(),
+    )?;
     server.stop()
 }
 
@@ -139,6 +149,13 @@ impl Connection {
     }
 
     fn post(&mut self, path: &str, body: &str) -> Result<Vec<u8>> {
+        let (head, body) = self.exchange(path, body)?;
+        ensure!(head.starts_with("HTTP/1.1 200"), "{head}{}", body.escape_ascii());
+        Ok(body)
+    }
+
+    /// Gives the response's head and body.
+    fn exchange(&mut self, path: &str, body: &str) -> Result<(String, Vec<u8>)> {
         let request = format!(
             "POST {path} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n{body}",
             body.len()
@@ -151,7 +168,6 @@ impl Connection {
         let length = head.lines().find_map(|line| line.strip_prefix("content-length: "));
         let mut body = vec![0; length.context("the response has no length")?.parse()?];
         self.0.read_exact(&mut body)?;
-        ensure!(head.starts_with("HTTP/1.1 200"), "{head}{}", body.escape_ascii());
-        Ok(body)
+        Ok((head, body))
     }
 }

@@ -202,6 +202,8 @@ impl<'a> Contest<'a> {
         let tuned = self.prepare(peer, report)?;
         let efforts = [self.ask.effort, tuned.effort];
         if tuned.is_enough() {
+            // Esker has been idle while the peer loaded, and its pages may have been evicted.
+            esker.ask(&self.ask)?;
             let p50s = take_turns([esker, peer], efforts, |engine, effort, _| {
                 let ask = Ask { effort, ..self.ask.clone() };
                 // The one before has filled the processor's caches with its own data.

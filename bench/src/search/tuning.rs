@@ -7,7 +7,7 @@ use anyhow::Result;
 use super::engine::{Ask, Engine, RECALL};
 use crate::{corpus::Truth, report::Plot};
 
-const MAX_EFFORT: u32 = 1000;
+const MAX_EFFORT: u32 = 8192;
 /// A curve of recall against latency is followed this far.
 const CURVE_RECALL: f64 = 0.97;
 /// No greater effort is tried once a search takes this long.
