@@ -56,6 +56,8 @@ pub struct Lookup {
     pub snapshot: Timestamp,
     /// One entry a key, in the order asked.
     pub rows: Vec<Option<Row>>,
+    /// The collection has fields, and so its bodies are meant as JSON.
+    pub has_fields: bool,
 }
 
 /// Part of a scan or a search.
@@ -68,6 +70,8 @@ pub struct Page {
     pub continuation: Option<Vec<u8>>,
     pub facets: Facets,
     pub summary: Summary,
+    /// The collection has fields, and so its bodies are meant as JSON.
+    pub has_fields: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,10 +118,11 @@ pub(crate) fn row(reply: Reply<'_>) -> Result<Option<Row>> {
 }
 
 pub(crate) fn lookup(reply: Reply<'_>) -> Result<Lookup> {
-    let Reply::Rows { snapshot, rows, .. } = reply else { return Err(expected("rows")) };
+    let Reply::Rows { snapshot, rows, extras, .. } = reply else { return Err(expected("rows")) };
     Ok(Lookup {
         snapshot,
         rows: rows.into_iter().map(|row| row.map(own).transpose()).collect::<Result<_>>()?,
+        has_fields: extras.has_fields,
     })
 }
 
@@ -130,7 +135,8 @@ pub(crate) fn page(reply: Reply<'_>) -> Result<Page> {
         .zip(extra::<Vec<_>>(extras.details)?)
         .for_each(|(row, details)| row.details = Some(details));
     let (facets, summary) = (extra(extras.facets)?, extra(extras.summary)?);
-    Ok(Page { snapshot, rows, continuation: continuation.map(<[u8]>::to_vec), facets, summary })
+    let continuation = continuation.map(<[u8]>::to_vec);
+    Ok(Page { snapshot, rows, continuation, facets, summary, has_fields: extras.has_fields })
 }
 
 fn extra<T: DeserializeOwned + Default>(json: Option<&[u8]>) -> Result<T> {

@@ -20,12 +20,13 @@
 
 use std::{
     io,
-    os::fd::{AsFd, BorrowedFd},
+    os::fd::{AsFd, BorrowedFd, OwnedFd},
+    sync::Arc,
     time::Duration,
 };
 
 use tokio::{
-    io::Interest,
+    io::{Interest, unix::AsyncFd},
     net::{TcpStream, UnixStream},
     time,
 };
@@ -58,36 +59,33 @@ impl Rows<'_> {
 
 struct Tokio;
 
-enum Socket {
-    Unix(UnixStream),
-    Tcp(TcpStream),
+struct Socket {
+    /// Its registration with tokio. That leaves out room to write until that is
+    /// needed, since a Unix socket reports room whenever the daemon has read a request.
+    events: Option<(AsyncFd<Arc<OwnedFd>>, Interest)>,
+    descriptor: Arc<OwnedFd>,
 }
 
 impl AsFd for Socket {
     fn as_fd(&self) -> BorrowedFd<'_> {
-        match self {
-            Self::Unix(stream) => stream.as_fd(),
-            Self::Tcp(stream) => stream.as_fd(),
-        }
+        self.descriptor.as_fd()
     }
 }
 
 impl Socket {
     /// Waits for an event, and then tells tokio to forget it. None is missed, because the caller
     /// waits again only after the socket has refused it again.
-    async fn next_event(&self, interest: Interest) -> io::Result<()> {
-        match self {
-            Self::Unix(stream) => stream.ready(interest).await?,
-            Self::Tcp(stream) => stream.ready(interest).await?,
+    #[allow(deprecated, reason = "its successor is unsafe, for descriptors that it does not own")]
+    async fn next_event(&mut self, interest: Interest) -> io::Result<()> {
+        self.events.take_if(|it| interest.is_writable() && !it.1.is_writable());
+        let (events, _) = match &mut self.events {
+            Some(registered) => registered,
+            none => none.insert((
+                AsyncFd::with_interest(Arc::clone(&self.descriptor), interest)?,
+                interest,
+            )),
         };
-        let refuse = || Err::<(), _>(io::ErrorKind::WouldBlock.into());
-        for direction in [Interest::READABLE, Interest::WRITABLE] {
-            let _ = match self {
-                Self::Unix(stream) => stream.try_io(direction, refuse),
-                Self::Tcp(stream) => stream.try_io(direction, refuse),
-            };
-        }
-        Ok(())
+        events.ready(interest).await.map(|mut event| event.clear_ready())
     }
 }
 
@@ -95,17 +93,18 @@ impl Runtime for Tokio {
     type Socket = Socket;
 
     async fn connect(address: &Address, limit: Duration) -> io::Result<Socket> {
-        match address {
-            Address::Unix(path) => UnixStream::connect(path).await.map(Socket::Unix),
-            Address::InProcess(dialer) => UnixStream::from_std(dialer.dial()?).map(Socket::Unix),
+        let descriptor: OwnedFd = match address {
+            Address::Unix(path) => UnixStream::connect(path).await?.into_std()?.into(),
+            Address::InProcess(dialer) => dialer.dial()?.into(),
             Address::Tcp(address) => {
                 let stream = time::timeout(limit, TcpStream::connect(address)).await??;
-                tune_tcp(&stream).map(|()| Socket::Tcp(stream))
+                tune_tcp(&stream).and(stream.into_std())?.into()
             }
-        }
+        };
+        Ok(Socket { events: None, descriptor: descriptor.into() })
     }
 
-    async fn ready(socket: &Socket, sending: bool, limit: Duration) -> io::Result<()> {
+    async fn ready(socket: &mut Socket, sending: bool, limit: Duration) -> io::Result<()> {
         let interest =
             if sending { Interest::READABLE | Interest::WRITABLE } else { Interest::READABLE };
         time::timeout(limit, socket.next_event(interest)).await?

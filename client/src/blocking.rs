@@ -90,7 +90,7 @@ impl Runtime for Blocking {
         Ok(socket)
     }
 
-    async fn ready(socket: &OwnedFd, sending: bool, limit: Duration) -> io::Result<()> {
+    async fn ready(socket: &mut OwnedFd, sending: bool, limit: Duration) -> io::Result<()> {
         let events = if sending { PollFlags::IN | PollFlags::OUT } else { PollFlags::IN };
         let limit = Timespec::try_from(limit).ok();
         match poll(&mut [PollFd::new(socket, events)], limit.as_ref())? {

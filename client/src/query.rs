@@ -383,6 +383,7 @@ impl From<Search> for Scan {
                 (vector.exact, vector.effort, vector.idf && it.sparse.is_some());
         }
         if let Some(like) = &mut scan.0.options.like {
+            (like.exact, like.effort, like.idf) = (vector.exact, vector.effort, vector.idf);
             (like.using, like.fields) =
                 (vector.using, if scan.0.texts.is_empty() { text.fields } else { Vec::new() });
         }

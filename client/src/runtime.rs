@@ -19,7 +19,7 @@ pub trait Runtime {
 
     /// Waits until the socket may be readable or, with `sending`, writable. The caller has just
     /// found that it is not.
-    async fn ready(socket: &Self::Socket, sending: bool, limit: Duration) -> io::Result<()>;
+    async fn ready(socket: &mut Self::Socket, sending: bool, limit: Duration) -> io::Result<()>;
 
     async fn sleep(span: Duration);
 }
@@ -36,9 +36,8 @@ pub async fn exchange<R: Runtime>(
     if socket.receive(session)? || sent? {
         return Ok(true);
     }
-    match R::ready(&socket.socket, socket.holds_output() || !session.unsent().is_empty(), limit)
-        .await
-    {
+    let sending = socket.holds_output() || !session.unsent().is_empty();
+    match R::ready(&mut socket.socket, sending, limit).await {
         Err(cause) if cause.kind() == io::ErrorKind::TimedOut => Ok(false),
         Err(cause) if cause.kind() != io::ErrorKind::Interrupted => Err(lost(cause)),
         _ => Ok(true),

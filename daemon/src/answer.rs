@@ -65,6 +65,7 @@ impl<'a> Query<'a> {
         access: Access,
         out: &mut Vec<u8>,
     ) -> Read<()> {
+        let has_fields = snapshot.has_fields();
         match self {
             Self::Get { keys, read } => {
                 access.allow(Work::LookedUpKeys(keys.len()))?;
@@ -78,7 +79,7 @@ impl<'a> Query<'a> {
                     access.allow(Work::Bytes(bytes))?;
                     push(&mut rows, snapshot, &version, None, read)?;
                 }
-                rows.finish(None, Extras::default())?;
+                rows.finish(None, Extras { has_fields, ..Extras::default() })?;
             }
             Self::Scan { scan, read } => {
                 let mut rows = RowsWriter::begin(out, id, snapshot.at());
@@ -92,6 +93,7 @@ impl<'a> Query<'a> {
                     facets: facets.as_deref(),
                     summary: summary.as_deref(),
                     details: details.as_deref(),
+                    has_fields,
                 };
                 rows.finish(continuation.as_deref(), extras)?;
             }

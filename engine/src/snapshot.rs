@@ -44,6 +44,12 @@ impl Snapshot {
     }
 
     #[inline]
+    pub fn has_fields(&self) -> bool {
+        let schema = self.state.reader.schema();
+        schema.dynamic || !schema.fields.is_empty()
+    }
+
+    #[inline]
     fn scope(&self) -> Result<Option<Scope<'_>>> {
         Scope::new(self.scope.as_deref(), &self.state.reader)
     }

@@ -118,6 +118,13 @@ pub fn json(value: &impl Serialize) -> Reply {
     whole(JSON, line(value))
 }
 
+/// For a value whose JSON is about so long.
+pub fn long_json(value: &impl Serialize, bytes: usize) -> Reply {
+    let mut line = Vec::with_capacity(bytes + bytes / 4);
+    push_line(&mut line, value);
+    whole(JSON, line)
+}
+
 pub fn line(value: &impl Serialize) -> Vec<u8> {
     let mut line = Vec::with_capacity(1024);
     push_line(&mut line, value);

@@ -1,6 +1,6 @@
-//! Binary search in which each step is a read that may stop.
+//! Binary search over indexes. Each step may be a read that can stop.
 
-use std::ops::Range;
+use std::{hint::select_unpredictable, ops::Range};
 
 use crate::Read;
 
@@ -32,4 +32,16 @@ pub(crate) fn gallop(
         (start, step) = (start + step, 2 * step);
     }
     partition_point(start..range.end.min(start + step - 1), holds)
+}
+
+/// As [`partition_point`], over what has been read already. It has no branch to mispredict.
+#[inline(always)]
+pub(crate) fn split_point(range: Range<usize>, holds: impl Fn(usize) -> bool) -> usize {
+    let (mut start, mut count) = (range.start, range.len());
+    while count > 1 {
+        let middle = start + count / 2;
+        start = select_unpredictable(holds(middle), middle, start);
+        count -= count / 2;
+    }
+    start + usize::from(count == 1 && holds(start))
 }

@@ -9,6 +9,7 @@
 //! - `visibility`: which versions a snapshot shows.
 //! - `simd`: the inner loops of search, and prefetching.
 //! - `bisect`: binary search over reads.
+//! - `sift`: filtering without branches.
 //! - `layout`: structures that are read where they lie.
 //! - `scratch`: the working memory of a build.
 //! - `key`: keys with their hashes, and keys in two pieces.
@@ -59,6 +60,7 @@ mod search;
 mod segment;
 mod semantic;
 mod set;
+mod sift;
 mod simd;
 mod source;
 mod text;

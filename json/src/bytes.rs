@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::{
-    compact::{compact, exact, is_spaced},
+    compact::{compact, compacted, exact},
     parse::invalid,
 };
 
@@ -71,24 +71,10 @@ impl<'a> Body<'a> {
         }
     }
 
-    /// Whether [`of`](Self::of) and [`value_of`](Self::value_of) may differ on it.
-    pub fn may_be_spaced_json(body: &[u8]) -> bool {
-        str::from_utf8(body)
-            .is_ok_and(|text| is_spaced(text) && serde_json::from_str::<&RawValue>(text).is_ok())
-    }
-
     /// A body that is JSON as a `value`, also if that leaves its white space out.
     pub fn value_of(body: &'a [u8]) -> Self {
-        let compacted = |text| {
-            let json = compact(serde_json::from_str::<&RawValue>(text).ok()?.get());
-            serde_json::from_slice(&json.ok()?).ok()
-        };
-        match Self::of(body) {
-            Self::Text(text) => {
-                compacted(text).map_or(Self::Text(text), |it| Self::Value(Cow::Owned(it)))
-            }
-            other => other,
-        }
+        let Ok(text) = str::from_utf8(body) else { return Self::of(body) };
+        compacted(text).map_or(Self::Text(text), |it| Self::Value(Cow::Owned(it)))
     }
 }
 

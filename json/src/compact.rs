@@ -3,11 +3,11 @@
 use esker_client::{Result, limits};
 use serde_json::value::RawValue;
 
-/// `json` must be valid.
+/// Valid JSON has the same value afterwards, and any other text is still not valid.
 pub fn compact(json: &str) -> Result<Vec<u8>> {
     let json = json.as_bytes();
     let mut compact = Vec::with_capacity(json.len());
-    let (mut kept_from, mut at, mut depth) = (0, 0, 0);
+    let (mut kept_from, mut at, mut depth) = (0, 0, 0_usize);
     while let Some(byte) = json.get(at) {
         match byte {
             b'"' => at = closing_quote(json, at + 1),
@@ -15,10 +15,12 @@ pub fn compact(json: &str) -> Result<Vec<u8>> {
                 depth += 1;
                 limits::check("levels of JSON nesting", depth, limits::MAX_JSON_DEPTH)?;
             }
-            b']' | b'}' => depth -= 1,
+            b']' | b'}' => depth = depth.saturating_sub(1),
             b' ' | b'\t' | b'\r' | b'\n' => {
                 compact.extend_from_slice(&json[kept_from..at]);
-                kept_from = at + 1;
+                let would_join =
+                    compact.last().is_some_and(is_bare) && json.get(at + 1).is_some_and(is_bare);
+                kept_from = at + usize::from(!would_join);
             }
             _ => {}
         }
@@ -28,16 +30,9 @@ pub fn compact(json: &str) -> Result<Vec<u8>> {
     Ok(compact)
 }
 
-/// Whether it has white space outside its strings. It need not be valid.
-pub fn is_spaced(text: &str) -> bool {
-    let mut rest = text.as_bytes();
-    while let Some(at) = rest.iter().position(|byte| *byte == b'"' || byte.is_ascii_whitespace()) {
-        if rest[at] != b'"' {
-            return true;
-        }
-        rest = rest.get(closing_quote(rest, at + 1) + 1..).unwrap_or_default();
-    }
-    false
+/// Whether it may be part of a number, `true`, `false` or `null`.
+fn is_bare(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"+-.".contains(byte)
 }
 
 /// Past the end, if there is none.
@@ -58,6 +53,11 @@ pub fn exact(text: &str) -> Option<&RawValue> {
     (compact(text).ok()?.len() == text.len()).then_some(value)
 }
 
+/// `text` as a JSON value, without its white space.
+pub fn compacted(text: &str) -> Option<Box<RawValue>> {
+    RawValue::from_string(String::from_utf8(compact(text).ok()?).ok()?).ok()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -66,6 +66,14 @@ mod tests {
     fn only_white_space_between_tokens_goes() {
         let json = " {\"z\" : 1.10,\r\n\t\"a\\\\\": [ 1e400, \"x \\\" ]\\u00e9\" ] } ";
         assert_eq!(compact(json).unwrap(), br#"{"z":1.10,"a\\":[1e400,"x \" ]\u00e9"]}"#);
+    }
+
+    #[test]
+    fn text_that_is_not_json_does_not_become_json() {
+        for text in ["1 2", "1 \n 2", "[- 1]", "1. 5", "1e +5", "tr ue", "] [", "\"a\tb\"", " "] {
+            assert!(compacted(text).is_none(), "{text}");
+        }
+        assert_eq!(compacted(" [ -1 , true ] ").unwrap().get(), "[-1,true]");
     }
 
     #[test]

@@ -43,17 +43,6 @@ impl RowFormat {
             row,
         }
     }
-
-    pub fn page(self, page: &Page) -> PageJson<'_> {
-        PageJson {
-            snapshot: page.snapshot,
-            rows: page.rows.iter().map(|row| self.row(row)).collect(),
-            facets: &page.facets,
-            summary: &page.summary,
-            continuation: page.continuation.as_deref().map(spell_token),
-            format: self,
-        }
-    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -99,7 +88,19 @@ pub struct PageJson<'a> {
     pub format: RowFormat,
 }
 
-impl PageJson<'_> {
+impl<'a> PageJson<'a> {
+    pub fn new(page: &'a Page) -> Self {
+        let format = RowFormat { has_fields: page.has_fields };
+        Self {
+            snapshot: page.snapshot,
+            rows: page.rows.iter().map(|row| format.row(row)).collect(),
+            facets: &page.facets,
+            summary: &page.summary,
+            continuation: page.continuation.as_deref().map(spell_token),
+            format,
+        }
+    }
+
     /// A search gives every row a score, also when it has nothing to rank by.
     pub fn scored(mut self) -> Self {
         self.rows.iter_mut().for_each(|row| _ = row.score.get_or_insert(0.0));

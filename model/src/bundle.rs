@@ -4,10 +4,10 @@
 //! vector can start with, then a part for each name, in the order of the names. A part is the length
 //! of its name 1, its form 1, the length of its numbers 4, the name, and the numbers.
 
-use std::{borrow::Cow, collections::BTreeMap, iter};
+use std::{borrow::Cow, collections::BTreeMap, fmt, iter};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 
 use crate::{Precision, Result, VECTOR_NAME, limits, schema::invalid, vector};
 
@@ -24,11 +24,39 @@ const FORMS: [Form; 5] = [
 const MAX_SPARSE_MAGNITUDE: f32 = 1e15;
 
 /// In JSON it is a list of numbers, or `{"indices":[...],"values":[...]}`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a list of numbers, or an object with indices and values")]
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(untagged)]
 pub enum Vector {
     Dense(Vec<f32>),
     Sparse(SparseVector),
+}
+
+/// A derived one would first copy the numbers, to try each form on them.
+impl<'de> Deserialize<'de> for Vector {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(EitherForm)
+    }
+}
+
+struct EitherForm;
+
+impl<'de> de::Visitor<'de> for EitherForm {
+    type Value = Vector;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a list of numbers, or an object with indices and values")
+    }
+
+    fn visit_seq<A: de::SeqAccess<'de>>(self, numbers: A) -> Result<Vector, A::Error> {
+        // A parser's quick way with nine digits is only for doubles.
+        let doubles = Vec::<f64>::deserialize(de::value::SeqAccessDeserializer::new(numbers))?;
+        Ok(Vector::Dense(doubles.into_iter().map(|it| it as f32).collect()))
+    }
+
+    fn visit_map<A: de::MapAccess<'de>>(self, members: A) -> Result<Vector, A::Error> {
+        SparseVector::deserialize(de::value::MapAccessDeserializer::new(members))
+            .map(Vector::Sparse)
+    }
 }
 
 /// The indices may be in any order.

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, str::FromStr};
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::{Error, Result, SparseVector, schema::invalid};
@@ -113,6 +113,10 @@ pub struct Like {
     /// and the words of all text fields if the document has none.
     pub using: Option<String>,
     pub fields: Vec<String>,
+    /// These three are as in a [`VectorQuery`].
+    pub exact: bool,
+    pub effort: Option<u32>,
+    pub idf: bool,
 }
 
 /// For each field that was asked for: its commonest values first, or its buckets in their order.
@@ -163,7 +167,9 @@ pub struct Details {
     /// If the score is fused or boosted, the row's own in each ranking that has it.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub scores: BTreeMap<String, f32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    /// Null for a row with no value.
+    #[serde(skip_serializing_if = "Option::is_none", deserialize_with = "even_null")]
+    #[schemars(with = "Option<Value>")]
     pub group: Option<Value>,
     /// In metres, if the rows are sorted by it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -172,6 +178,10 @@ pub struct Details {
     pub highlights: BTreeMap<String, Vec<Snippet>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub explain: Option<Explanation>,
+}
+
+fn even_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(deserializer).map(Some)
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -46,13 +46,15 @@ pub enum Reply<'a> {
     Diff(DiffPage),
 }
 
-/// What a search tells beside its rows. Each is JSON.
+/// What a read tells beside its rows. The bytes are JSON.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Extras<'a> {
     pub facets: Option<&'a [u8]>,
     pub summary: Option<&'a [u8]>,
     /// A list, with an entry for each row.
     pub details: Option<&'a [u8]>,
+    /// The collection has fields, and so its bodies are meant as JSON.
+    pub has_fields: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -106,6 +108,7 @@ mod tag {
 
     pub const ROW: u8 = 0x10;
     pub const ABSENT: u8 = 0x11;
+    pub const HAS_FIELDS: u8 = 0x12;
     // Among rows, these belong to the row before them.
     pub const COMMIT_TS: u8 = 0x20;
     pub const BODY: u8 = 0x21;
@@ -276,6 +279,7 @@ fn decode_rows(frame: Frame<'_>) -> Result<Reply<'_>> {
             tag::FACETS => extras.facets = Some(field.bytes),
             tag::SUMMARY => extras.summary = Some(field.bytes),
             tag::DETAILS => extras.details = Some(field.bytes),
+            tag::HAS_FIELDS => extras.has_fields = field.uint()? != 0,
             tag::ROW => rows.push(Some(Row { key: field.bytes, ..Row::default() })),
             tag::VECTOR => required(row, "row")?.vector = Some(field.bytes),
             tag::VECTORS => required(row, "row")?.vectors = Some(field.bytes),
@@ -328,6 +332,7 @@ impl<'a> RowsWriter<'a> {
         extras.facets.iter().for_each(|json| self.0.out.put_bytes(tag::FACETS, json));
         extras.summary.iter().for_each(|json| self.0.out.put_bytes(tag::SUMMARY, json));
         extras.details.iter().for_each(|json| self.0.out.put_bytes(tag::DETAILS, json));
+        self.0.out.put_flag(tag::HAS_FIELDS, extras.has_fields);
         if let Some(token) = continuation {
             self.0.out.put_bytes(tag::CONTINUATION, token);
         }

@@ -341,7 +341,12 @@ fn reply() -> impl Strategy<Value = Reply<'static>> {
                 snapshot,
                 rows: rows.into(),
                 continuation,
-                extras: esker_proto::Extras { facets, summary: continuation, details: facets }
+                extras: esker_proto::Extras {
+                    facets,
+                    summary: continuation,
+                    details: facets,
+                    has_fields: facets.is_some()
+                }
             }),
         (timestamp(), number()).prop_map(|(snapshot, count)| Reply::Count { snapshot, count }),
         bytes().prop_map(Reply::Json),

@@ -2,7 +2,7 @@
 
 use clap::Args;
 use esker_client::ErrorCode;
-use esker_json::{CountJson, RowFormat};
+use esker_json::{CountJson, PageJson, RowFormat};
 
 use crate::{
     context::Context,
@@ -98,7 +98,7 @@ impl Scan {
             self.paging.apply(self.selection.scan().reverse(self.reverse).limit(self.limit))?;
         let mut collection = context.collection(&self.target.name)?;
         let page = collection.scan(scan, self.projection.apply(self.snapshot.read()))?;
-        context.output.print(&RowFormat::of(&collection.status()?).page(&page))
+        context.output.print(&PageJson::new(&page))
     }
 }
 

@@ -8,7 +8,7 @@ use esker_client::{
 };
 use esker_import::{Entry, Input, Pipeline, ReadAhead, Vectors};
 use esker_json::{
-    ConditionJson, KeysJson, Names, Query, RowFormat, SearchRequest, invalid, parse_query,
+    ConditionJson, KeysJson, Names, PageJson, Query, SearchRequest, invalid, parse_query,
 };
 use esker_model::{Condition, FieldReader, Schema, VectorKind};
 
@@ -81,7 +81,7 @@ impl Search {
         }
         let read = self.projection.apply(self.snapshot.read());
         let page = collection.scan(plan.scan(Query::default())?, read)?;
-        context.output.print(&RowFormat::of(&status).page(&page).scored())
+        context.output.print(&PageJson::new(&page).scored())
     }
 }
 
@@ -144,7 +144,7 @@ impl Plan<'_> {
         let mut pipeline = Pipeline::new(collection, QUERIES_IN_FLIGHT);
         let print = |(line, page): (u64, Result<Page>)| {
             let page = page.map_err(|error| error.context(format_args!("{name}, line {line}")))?;
-            output.print(&RowFormat::of(status).page(&page).scored())
+            output.print(&PageJson::new(&page).scored())
         };
         while let Some(entries) = lines.take() {
             let last = entries.len() - 1;

@@ -97,6 +97,7 @@ fn groups_come_by_their_best_rows() {
             (keys_of(&page), &page["rows"][1]["group"], &page["total_groups"]),
             ("e b c".into(), &json!("bolt"), &json!(3))
         );
+        assert_eq!(page["rows"][0].get("group"), Some(&Value::Null));
     });
 }
 
@@ -134,6 +135,39 @@ fn rankings_are_weighed_cut_and_boosted() {
         ["b c", "b a"]
     );
     daemon.run("search c --like z").fails("not-found", "\"z\"");
+    daemon.run("search c --like a --effort 5000").fails("limit-exceeded", "effort");
+    let best = |flags: &str| {
+        daemon.run(&format!("search c --like b --using terms {flags}")).json()["rows"][0]["score"]
+            .as_f64()
+            .unwrap()
+    };
+    assert!((best("--idf") / best("") - (1.0f64 + 3.5 / 2.5).ln()).abs() < 1e-4);
+
+    assert_eq!(keys(&daemon, "--where `t NOT MATCHES 'red'`"), "c e");
+    let page = daemon.run(r#"search c --vector terms={"indices":[1],"values":[1]} --total"#).json();
+    assert_eq!((keys_of(&page), &page["total"]), ("b e".into(), &json!(2)));
+}
+
+#[test]
+fn a_fusion_repeats_no_row_by_offset_and_counts_the_rows_that_it_gives() {
+    let (daemon, random) =
+        (Daemon::with_schema("", "--field t:text --vector 2"), &mut fastrand::Rng::with_seed(0));
+    daemon.commit((0..400).map(|key| {
+        let t = format!("shoe {}", "and ".repeat(random.usize(..200)));
+        json!({"put": format!("{key:03}"), "value": {"t": t}, "vector": [1.0, random.f32()]})
+    }));
+    let hybrid = "--text shoe --vector [1,0]";
+    let pages = (0..400)
+        .step_by(30)
+        .map(|offset| keys(&daemon, &format!("{hybrid} --limit 30 --offset {offset}")));
+    let pages = Vec::from_iter(pages).join(" ");
+    let mut given = Vec::from_iter(pages.split(' '));
+    given.sort_unstable();
+    assert_eq!(given, Vec::from_iter((0..400).map(|key| format!("{key:03}"))));
+
+    let page =
+        daemon.run(&format!("search c {hybrid} --min-score 0.015 --total --limit 100")).json();
+    assert_eq!(page["total"], page["rows"].as_array().unwrap().len());
 }
 
 #[test]

@@ -98,6 +98,70 @@ fn stop_words_are_not_required() {
 }
 
 #[test]
+fn all_terms_does_without_no_word_that_means_something() {
+    let rows = [
+        json!("comedy film"),
+        json!("war film"),
+        json!({"s": "C developer"}),
+        json!({"s": "C++ developer"}),
+        json!("C++ developer"),
+    ];
+    let daemon = shop("--field t:text:english --field b:text:german --field s:text:symbols", rows);
+    assert_finds(
+        &daemon,
+        &[
+            ("war film", "--all-terms", "b"),
+            ("war in film", "--all-terms", "b"),
+            ("C++ developer", "--all-terms", "d e"),
+        ],
+    );
+    let daemon = shop("--field t:text:spanish", ["jersey verde", "té verde"]);
+    assert_finds(&daemon, &[("el té verde", "--all-terms", "b")]);
+}
+
+#[test]
+fn a_denial_takes_away_just_what_it_names() {
+    let texts =
+        ["red shoe", "blue hat", "C++ developer", "C developer", "known issue", "well-known issue"];
+    let cases = [
+        ("shoes -shoe", ""),
+        ("hat +shoe -shoe", ""),
+        ("developer -C++", "d"),
+        ("issue -well-known*", "e"),
+    ];
+    assert_finds(
+        &shop("--field t:text:english:symbols", texts),
+        &cases.map(|(text, keys)| (text, "--syntax", keys)),
+    );
+}
+
+#[test]
+fn a_phrase_finds_either_stem_of_a_word() {
+    let daemon =
+        shop("--field t:text:spanish", ["la información útil", "las informaciones útiles"]);
+    assert_finds(
+        &daemon,
+        &[
+            ("\"información útil\"", "--syntax", "a b"),
+            ("\"informaciones útiles\"", "--syntax", "a b"),
+        ],
+    );
+}
+
+#[test]
+fn type_ahead_knows_where_words_end_in_any_script() {
+    let daemon = shop("--field t:text", ["โทรศัพท์มือถือ", "hôtel"]);
+    let thai = ["โทร", "โทรศ", "โทรศั", "โทรศัพ", "โทรศัพท", "โทรศัพท์มื"]
+        .map(|it| (it, "--type-ahead --all-terms", "a"));
+    assert_finds(&daemon, &thai);
+    assert_finds(
+        &daemon,
+        &[("hot", "b"), ("hot。", ""), ("hot…", "")]
+            .map(|(text, keys)| (text, "--type-ahead", keys)),
+    );
+}
+
+#[test]
 fn fields_count_as_one_text() {
     let pairs =
         [("red shoes", "for running"), ("blue hat", "goes with red red shoes"), ("socks", "wool")];
@@ -184,6 +248,56 @@ fn typos_and_prefixes_rank_below_the_word_itself() {
             ("shoes rfrig", "--typos --type-ahead", "g c"),
         ],
     );
+}
+
+#[test]
+fn the_start_of_a_word_does_not_outweigh_a_whole_one() {
+    let others = ["module", "modem", "mouse", "more", "moon", "python", "python tools"];
+    let daemon = shop("--field t:text", ["mo", "python module"].into_iter().chain(others));
+    assert_finds(
+        &daemon,
+        &[("python mo", "--type-ahead --limit 1", "h"), ("mo", "--type-ahead --limit 1", "a")],
+    );
+    assert_eq!(keys_of(&search(&daemon, "python mo", "--type-ahead --all-terms")), "b");
+}
+
+/// Random texts of a few letters are all near each other.
+#[test]
+fn typos_prefixes_and_phrases_find_what_a_comparison_with_every_text_does() {
+    let random = &mut fastrand::Rng::with_seed(1);
+    let mut draw = |pieces: &[&str], lengths: std::ops::Range<usize>| {
+        String::from_iter((0..random.usize(lengths)).map(|_| pieces[random.usize(..pieces.len())]))
+    };
+    let texts = Vec::from_iter(
+        (0..400).map(|_| [draw(&["a", "b", "ж"], 4..11), draw(&["x ", "y ", "z "], 1..300)]),
+    );
+    let daemon = Daemon::with_schema("", "--field word:text --field line:text");
+    daemon.commit(texts.iter().enumerate().map(|(key, [word, line])| json!({"put": format!("{key:03}"), "value": {"word": word, "line": line}})));
+    let check = |text: &str, flags: &str, finds: &dyn Fn(&[String; 2]) -> bool| {
+        let found = keys_of(&search(&daemon, text, &format!("{flags} --limit 400")));
+        let mut found =
+            Vec::from_iter(found.split_whitespace().map(|it| it.parse::<usize>().unwrap()));
+        found.sort_unstable();
+        assert_eq!(
+            found,
+            Vec::from_iter((0..texts.len()).filter(|&it| finds(&texts[it]))),
+            "{text} {flags}"
+        );
+    };
+    for _ in 0..2 {
+        for _ in 0..15 {
+            let (typed, phrase) = (draw(&["a", "b", "ж"], 5..11), draw(&["x ", "y ", "z "], 2..9));
+            let is_near = |word: &str| {
+                strsim::osa_distance(word, &typed) <= if typed.chars().count() < 9 { 1 } else { 2 }
+            };
+            check(&typed, "--typos", &|[word, _]| is_near(word));
+            check(&typed, "--typos --type-ahead", &|[word, _]| {
+                (0..=word.len()).filter_map(|it| word.get(..it)).any(is_near)
+            });
+            check(&format!("\"{phrase}\""), "--syntax", &|[_, line]| line.contains(&phrase));
+        }
+        daemon.run("flush c").ok();
+    }
 }
 
 #[test]

@@ -9,12 +9,9 @@ use super::{
     given::Given,
     page::{PageEnd, PageWriter},
     ranking::Places,
-    selection::Selection,
+    selection::{Selection, USUAL_CANDIDATES},
     table::{Form, Group, Row},
 };
-
-/// How many of the best rows by a vector or a fusion are boosted, unless the search says.
-const USUAL_CANDIDATES: usize = 1000;
 
 pub struct Pager<'p, 'a, 'w> {
     pub scan: &'p Scan,
@@ -31,7 +28,7 @@ impl<'a> Pager<'_, 'a, '_> {
         let (selection @ Selection { table, ranker, boosts, options }, is_ranked) =
             (self.selection, self.scan.is_ranked());
         let is_plain =
-            boosts.is_empty() && options.group_by.is_none() && options.candidates.is_none();
+            boosts.is_empty() && options.group_by.is_none() && selection.candidates().is_none();
         self.end.continuation = match table.order {
             _ if self.scan.limit == 0 && options.group_by.is_none() => None,
             _ if !is_plain => self.by_table()?,
@@ -106,14 +103,27 @@ impl<'a> Pager<'_, 'a, '_> {
     fn by_score(&mut self) -> Read<Option<Vec<u8>>> {
         let Selection { table, ranker, options, .. } = self.selection;
         let mut given = self.position.map(Given::decode).unwrap_or_default();
-        let room = given.room_for(self.offset() + self.scan.limit)?;
-        let (mut hits, places) = ranker.best(table.matches, given.count() + room + 1)?;
-        hits.retain(|hit| options.min_score.is_none_or(|least| hit.score >= least));
-        given.remove_from(&mut hits, |hit| &hit.key);
+        let ahead = |given: &Given, end: usize| {
+            let (mut hits, places) =
+                ranker.best(table.matches, end.min(limits::MAX_SEARCH_DEPTH) + 1)?;
+            hits.retain(|hit| options.min_score.is_none_or(|least| hit.score >= least));
+            given.remove_from(&mut hits, |hit| &hit.key);
+            Read::Ok((hits, places))
+        };
+        // An order that changes with the depth is passed over as the earlier pages had it, or rows
+        // would repeat. So that few rankings are made, the depth doubles from page to page.
+        let (mut end, mut offset) = (self.scan.limit, self.offset());
+        while !ranker.is_stable() && end <= self.offset() {
+            let passed = end - (self.offset() - offset);
+            ahead(&given, end)?.0.iter().take(passed).for_each(|hit| given.add(&hit.key, false));
+            (end, offset) = (2 * end, offset - passed);
+        }
+        let room = given.room_for(offset + self.scan.limit)?;
+        let (mut hits, places) = ahead(&given, end.max(given.count() + room))?;
         let (found, is_sorted) = (hits.len(), !matches!(table.order, [(SortKey::Score, _)]));
         let is_stable = ranker.is_stable() && !is_sorted;
         hits.truncate(room);
-        let mut taken = self.offset().min(hits.len());
+        let mut taken = offset.min(hits.len());
         hits.drain(..taken).for_each(|hit| given.add(&hit.key, is_stable));
         let mut rows = Vec::from_iter(hits.iter().map(|hit| Row::new(hit.document, hit.score)));
         if is_sorted {
@@ -154,7 +164,7 @@ impl<'a> Pager<'_, 'a, '_> {
                 break (table.first(rows, wanted)?.into_iter().map(alone).collect(), places);
             };
             let may_go_deeper =
-                selection.is_shallow() && options.candidates.is_none() && rows.len() == depth;
+                selection.is_shallow() && selection.candidates().is_none() && rows.len() == depth;
             let (groups, count) =
                 table.groups(rows, column, wanted, options.group_size.unwrap_or(1))?;
             self.end.summary.total_groups = options.total.then_some(count as u64);
@@ -173,7 +183,7 @@ impl<'a> Pager<'_, 'a, '_> {
         given.remove_from(&mut groups, |it| &it.0);
 
         let is_stable =
-            !selection.is_shallow() || ranker.is_stable() && options.candidates.is_some();
+            !selection.is_shallow() || ranker.is_stable() && selection.candidates().is_some();
         for (index, (name, Group { value, rows })) in groups.into_iter().enumerate() {
             if index == room || self.page.is_full_of_bytes() {
                 return Ok((self.scan.limit > 0).then(|| given.encode()));

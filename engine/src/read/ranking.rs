@@ -144,7 +144,8 @@ impl<'a> Ranker<'a> {
             let mut own = all.clone();
             match &ranking.by {
                 Scorer::Text(text) => text.narrow(&mut own)?,
-                Scorer::Dense(index, ..) | Scorer::Sparse(index, _) => {
+                Scorer::Sparse(index, query) => own.retain_sparse(index.id, query)?,
+                Scorer::Dense(index, ..) => {
                     own.retain(&Condition::HasVector { index: index.id, holds: true })?
                 }
             }
@@ -246,17 +247,17 @@ fn likeness<'a>(
     );
     let found =
         index.as_ref().ok().and_then(|&index| Some((index, bundle::find(vectors?, &index.name)?)));
+    let how = VectorQuery { exact: like.exact, effort: like.effort, ..VectorQuery::default() };
     let scorer = match found.filter(|_| like.fields.is_empty() || like.using.is_some()) {
         Some((index, bytes)) if index.kind == VectorKind::Sparse => {
             let query = VectorQuery {
                 sparse: Some(SparseVector::from_bytes(&bytes)),
-                ..VectorQuery::default()
+                idf: like.idf,
+                ..how
             };
             probe(snapshot, index, &query, Cow::default())?
         }
-        Some((index, bytes)) => {
-            probe(snapshot, index, &VectorQuery::default(), vector::numbers(&bytes).collect())?
-        }
+        Some((index, bytes)) => probe(snapshot, index, &how, vector::numbers(&bytes).collect())?,
         None if like.using.is_some() || index.is_ok() && reader.text_fields().is_err() => {
             return Err(
                 invalid(format!("document \"{key}\" has no vector {:?}", index?.name)).into()

@@ -8,6 +8,9 @@ use super::{
     table::{Row, Table},
 };
 
+/// How many of the best rows by a vector or a fusion are boosted or cut, unless the search says.
+pub const USUAL_CANDIDATES: usize = 1000;
+
 pub struct Selection<'s, 'a> {
     pub table: &'s Table<'s, 'a>,
     pub ranker: &'s Ranker<'a>,
@@ -16,6 +19,12 @@ pub struct Selection<'s, 'a> {
 }
 
 impl<'a> Selection<'_, 'a> {
+    /// A fused score grows with the depth, so pages and aggregates must cut it at the same one.
+    pub fn candidates(&self) -> Option<usize> {
+        let cuts_a_fusion = self.options.min_score.is_some() && self.ranker.rankings.len() > 1;
+        self.options.candidates.or(cuts_a_fusion.then_some(USUAL_CANDIDATES))
+    }
+
     /// Whether scores decide which rows count.
     pub fn is_cut(&self) -> bool {
         let SearchOptions { candidates, min_score, min_scores, .. } = self.options;
@@ -25,7 +34,7 @@ impl<'a> Selection<'_, 'a> {
     /// Whether [`scored`](Self::scored) goes only so deep.
     pub fn is_shallow(&self) -> bool {
         !self.ranker.rankings.is_empty()
-            && (self.ranker.only_text().is_none() || self.options.candidates.is_some())
+            && (self.ranker.only_text().is_none() || self.candidates().is_some())
     }
 
     /// What facets, statistics and the total count.
@@ -43,7 +52,7 @@ impl<'a> Selection<'_, 'a> {
     pub fn scored(&self, matches: &Matches<'a>, depth: usize) -> Read<(Vec<Row>, Places)> {
         let (mut rows, mut places) = (Vec::new(), Places::default());
         if self.is_shallow() {
-            let (depth, hits) = (self.options.candidates.unwrap_or(depth), &mut Vec::new());
+            let (depth, hits) = (self.candidates().unwrap_or(depth), &mut Vec::new());
             (*hits, places) = self.ranker.best(matches, depth)?;
             rows.extend(hits.iter().take(depth).map(|hit| Row::new(hit.document, hit.score)));
             rows.sort_unstable_by_key(|row| row.document);

@@ -2,7 +2,7 @@
 
 use esker_client::{Ack, Batch, ErrorCode, Read, Timestamp, limits::MAX_FRAME_BYTES};
 use esker_json::{
-    AckJson, ProjectionJson, ProvenanceJson, RowJson, SnapshotJson, WaitJson, invalid,
+    AckJson, ProjectionJson, ProvenanceJson, RowFormat, RowJson, SnapshotJson, WaitJson, invalid,
     keyed_op_schema, parse_keyed_op, printable,
 };
 use hyper::{
@@ -88,13 +88,9 @@ struct GetQuery {
 async fn get(call: Call, GetQuery { raw, spelling, projection, snapshot }: GetQuery) -> Outcome {
     let (key, read) = (spelling.key(&call)?, projection.apply(snapshot.read()));
     let Preconditions { if_match, if_none_match } = Preconditions::of(&call)?;
-    let found = call.on(snapshot.timeout, async |collection| {
-        let mut lookup = collection.get_many(&[&key], read).await?;
-        let format = rows::format_for(lookup.rows.iter().flatten(), collection).await?;
-        Ok((lookup.rows.pop().flatten(), lookup.snapshot, format))
-    });
-    let (row, at, format) = found.await?;
-    let Some(row) = row else {
+    let mut lookup = call.on(snapshot.timeout, async |it| it.get_many(&[&key], read).await).await?;
+    let (at, format) = (lookup.snapshot, RowFormat { has_fields: lookup.has_fields });
+    let Some(row) = lookup.rows.pop().flatten() else {
         let why = format!("{} has no \"{}\" at snapshot {at}", call.name()?, printable(&key));
         return Err(ErrorCode::NotFound.with(why).into());
     };

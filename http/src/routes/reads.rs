@@ -1,9 +1,9 @@
 //! Searches, scans, counts, gets of several keys, and the terms of a text.
 
-use esker_client::{Count, Page, Read, Result, Scan, asynchronous::Collection};
+use esker_client::{Count, Page, Read, Result, asynchronous::Collection};
 use esker_json::{
-    AnalysisJson, ConditionJson, CountJson, DurationJson, GetRequest, Key, KeysJson, LookupJson,
-    PageJson, RowFormat, RowsRequest, ScanRequest, SearchRequest,
+    AnalysisJson, ConditionJson, CountJson, GetRequest, Key, KeysJson, LookupJson, PageJson,
+    RowFormat, RowsRequest, ScanRequest, SearchRequest,
 };
 use hyper::Method;
 use schemars::JsonSchema;
@@ -40,29 +40,18 @@ pub fn routes() -> Vec<Route> {
 }
 
 async fn search(call: Call, request: SearchRequest) -> Outcome {
-    let (page, format) =
-        page(&call, request.scan()?, request.read(), request.snapshot.timeout).await?;
-    Ok(work::sized(bytes(&page), move || Ok(reply::json(&format.page(&page).scored()))).await?)
+    let (scan, read) = (request.scan()?, request.read());
+    let page = call.on(request.snapshot.timeout, async |it| it.scan(scan, read).await).await?;
+    let bytes = bytes(&page);
+    Ok(work::sized(bytes, move || Ok(reply::long_json(&PageJson::new(&page).scored(), bytes)))
+        .await?)
 }
 
 async fn scan(call: Call, request: ScanRequest) -> Outcome {
-    let (page, format) =
-        page(&call, request.scan()?, request.read(), request.snapshot.timeout).await?;
-    Ok(work::sized(bytes(&page), move || Ok(reply::json(&format.page(&page)))).await?)
-}
-
-async fn page(
-    call: &Call,
-    scan: Scan,
-    read: Read,
-    timeout: Option<DurationJson>,
-) -> Result<(Page, RowFormat)> {
-    call.on(timeout, async |collection| {
-        let page = collection.scan(scan, read).await?;
-        let format = rows::format_for(page.rows.iter(), collection).await?;
-        Ok((page, format))
-    })
-    .await
+    let (scan, read) = (request.scan()?, request.read());
+    let page = call.on(request.snapshot.timeout, async |it| it.scan(scan, read).await).await?;
+    let bytes = bytes(&page);
+    Ok(work::sized(bytes, move || Ok(reply::long_json(&PageJson::new(&page), bytes))).await?)
 }
 
 fn bytes(page: &Page) -> usize {
@@ -93,11 +82,8 @@ pub async fn count_rows(
 async fn get(call: Call, GetRequest { keys, projection, snapshot }: GetRequest) -> Outcome {
     let keys = keys.into_iter().map(Key::into_bytes).collect::<Result<Vec<_>>>()?;
     let read = projection.apply(snapshot.read());
-    let found = call.on(snapshot.timeout, async |collection| {
-        let lookup = collection.get_many(&keys, read).await?;
-        Ok((rows::format_for(lookup.rows.iter().flatten(), collection).await?, lookup))
-    });
-    let (format, lookup) = found.await?;
+    let lookup = call.on(snapshot.timeout, async |it| it.get_many(&keys, read).await).await?;
+    let format = RowFormat { has_fields: lookup.has_fields };
     let written = work::sized(rows::bytes(lookup.rows.iter().flatten()), move || {
         let rows = lookup.rows.iter().map(|row| Some(format.row(row.as_ref()?))).collect();
         Ok(reply::json(&LookupJson { snapshot: lookup.snapshot, rows }))

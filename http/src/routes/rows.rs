@@ -1,19 +1,6 @@
 //! What the routes that give rows share.
 
-use esker_client::{Result, Row, asynchronous::Collection};
-use esker_json::{Body, RowFormat};
-
-/// The schema matters only to a body that is JSON with white space in it. For most reads it is
-/// therefore not asked for, which saves a round trip.
-pub async fn format_for<'a>(
-    mut rows: impl Iterator<Item = &'a Row>,
-    collection: &mut Collection,
-) -> Result<RowFormat> {
-    match rows.any(|row| Body::may_be_spaced_json(&row.body)) {
-        true => Ok(RowFormat::of(&collection.status().await?)),
-        false => Ok(RowFormat::default()),
-    }
-}
+use esker_client::Row;
 
 /// About how much JSON they make.
 pub fn bytes<'a>(rows: impl IntoIterator<Item = &'a Row>) -> usize {

@@ -7,7 +7,11 @@ use super::{
     positions::Positions,
     postings::{Header, Postings},
 };
-use crate::{Access, Read, Segment, bisect::partition_point, layout::array};
+use crate::{
+    Access, Read, Segment,
+    bisect::{partition_point, split_point},
+    layout::array,
+};
 use zerocopy::IntoBytes;
 
 pub struct Dictionary<'a> {
@@ -36,6 +40,32 @@ impl<'a> Names<'a> {
             Some(&byte) => byte,
             None => self.get(place).get(index).copied().unwrap_or_default(),
         }
+    }
+
+    /// The one that starts at this byte of the name.
+    #[inline]
+    pub fn letter(&self, place: usize, index: usize) -> char {
+        let byte = self.byte(place, index);
+        if byte.is_ascii() {
+            return byte.into();
+        }
+        let text = self.get(place)[index..].utf8_chunks().next();
+        text.and_then(|it| it.valid().chars().next()).unwrap_or_default()
+    }
+
+    /// Of names that agree before the byte at `index`, those that have this one there.
+    #[inline]
+    pub fn narrow(&self, places: Range<usize>, index: usize, byte: u8) -> Range<usize> {
+        let start = split_point(places.clone(), |it| self.byte(it, index) < byte);
+        let is_found = start < places.end && self.byte(start, index) == byte;
+        start..if is_found { self.end_of_run(start..places.end, index) } else { start }
+    }
+
+    /// Of such names, the first that differs there from the first of all.
+    #[inline]
+    pub fn end_of_run(&self, places: Range<usize>, index: usize) -> usize {
+        let byte = self.byte(places.start, index);
+        split_point(places.start + 1..places.end, |it| self.byte(it, index) == byte)
     }
 }
 

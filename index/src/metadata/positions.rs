@@ -9,9 +9,9 @@ use esker_model::{Result, pace::give_way};
 use zerocopy::IntoBytes;
 
 use super::format::{Offset, Posting};
-use crate::{file::Sink, layout::array, scratch::Scratch};
+use crate::{bisect::split_point, file::Sink, layout::array, scratch::Scratch, simd::prefetch};
 
-const SAMPLED: usize = 16;
+pub const SAMPLED: usize = 16;
 
 #[derive(Clone, Copy)]
 pub struct Positions<'a> {
@@ -77,12 +77,22 @@ impl<'a> Positions<'a> {
         self.bytes.len().checked_div(self.width).unwrap_or_default()
     }
 
-    /// Which of them are those of the term's document at `index`. `occurrences` sums frequencies.
+    /// How many come before those of the last sampled document up to `index`.
     #[inline]
-    pub fn of(self, index: usize, occurrences: impl Fn(Range<usize>) -> usize) -> Range<usize> {
-        let sampled = (index / SAMPLED).checked_sub(1).map_or(0, |it| self.samples[it].get());
-        let start = sampled + occurrences(index / SAMPLED * SAMPLED..index);
-        start..start + occurrences(index..index + 1)
+    pub fn sample(self, index: usize) -> usize {
+        (index / SAMPLED).checked_sub(1).map_or(0, |it| self.samples[it].get())
+    }
+
+    #[inline]
+    pub fn prefetch(self, index: usize) {
+        prefetch(&self.bytes[index * self.width..][..1]);
+    }
+
+    /// `own` are those of one document, which ascend.
+    #[inline]
+    pub fn contains(self, own: Range<usize>, position: u32) -> bool {
+        let last = own.end - 1;
+        self.get(split_point(own.start..last, |it| self.get(it) < position)) == position
     }
 
     #[inline]

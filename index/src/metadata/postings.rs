@@ -13,7 +13,7 @@ use zerocopy::{FromBytes, IntoBytes, little_endian::U32};
 use super::{
     format::{DocumentNumber, Posting},
     peaks::{self, Peak, Peaks},
-    positions,
+    positions::{self, Positions, SAMPLED},
 };
 use crate::{
     Workspace,
@@ -157,6 +157,20 @@ impl PostingsWriter {
         positions::write(postings, positions, width, &mut self.bytes, out)
     }
 
+    /// Writes the documents whose bits are set, each with a frequency of one.
+    pub fn write_bitmap(words: &[usize], out: &mut impl Sink) -> Result<()> {
+        let mut count = 0;
+        let before = Vec::from_iter(words.iter().map(|word| {
+            let earlier = DocumentNumber::new(count);
+            count += word.count_ones() as usize;
+            earlier
+        }));
+        out.put(Header { form: BITMAP, count: DocumentNumber::new(count) }.as_bytes())?;
+        out.put(Vec::from_iter(words.iter().map(|word| word.to_le_bytes())).as_flattened())?;
+        out.put(before.as_bytes())?;
+        out.put(&vec![1; count])
+    }
+
     fn sort_by_map(&mut self, postings: &mut [Posting]) -> Result<()> {
         if !postings.is_sorted_by_key(|it| it.document) {
             self.sorted.truncate(0);
@@ -291,13 +305,25 @@ impl<'a> Postings<'a> {
         Cursor { postings: self, index: 0 }
     }
 
-    /// The sum of some frequencies.
+    /// Which of the term's positions are those of its document at `index`.
     #[inline]
-    pub fn occurrences(self, indexes: Range<usize>) -> usize {
-        match self.frequencies {
-            Frequencies::Narrow(each) => each[indexes].iter().map(|&it| usize::from(it)).sum(),
-            Frequencies::Wide(each) => each[indexes].iter().map(|it| it.get() as usize).sum(),
+    pub fn own_positions(self, positions: Positions<'_>, index: usize) -> Range<usize> {
+        let start = positions.sample(index) + self.occurrences(index / SAMPLED * SAMPLED..index);
+        start..start + self.frequency(index) as usize
+    }
+
+    /// The sum of at most [`SAMPLED`] frequencies.
+    #[inline]
+    fn occurrences(self, indexes: Range<usize>) -> usize {
+        // With a fixed length it takes a few instructions, and no branch.
+        if let Frequencies::Narrow(each) = self.frequencies
+            && let Some(some) = each[indexes.start..].first_chunk::<SAMPLED>()
+        {
+            let count = indexes.len() as u8;
+            let wanted = (0..SAMPLED).map(|at| if (at as u8) < count { some[at] } else { 0 });
+            return wanted.map(u32::from).sum::<u32>() as usize;
         }
+        indexes.map(|index| self.frequency(index) as usize).sum()
     }
 
     #[inline]
@@ -319,6 +345,16 @@ impl Cursor<'_> {
     #[inline]
     pub fn frequency_in(&mut self, document: u32) -> Option<u32> {
         self.index_of(document).map(|index| self.postings.frequency(index))
+    }
+
+    #[inline(always)]
+    pub fn has(&mut self, document: u32) -> bool {
+        match self.postings.documents {
+            Holders::Listed(_) => self.index_of(document).is_some(),
+            Holders::Mapped { words, .. } => {
+                words.as_flattened()[document as usize / 8] >> (document % 8) & 1 != 0
+            }
+        }
     }
 
     /// How many of the term's documents come before this one, if it is among them.

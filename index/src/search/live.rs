@@ -55,6 +55,12 @@ impl Live {
         self.bits.contains(ordinal as usize)
     }
 
+    pub(crate) fn contains_all(&self, ordinals: Range<u32>) -> bool {
+        let (start, end) = (ordinals.start as usize, ordinals.end as usize);
+        end <= self.bits.len()
+            && (self.count == self.bits.len() || self.bits.contains_all_in_range(start..end))
+    }
+
     pub fn ordinals(&self) -> impl Iterator<Item = u32> {
         self.bits.ones().map(|ordinal| ordinal as u32)
     }

@@ -42,6 +42,23 @@ impl<'a> Matches<'a> {
         Ok(())
     }
 
+    /// Keeps the rows that share an index with the query.
+    pub fn retain_sparse(&mut self, id: IndexId, query: &[u8]) -> Read<()> {
+        let (layers, meter) = (self.layers, self.meter);
+        self.retain_marked(|layer, marked| {
+            for index in layers[layer].field(id, layers[layer].live.bits(), meter)? {
+                for (term, _) in bundle::pairs(query) {
+                    meter.spend(Work::DictionarySeeks(1))?;
+                    if let Some(list) = index.postings(&term.to_be_bytes())? {
+                        meter
+                            .spend(Work::Postings(list.mark(index.segment.words_of_mut(marked))))?;
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+
     /// `query` is as a bundle has it.
     pub fn nearest_sparse(&self, id: IndexId, query: &[u8], depth: usize) -> Read<Vec<Hit<'a>>> {
         let (mut parts, mut count) = (Vec::new(), 0);

@@ -7,10 +7,12 @@
 //!
 //! While many terms remain that could bring a hit, asking each about every document would cost more
 //! than reading them. So those are added up instead, a window of documents at a time (as in MAXSCORE).
+//! The other terms are then asked one by one, each about the documents that are still in the running.
 
-use std::ops::Range;
+use std::{mem, ops::Range};
 
 use esker_model::{TermShare, crew::Slice};
+use fixedbitset::FixedBitSet;
 
 use super::{
     plan::{B, Frequencies, K1, List, Part, Term, TextSearch},
@@ -21,10 +23,12 @@ use crate::{
     metadata::{Cursor, Peak},
     search::Top,
     segment::{WORD_BITS, origin},
+    sift::sift,
+    simd::prefetch,
 };
 
 /// The documents whose scores are added up together. Their sums stay in the cache.
-const WINDOW: u32 = 1 << 13;
+const WINDOW: u32 = 1 << 12;
 
 /// With no more terms that could bring a hit, asking them is always cheaper than adding them up.
 const FEW_TERMS: usize = 2;
@@ -35,8 +39,7 @@ const FEW_QUESTIONS: usize = 4000;
 struct Walk<'s, 'a> {
     part: &'s Part<'a>,
     ordinals: Range<u32>,
-    /// From the part's origin on.
-    unscored: Vec<usize>,
+    unscored: Unscored<'s>,
     tails: Vec<f64>,
 }
 
@@ -107,11 +110,11 @@ impl<'a> TextSearch<'a> {
         self.add_up(&mut self.walks(&matches, Slice::WHOLE), 0, &mut Every(visit), &matches)
     }
 
-    fn walks(&self, matches: &Matches<'_>, slice: Slice) -> Vec<Walk<'_, 'a>> {
+    fn walks<'s>(&'s self, matches: &'s Matches<'_>, slice: Slice) -> Vec<Walk<'s, 'a>> {
         let walk = |part| Walk {
             part,
             ordinals: Part::slice(part, slice),
-            unscored: part.words(matches),
+            unscored: Unscored::new(part, matches),
             tails: self.tails(part),
         };
         self.parts.iter().map(walk).collect()
@@ -155,7 +158,7 @@ impl<'a> TextSearch<'a> {
         matches: &Matches<'_>,
     ) -> Read<()> {
         let Walk { part, ordinals, unscored, tails } = walk;
-        let (own, first) = (part.lists_of(term..term + 1), origin(&part.ordinals));
+        let (own, mut hopeful) = (part.lists_of(term..term + 1), Vec::new());
         // A term with one list need not be asked what that list has just told.
         let asked = term + usize::from(own.len() == 1);
         for list in own {
@@ -171,7 +174,7 @@ impl<'a> TextSearch<'a> {
             };
             let spans =
                 list.postings.peaks.spans(ordinals.start - list.origin..ordinals.end - list.origin);
-            let spans = spans.map(|(span, peak)| (span, reach(peak)));
+            let spans = spans.map(|(span, peak)| (span, reach(peak), peak));
             let mut spans = Vec::from_iter(spans.filter(|it| it.1 >= Collector::floor(top)));
             let mut cursors = part.cursors(asked..self.scoring);
             // The best spans raise the floor soonest, but cursors only go forward.
@@ -179,30 +182,32 @@ impl<'a> TextSearch<'a> {
                 matches.meter.spend(Work::Ranked(spans.len()))?;
                 spans.sort_unstable_by(|a, b| b.1.total_cmp(&a.1));
             }
-            for (span, reach) in spans {
+            for (span, most, peak) in spans {
                 // A later term may meet a skipped document, but scores it lower still.
-                if reach < Collector::floor(top) {
+                if most < Collector::floor(top) {
                     continue;
                 }
+                // The length of a document is a cache miss away, and most have the term too seldom.
+                let is_hopeless =
+                    |&frequency: &u8| reach(Peak { frequency, ..peak }) < Collector::floor(top);
+                let too_few = (1..peak.frequency).take_while(is_hopeless).count() as u32;
                 let mut count = 0;
                 list.postings.cursor().for_each_in(span, |document, frequency| {
                     let ordinal = list.origin + document;
                     count += 1;
-                    if take_bit(unscored, ordinal - first) {
-                        let damping = self.damping(part, ordinal);
-                        let share = || self.terms[term].share(list.alone(frequency), damping);
-                        let known = (asked, if asked > term { share() } else { 0.0 });
-                        let bar = (Collector::floor(top), &mut count);
-                        let score = self.finish(
-                            (part, tails),
-                            (ordinal, damping),
-                            known,
-                            &mut cursors,
-                            bar,
-                        );
-                        score.into_iter().for_each(|it| top.offer(it, part.document(ordinal)));
+                    if frequency > too_few && unscored.take(ordinal) {
+                        part.prefetch_lengths(ordinal..ordinal + 1);
+                        hopeful.push((ordinal, frequency));
                     }
                 });
+                for (ordinal, frequency) in hopeful.drain(..) {
+                    let damping = self.damping(part, ordinal);
+                    let share = || self.terms[term].share(list.alone(frequency), damping);
+                    let known = (asked, if asked > term { share() } else { 0.0 });
+                    let (row, bar) = ((ordinal, damping), (Collector::floor(top), &mut count));
+                    let score = self.finish((part, tails), row, known, &mut cursors, bar);
+                    score.into_iter().for_each(|it| top.offer(it, part.document(ordinal)));
+                }
                 matches.meter.spend(Work::ScoredPostings { count, terms: 4 })?;
             }
         }
@@ -227,7 +232,11 @@ impl<'a> TextSearch<'a> {
     /// and shrinks with the spacing, and other fields only lengthen a document.
     #[inline]
     fn ceiling(&self, term: usize, list: &List<'_>, Peak { frequency, spacing }: Peak) -> f64 {
-        let frequency = if frequency == u8::MAX { u32::MAX } else { frequency.into() };
+        let frequency = match frequency {
+            _ if list.is_further => 1,
+            u8::MAX => u32::MAX,
+            some => some.into(),
+        };
         let length = list.weight * f64::from(spacing) * f64::from(frequency);
         self.terms[term].share(list.alone(frequency), K1 * (1.0 - B) + self.length_factor * length)
     }
@@ -277,36 +286,57 @@ impl<'a> TextSearch<'a> {
             return Ok(());
         }
         let longest = walks.iter().map(|it| it.ordinals.len()).max().unwrap_or_default();
-        let mut sums = Sums::new(longest.min(WINDOW as usize));
+        let (mut sums, mut running, mut count) =
+            (Sums::new(longest.min(WINDOW as usize)), Vec::new(), 0);
         for walk in walks {
             let (part, mut cursors) = (walk.part, walk.part.cursors(0..self.scoring));
             for start in walk.ordinals.clone().step_by(WINDOW as usize) {
-                let window = start..walk.ordinals.end.min(start + WINDOW);
-                let (essential, mut count) = (walk.essential(out.floor()).max(first), 0);
+                let (window, floor) = (start..walk.ordinals.end.min(start + WINDOW), out.floor());
+                // Terms after one that is required bring no documents of their own.
+                let required = self.terms.iter().position(|it| it.is_required);
+                let essential =
+                    walk.essential(floor).min(required.map_or(usize::MAX, |it| it + 1)).max(first);
+                // Where a window has had many documents, the next will read most lines of its lengths.
+                if mem::take(&mut count) > window.len() / 16 {
+                    part.prefetch_lengths(window.clone());
+                }
                 for term in first..essential {
                     let own = &mut cursors[part.bounds[term]..part.bounds[term + 1]];
                     count +=
                         1 + sums.add(&self.terms[term], own, &window, |it| self.damping(part, it));
                 }
-                let required = self.terms[..essential].iter().filter(|it| it.is_required).count();
-                let rest = &mut cursors[part.bounds[essential]..];
-                sums.drain(|slot, sum, found| {
-                    let ordinal = start + slot;
-                    if sum + walk.tails[essential] >= out.floor()
-                        && found == required
-                        && take_bit(&mut walk.unscored, ordinal - origin(&part.ordinals))
-                    {
-                        let (row, bar) =
-                            ((ordinal, self.damping(part, ordinal)), (out.floor(), &mut count));
-                        let score =
-                            self.finish((part, &walk.tails), row, (essential, sum), rest, bar);
-                        score.into_iter().for_each(|it| out.collect(part.document(ordinal), it));
+                sums.drain(start, &mut running);
+                for term in essential..self.scoring {
+                    sift(&mut running, |it| it.1 + walk.tails[term] >= floor);
+                    count += running.len();
+                    let own = &mut cursors[part.bounds[term]..part.bounds[term + 1]];
+                    self.ask_all(&self.terms[term], (part, own), &mut running);
+                }
+                for &(ordinal, score) in running.iter().filter(|it| it.1 >= floor) {
+                    if walk.unscored.take(ordinal) {
+                        out.collect(part.document(ordinal), score as f32);
                     }
-                });
+                }
                 matches.meter.spend(Work::ScoredPostings { count, terms: 2 })?;
             }
         }
         Ok(())
+    }
+
+    /// Adds a term to the scores of some rows, and drops those that lack it if it is required.
+    #[inline]
+    fn ask_all(
+        &self,
+        term: &Term,
+        (part, cursors): (&Part<'a>, &mut [(&List<'a>, Cursor<'a>)]),
+        rows: &mut Vec<(u32, f64)>,
+    ) {
+        sift(rows, |(ordinal, score)| {
+            let share =
+                ask(cursors, *ordinal).map(|it| term.share(it, self.damping(part, *ordinal)));
+            *score += share.unwrap_or_default();
+            share.is_some() || !term.is_required
+        });
     }
 
     /// What each term adds to the score of a row.
@@ -366,7 +396,7 @@ fn ask(cursors: &mut [(&List<'_>, Cursor<'_>)], ordinal: u32) -> Option<Frequenc
     let mut frequencies = [0.0; 2];
     for (list, cursor) in cursors {
         if let Some(frequency) = cursor.frequency_in(ordinal - list.origin) {
-            frequencies[usize::from(list.is_further)] += list.weight * f64::from(frequency);
+            list.add_to(&mut frequencies, frequency);
         }
     }
     (frequencies != [0.0; 2]).then_some(frequencies)
@@ -382,34 +412,43 @@ impl<'a> Part<'a> {
         Document { layer: self.layer as u32, ordinal }
     }
 
+    #[inline]
+    fn prefetch_lengths(&self, ordinals: Range<u32>) {
+        for &(lengths, origin, _) in &self.lengths {
+            let own = (ordinals.start - origin) as usize..(ordinals.end - origin) as usize;
+            prefetch(lengths.get(own).unwrap_or_default());
+        }
+    }
+
     /// It starts at a word of the bitmaps.
     #[inline]
     fn slice(&self, slice: Slice) -> Range<u32> {
         slice.of(origin(&self.ordinals)..self.ordinals.end, WORD_BITS)
     }
-
-    /// The bits of its own rows that are among `matches`, from its origin on.
-    fn words(&self, matches: &Matches<'_>) -> Vec<usize> {
-        let (start, end) = (self.ordinals.start, self.ordinals.end);
-        let (all, count) = (
-            matches.bits[self.layer].as_slice(),
-            (end - origin(&self.ordinals)).div_ceil(WORD_BITS) as usize,
-        );
-        let all = all.get((start / WORD_BITS) as usize..).unwrap_or_default();
-        let mut words = all[..count.min(all.len())].to_vec();
-        words.first_mut().into_iter().for_each(|word| *word &= !0 << (start % WORD_BITS));
-        words
-            .get_mut(count - 1)
-            .into_iter()
-            .for_each(|word| *word &= !0 >> (end.wrapping_neg() % WORD_BITS));
-        words
-    }
 }
 
-/// Clears a bit, and says whether it was set.
-#[inline]
-fn take_bit(words: &mut [usize], bit: u32) -> bool {
-    let Some(word) = words.get_mut((bit / WORD_BITS) as usize) else { return false };
-    let mask = 1 << (bit % WORD_BITS);
-    std::mem::replace(word, *word & !mask) & mask != 0
+/// The rows of a part that match, less those that have been scored.
+struct Unscored<'m> {
+    matching: &'m FixedBitSet,
+    ordinals: Range<u32>,
+    /// From the first ordinal on. Empty if there is only one list, which has each row once.
+    scored: FixedBitSet,
+}
+
+impl<'m> Unscored<'m> {
+    fn new(part: &Part<'_>, matches: &'m Matches<'_>) -> Self {
+        let ordinals = part.ordinals.clone();
+        let scored =
+            FixedBitSet::with_capacity(if part.lists.len() > 1 { ordinals.len() } else { 0 });
+        Self { matching: &matches.bits[part.layer], ordinals, scored }
+    }
+
+    /// Says whether the row was among them.
+    #[inline]
+    fn take(&mut self, ordinal: u32) -> bool {
+        self.ordinals.contains(&ordinal)
+            && self.matching.contains(ordinal as usize)
+            && (self.scored.is_empty()
+                || !self.scored.put((ordinal - self.ordinals.start) as usize))
+    }
 }

@@ -49,11 +49,19 @@ impl TextSearch<'_> {
                     found.extend(end.map(|end| (span.start..end, at)));
                 }
             }
+            let wholes = words
+                .iter()
+                .filter(|it| form.wholes.iter().any(|start| it.2.surface.starts_with(start)));
+            found.extend(wholes.map(|it| (it.1.clone(), at)));
             if clause.is_prefix {
-                let prefix = Fuzzy::new(&form.surface, clause.edits, true);
-                let completions = words.iter().filter(|it| {
-                    prefix.matches(&it.2.surface) || it.2.all().any(|term| prefix.matches(term))
-                });
+                let fuzzy =
+                    (clause.edits > 0).then(|| Fuzzy::new(&form.surface, clause.edits, true));
+                let completes = |word: &str| {
+                    word.starts_with(&form.surface)
+                        || fuzzy.as_ref().is_some_and(|it| it.matches(word))
+                };
+                let completions =
+                    words.iter().filter(|it| completes(&it.2.surface) || it.2.all().any(completes));
                 found.extend(completions.map(|it| (it.1.clone(), at)));
             }
         }

@@ -3,20 +3,24 @@
 //! A phrase, or a word with several spellings, gets a list that is made for the search. It looks like
 //! any term's, so scoring need not know.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, mem, ops::Range};
 
 use esker_model::{Phrase, limits};
 use fixedbitset::FixedBitSet;
+use zerocopy::IntoBytes;
 
 use super::{
+    phrase::{self, PhraseTerm},
     query::{Clause, Form, ParsedQuery},
     typos::Fuzzy,
 };
 use crate::{
     Heap, Matches, Read, Work,
-    metadata::{FieldIndex, Positions, Posting, Postings, PostingsWriter, SURFACE_MARK},
+    layout::array,
+    metadata::{FieldIndex, Posting, Postings, PostingsWriter, SURFACE_MARK},
     scratch::Scratch,
-    segment::{WORD_BITS, has_bit},
+    segment::{WORD_BITS, ones},
+    simd,
 };
 
 /// Holds the lists that are made for one search.
@@ -34,12 +38,15 @@ pub struct Source<'a> {
 /// By source.
 pub type Lists<'a> = Vec<Option<Postings<'a>>>;
 
+/// By source, the lists of several spellings.
+type Spellings<'a> = Vec<Vec<Postings<'a>>>;
+
 pub struct Resolved<'a> {
     /// The nearest spellings that any document has, and how many have them.
     pub nearest: (Lists<'a>, u64),
     /// Whether those are the clause's own.
     pub is_exact: bool,
-    /// The same for all its spellings, if that is more documents.
+    /// The same for all its spellings, if that is more documents. Their frequencies mean nothing.
     pub all: Option<(Lists<'a>, u64)>,
     /// The terms that its typos lead to, each with its field.
     pub corrections: Vec<(usize, String)>,
@@ -59,10 +66,7 @@ impl<'m, 'a> Sources<'m, 'a> {
         for (layer, it) in matches.layers.iter().enumerate() {
             for (field, searched) in query.fields.iter().enumerate() {
                 for index in it.field(searched.field.index(), it.live.bits(), matches.meter)? {
-                    let (Range { start, end }, live) =
-                        (index.segment.ordinals.clone(), it.live.bits());
-                    let is_all_live = end as usize <= live.len()
-                        && live.contains_all_in_range(start as usize..end as usize);
+                    let is_all_live = it.live.contains_all(index.segment.ordinals.clone());
                     all.push(Source { layer, field, index, is_all_live });
                 }
             }
@@ -71,69 +75,90 @@ impl<'m, 'a> Sources<'m, 'a> {
     }
 
     pub fn resolve(&self, clause: &Clause) -> Read<Resolved<'a>> {
-        let exact = self.lists(clause, |source, form, found| {
-            form.phrases
-                .iter()
-                .try_for_each(|phrase| self.phrase(source, phrase).map(|it| found.extend(it)))
-        })?;
-        let count = self.count(&exact)?;
-        let mut resolved = Resolved {
-            nearest: (exact, count),
-            is_exact: count > 0,
-            all: None,
-            corrections: Vec::new(),
-        };
-        if !clause.is_prefix && clause.edits == 0 {
-            return Ok(resolved);
-        }
-        let further = if clause.is_prefix {
-            self.completions(clause)?
-        } else {
-            self.corrected(clause, &mut resolved.corrections)?
-        };
-        let mut levels = vec![resolved.nearest.0.clone()];
-        for lists in further {
-            if resolved.nearest.1 == 0 {
-                resolved.nearest = (lists.clone(), self.count(&lists)?);
+        let mut spellings = self.spellings(clause, |source, form, found| {
+            for phrase in &form.phrases {
+                found.extend(self.phrase(source, phrase)?);
             }
-            levels.push(lists);
-        }
-        let union = |(at, source)| {
-            self.union(source, &Vec::from_iter(levels.iter().filter_map(|it: &Lists<'a>| it[at])))
+            for whole in &form.wholes {
+                found.extend(self.lists_at(source, self.starting_with(source, whole)?)?);
+            }
+            Ok(())
+        })?;
+        let (mut nearest, mut corrections) = (self.unite(&mut spellings, Self::union)?, Vec::new());
+        let further = match (clause.is_prefix, clause.edits) {
+            (true, _) => self.completions(clause)?,
+            (false, 0) => Vec::new(),
+            (false, _) => self.corrected(clause, &mut corrections)?,
         };
-        let all = self.all.iter().enumerate().map(union).collect::<Read<Lists<'a>>>()?;
-        let count = self.count(&all)?;
-        resolved.all = (count > resolved.nearest.1).then_some((all, count));
-        Ok(resolved)
+        let (is_exact, mut has_more) = (nearest.1 > 0, false);
+        for level in further.into_iter().filter(|level| level.iter().any(|it| !it.is_empty())) {
+            for (all, more) in spellings.iter_mut().zip(level) {
+                let fewer = mem::replace(all, more);
+                all.extend(fewer);
+            }
+            match nearest.1 {
+                0 => nearest = self.unite(&mut spellings, Self::union)?,
+                _ => has_more = true,
+            }
+        }
+        let all = has_more.then(|| self.unite(&mut spellings, Self::holders)).transpose()?;
+        Ok(Resolved { is_exact, all: all.filter(|it| it.1 > nearest.1), nearest, corrections })
+    }
+
+    /// Leaves each source one list at most. Gives those, and how many documents they have.
+    fn unite(
+        &self,
+        spellings: &mut Spellings<'a>,
+        union: impl Fn(&Self, &Source<'a>, &[Postings<'a>]) -> Read<Option<Postings<'a>>>,
+    ) -> Read<(Lists<'a>, u64)> {
+        let unite = |(source, lists): (_, &mut Vec<_>)| {
+            let union = union(self, source, lists)?;
+            lists.splice(.., union);
+            Ok(union)
+        };
+        let lists = self.all.iter().zip(spellings).map(unite).collect::<Read<Lists<'a>>>()?;
+        self.count(&lists).map(|count| (lists, count))
     }
 
     /// The words that start with a clause, and then with one edit of it, and with two.
-    fn completions(&self, clause: &Clause) -> Read<Vec<Lists<'a>>> {
-        let mut levels = vec![vec![None; self.all.len()]; 1 + usize::from(clause.edits)];
+    fn completions(&self, clause: &Clause) -> Read<Vec<Spellings<'a>>> {
+        let mut levels = vec![vec![Vec::new(); self.all.len()]; 1 + usize::from(clause.edits)];
         for (at, source) in self.all.iter().enumerate() {
             let Some(Form { surface, .. }) = clause.form(source) else { continue };
-            let mut found = Vec::new();
-            if clause.edits > 0 {
-                found = self.near(source, &Fuzzy::new(surface, clause.edits, true))?;
-            } else {
-                for mark in [&[][..], &[SURFACE_MARK]] {
-                    self.matches.meter.spend(Work::DictionarySeeks(2))?;
-                    found.push((
-                        source.index.starting_with(&[mark, surface.as_bytes()].concat())?,
-                        0,
-                    ));
-                }
+            if clause.edits == 0 {
+                levels[0][at] = self.lists_at(source, self.starting_with(source, surface)?)?;
+                continue;
             }
+            let found = self.near(source, &Fuzzy::new(surface, clause.edits, true))?;
             for (edits, level) in (0..).zip(&mut levels) {
-                let places = Vec::from_iter(
-                    found.iter().filter(|it| it.1 == edits).flat_map(|it| it.0.clone()),
-                );
-                self.matches.meter.spend(Work::FacetValues(places.len()))?;
-                let lists = places.into_iter().map(|place| source.index.postings_at(place));
-                level[at] = self.union(source, &lists.collect::<Read<Vec<_>>>()?)?;
+                let places = found.iter().filter(|it| it.1 == edits).map(|it| it.0.clone());
+                level[at] = self.lists_at(source, places)?;
             }
         }
         Ok(levels)
+    }
+
+    /// The places of such terms, and of such words that are not their own stems.
+    fn starting_with(&self, source: &Source<'a>, start: &str) -> Read<[Range<usize>; 2]> {
+        self.matches.meter.spend(Work::DictionarySeeks(4))?;
+        let marked = [&[SURFACE_MARK], start.as_bytes()].concat();
+        Ok([source.index.starting_with(&marked[1..])?, source.index.starting_with(&marked)?])
+    }
+
+    fn lists_at(
+        &self,
+        source: &Source<'a>,
+        places: impl IntoIterator<Item = Range<usize>>,
+    ) -> Read<Vec<Postings<'a>>> {
+        let mut lists = Vec::new();
+        for places in places {
+            self.matches.meter.spend(Work::FacetValues(places.len()))?;
+            lists.reserve(places.len());
+            for place in places {
+                lists.push(source.index.postings_at(place)?);
+            }
+        }
+        Ok(lists)
     }
 
     /// The terms of the words within one edit, and within two. Only a word that a live document has
@@ -142,7 +167,7 @@ impl<'m, 'a> Sources<'m, 'a> {
         &self,
         clause: &Clause,
         corrections: &mut Vec<(usize, String)>,
-    ) -> Read<Vec<Lists<'a>>> {
+    ) -> Read<Vec<Spellings<'a>>> {
         let mut terms = BTreeMap::new();
         for source in &self.all {
             let Some(form) = clause.form(source) else { continue };
@@ -167,7 +192,7 @@ impl<'m, 'a> Sources<'m, 'a> {
         terms.truncate(limits::MAX_CORRECTIONS);
         corrections.extend(terms.iter().map(|((term, field), _)| (*field, term.clone())));
         let level = |edits| {
-            self.lists(clause, |source, _, found| {
+            self.spellings(clause, |source, _, found| {
                 for ((term, _), _) in
                     terms.iter().filter(|it| (it.0.1, it.1) == (source.field, edits))
                 {
@@ -189,18 +214,17 @@ impl<'m, 'a> Sources<'m, 'a> {
         self.matches.meter.spend(Work::CacheMisses(nodes)).map(|()| found)
     }
 
-    fn lists(
+    fn spellings(
         &self,
         clause: &Clause,
         find: impl Fn(&Source<'a>, &Form, &mut Vec<Postings<'a>>) -> Read<()>,
-    ) -> Read<Lists<'a>> {
-        let mut found = Vec::new();
-        let list = |source| {
-            found.clear();
+    ) -> Read<Spellings<'a>> {
+        let lists = |source| {
+            let mut found = Vec::new();
             clause.form(source).into_iter().try_for_each(|form| find(source, form, &mut found))?;
-            self.union(source, &found)
+            Ok(found)
         };
-        self.all.iter().map(list).collect()
+        self.all.iter().map(lists).collect()
     }
 
     fn phrase(&self, source: &Source<'a>, phrase: &Phrase) -> Read<Option<Postings<'a>>> {
@@ -213,44 +237,16 @@ impl<'m, 'a> Sources<'m, 'a> {
         for (offset, term) in phrase {
             let Some(place) = source.index.find(term.as_bytes())? else { return Ok(None) };
             let (postings, positions) = source.index.positions_at(place)?;
-            terms.push((*offset, postings, positions));
+            terms.push(PhraseTerm { offset: *offset, postings, positions });
         }
-        terms.sort_by_key(|it| it.1.len());
-        let (offset, rarest, positions) = terms.remove(0);
-        meter.spend(Work::ScoredPostings { count: rarest.len(), terms: 12 * terms.len() })?;
-
+        terms.sort_by_key(|it| it.postings.len());
+        let (rarest, others) = terms.split_first().expect("a phrase is not empty");
+        meter.spend(Work::ScoredPostings {
+            count: rarest.postings.len(),
+            terms: 12 * others.len(),
+        })?;
         let live = source.index.segment.words_of(self.matches.layers[source.layer].live.bits());
-        let mut cursors = Vec::from_iter(terms.iter().map(|it| (it.1.cursor(), 0)));
-        let (mut found, mut starts, mut next_index) = (Vec::new(), Vec::new(), 0);
-        let of = |postings: Postings<'a>, positions: Positions<'a>, index| {
-            positions
-                .of(index, |some| postings.occurrences(some))
-                .map(move |it| i64::from(positions.get(it)))
-        };
-        rarest.for_each(|document, _| {
-            next_index += 1;
-            let has_all = cursors
-                .iter_mut()
-                .all(|(cursor, index)| cursor.index_of(document).map(|it| *index = it).is_some());
-            if !has_all || !has_bit(live, document) {
-                return;
-            }
-            starts.clear();
-            starts.extend(of(rarest, positions, next_index - 1).map(|it| it - i64::from(offset)));
-            for (&(offset, postings, positions), &(_, index)) in terms.iter().zip(&cursors) {
-                let mut theirs =
-                    of(postings, positions, index).map(|it| it - i64::from(offset)).peekable();
-                starts.retain(|start| {
-                    while theirs.next_if(|it| it < start).is_some() {}
-                    theirs.peek() == Some(start)
-                });
-                if starts.is_empty() {
-                    return;
-                }
-            }
-            found.push(Posting::new(document, starts.len() as u32));
-        });
-        self.make(source, found)
+        self.make(source, phrase::occurrences(rarest, others, live))
     }
 
     /// A document's frequency is that of the spelling which it has most often.
@@ -264,16 +260,17 @@ impl<'m, 'a> Sources<'m, 'a> {
         );
         self.matches.meter.spend(Work::ScoredPostings { count, terms: 8 })?;
         let mut all = Vec::with_capacity(documents.min(count));
-        if count > documents / 16 {
-            let mut frequencies = vec![0; documents];
+        if count > documents / 128 {
+            let (mut frequencies, mut marked) =
+                (vec![0; documents], vec![0; documents / WORD_BITS as usize]);
             for list in lists {
+                list.mark(&mut marked);
                 list.for_each(|it, frequency| {
                     frequencies[it as usize] = frequency.max(frequencies[it as usize])
                 });
             }
-            all.extend(
-                (0..).zip(frequencies).filter(|it| it.1 > 0).map(|it| Posting::new(it.0, it.1)),
-            );
+            ones(marked.into_iter())
+                .for_each(|it| all.push(Posting::new(it, frequencies[it as usize])));
         } else {
             lists.iter().for_each(|list| {
                 list.for_each(|it, frequency| all.push(Posting::new(it, frequency)))
@@ -284,6 +281,24 @@ impl<'m, 'a> Sources<'m, 'a> {
         self.make(source, all)
     }
 
+    /// As [`union`](Self::union), and much quicker for common words, since it keeps no frequencies.
+    fn holders(&self, source: &Source<'a>, lists: &[Postings<'a>]) -> Read<Option<Postings<'a>>> {
+        let (count, words) =
+            (lists.iter().map(|it| it.len()).sum::<usize>(), source.index.segment.word_count());
+        if lists.len() <= 1 || count <= words / 2 {
+            return self.union(source, lists);
+        }
+        let (mut marked, mut bytes) = (vec![0; words], Scratch::new(&Heap::workspace()));
+        let steps: usize = lists.iter().map(|list| list.mark(&mut marked)).sum();
+        self.matches.meter.spend(Work::Postings(steps + 4 * words))?;
+        PostingsWriter::write_bitmap(&marked, &mut bytes)?;
+        Ok(Some(self.keep(bytes, words)))
+    }
+
+    fn keep(&self, bytes: Scratch<u8>, words: usize) -> Postings<'a> {
+        Postings::new(&self.arena.0[self.arena.0.push(bytes)], words)
+    }
+
     fn make(&self, source: &Source<'a>, mut postings: Vec<Posting>) -> Read<Option<Postings<'a>>> {
         if postings.is_empty() {
             return Ok(None);
@@ -291,7 +306,7 @@ impl<'m, 'a> Sources<'m, 'a> {
         let (words, workspace) = (source.index.segment.word_count(), Heap::workspace());
         let mut bytes = Scratch::new(&workspace);
         PostingsWriter::new(words, &workspace).write(&mut postings, (&[], &[]), &mut bytes)?;
-        Ok(Some(Postings::new(&self.arena.0[self.arena.0.push(bytes)], words)))
+        Ok(Some(self.keep(bytes, words)))
     }
 
     /// The live documents that are in any of the lists.
@@ -314,7 +329,7 @@ impl<'m, 'a> Sources<'m, 'a> {
                 .map(|(source, list)| list.mark(source.index.segment.words_of_mut(&mut marked)))
                 .sum();
             self.matches.meter.spend(Work::BitmapSteps(steps + marked.as_slice().len()))?;
-            count += marked.intersection_count(live);
+            count += simd::common_ones(live.as_slice(), array(marked.as_slice().as_bytes()));
         }
         Ok(count as u64)
     }

@@ -3,6 +3,7 @@
 mod bm25;
 mod highlight;
 mod lists;
+mod phrase;
 mod plan;
 mod query;
 mod sums;

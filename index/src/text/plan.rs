@@ -81,6 +81,9 @@ impl<'a> TextSearch<'a> {
             let (documents, is_required) = (resolved.nearest.1, clause.occur == Occur::Must);
             let further_weight =
                 resolved.all.as_ref().map_or(0.0, |it| FURTHER_SPELLING * weight(it.1));
+            // That a few documents happen to have the start of a word does not make the word rare.
+            let holders = resolved.all.as_ref().filter(|_| clause.is_prefix && resolved.is_exact);
+            let holders = holders.map_or(documents, |it| it.1);
             corrections.append(&mut resolved.corrections);
             // What a document is likened by, it has itself.
             if is_required
@@ -91,11 +94,11 @@ impl<'a> TextSearch<'a> {
                 terms.push((
                     Term {
                         clause: place,
-                        weight: weight(documents),
+                        weight: weight(holders),
                         further_weight,
                         is_required,
                         is_exact,
-                        documents,
+                        documents: holders,
                     },
                     resolved,
                 ));
@@ -208,10 +211,16 @@ impl Term {
 }
 
 impl List<'_> {
+    /// A further spelling counts once, however often a row has it.
     #[inline(always)]
     pub fn alone(&self, frequency: u32) -> Frequencies {
-        let weighted = self.weight * f64::from(frequency);
-        if self.is_further { [0.0, weighted] } else { [weighted, 0.0] }
+        if self.is_further { [0.0, self.weight] } else { [self.weight * f64::from(frequency), 0.0] }
+    }
+
+    #[inline(always)]
+    pub fn add_to(&self, [nearest, all]: &mut Frequencies, frequency: u32) {
+        let own = self.alone(frequency);
+        (*nearest, *all) = (*nearest + own[0], *all + own[1]);
     }
 }
 

@@ -8,12 +8,18 @@ use esker_model::{
     limits,
 };
 
-use super::syntax::{self, Occur, Piece};
+use super::{
+    syntax::{self, Occur, Piece},
+    typos,
+};
 
 /// A document is likened by this many of its terms, which are chosen among its commonest.
 const LIKENED_TERMS: usize = 25;
 const LIKENED_CANDIDATES: usize = 256;
-const MAX_TYPO_LETTERS: usize = 40;
+/// The most ways in which a phrase is looked for, if its words have two stems.
+const MAX_PHRASE_READINGS: usize = 16;
+/// The most pieces that an unfinished word is taken to be cut into.
+const MAX_PIECES: usize = 6;
 
 pub struct ParsedQuery {
     pub(super) fields: Vec<Searched>,
@@ -41,7 +47,8 @@ pub(super) struct Clause {
     pub is_prefix: bool,
     pub edits: u8,
     pub repeats: usize,
-    is_stop_word: bool,
+    /// Whether all the fields' languages have it for a stop word, if there are any.
+    is_stop_word: Option<bool>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,6 +58,8 @@ pub(super) struct Form {
     pub phrases: Vec<Phrase>,
     /// What prefixes and typos start from.
     pub surface: String,
+    /// Starts of words that it may be a piece of. A dictionary cuts an unfinished Thai word into such.
+    pub wholes: Vec<String>,
 }
 
 /// One field's reading of a word.
@@ -59,6 +68,8 @@ struct Token {
     position: u32,
     role: Role,
     terms: Terms<'static>,
+    /// `None` in a field with no language.
+    is_stop_word: Option<bool>,
 }
 
 impl ParsedQuery {
@@ -74,15 +85,16 @@ impl ParsedQuery {
         if let Some(last) =
             pieces.last_mut().filter(|it| it.occur != Occur::MustNot && !it.is_phrase)
         {
-            last.is_prefix |= matching.type_ahead
-                && !text.ends_with(|it: char| it.is_whitespace() || it.is_ascii_punctuation());
+            let ends_in_word =
+                |it: &Searched| it.tokens(text).iter().any(|it| it.span.end == text.len());
+            last.is_prefix |= matching.type_ahead && query.fields.iter().any(ends_in_word);
         }
         let mut clauses = Vec::new();
         for piece in &pieces {
             clauses.extend(query.clauses_of(reader, piece)?);
         }
         let has_other_words =
-            clauses.iter().any(|it| !it.is_stop_word && it.occur != Occur::MustNot);
+            clauses.iter().any(|it| !it.is_optional() && it.occur != Occur::MustNot);
         let (mut prefixes, mut fuzzy) = (0, 0);
         for clause in &mut clauses {
             prefixes += usize::from(clause.is_prefix);
@@ -93,7 +105,7 @@ impl ParsedQuery {
                     && fuzzy <= limits::MAX_FUZZY_WORDS
                     && clause.occur != Occur::MustNot,
             );
-            if asked.all_terms && !(clause.is_stop_word && has_other_words) {
+            if asked.all_terms && !(clause.is_optional() && has_other_words) {
                 clause.occur = clause.occur.max(Occur::Must);
             }
         }
@@ -114,7 +126,7 @@ impl ParsedQuery {
         let mut clauses = query.clauses_of(reader, &Piece { text, ..Piece::default() })?;
         clauses.iter_mut().for_each(|it| it.edits = 0);
         let mut clauses = distinct(clauses);
-        clauses.retain(|it| !it.is_stop_word);
+        clauses.retain(|it| !it.is_optional());
         clauses.sort_by_key(|it| (Reverse(it.repeats), Reverse(it.label.len())));
         clauses.truncate(LIKENED_CANDIDATES);
         Ok(Self { clauses, most_terms: Some(LIKENED_TERMS), ..query })
@@ -158,8 +170,7 @@ impl ParsedQuery {
         // A sign before `e-mail` is for the two words together.
         let is_several = |tokens: &[Token]| tokens.last().is_some_and(|it| it.position > 0);
         let is_phrase = piece.is_phrase
-            || piece.occur != Occur::Should
-                && !piece.is_prefix
+            || (piece.occur == Occur::MustNot || piece.occur == Occur::Must && !piece.is_prefix)
                 && readings.iter().any(|it| is_several(&it.1));
         Ok(if is_phrase { phrase(piece, readings) } else { self.words(reader, piece, readings) })
     }
@@ -173,11 +184,12 @@ impl ParsedQuery {
     ) -> Vec<Clause> {
         let (mut clauses, fields) = (BTreeMap::<_, Clause>::new(), readings.len());
         for (field, tokens) in readings {
-            let Searched { field: declared, analyzer, .. } = &self.fields[field];
+            let declared = &self.fields[field].field;
             let terms = || Vec::from_iter(tokens.iter().map(|it| &*it.terms.term));
             let mut synonyms =
                 reader.synonyms(declared).map(|it| it.of(&terms())).unwrap_or_default().into_iter();
-            for Token { span, role, terms, .. } in tokens {
+            let wholes = wholes(if piece.is_prefix { &tokens } else { &[] });
+            for Token { span, role, terms, is_stop_word, .. } in tokens {
                 let mut phrases =
                     Vec::from_iter(terms.all().map(|term| vec![(0, term.to_owned())]));
                 phrases.extend(synonyms.next().into_iter().flatten().cloned());
@@ -186,22 +198,54 @@ impl ParsedQuery {
                 let new = || Clause {
                     label: piece.text[span.clone()].to_owned(),
                     occur: piece.occur,
-                    edits: edits(&terms.surface),
+                    edits: u8::MAX,
                     ..Clause::default()
                 };
                 let clause = clauses.entry((span.start, role)).or_insert_with(new);
-                clause.is_stop_word |= analyzer.is_stop_word(&terms.surface);
-                clause.forms.push(Form { field, phrases, surface: terms.surface.into_owned() });
+                clause.edits = clause.edits.min(edits(&terms.surface));
+                clause.is_stop_word = clause.is_stop_word.into_iter().chain(is_stop_word).min();
+                let wholes =
+                    wholes.iter().filter(|it| it.0 <= span.start).map(|it| it.1.clone()).collect();
+                clause.forms.push(Form {
+                    field,
+                    phrases,
+                    surface: terms.surface.into_owned(),
+                    wholes,
+                });
+            }
+        }
+        for &(start, _) in
+            &Vec::from_iter(clauses.keys().copied().filter(|it| it.1 == Role::WithSigns))
+        {
+            // A field that keeps no signs has `c++` as `c`. To deny `c++` is not to deny `c` elsewhere.
+            let mut bare =
+                clauses.get(&(start, Role::Plain)).map_or(Vec::new(), |it| it.forms.clone());
+            let signed =
+                &mut clauses.get_mut(&(start, Role::WithSigns)).expect("it is there").forms;
+            bare.retain(|it| signed.iter().all(|own| own.field != it.field));
+            signed.extend(bare);
+            if piece.occur == Occur::MustNot {
+                clauses.remove(&(start, Role::Plain));
             }
         }
         // What some field does not take for a word cannot be asked of every document.
-        clauses.values_mut().for_each(|it| it.is_stop_word |= it.forms.len() < fields);
+        clauses
+            .values_mut()
+            .filter(|it| it.forms.len() < fields)
+            .for_each(|it| it.is_stop_word = Some(true));
         clauses
             .values_mut()
             .next_back()
             .into_iter()
             .for_each(|last| last.is_prefix = piece.is_prefix);
         clauses.into_values().collect()
+    }
+}
+
+impl Clause {
+    /// Whether a search for all terms does without it.
+    fn is_optional(&self) -> bool {
+        self.is_stop_word == Some(true)
     }
 }
 
@@ -213,6 +257,7 @@ impl Searched {
                 span: word.span,
                 position: word.position,
                 role: word.role,
+                is_stop_word: self.field.stemming.map(|_| self.analyzer.is_stop_word(word.text)),
                 terms: terms.into_owned(),
             })
         });
@@ -222,10 +267,21 @@ impl Searched {
 
 fn phrase(piece: &Piece<'_>, readings: Vec<(usize, Vec<Token>)>) -> Vec<Clause> {
     let form = |(field, tokens): (usize, Vec<Token>)| {
-        let phrase = Phrase::from_iter(
-            tokens.into_iter().map(|it| (it.position, it.terms.term.into_owned())),
-        );
-        (!phrase.is_empty()).then(|| Form { field, phrases: vec![phrase], surface: String::new() })
+        let mut phrases = vec![Phrase::new()];
+        for Token { position, terms, .. } in &tokens {
+            let stems = terms.all().take(if phrases.len() < MAX_PHRASE_READINGS { 2 } else { 1 });
+            let (stems, count) = (Vec::from_iter(stems), phrases.len());
+            phrases.extend_from_within(..count * (stems.len() - 1));
+            for (at, phrase) in phrases.iter_mut().enumerate() {
+                phrase.push((*position, stems[at / count].to_owned()));
+            }
+        }
+        (!tokens.is_empty()).then(|| Form {
+            field,
+            phrases,
+            surface: String::new(),
+            wholes: Vec::new(),
+        })
     };
     let forms = Vec::from_iter(readings.into_iter().filter_map(form));
     let clause =
@@ -233,7 +289,18 @@ fn phrase(piece: &Piece<'_>, readings: Vec<(usize, Vec<Token>)>) -> Vec<Clause> 
     Vec::from_iter((!clause.forms.is_empty()).then_some(clause))
 }
 
-/// Two spellings of one stem are one clause, unless they lead to other words.
+/// Where nothing parts the last words, the text from each of them on, with its place.
+fn wholes(tokens: &[Token]) -> Vec<(usize, String)> {
+    let mut whole = tokens.last().map_or(String::new(), |it| it.terms.surface.to_string());
+    let pairs = tokens.array_windows().rev().take(MAX_PIECES - 1);
+    let joined = pairs.take_while(|[a, b]| a.span.end == b.span.start).map(|[earlier, _]| {
+        whole.insert_str(0, &earlier.terms.surface);
+        (earlier.span.start, whole.clone())
+    });
+    joined.collect()
+}
+
+/// Two spellings of one stem are one clause, unless they lead to other words or only one is denied.
 fn distinct(clauses: Vec<Clause>) -> Vec<Clause> {
     let mut distinct = BTreeMap::<_, Clause>::new();
     for clause in clauses {
@@ -242,7 +309,9 @@ fn distinct(clauses: Vec<Clause>) -> Vec<Clause> {
             .iter_mut()
             .filter(|_| !clause.is_prefix && clause.edits == 0)
             .for_each(|it| it.surface.clear());
-        let first = distinct.entry((forms, clause.is_prefix, clause.edits)).or_insert(clause);
+        let first = distinct
+            .entry((forms, clause.is_prefix, clause.edits, occur == Occur::MustNot))
+            .or_insert(clause);
         (first.occur, first.repeats) = (first.occur.max(occur), first.repeats + 1);
     }
     distinct.into_values().collect()
@@ -252,7 +321,7 @@ fn edits(word: &str) -> u8 {
     match word.chars().count() {
         _ if word.contains(char::is_numeric) => 0,
         5..=8 => 1,
-        9..=MAX_TYPO_LETTERS => 2,
+        9..=typos::MAX_LETTERS => 2,
         _ => 0,
     }
 }

@@ -9,8 +9,8 @@ use crate::{
 };
 
 pub(super) struct Sums {
-    /// By slot: the score so far, and how many required terms it has.
-    each: Vec<(f64, usize)>,
+    /// By slot, the score so far.
+    each: Vec<f64>,
     /// The slots that have any term.
     touched: Vec<usize>,
     /// For a term with several lists: the frequencies by slot, and the slots that have some.
@@ -21,10 +21,11 @@ pub(super) struct Sums {
 impl Sums {
     pub fn new(slots: usize) -> Self {
         let touched = vec![0; slots.div_ceil(WORD_BITS as usize)];
-        Self { each: vec![(0.0, 0); slots], touched, gathered: Vec::new(), met: Vec::new() }
+        Self { each: vec![0.0; slots], touched, gathered: Vec::new(), met: Vec::new() }
     }
 
-    /// Gives the number of documents that have the term. `window` starts at a word of the bitmaps.
+    /// Gives the number of documents that have the term. If it is required, the others are dropped.
+    /// `window` starts at a word of the bitmaps.
     #[inline]
     pub fn add(
         &mut self,
@@ -35,10 +36,9 @@ impl Sums {
     ) -> usize {
         let (Self { each, touched, gathered, met }, mut count) = (self, 0);
         let slots = each.len();
+        let earlier = term.is_required.then(|| Vec::from_iter(touched.iter_mut().map(mem::take)));
         let mut add = |slot: u32, frequencies| {
-            let (score, found) = &mut each[slot as usize];
-            *score += term.share(frequencies, damping(window.start + slot));
-            *found += usize::from(term.is_required);
+            each[slot as usize] += term.share(frequencies, damping(window.start + slot));
             touched[(slot / WORD_BITS) as usize] |= 1 << (slot % WORD_BITS);
             count += 1;
         };
@@ -57,19 +57,20 @@ impl Sums {
                 }
                 let frequencies = &mut gathered[slot as usize];
                 met.extend((*frequencies == [0.0; 2]).then_some(slot));
-                frequencies[usize::from(list.is_further)] += list.weight * f64::from(frequency);
+                list.add_to(frequencies, frequency);
             });
         }
         met.drain(..).for_each(|slot| add(slot, mem::take(&mut gathered[slot as usize])));
+        let lacking = earlier.iter().flatten().zip(&*touched).map(|(earlier, now)| earlier & !now);
+        ones(lacking).for_each(|slot| each[slot as usize] = 0.0);
         count
     }
 
-    /// Visits each slot that has a term, in order, and clears it.
+    /// Moves the scores to `rows`, each with its ordinal, in order.
     #[inline]
-    pub fn drain(&mut self, mut visit: impl FnMut(u32, f64, usize)) {
-        ones(self.touched.iter_mut().map(mem::take)).for_each(|slot| {
-            let (score, found) = mem::take(&mut self.each[slot as usize]);
-            visit(slot, score, found);
-        });
+    pub fn drain(&mut self, start: u32, rows: &mut Vec<(u32, f64)>) {
+        rows.clear();
+        ones(self.touched.iter_mut().map(mem::take))
+            .for_each(|slot| rows.push((start + slot, mem::take(&mut self.each[slot as usize]))));
     }
 }

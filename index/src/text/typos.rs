@@ -1,37 +1,56 @@
 //! Finds the terms within a few edits of a word. An edit adds, drops or changes a letter, or swaps
 //! two neighbours.
 //!
-//! The sorted names are walked as a trie, with one row of the table of distances for each letter. Once
-//! the edits are spent, only letters of the word itself can follow, and it seeks straight to those.
+//! The sorted names are walked as a trie, with the automaton of Wu and Manber, whose states are the
+//! bits of a word. Once the edits are spent, only letters of the word itself can follow, and it seeks
+//! straight to those.
 
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
-use crate::metadata::{Names, SURFACE_MARK};
+use crate::{
+    metadata::{Names, SURFACE_MARK},
+    segment::ones,
+};
 
-/// The edits between what has been read and each start of the word.
-type Row = SmallVec<[u8; 24]>;
+pub const MAX_LETTERS: usize = 40;
+const MAX_EDITS: usize = 2;
 
 pub struct Fuzzy {
     word: Vec<char>,
-    edits: u8,
+    /// For each ASCII letter, its [`places`](Self::places).
+    ascii: [usize; 128],
+    edits: usize,
     /// Whether a term need only start so.
     is_prefix: bool,
 }
 
-/// The names that start with the same bytes.
-struct Node<'r> {
-    places: Range<usize>,
-    bytes: usize,
-    /// The row before its last letter, and that letter.
-    earlier: Option<(&'r Row, char)>,
-    row: &'r Row,
+/// In each, bit `n` stands for the first `n` letters of the word.
+#[derive(Clone, Copy)]
+struct State {
+    /// By edits, the starts of the word that are so near to what has been read.
+    within: [usize; MAX_EDITS + 1],
+    /// By edits less one, those that would be after the second letter of a swap.
+    swapping: [usize; MAX_EDITS],
+}
+
+impl State {
+    /// The fewest edits that lead to any of these starts.
+    #[inline]
+    fn edits_to(&self, starts: usize) -> usize {
+        self.within.iter().map(|it| usize::from(it & starts == 0)).sum()
+    }
 }
 
 impl Fuzzy {
+    /// `word` has no digit, and from 3 to [`MAX_LETTERS`] letters. `edits` is 1 or 2.
     pub fn new(word: &str, edits: u8, is_prefix: bool) -> Self {
-        Self { word: word.chars().collect(), edits, is_prefix }
+        let (word, mut ascii) = (Vec::from_iter(word.chars()), [0; 128]);
+        for (at, &letter) in word.iter().enumerate().filter(|it| it.1.is_ascii()) {
+            ascii[letter as usize] |= 2 << at;
+        }
+        Self { word, ascii, edits: edits.into(), is_prefix }
     }
 
     /// Visits places in the dictionary, with the edits that lead there. Gives the nodes that it met.
@@ -41,72 +60,72 @@ impl Fuzzy {
         count: usize,
         visit: &mut dyn FnMut(Range<usize>, u8),
     ) -> usize {
-        let (surfaces, row) = (narrow(names, 0..count, 0, SURFACE_MARK), &self.first_row());
+        let surfaces = names.narrow(0..count, 0, SURFACE_MARK);
         let roots = [(surfaces.end..count, 0), (surfaces, 1)];
-        roots
-            .into_iter()
-            .map(|(places, bytes)| {
-                self.descend(names, Node { places, bytes, earlier: None, row }, visit)
-            })
-            .sum()
+        roots.into_iter().map(|root| self.descend(names, root, self.start(), visit)).sum()
     }
 
     pub fn matches(&self, term: &str) -> bool {
-        let (mut row, mut earlier) = (self.first_row(), None::<(Row, char)>);
+        let (mut state, is_near) =
+            (self.start(), |it: &State| it.edits_to(self.whole()) <= self.edits);
         for letter in term.chars() {
-            if self.is_prefix && row[self.word.len()] <= self.edits {
+            if self.is_prefix && is_near(&state) {
                 return true;
             }
-            let Some(next) = self.step(&row, earlier.as_ref().map(|it| (&it.0, it.1)), letter)
-            else {
-                return false;
-            };
-            earlier = Some((std::mem::replace(&mut row, next), letter));
+            let Some(next) = self.step(state, letter) else { return false };
+            state = next;
         }
-        row[self.word.len()] <= self.edits
+        is_near(&state)
     }
 
-    fn first_row(&self) -> Row {
-        (0..=self.word.len()).map(|length| length.min(u8::MAX.into()) as u8).collect()
+    fn start(&self) -> State {
+        State { within: [0b1, 0b11, 0b111], swapping: [0; MAX_EDITS] }
     }
 
-    /// `None` if nothing that goes on so can match. The word has no digit if it may have edits.
     #[inline]
-    fn step(&self, row: &Row, earlier: Option<(&Row, char)>, letter: char) -> Option<Row> {
-        if self.edits > 0 && letter.is_numeric() {
-            return None;
-        }
-        let mut next = row.clone();
-        let (above, cells) = (&row[..], &mut next[..]);
-        cells[0] = above[0].saturating_add(1);
-        for (at, &own) in self.word.iter().enumerate() {
-            let mut edits = above[at]
-                .saturating_add((own != letter).into())
-                .min(above[at + 1].min(cells[at]).saturating_add(1));
-            if let Some((earlier, _)) =
-                earlier.filter(|it| at > 0 && it.1 == own && self.word[at - 1] == letter)
-            {
-                edits = edits.min(earlier[at - 1].saturating_add(1));
-            }
-            cells[at + 1] = edits;
-        }
-        cells.iter().any(|&it| it <= self.edits).then_some(next)
+    fn whole(&self) -> usize {
+        1 << self.word.len()
     }
 
+    /// The starts of the word that end with this letter.
+    #[inline]
+    fn places(&self, letter: char) -> usize {
+        let find =
+            || self.word.iter().rev().fold(0, |bits, &it| (bits | usize::from(it == letter)) << 1);
+        self.ascii.get(letter as usize).copied().unwrap_or_else(find)
+    }
+
+    /// `None` if nothing that goes on so can match.
+    #[inline]
+    fn step(&self, State { within, swapping }: State, letter: char) -> Option<State> {
+        let (places, any) = (self.places(letter), 2 * self.whole() - 1);
+        let mut next = State { within: within.map(|it| it << 1 & places), swapping };
+        for fewer in 0..MAX_EDITS {
+            let (added, changed, dropped) =
+                (within[fewer], within[fewer] << 1, next.within[fewer] << 1);
+            next.within[fewer + 1] |=
+                (added | changed | dropped | swapping[fewer] & places << 1) & any;
+            next.swapping[fewer] = within[fewer] << 2 & places;
+        }
+        (next.within[self.edits] != 0 && !letter.is_numeric()).then_some(next)
+    }
+
+    /// `places` are of the names that start with the same so many `bytes`.
     fn descend(
         &self,
         names: &Names<'_>,
-        node: Node<'_>,
+        (mut places, bytes): (Range<usize>, usize),
+        state: State,
         visit: &mut dyn FnMut(Range<usize>, u8),
     ) -> usize {
-        let Node { mut places, bytes, earlier, row } = node;
         if places.is_empty() {
             return 0;
         }
-        let (edits, least) = (row[self.word.len()], *row.iter().min().expect("it is never empty"));
+        let (edits, least) = (state.edits_to(self.whole()), state.edits_to(!0));
         let is_whole = names.byte(places.start, bytes) == 0;
         if edits <= self.edits && (self.is_prefix || is_whole) {
-            visit(places.start..if self.is_prefix { places.end } else { places.start + 1 }, edits);
+            let end = if self.is_prefix { places.end } else { places.start + 1 };
+            visit(places.start..end, edits as u8);
             if self.is_prefix && edits == least {
                 return 1;
             }
@@ -115,39 +134,32 @@ impl Fuzzy {
 
         let mut nodes = 1;
         let mut enter = |letter: char, places: Range<usize>| {
-            let Some(next) = self.step(row, earlier, letter) else { return };
-            let child = Node {
-                places,
-                bytes: bytes + letter.len_utf8(),
-                earlier: Some((row, letter)),
-                row: &next,
-            };
-            nodes += self.descend(names, child, visit);
-        };
-        let under = |places, letter: char| {
-            let narrow = |places, (at, byte)| narrow(names, places, at, byte);
-            (bytes..).zip(letter.encode_utf8(&mut [0; 4]).bytes()).fold(places, narrow)
+            if let Some(next) = self.step(state, letter) {
+                nodes += self.descend(names, (places, bytes + letter.len_utf8()), next, visit);
+            }
         };
         if least < self.edits || places.len() == 1 {
             while !places.is_empty() {
-                let letter = first_letter(&names.get(places.start)[bytes..]);
-                let end = under(places.clone(), letter).end.max(places.start + 1);
+                let letter = names.letter(places.start, bytes);
+                let end = (bytes..bytes + letter.len_utf8())
+                    .fold(places.end, |end, index| names.end_of_run(places.start..end, index));
                 enter(letter, std::mem::replace(&mut places.start, end)..end);
             }
         } else {
-            let may_follow = |at: usize| {
-                row[at] <= self.edits || earlier.is_some_and(|it| it.0[at] < self.edits)
-            };
-            let mut letters = SmallVec::<[char; 8]>::from_iter(
-                (0..self.word.len()).filter(|&at| may_follow(at)).map(|at| self.word[at]),
-            );
-            letters.sort_unstable();
-            letters.dedup();
-            for letter in letters {
-                let child = under(places.clone(), letter);
-                places.start = child.end;
-                if !child.is_empty() {
-                    enter(letter, child);
+            let next = (state.within[self.edits] | state.swapping[self.edits - 1] >> 2)
+                & (self.whole() - 1);
+            let mut letters = SmallVec::<[char; 8]>::new();
+            for letter in ones([next].into_iter()).map(|at| self.word[at as usize]) {
+                if !letters.contains(&letter) {
+                    letters.push(letter);
+                    let narrow = |places, (index, byte)| names.narrow(places, index, byte);
+                    let mut spelling = [0; 4];
+                    let child = (bytes..)
+                        .zip(letter.encode_utf8(&mut spelling).bytes())
+                        .fold(places.clone(), narrow);
+                    if !child.is_empty() {
+                        enter(letter, child);
+                    }
                 }
             }
         }
@@ -155,33 +167,21 @@ impl Fuzzy {
     }
 }
 
-#[inline]
-fn first_letter(bytes: &[u8]) -> char {
-    match bytes[0] {
-        byte if byte.is_ascii() => byte.into(),
-        _ => {
-            bytes.utf8_chunks().next().and_then(|it| it.valid().chars().next()).unwrap_or_default()
-        }
-    }
-}
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
 
-/// Of names that agree before the byte at `index`, those that have this one there.
-#[inline]
-fn narrow(names: &Names<'_>, places: Range<usize>, index: usize, byte: u8) -> Range<usize> {
-    let first = |mut low: usize, mut high: usize, least: u16| {
-        while low < high {
-            let middle = low.midpoint(high);
-            if u16::from(names.byte(middle, index)) < least {
-                low = middle + 1
-            } else {
-                high = middle
-            }
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, failure_persistence: None, ..<_>::default() })]
+
+        #[test]
+        fn the_automaton_agrees_with_the_distance(word in "[abé]{3,7}", term in "[abé]{0,9}", edits in 1..=2u8) {
+            let is_near = |end| strsim::osa_distance(&word, &term[..end]) <= edits.into();
+            prop_assert_eq!(Fuzzy::new(&word, edits, false).matches(&term), is_near(term.len()));
+            let starts_near = (0..=term.len()).filter(|&it| term.is_char_boundary(it)).any(is_near);
+            prop_assert_eq!(Fuzzy::new(&word, edits, true).matches(&term), starts_near);
         }
-        low
-    };
-    let start = first(places.start, places.end, byte.into());
-    match start < places.end && names.byte(start, index) == byte {
-        true => start..first(start + 1, places.end, u16::from(byte) + 1),
-        false => start..start,
     }
 }

@@ -92,7 +92,7 @@ impl Language {
         kept.unwrap_or(0..word.len())
     }
 
-    pub(super) fn has_stop_word(self, surface: &str) -> bool {
+    pub(super) fn has_stop_word(self, written: &str) -> bool {
         static LISTS: [OnceLock<HashSet<String>>; Language::ALL.len()] =
             [const { OnceLock::new() }; _];
         let list = || {
@@ -104,6 +104,6 @@ impl Language {
             }
             words
         };
-        LISTS[self as usize].get_or_init(list).contains(surface)
+        LISTS[self as usize].get_or_init(list).contains(written)
     }
 }

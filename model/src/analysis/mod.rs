@@ -121,9 +121,10 @@ impl Analyzer {
         });
     }
 
-    /// Whether the language uses the word too much for a search to insist on it.
-    pub fn is_stop_word(&self, surface: &str) -> bool {
-        self.language.is_some_and(|language| language.has_stop_word(surface))
+    /// Whether the language uses the word too much for a search to insist on it. `word` is the text of
+    /// a [`Word`], since an accent may make it another: `té` is not `te`.
+    pub fn is_stop_word(&self, word: &str) -> bool {
+        self.language.is_some_and(|language| language.has_stop_word(word))
     }
 }
 

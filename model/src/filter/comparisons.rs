@@ -64,6 +64,12 @@ impl Parser<'_> {
             return Ok(Condition::Key { ranges, test, holds });
         }
         let column = self.reader.column(&name).map_err(|error| self.at(start, error))?;
+        if column.is_text() && self.take("NOT")? {
+            self.expect("MATCHES")?;
+            let mut condition = self.words(self.reader.text_field(&name)?)?;
+            condition.negate();
+            return Ok(condition);
+        }
         if self.is("WITHIN") {
             return self.area(Subject { name, column }, start);
         }

@@ -151,9 +151,9 @@ fn replay_frames(daemon: &Daemon, step: Step, aliases: &mut Aliases) {
         wire.send(&aliases.translate(request.0));
         let answer = read_frame(&wire.0).unwrap();
         let (mut now, then) = (decode(&answer), decode(&reply.0));
-        // A client of that release skips this field.
+        // A client of that release skips these fields.
         if let Reply::Rows { extras, .. } = &mut now {
-            extras.details = None;
+            (extras.details, extras.has_fields) = (None, false);
         }
         let agrees = match (&now, &then) {
             (Reply::Hello { version, .. }, Reply::Hello { version: was, .. }) => version == was,

@@ -76,7 +76,7 @@ _BELONGS_TO = {
     "text_field": ["text", "like"],
     "using": ["vector", "similar", "like"],
     **{it: ["text"] for it in ("all_terms", *_MATCHING)},
-    **{it: ["vector", "vectors", "similar"] for it in ("exact", "effort", "idf")},
+    **{it: ["vector", "vectors", "similar", "like"] for it in ("exact", "effort", "idf")},
 }
 
 
@@ -196,11 +196,13 @@ class Query:
         return wire.text(0x5D, name) + wire.flag(0x56, self.exact) + wire.uint(0x57, self.effort)
 
     def _options(self, like_fields: list[str]) -> bytes:
-        like = None if self.like is None else list(key_bytes(self.like))
+        like = None
+        if self.like is not None:
+            how = {"exact": bool(self.exact), "effort": self.effort, "idf": bool(self.idf)}
+            key = list(key_bytes(self.like))
+            like = {"key": key, "using": self.using, "fields": like_fields, **how}
         options = {
-            "like": None
-            if like is None
-            else {"key": like, "using": self.using, "fields": like_fields},
+            "like": like,
             "weights": dict(self.weights or {}) or None,
             "min_scores": dict(self.min_scores or {}) or None,
             "boosts": self._strings("boost") or None,
