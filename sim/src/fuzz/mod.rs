@@ -6,6 +6,7 @@
 mod files;
 mod objects;
 mod requests;
+mod searches;
 mod specimen;
 mod target;
 
@@ -15,6 +16,8 @@ pub const TARGETS: &[Target] = &[
     requests::FRAMES,
     requests::FILTERS,
     requests::TOKENS,
+    searches::TEXTS,
+    searches::OPTIONS,
     files::WAL,
     files::SETS,
     files::METADATA,
