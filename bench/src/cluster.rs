@@ -83,7 +83,10 @@ impl Bench<'_> {
         let (dir, url) = (self.rig.scratch()?, self.url.to_string());
         let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
         let flags = ["--store", &url, "--standby", "--advertise", &address];
-        Ok((self.rig.start_esker_with_flags(&flags, dir.path(), &[&self.endpoint])?, dir))
+        let server = self.rig.start_esker_with_flags(&flags, dir.path(), &[&self.endpoint])?;
+        // It listens before it has a role, and the first must be the writer.
+        server.client().status()?;
+        Ok((server, dir))
     }
 
     /// Each writer waits for one put at a time. Gives the daemon's requests a second too.
