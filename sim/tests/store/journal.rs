@@ -6,7 +6,7 @@ use esker_io::{Env, Verb};
 use esker_model::{Durability::Remote, ErrorCode, Op};
 use esker_sim::{Call, Failure, STORE};
 
-use crate::cluster::{Cluster, Daemon, code, rows, write};
+use crate::cluster::{BOOKS, Cluster, Daemon, code, rows, write};
 
 const ROUND_TRIP: Duration = Duration::from_millis(20);
 
@@ -80,6 +80,40 @@ fn followers_and_successors_have_what_only_the_journal_has() {
     for daemon in [&second, &follower, &cluster.follow("fresh")] {
         assert_eq!(daemon.rows(), rows([("a", "1"), ("b", "1"), ("c", "1")]));
     }
+}
+
+#[test]
+fn a_standby_serves_before_all_is_drained_and_passes_the_rest_on() {
+    let cluster = Cluster::empty(0, &["store.lease=1s"]);
+    let take_turn = |name| {
+        let standby = cluster.standby(name);
+        cluster.sleep(2000);
+        assert!(standby.holds_lease());
+        (cluster.client_of(&standby), standby)
+    };
+    let (first, standby) = take_turn("first");
+    for name in [BOOKS, "other"] {
+        first.run(first.node.create(name, &Default::default())).unwrap();
+    }
+    first.put("a", "1");
+    let id = first.status().id.to_string();
+    assert_eq!(cluster.storage().log_objects, 0);
+    standby.kill();
+
+    cluster.world.hold(move |request| request.is(Call::Store(Verb::Put), &id));
+    let (second, standby) = take_turn("second");
+    let put = async {
+        let (other, ops) = (second.node.open("other").await?, [Op::put(b"k", b"v")]);
+        other.write(&ops[..], second.node.deadline()).await?.wait().await
+    };
+    second.run(put).unwrap();
+    // Long enough for it to delete what it does not need of the journal.
+    cluster.sleep(40_000);
+    assert_eq!(cluster.storage().log_objects, 0);
+    standby.kill();
+    cluster.world.release();
+
+    assert_eq!(take_turn("third").0.rows(), rows([("a", "1")]));
 }
 
 #[test]
