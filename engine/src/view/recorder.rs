@@ -33,7 +33,7 @@ pub struct Recorder<'a, E: Env> {
 }
 
 impl<E: Env> Recorder<'_, E> {
-    /// Gives how far it has caught up with the present era, or `None` if it has changed the lineage.
+    /// Gives how far it has caught up with the present era, or `None` if the lineage has changed.
     pub async fn round(&self) -> Result<Option<(Watch<E>, Timestamp)>> {
         let Registration { definition, generation, lineage, .. } = self.registration;
         let names = &self.shard.host().names;
@@ -86,6 +86,12 @@ impl<E: Env> Recorder<'_, E> {
             env.until(env.uptime() + LAST_WRITES, source.watch().settles()).await;
         }
         let frontier = source.rows(&ReadOptions::default(), self.deadline).await?.at();
+        // The name may have left and come back meanwhile. What was written since is of a later era.
+        if self.shard.host().names.view(self.name).and_then(|it| it.lineage).as_ref()
+            != Some(lineage)
+        {
+            return Ok(None);
+        }
         // So a takeover never leaves a view with a commit that its source has lost.
         source.ship().await?;
         view.follow_erasures(source, KeyForm::History, self.deadline).await?;
