@@ -95,3 +95,16 @@ test("the overview adds a field and a pin, and drops a view", async ({ page, dem
   await visit(page, demo, "bargains/search");
   await expect(page.getByText("There is no collection bargains")).toBeVisible();
 });
+
+test("a collection may have a name in any script", async ({ page, serve }) => {
+  const daemon = await serve();
+  await page.goto(daemon.url);
+  await drop(page, "Bøker 書.csv", "id,n\na,1\n");
+  await button(page, "Create and import").click();
+  await link(page, "Search bøker-書").click();
+  await expect(titles(page)).toHaveText(["a"]);
+  await page.reload();
+  await link(page, "a").click();
+  await expect(page.getByRole("heading", { level: 1 })).toHaveText("bøker-書");
+  await expect(page.locator("pre")).toContainText('"n": 1');
+});

@@ -19,8 +19,9 @@ export function formatOf(file: File): "csv" | "json" | "jsonl" | "parquet" {
 export function nameOf(file: File): string {
   const stem = file.name.replace(COMPRESSED, "").replace(/\.\w+$/, "");
   return stem
+    .normalize()
     .toLowerCase()
-    .replace(/[^a-z0-9_]+/g, "-")
+    .replace(/[^\p{Alphabetic}\p{N}_]+/gu, "-")
     .replace(/^-|-$/g, "");
 }
 

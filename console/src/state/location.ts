@@ -28,9 +28,19 @@ function split(hash: string): [string, URLSearchParams] {
   return [path ?? "", new URLSearchParams(query.join("?"))];
 }
 
+/** The browser escapes the letters of a name such as `bøker`. */
+function unescaped(path: string): string {
+  try {
+    return decodeURIComponent(path);
+  } catch {
+    // The URL was written by hand.
+    return path;
+  }
+}
+
 export function useLocation(): { path: string; params: URLSearchParams } {
   const [path, params] = split(useWatched(fragment));
-  return { path, params };
+  return { path: unescaped(path), params };
 }
 
 export function link(path: string, changes: Params = {}, params = new URLSearchParams()): string {
