@@ -161,3 +161,39 @@ test("the feed shows commits as they come, and passes over a flood", async ({ pa
     await expect(link(page, "later").first()).toBeVisible({ timeout: 1000 });
   }).toPass();
 });
+
+test("a long history opens at its latest revisions", async ({ page, serve }) => {
+  const daemon = await serve();
+  const batches = Array.from({ length: 1200 }, (_, n) =>
+    JSON.stringify({ ops: [{ put: "k", value: { n } }] }),
+  );
+  daemon.run("create", "c");
+  daemon.feed(batches.join("\n"), "write", "c");
+  daemon.run("put", "c", "other", "{}");
+  const revisions = page.getByRole("region", { name: "Revisions" });
+  const countdown = (from: number) => Array.from({ length: 25 }, (_, n) => String(from - n));
+  await visit(page, daemon, "c/document?key=k");
+  await expect(revisions.locator("ins")).toHaveText(countdown(1199));
+  await expect(revisions.locator("del")).toHaveText(countdown(1198));
+  await link(page, "Earlier revisions").click();
+  await expect(revisions.locator("ins")).toHaveText(countdown(1174));
+  await expect(link(page, "Restore")).toHaveCount(25);
+  await page.goBack();
+  await expect(revisions.getByRole("listitem").first()).toContainText(/latest.*1199$/);
+});
+
+test("large revisions are all listed, though one reply cannot hold them", async ({
+  page,
+  serve,
+}) => {
+  const daemon = await serve();
+  const batches = Array.from({ length: 24 }, (_, n) =>
+    JSON.stringify({ ops: [{ put: "k", value: { n, padding: "x".repeat(250_000) } }] }),
+  );
+  daemon.run("create", "c");
+  daemon.feed(batches.join("\n"), "write", "c");
+  await visit(page, daemon, "c/document?key=k");
+  const revisions = page.getByRole("region", { name: "Revisions" }).getByRole("listitem");
+  await expect(revisions).toHaveCount(24);
+  await expect(revisions.first().locator("ins")).toHaveText("23");
+});

@@ -142,6 +142,7 @@ export interface Revision extends Body, Attribution {
 }
 
 export interface History {
+  snapshot: Timestamp;
   /** Oldest first. */
   revisions: Revision[];
   truncated: boolean;

@@ -9,13 +9,12 @@ import { dialogLink } from "../ui/Dialog";
 import { Differences } from "../ui/Differences";
 import { Card } from "../ui/layout";
 import { Loaded } from "../ui/states";
-
-const PAGE_REVISIONS = 200;
+import { latestRevisions } from "./history";
 
 const isRemoval = ({ kind }: Revision) => kind === "delete" || kind === "range_tombstone";
 const isWhole = (it: Revision) => it.kind === "set" && hasBody(it) && !it.cut;
 
-/** History comes oldest first, so a long one is read from its start. Each page shows its newest first. */
+/** Newest first. */
 export function Revisions({
   documentKey: key,
   mayRestore,
@@ -24,36 +23,29 @@ export function Revisions({
   mayRestore: boolean;
 }) {
   const { api, version } = useCollection();
-  const from = useLocation().params.get("from") ?? undefined;
-  const query = useQuery(
-    from,
-    (signal) => api.history(key, { from, limit: PAGE_REVISIONS, preview: "256KiB" }, signal),
-    { version },
-  );
+  const until = useLocation().params.get("until")?.match(/^\d+$/)?.[0];
+  const query = useQuery(until, (signal) => latestRevisions(api, key, until, signal), { version });
   return (
     <Card title="Revisions">
       <Loaded query={query}>
-        {({ revisions, continuation, truncated }) => {
-          const latest = continuation ? undefined : revisions.findLast((it) => !it.lost);
+        {({ revisions, earlier, truncated }) => {
+          const latest = until ? undefined : revisions.findLast((it) => !it.lost);
           const entries = revisions.map((revision, index) => (
             <Entry
               key={`${revision.commit_ts} ${revision.kind} ${revision.lost}`}
               revision={revision}
-              previous={revisions.slice(0, index).findLast((it) => !it.lost)}
+              previous={[earlier, ...revisions.slice(0, index)].findLast((it) => !it?.lost)}
               isLatest={revision === latest}
               mayRestore={mayRestore}
             />
           ));
           return (
             <>
-              {/* The pages overlap by one, so that every revision is seen beside the one before it. */}
-              {continuation && (
-                <a href={here({ from: revisions.at(-1)?.commit_ts })}>There are later revisions</a>
-              )}
+              {until && <a href={here({ until: undefined })}>Latest revisions</a>}
               {revisions.length === 0 && <p class="quiet">This key has no revisions.</p>}
               <ol class="log">{entries.toReversed()}</ol>
-              {from ? (
-                <a href={here({ from: undefined })}>Back to the first revisions</a>
+              {earlier ? (
+                <a href={here({ until: earlier.commit_ts })}>Earlier revisions</a>
               ) : (
                 truncated && <p class="quiet">Older revisions may have been discarded.</p>
               )}
