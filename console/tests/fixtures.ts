@@ -2,7 +2,7 @@
 
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { test as base, expect, type Page } from "@playwright/test";
+import { test as base, expect, type Page, type Route } from "@playwright/test";
 import { Daemon } from "./daemon";
 
 interface Fixtures {
@@ -67,3 +67,19 @@ export const titles = (page: Page, region = "Results") =>
 
 export const button = (page: Page, name: string) => page.getByRole("button", { name, exact: true });
 export const link = (page: Page, name: string) => page.getByRole("link", { name, exact: true });
+
+/** Keeps back the first request whose JSON body passes the test. */
+export function hold(
+  page: Page,
+  url: string,
+  test: (body: Record<string, unknown>) => unknown,
+): Promise<Route> {
+  let isHeld = false;
+  return new Promise((resolve) =>
+    page.route(url, (route) => {
+      if (isHeld || !test(route.request().postDataJSON())) return route.fallback();
+      isHeld = true;
+      resolve(route);
+    }),
+  );
+}

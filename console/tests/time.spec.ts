@@ -1,4 +1,4 @@
-import { button, expect, link, test, titles, visit } from "./fixtures";
+import { button, expect, hold, link, test, titles, visit } from "./fixtures";
 
 test("dragging the timeline answers the same search as of then", async ({ page, catalogue }) => {
   await visit(page, catalogue, "products/search?q=enamel+kettle&all=on");
@@ -55,6 +55,55 @@ test("a comparison shows what entered, left and moved", async ({ page, catalogue
   await expect(later.filter({ hasText: "Gooseneck" }).locator(".changed")).toHaveText([
     "price6400",
   ]);
+});
+
+test("a comparison looks past its page", async ({ page, serve }) => {
+  const daemon = await serve();
+  const write = (ops: object[]) => daemon.feed(JSON.stringify({ ops }), "write", "c");
+  const put = (n: number, price = n) => ({ put: `k${n}`, value: { price } });
+  daemon.run("create", "c", "--field=price:int");
+  write(Array.from({ length: 100 }, (_, n) => put(n)));
+  daemon.run("pin", "add", "c", "then");
+  write([put(0, 50), { delete: "k90" }, put(200), put(201)]);
+  const row = (moment: string, key: string) =>
+    page
+      .getByRole("region", { name: `Moment ${moment}` })
+      .getByRole("listitem")
+      .filter({ has: link(page, key) });
+
+  await visit(page, daemon, "c/search?sort=price:asc&vs=pin:then");
+  await expect(page.getByText(/^2 entered 1 left 59 moved 1 edited from A to B$/)).toBeVisible();
+  await expect(page.getByRole("heading", { level: 2 })).toHaveText([
+    /100 documents/,
+    /101 documents/,
+  ]);
+  await expect(page.locator("[data-fate=left], [data-fate=entered]")).toHaveCount(0);
+  await expect(row("A", "k0")).toContainText("to row 50");
+  await expect(row("A", "k0").locator(".changed")).toHaveText("price0");
+  await expect(row("B", "k20")).toContainText("up 1");
+  await link(page, "Next change, at row 50").click();
+  await expect(row("B", "k0")).toContainText("down 49edited");
+  await link(page, "Next change, at row 91").click();
+  await expect(row("A", "k90")).toContainText("left");
+
+  write(Array.from({ length: 1000 }, (_, n) => put(1000 + n)));
+  await expect(page.getByText(/^901 entered 1 left .* within rows 1 to 1,000$/)).toBeVisible();
+});
+
+test("the two sides of a comparison never answer different questions", async ({
+  page,
+  catalogue,
+}) => {
+  await visit(page, catalogue, "products/search?where=name MATCHES 'kettle'&vs=pin:launch");
+  await expect(page.getByText("2 entered 1 left")).toBeVisible();
+  const held = hold(page, "**/scan", (body) => body.as_of);
+  const present = page.waitForResponse("**/scan");
+  await page.getByRole("textbox", { name: "Filter" }).fill("_key = 'flask'");
+  await (await present).finished();
+  const past = await held;
+  await expect(page.getByText("2 entered 1 left")).toBeVisible();
+  await past.continue();
+  await expect(titles(page)).toHaveText(["Vacuum flask", "Vacuum flask"]);
 });
 
 test("undo, revert and branch say what they will do, and then do it", async ({ page, demo }) => {

@@ -1,80 +1,109 @@
 // One search at two moments, side by side.
 
 import type { ComponentChildren } from "preact";
+import { count, plural } from "../lib/format";
 import { keyId } from "../lib/keys";
 import { When } from "../ui/commits";
 import { Empty } from "../ui/states";
-import { type Fate, fates } from "./fates";
+import type { Fate } from "./fates";
 import { Hit } from "./Hit";
 import { PAGE_ROWS } from "./question";
-import { AnswerPager } from "./Results";
-import type { Answer } from "./useAnswer";
+import { AnswerPager, pageLink } from "./Results";
+import type { Compared, Side } from "./useComparison";
 
-export function Comparison({ before, after }: { before: Answer; after: Answer }) {
-  const [left, right] = [fates(before.rows, after.rows), fates(after.rows, before.rows)];
-  const tally = (list: Fate[], test: (it: Fate) => unknown) => list.filter(test).length;
-  const isPartial = before.continuation || after.continuation || after.request.offset;
+export function Comparison({ before, after, within }: Compared) {
+  const [left, right] = [[...before.fates.values()], [...after.fates.values()]];
+  const tally = (list: Fate[], test: (it: Fate) => unknown) => count(list.filter(test).length);
+  const offset = after.answer.request.offset ?? 0;
+  const end = offset + Math.max(before.answer.rows.length, after.answer.rows.length);
+  const changes = [...left, ...right].filter((it) => !it.hasTwin || it.isEdited);
+  const next = Math.min(...changes.map((it) => it.place).filter((it) => it >= end));
   return (
     <>
-      <p class="row" role="status">
-        <span class="tag good">{tally(right, (it) => !it.twin)} entered</span>{" "}
-        <span class="tag bad">{tally(left, (it) => !it.twin)} left</span>{" "}
-        <span class="tag">{tally(right, (it) => it.rise)} moved</span>{" "}
-        <span class="tag past">{tally(right, (it) => it.isEdited)} edited</span>{" "}
-        <span class="quiet">from A to B{isPartial ? `, within these ${PAGE_ROWS} rows` : ""}</span>
-      </p>
-      <div class="comparison">
-        <Side letter="A" answer={before} rows={left} lone="left" badges={leftBadges} />
-        <Side letter="B" answer={after} rows={right} lone="entered" badges={rightBadges} />
+      <div class="row spread">
+        <p class="row" role="status">
+          <span class="tag good">{tally(right, (it) => !it.hasTwin)} entered</span>{" "}
+          <span class="tag bad">{tally(left, (it) => !it.hasTwin)} left</span>{" "}
+          <span class="tag">{tally(right, (it) => it.rise)} moved</span>{" "}
+          <span class="tag past">{tally(right, (it) => it.isEdited)} edited</span>{" "}
+          <span class="quiet">
+            from A to B{within && `, within rows ${count(within[0] + 1)} to ${count(within[1])}`}
+          </span>
+        </p>
+        {next < Infinity && (
+          <a href={pageLink(Math.max(end, next - (next % PAGE_ROWS)))}>
+            Next change, at row {count(next + 1)}
+          </a>
+        )}
       </div>
-      <AnswerPager answers={[before, after]} />
+      <div class="comparison">
+        <Column letter="A" side={before} lone="left" badges={leftBadges} />
+        <Column letter="B" side={after} lone="entered" badges={rightBadges} />
+      </div>
+      <AnswerPager answers={[before.answer, after.answer]} />
     </>
   );
 }
 
-const leftBadges = ({ twin }: Fate) => !twin && <span class="tag bad">left</span>;
-
-const rightBadges = ({ twin, rise }: Fate) =>
-  twin ? (
-    rise !== 0 && <span class="tag">{rise > 0 ? `up ${rise}` : `down ${-rise}`}</span>
-  ) : (
-    <span class="tag good">entered</span>
-  );
-
-interface SideProps {
-  letter: string;
-  answer: Answer;
-  rows: Fate[];
-  /** The fate of a row that the other side lacks. */
-  lone: string;
-  badges(fate: Fate): ComponentChildren;
+function leftBadges({ hasTwin, place, rise }: Fate, isOnOtherPage: boolean) {
+  if (!hasTwin) return <span class="tag bad">left</span>;
+  return isOnOtherPage && <span class="tag">to row {count(place + rise + 1)}</span>;
 }
 
-function Side({ letter, answer: { request, snapshot }, rows, lone, badges }: SideProps) {
+function rightBadges({ hasTwin, rise, isEdited }: Fate) {
+  if (!hasTwin) return <span class="tag good">entered</span>;
+  return (
+    <>
+      {rise !== 0 && (
+        <span class="tag">{`${rise > 0 ? "up" : "down"} ${count(Math.abs(rise))}`}</span>
+      )}
+      {isEdited && <span class="tag past">edited</span>}
+    </>
+  );
+}
+
+interface ColumnProps {
+  letter: string;
+  side: Side;
+  /** The fate of a row that the other side lacks. */
+  lone: string;
+  badges(fate: Fate, isOnOtherPage: boolean): ComponentChildren;
+}
+
+function Column({ letter, side: { answer, total, fates, twins }, lone, badges }: ColumnProps) {
+  const { request, snapshot, rows } = answer;
+  const offset = request.offset ?? 0;
+  const isOnOtherPage = ({ place, rise }: Fate) =>
+    place + rise < offset || place + rise >= offset + PAGE_ROWS;
   return (
     <section class="stack" aria-label={`Moment ${letter}`}>
       <h2 class="row">
         <span class="letter" data-letter={letter}>
           {letter}
         </span>
-        {request.as_of ? <When at={snapshot} /> : "Now"}
+        <span class="grow">{request.as_of ? <When at={snapshot} /> : "Now"}</span>
+        <span class="quiet small">{plural(total, "document")}</span>
       </h2>
       {rows.length === 0 ? (
-        <Empty title="Nothing matches" />
+        <Empty title={total > 0 ? "No more rows" : "Nothing matches"} />
       ) : (
         <ol class="hits">
-          {rows.map((it, index) => (
-            <Hit
-              key={keyId(it.row.key)}
-              row={it.row}
-              twin={it.twin}
-              fate={it.twin ? "stayed" : lone}
-              rank={(request.offset ?? 0) + index + 1}
-              request={request}
-            >
-              {badges(it)}
-            </Hit>
-          ))}
+          {rows.map((row, index) => {
+            const id = keyId(row.key);
+            const fate = fates.get(id);
+            return (
+              <Hit
+                key={id}
+                row={row}
+                twin={twins.get(id)}
+                fate={fate && !fate.hasTwin ? lone : "stayed"}
+                rank={offset + index + 1}
+                request={request}
+              >
+                {fate && badges(fate, isOnOtherPage(fate))}
+              </Hit>
+            );
+          })}
         </ol>
       )}
     </section>

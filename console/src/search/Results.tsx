@@ -9,10 +9,8 @@ import { When } from "../ui/commits";
 import { Pager } from "../ui/layout";
 import { Empty } from "../ui/states";
 import { Hit } from "./Hit";
-import { PAGE_ROWS } from "./question";
+import { MAX_ROWS, PAGE_ROWS } from "./question";
 import type { Answer } from "./useAnswer";
-
-const MAX_OFFSET = 9999;
 
 export function Results({ answer, counts }: { answer: Answer; counts: Query<Page | undefined> }) {
   const total = counts.error ? undefined : counts.data?.total;
@@ -69,6 +67,9 @@ function NoRows({ answer: { request } }: { answer: Answer }) {
   );
 }
 
+export const pageLink = (start: number) =>
+  here({ offset: start > 0 ? String(start) : undefined, why: undefined });
+
 /** Turns the pages of several answers together. */
 export function AnswerPager({ answers }: { answers: Answer[] }) {
   const offset = answers[0]?.request.offset ?? 0;
@@ -76,15 +77,13 @@ export function AnswerPager({ answers }: { answers: Answer[] }) {
   const lengths = answers.filter((it) => it.continuation).map((it) => it.rows.length);
   const next = offset + Math.min(...lengths);
   const end = offset + Math.max(...answers.map((it) => it.rows.length));
-  const pageAt = (start: number) =>
-    here({ offset: start > 0 ? String(start) : undefined, why: undefined });
   return (
     <Pager
-      previous={offset > 0 ? pageAt(offset - PAGE_ROWS) : undefined}
-      next={next <= MAX_OFFSET ? pageAt(next) : undefined}
+      previous={offset > 0 ? pageLink(offset - PAGE_ROWS) : undefined}
+      next={next < MAX_ROWS ? pageLink(next) : undefined}
     >
       {end > offset && `${count(offset + 1)} to ${count(end)}`}
-      {lengths.length > 0 && next > MAX_OFFSET && ". To see more, narrow the search."}
+      {lengths.length > 0 && next >= MAX_ROWS && ". To see more, narrow the search."}
     </Pager>
   );
 }

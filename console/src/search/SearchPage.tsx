@@ -12,38 +12,31 @@ import { QuestionForm } from "./QuestionForm";
 import { readQuestion, toRequest } from "./question";
 import { Results } from "./Results";
 import { useAnswer, useCounts } from "./useAnswer";
+import { useComparison } from "./useComparison";
 
 export function SearchPage() {
   const { status, prefix } = useCollection();
   const { params } = useLocation();
   const [question, { at, other }] = [readQuestion(params, status), readMoments(params)];
-  const timeless = toRequest(question, status, prefix);
-  const request = { ...timeless, as_of: asOf(at) };
+  const request = { ...toRequest(question, status, prefix), as_of: asOf(at) };
 
   const answer = useAnswer(request, question.filter);
-  const otherAnswer = useAnswer(
-    other ? { ...timeless, as_of: asOf(other) } : undefined,
-    question.filter,
-  );
+  const compared = useComparison(answer.data, other);
   const counts = useCounts(other ? undefined : answer.data, question);
 
   // While a filter is being typed, the last rows stay in view.
   const mistake = question.filter.trim() ? filterError(answer.error) : undefined;
-  const error = mistake ? undefined : (answer.error ?? otherAnswer.error);
-  const isStale = Boolean(mistake) || answer.isLoading || otherAnswer.isLoading;
+  const error = mistake ? undefined : (answer.error ?? compared.error);
+  const isStale = Boolean(mistake) || answer.isLoading || compared.isLoading;
 
   useEffect(() => void scrollTo(0, 0), [question.offset]);
 
   function rows() {
     if (error)
-      return <Failure error={error} retry={answer.error ? answer.reload : otherAnswer.reload} />;
+      return <Failure error={error} retry={answer.error ? answer.reload : compared.reload} />;
     if (!answer.data) return mistake ? null : <Loading />;
     if (!other) return <Results answer={answer.data} counts={counts} />;
-    return otherAnswer.data ? (
-      <Comparison before={otherAnswer.data} after={answer.data} />
-    ) : (
-      <Loading />
-    );
+    return compared.data ? <Comparison {...compared.data} /> : <Loading />;
   }
 
   return (

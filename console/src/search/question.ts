@@ -7,6 +7,8 @@ import { go, here, type Params } from "../state/location";
 import { combine, type Picks } from "./filter";
 
 export const PAGE_ROWS = 20;
+/** The daemon ranks no further. */
+export const MAX_ROWS = 10_000;
 export const MODES = ["text", "similar", "hybrid"] as const;
 /** Starts the name of each parameter that holds the ticked values of a field. */
 export const PICK = "f.";

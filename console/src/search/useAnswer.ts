@@ -1,7 +1,7 @@
 // Asks the daemon a search's question, at one moment.
 
 import { useState } from "preact/hooks";
-import { type ReadRequest, readKind } from "../api/collection";
+import { type Collection, type ReadRequest, readKind } from "../api/collection";
 import { fieldNames } from "../api/schema";
 import type { FacetCount, Page, Status } from "../api/types";
 import { useCollection } from "../state/contexts";
@@ -20,16 +20,22 @@ export interface Answer extends Page {
   seconds: number;
 }
 
-/** With no request, nothing is asked. */
-export function useAnswer(request: ReadRequest | undefined, typedFilter: string) {
+export async function fetchAnswer(
+  api: Collection,
+  request: ReadRequest,
+  signal: AbortSignal,
+): Promise<Answer> {
+  const [began, explain] = [performance.now(), readKind(request) === "search" || undefined];
+  const page = await api.read({ ...request, explain }, signal);
+  return { ...page, request, seconds: (performance.now() - began) / 1000 };
+}
+
+export function useAnswer(request: ReadRequest, typedFilter: string) {
   const { api, version } = useCollection();
 
-  async function answer(signal: AbortSignal): Promise<Answer | undefined> {
-    if (!request) return undefined;
-    const [began, explain] = [performance.now(), readKind(request) === "search" || undefined];
+  async function answer(signal: AbortSignal): Promise<Answer> {
     try {
-      const page = await api.read({ ...request, explain }, signal);
-      return { ...page, request, seconds: (performance.now() - began) / 1000 };
+      return await fetchAnswer(api, request, signal);
     } catch (error) {
       // The facets have added to the filter, and an error must point into what was typed.
       if (filterError(error) && typedFilter.trim() && request.where !== typedFilter) {

@@ -15,7 +15,7 @@ export interface Query<T> {
 
 interface Options {
   /** When this changes, the same question is asked again, and the old answer stands meanwhile. */
-  version?: string | number;
+  version?: unknown;
   everyMs?: number;
   /** A question is asked only once it has stood for this long. */
   afterMs?: number;
