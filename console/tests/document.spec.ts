@@ -197,3 +197,19 @@ test("large revisions are all listed, though one reply cannot hold them", async 
   await expect(revisions).toHaveCount(24);
   await expect(revisions.first().locator("ins")).toHaveText("23");
 });
+
+test("an erasure is rehearsed for the whole prefix, not for each letter", async ({
+  page,
+  catalogue,
+}) => {
+  await page.clock.install();
+  await visit(page, catalogue, "products/overview?do=erase");
+  await page.getByRole("radio", { name: "prefix" }).check();
+  const asked: string[] = [];
+  page.on("request", (it) => it.url().endsWith("/erase") && asked.push(it.postDataJSON().prefix));
+  await page.clock.pauseAt(Date.now() + 3_600_000);
+  await page.getByLabel("The prefix").pressSequentially("kettle-r");
+  await page.clock.resume();
+  await expect(page.getByRole("dialog")).toContainText("Every version of 1 key");
+  expect(asked).toEqual(["kettle-r"]);
+});

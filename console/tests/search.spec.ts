@@ -5,7 +5,7 @@ import type { AddressInfo } from "node:net";
 import { dirname } from "node:path";
 import { json } from "node:stream/consumers";
 import { BINARY } from "./daemon";
-import { expect, link, test, titles, visit } from "./fixtures";
+import { expect, hold, link, test, titles, visit } from "./fixtures";
 
 test("results follow the typing, and Back undoes each step", async ({ page, catalogue }) => {
   await page.goto(catalogue.url);
@@ -31,6 +31,38 @@ test("results follow the typing, and Back undoes each step", async ({ page, cata
   await page.goBack();
   await expect(titles(page).first()).toHaveText("Copper kettle");
   await expect(page.getByRole("searchbox")).toHaveValue("copper ket");
+});
+
+test("the total of one search is not shown with the rows of the next", async ({
+  page,
+  catalogue,
+}) => {
+  await visit(page, catalogue, "products/search");
+  const status = page.getByRole("region", { name: "Results" }).getByRole("status");
+  await expect(status).toContainText("38 documents");
+  const counting = hold(page, "**/search", (body) => body.total);
+  await page.getByRole("searchbox").fill("trowel");
+  await expect(titles(page)).toHaveText(["Copper trowel"]);
+  await expect(status).toHaveText(/^in \d/);
+  await (await counting).continue();
+  await expect(status).toContainText("1 document in");
+});
+
+test("a field with too many values is counted only once", async ({ page, serve }) => {
+  const daemon = await serve();
+  const ops = Array.from({ length: 30 }, (_, n) => ({
+    put: `k${n}`,
+    value: { id: `${n}`, kind: "a" },
+  }));
+  daemon.run("create", "c", "--field=id:keyword", "--field=kind:keyword");
+  daemon.feed(JSON.stringify({ ops }), "write", "c");
+  await visit(page, daemon, "c/search");
+  await expect(page.getByText("30 documents")).toBeVisible();
+  await link(page, "k0").click();
+  await expect(page.locator("pre")).toBeVisible();
+  const counting = hold(page, "**/scan", (body) => body.total);
+  await page.goBack();
+  expect((await counting).request().postDataJSON().facet).toEqual(["kind"]);
 });
 
 test("the filter box points at its error", async ({ page, catalogue }) => {

@@ -154,3 +154,26 @@ test("a long log is read a hundred commits at a time", async ({ page, serve }) =
   await page.getByRole("slider").press("Home");
   await expect(page.locator(".hit")).toContainText("n0");
 });
+
+test("new commits do not push the chosen one off the track", async ({ page, serve }) => {
+  const daemon = await serve();
+  const write = (from: number, length: number) => {
+    const batch = (n: number) => JSON.stringify({ ops: [{ put: "k", value: { n } }] });
+    daemon.feed(Array.from({ length }, (_, n) => batch(from + n)).join("\n"), "write", "c");
+  };
+  daemon.run("create", "c");
+  write(0, 10);
+  await visit(page, daemon, "c/search");
+  const slider = page.getByRole("slider");
+  await slider.press("Home");
+  await expect(page.locator(".hit")).toContainText("n0");
+  write(10, 200);
+  // The search is asked again when the page has noticed the commits.
+  await (await page.waitForResponse("**/scan")).finished();
+  await page.waitForResponse("**/pins");
+  await slider.press("ArrowRight");
+  await expect(page.locator(".hit dd")).toHaveText("1");
+  await slider.press("End");
+  await expect(page.locator(".hit dd")).toHaveText("209");
+  await expect(slider).toHaveAttribute("max", "100");
+});

@@ -5,7 +5,7 @@ import { count, plural } from "../lib/format";
 import { type Key, keyText } from "../lib/keys";
 import { shortName } from "../lib/names";
 import { useCollection, useRights } from "../state/contexts";
-import { settled, useQuery } from "../state/useQuery";
+import { settled, TYPING_MS, useQuery } from "../state/useQuery";
 import { Dialog } from "../ui/Dialog";
 import { Segments, TextInput } from "../ui/inputs";
 import { Loaded } from "../ui/states";
@@ -30,6 +30,7 @@ export function EraseDialog({ only }: { only?: Key }) {
   const request = only === undefined ? select(choice, text) : { keys: [only] };
   const plan = useQuery(request, async (signal) => request && api.erase(request, true, signal), {
     version,
+    afterMs: text ? TYPING_MS : 0,
   });
   const isReady = Boolean(settled(plan)?.keys) && consent === "erase";
   const run = () => api.erase({ ...request, message: message || undefined }, false).then(refresh);

@@ -4,7 +4,7 @@ import { count, duration, plural } from "../lib/format";
 import { keyId } from "../lib/keys";
 import { useCollection } from "../state/contexts";
 import { collectionLink, here } from "../state/location";
-import type { Query } from "../state/useQuery";
+import { type Query, settled } from "../state/useQuery";
 import { When } from "../ui/commits";
 import { Pager } from "../ui/layout";
 import { Empty } from "../ui/states";
@@ -13,15 +13,13 @@ import { MAX_ROWS, PAGE_ROWS } from "./question";
 import type { Answer } from "./useAnswer";
 
 export function Results({ answer, counts }: { answer: Answer; counts: Query<Page | undefined> }) {
-  const total = counts.error ? undefined : counts.data?.total;
+  const total = settled(counts)?.total;
   const { rows, request, seconds, snapshot } = answer;
   return (
     <>
       <p class="row quiet" role="status">
         <span>
-          {total !== undefined && (
-            <strong aria-busy={counts.isLoading}>{plural(total, "document")} </strong>
-          )}
+          {total !== undefined && <strong>{plural(total, "document")} </strong>}
           in {duration(seconds)}
         </span>
         {request.as_of && (

@@ -1,6 +1,5 @@
 // Asks the daemon a search's question, at one moment.
 
-import { useState } from "preact/hooks";
 import { type Collection, type ReadRequest, readKind } from "../api/collection";
 import { fieldNames } from "../api/schema";
 import type { FacetCount, Page, Status } from "../api/types";
@@ -13,6 +12,11 @@ export const FACET_VALUES = 12;
 const MAX_FACETS = 6;
 /** Counting reads every match, so it waits until the rows have stopped changing. */
 const COUNT_AFTER_MS = 200;
+/** So many rows show as well as the whole collection that a field is too varied. */
+const TELLING_ROWS = 10_000;
+
+/** Fields that are too varied. They are dear to count and are never shown, so they are counted once. */
+const ruledOut = new Set<string>();
 
 export interface Answer extends Page {
   request: ReadRequest;
@@ -73,19 +77,19 @@ export function useCounts(
     facet: [...facets].map((field) => (picks.has(field) ? `${field}:unfiltered` : field)),
     facet_limit: FACET_VALUES + 1,
   };
-  // These are dear to count and are never shown, so a count of the whole collection rules them out.
-  const [ruledOut] = useState(() => new Set<string>());
+  const idOf = (field: string) => `${status.id} ${field}`;
 
   async function count(signal: AbortSignal) {
     if (!request) return undefined;
-    const facet = request.facet?.filter((it) => !ruledOut.has(it));
+    const facet = request.facet?.filter((it) => !ruledOut.has(idOf(it)));
     const page = await api.read(
       { ...request, facet, as_of: request.as_of ?? answer?.snapshot },
       signal,
     );
-    if (readKind(request) === "scan" && !request.where && !request.prefix) {
+    const isAll = readKind(request) === "scan" && !request.where && !request.prefix;
+    if (isAll || (page.total ?? 0) >= TELLING_ROWS) {
       for (const [field, values] of Object.entries(page.facets ?? {})) {
-        if (isTooVaried(field, values, status)) ruledOut.add(field);
+        if (isTooVaried(field, values, status)) ruledOut.add(idOf(field));
       }
     }
     return page;

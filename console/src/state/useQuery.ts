@@ -32,6 +32,9 @@ interface Answer<T> {
   error?: Error;
 }
 
+/** An `afterMs` for a question that is typed, and whose halves would be dear to answer. */
+export const TYPING_MS = 400;
+
 /** How long a request may go on once its question has been replaced. */
 const PATIENCE_MS = 500;
 

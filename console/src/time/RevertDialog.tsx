@@ -5,7 +5,7 @@ import { count, plural } from "../lib/format";
 import { keyId, keyText } from "../lib/keys";
 import { useCollection } from "../state/contexts";
 import { here } from "../state/location";
-import { settled, useQuery } from "../state/useQuery";
+import { settled, TYPING_MS, useQuery } from "../state/useQuery";
 import { Dialog } from "../ui/Dialog";
 import { TextInput } from "../ui/inputs";
 import { Loaded } from "../ui/states";
@@ -28,7 +28,7 @@ export function RevertDialog({ at, isAlone }: { at: string; isAlone: boolean }) 
     const span = isAlone ? { from: String(BigInt(at) - 1n), to: at } : { from: at };
     return { report, sample: await api.diff({ ...span, where }, SAMPLE_KEYS, signal) };
   }
-  const plan = useQuery(request, rehearse, { version });
+  const plan = useQuery(request, rehearse, { version, afterMs: where ? TYPING_MS : 0 });
   const report = settled(plan)?.report;
 
   async function run() {

@@ -1,6 +1,6 @@
 // The commits of a collection, under the results. Dragging along them moves the search in time.
 
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import type { Commit } from "../api/types";
 import { useCollection, useRights } from "../state/contexts";
 import { go, here, useLocation } from "../state/location";
@@ -38,11 +38,15 @@ function WithLog() {
   const { params } = useLocation();
   const { at, other } = readMoments(params);
   const until = params.get("until") ?? undefined;
+  // In the past the track stands still, or new commits would push the chosen one off it.
+  const shownVersion = useRef(version);
+  if (at === NOW) shownVersion.current = version;
   const log = useQuery(until, (signal) => api.log({ to: until, limit: SHOWN_COMMITS }, signal), {
-    version,
+    version: shownVersion.current,
   });
   const commits = log.data?.commits.toReversed() ?? [];
-  const [commit, otherCommit] = [useCommitAt(at, commits), useCommitAt(other, commits)];
+  const commit = useCommitAt(at === NOW && !until ? commits.at(-1)?.commit_ts : at, commits);
+  const otherCommit = useCommitAt(other, commits);
 
   const oldest = commits[0]?.commit_ts;
   const isOffTrack = (it?: Commit) =>
