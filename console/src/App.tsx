@@ -28,7 +28,7 @@ export function App() {
     return (
       <RightsContext.Provider value={rights}>
         <Frame rights={rights}>
-          <Page key={path} path={path} />
+          <Page key={path} path={path} rights={rights} />
         </Frame>
       </RightsContext.Provider>
     );
@@ -84,7 +84,7 @@ function Frame({ rights, children }: { rights?: Rights; children: ComponentChild
   );
 }
 
-function Page({ path }: { path: string }) {
+function Page({ path, rights }: { path: string; rights: Rights }) {
   const [fault, reset] = useErrorBoundary();
   useEffect(() => void scrollTo(0, 0), []);
   const [, name, tab] = /^collections\/(.+)\/(\w+)$/.exec(path) ?? [];
@@ -92,7 +92,7 @@ function Page({ path }: { path: string }) {
   if (fault) return <Failure error={`This page cannot be shown: ${fault}`} retry={reset} />;
   if (name && tab) return <CollectionPage name={fullName(name)} tab={tab} />;
   if (path === "") return <CollectionsPage />;
-  if (path === "new") return <NewCollectionPage />;
+  if (path === "new" && rights.mayCreate()) return <NewCollectionPage />;
   if (path === "health") return <HealthPage />;
   return (
     <Empty title="There is no such page">

@@ -46,3 +46,32 @@ test("it asks for a token, and offers only what that may do", async ({ page, dir
   token("drop", "regional");
   await expect(page.getByRole("heading", { name: "Sign in" })).toBeVisible();
 });
+
+test("it proposes only names that the token may create", async ({ page, dir, serve }) => {
+  const file = `${dir}/tokens.toml`;
+  const token = (name: string, grant: string) =>
+    execFileSync(BINARY, ["token", `--file=${file}`, "add", name, "--raw", `--grant=${grant}`]);
+  const [owner, shop] = [token("owner", "admin:shop/c"), token("shop", "admin:shop/*")];
+  const daemon = await serve(`--set=access.tokens=${file}`);
+  daemon.run("create", "shop/c");
+  const signIn = async (secret: Buffer) => {
+    await page.getByLabel("Token").fill(secret.toString().trim());
+    await button(page, "Sign in").click();
+  };
+
+  await visit(page, daemon, "shop/c/overview");
+  await signIn(owner);
+  await expect(page.getByRole("region", { name: "Manage" }).getByRole("link")).toHaveText(["Drop"]);
+
+  await Promise.all([page.waitForEvent("load"), button(page, "Sign out owner").click()]);
+  await signIn(shop);
+  await expect(link(page, "Branch")).toBeVisible();
+  await link(page, "Collections").click();
+  await link(page, "New collection").click();
+  await expect(page.getByRole("heading", { name: "New collection" })).toBeVisible();
+  await page
+    .locator("[type=file]")
+    .setInputFiles({ name: "books.csv", buffer: Buffer.from("id\na\n"), mimeType: "" });
+  await button(page, "Create and import").click();
+  await expect(link(page, "Search shop/books")).toBeVisible();
+});

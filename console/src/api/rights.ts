@@ -1,7 +1,7 @@
 // What a token's grants allow. This only decides what to offer: the daemon judges every request.
 
 import { hasPrefix, type Key } from "../lib/keys";
-import { fullName } from "../lib/names";
+import { fullName, shortName } from "../lib/names";
 import type { Access } from "./types";
 
 const LADDER = ["monitor", "read", "write", "admin"];
@@ -50,13 +50,15 @@ export class Rights {
     return this.prefixes(level, collection).some((prefix) => hasPrefix(key, prefix));
   }
 
-  /** Under some name. */
-  get mayCreate(): boolean {
-    return this.#grants.some((it) => it.level === "admin");
+  /** Under some name, other than `taken`. */
+  mayCreate(taken?: string): boolean {
+    return this.#grants.some((it) => it.level === "admin" && it.scope !== taken);
   }
 
-  get someCreatableName(): string {
-    const scope = this.#grants.find((it) => it.level === "admin")?.scope ?? "*";
-    return fullName(scope.replace("*", "new"));
+  /** `wanted` if the token may create it, or else a name like it that it may. */
+  creatableName(wanted: string, taken?: string): string {
+    if (this.onWhole("admin", fullName(wanted))) return wanted;
+    const grant = this.#grants.find((it) => it.level === "admin" && it.scope !== taken);
+    return shortName(grant?.scope.replace("*", wanted.replace(/.*\//, "")) ?? wanted);
   }
 }

@@ -25,7 +25,7 @@ export function Dialogs() {
     case "drop-pin":
       return mayAlter && subject && <DropPinDialog pin={subject} />;
     case "branch":
-      return rights.mayCreate && <BranchDialog at={at} />;
+      return rights.mayCreate(name) && rights.onWhole("read", name) && <BranchDialog at={at} />;
     case "undo":
       return mayWrite && at && <RevertDialog at={at} isAlone />;
     case "revert":

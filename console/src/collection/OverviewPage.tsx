@@ -152,7 +152,7 @@ function Views() {
 function Actions() {
   const { name, status } = useCollection();
   const rights = useRights();
-  const mayCopy = !status.view && rights.mayCreate && rights.onWhole("read", name);
+  const mayCopy = !status.view && rights.mayCreate(name) && rights.onWhole("read", name);
   const offered = [
     {
       dialog: "branch",

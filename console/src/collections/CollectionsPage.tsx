@@ -28,7 +28,7 @@ async function listNames(signal: AbortSignal): Promise<string[]> {
 }
 
 export function CollectionsPage() {
-  const { mayCreate } = useRights();
+  const mayCreate = useRights().mayCreate();
   const { params } = useLocation();
   const [words, offset] = [params.get("q") ?? "", Number(params.get("offset")) || 0];
   const query = useQuery(null, listNames, { everyMs: POLL_MS });
@@ -94,7 +94,7 @@ export function CollectionsPage() {
           );
         }}
       </Loaded>
-      {mayCreate && <DropZone onFile={create} />}
+      {mayCreate && <DropZone purpose="to make a collection of it" onFile={create} />}
     </>
   );
 }

@@ -1,8 +1,15 @@
 import { useEffect, useState } from "preact/hooks";
 import { size } from "../lib/format";
 
+interface Props {
+  file?: File;
+  /** Ends the sentence that asks for a file. */
+  purpose?: string;
+  onFile(file: File): void;
+}
+
 /** Takes a file that is dropped anywhere on the page, or chosen. */
-export function DropZone({ file, onFile }: { file?: File; onFile(file: File): void }) {
+export function DropZone({ file, purpose, onFile }: Props) {
   const [isOver, setOver] = useState(false);
 
   useEffect(() => {
@@ -24,9 +31,7 @@ export function DropZone({ file, onFile }: { file?: File; onFile(file: File): vo
     <label class="drop" data-over={isOver} data-chosen={Boolean(file)}>
       <strong>{file ? file.name : "Drop a CSV, JSON or Parquet file here"}</strong>
       <span class="quiet">
-        {file
-          ? `${size(file.size)}. Drop or choose another.`
-          : "or choose one, to make a collection of it"}
+        {file ? `${size(file.size)}. Drop or choose another.` : `or choose one, ${purpose}`}
       </span>
       <input
         type="file"

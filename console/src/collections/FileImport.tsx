@@ -18,7 +18,7 @@ import { ReadingOptions } from "./ReadingOptions";
 
 export function FileImport({ file }: { file: File }) {
   const rights = useRights();
-  const [name, setName] = useState(nameOf(file));
+  const [name, setName] = useState(rights.creatableName(nameOf(file)));
   const [reading, setReading] = useState<Record<string, string>>({
     format: formatOf(file),
     timezone: Intl.DateTimeFormat().resolvedOptions().timeZone,
@@ -30,7 +30,11 @@ export function FileImport({ file }: { file: File }) {
   const options = Object.fromEntries(Object.entries(reading).filter(([, value]) => value));
   // A proposal does not depend on the name, but the token must have a grant on the one in its path.
   const proposal = useQuery(options, async (signal) =>
-    new Collection(rights.someCreatableName).propose(await sampleOf(file), options, signal),
+    new Collection(fullName(rights.creatableName("new"))).propose(
+      await sampleOf(file),
+      options,
+      signal,
+    ),
   );
   const proposed = settled(proposal);
   const ready = proposed && plan(proposed, edits);

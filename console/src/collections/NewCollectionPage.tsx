@@ -22,7 +22,7 @@ export function NewCollectionPage() {
         <FileImport key={`${file.name} ${file.size} ${file.lastModified}`} file={file} />
       ) : (
         <>
-          <DropZone onFile={(it) => chosenFile.set(it)} />
+          <DropZone purpose="to make a collection of it" onFile={(it) => chosenFile.set(it)} />
           <EmptyCollection />
         </>
       )}

@@ -1,7 +1,7 @@
 import { useState } from "preact/hooks";
 import { plural } from "../lib/format";
 import { shortName } from "../lib/names";
-import { useCollection } from "../state/contexts";
+import { useCollection, useRights } from "../state/contexts";
 import { collectionLink } from "../state/location";
 import { settled, useQuery } from "../state/useQuery";
 import { When } from "../ui/commits";
@@ -12,7 +12,9 @@ import { Loaded } from "../ui/states";
 /** With no moment, it branches from the present. */
 export function BranchDialog({ at }: { at?: string }) {
   const { name, api } = useCollection();
-  const [branch, setBranch] = useState(`${shortName(name)}-branch`);
+  const [branch, setBranch] = useState(
+    useRights().creatableName(`${shortName(name)}-branch`, name),
+  );
   const plan = useQuery(at, (signal) => api.count({ as_of: at }, signal));
   const snapshot = settled(plan)?.snapshot;
 

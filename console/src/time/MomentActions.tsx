@@ -13,7 +13,7 @@ export function MomentActions({ moment, commit }: { moment: string; commit?: Com
   const mayRevert = mayWrite && takesEdits(status) && moment !== NOW;
   const actions = [
     ["pin", "Pin", mayWrite],
-    ["branch", "Branch", rights.mayCreate],
+    ["branch", "Branch", rights.mayCreate(name)],
     ["undo", "Undo commit", mayRevert && moment === commit.commit_ts && !commit.erased],
     ["revert", "Revert to here", mayRevert],
   ] as const;
