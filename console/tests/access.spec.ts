@@ -26,6 +26,7 @@ test("it asks for a token, and offers only what that may do", async ({ page, dir
   await expect(titles(page)).toHaveCount(1);
   await expect(offers).toHaveText(["Open a key", "Copy query", "Compare"]);
   await expect(link(page, "Health")).toBeHidden();
+  await expect(link(page, "Import")).toBeHidden();
   await visit(page, daemon, "c/overview?do=drop");
   await expect(page.getByRole("region", { name: "Pins" })).toBeVisible();
   await expect(offers).toHaveText(["Open a key"]);

@@ -108,3 +108,49 @@ test("a collection may have a name in any script", async ({ page, serve }) => {
   await expect(page.getByRole("heading", { level: 1 })).toHaveText("bøker-書");
   await expect(page.locator("pre")).toContainText('"n": 1');
 });
+
+test("a file is added to a collection by the key that it has, and that is undone", async ({
+  page,
+  serve,
+}) => {
+  const daemon = await serve();
+  daemon.run("create", "c", "--field=n:int", "--vector=2");
+  daemon.run("put", "c", "a", '{"sku":"a","n":1}', "--vector=[1,0]");
+  await visit(page, daemon, "c/search");
+  await link(page, "Import").click();
+  await drop(page, "more.csv", "id,sku,n\n1,a,9007199254740993\n2,b,2\n3,c,many\n");
+  await expect(page.getByLabel("sku is part of the key")).toBeChecked();
+  await expect(page.getByLabel("id is part of the key")).not.toBeChecked();
+  await expect(page.getByText("will have no vector")).toBeVisible();
+  await button(page, "Import").click();
+  await expect(page.getByRole("heading", { name: "Imported 2 records" })).toBeVisible();
+  await expect(page.getByRole("row").last()).toContainText(/^4.*"n".*many/);
+  await expect(page.getByRole("button", { name: "Drop it" })).toBeHidden();
+  expect(daemon.run("get", "c", "a", "--raw")).toBe('{"id":"1","sku":"a","n":9007199254740993}');
+
+  await link(page, "Undo").click();
+  await expect(page.getByRole("dialog")).toContainText("put back 1 document and delete 1");
+  await button(page, "Undo").click();
+  await expect(titles(page)).toHaveText(["a"]);
+  expect(daemon.json("get", "c", "a", "--with-vector")).toMatchObject({
+    value: { n: 1 },
+    vector: [1, 0],
+  });
+});
+
+test("an added file keeps its numbers where there is no vector, and no key is guessed", async ({
+  page,
+  serve,
+}) => {
+  const daemon = await serve();
+  daemon.run("create", "c");
+  daemon.run("put", "c", "k", "{}");
+  await visit(page, daemon, "c/import");
+  await drop(page, "more.jsonl", '{"id":"a","embedding":[0.5,1]}');
+  await expect(page.getByText("Tick the member that is the key")).toBeVisible();
+  await expect(button(page, "Import")).toBeDisabled();
+  await page.getByLabel("id is part of the key").check();
+  await button(page, "Import").click();
+  await expect(page.getByText("The collection has 2 documents.")).toBeVisible();
+  expect(daemon.run("get", "c", "a", "--raw")).toBe('{"id":"a","embedding":[0.5,1]}');
+});

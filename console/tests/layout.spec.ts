@@ -9,6 +9,7 @@ test("every page fits a phone, and follows the colour scheme", async ({ page, ca
     ["collections/products/document?key=kettle-red", "Summer sale"],
     ["collections/products/changes", "Summer sale"],
     ["collections/products/overview", "bargains"],
+    ["collections/products/import", "to add its records"],
     ["health", "Median latency"],
   ] as const) {
     await page.goto(`${catalogue.url}#/${place}`);

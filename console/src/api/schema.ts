@@ -11,6 +11,13 @@ export function vectorsOf(status: Status): [string, VectorKind][] {
   return status.vector ? [[UNNAMED_VECTOR, status.vector], ...named] : named;
 }
 
+/** The names of those that writers give, and no embedder computes. */
+export function givenVectors(status: Status): string[] {
+  return vectorsOf(status)
+    .map(([name]) => name)
+    .filter((name) => !status.embed?.[name]);
+}
+
 export function fieldNames(status: Status, ...types: Field["type"][]): string[] {
   return status.fields.filter((it) => types.includes(it.type)).map((it) => it.name);
 }

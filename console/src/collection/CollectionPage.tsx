@@ -3,6 +3,7 @@
 import { useMemo } from "preact/hooks";
 import { Collection } from "../api/collection";
 import { hasCode } from "../api/http";
+import { takesEdits } from "../api/schema";
 import { Badges } from "../collections/Badges";
 import { DocumentPage } from "../document/DocumentPage";
 import { shortName } from "../lib/names";
@@ -17,10 +18,20 @@ import { NavLink } from "../ui/layout";
 import { Empty, Failure, Loading } from "../ui/states";
 import { ChangesPage } from "./ChangesPage";
 import { Dialogs } from "./Dialogs";
+import { ImportPage } from "./ImportPage";
 import { OverviewPage } from "./OverviewPage";
 
 const POLL_MS = 2000;
-const TITLES = { search: "Search", changes: "Changes", overview: "Overview" };
+const TITLES = { search: "Search", changes: "Changes", overview: "Overview", import: "Import" };
+
+/** Those that the token may use. */
+function useTabs(): (keyof typeof TITLES)[] {
+  const { name, status } = useCollection();
+  const rights = useRights();
+  if (!rights.onPart("read", name)) return ["overview"];
+  const mayImport = takesEdits(status) && rights.onWhole("write", name);
+  return ["search", "changes", "overview", ...(mayImport ? (["import"] as const) : [])];
+}
 
 export function CollectionPage({ name, tab }: { name: string; tab: string }) {
   const rights = useRights();
@@ -64,7 +75,7 @@ export function CollectionPage({ name, tab }: { name: string; tab: string }) {
 function Header({ tab, prefixes }: { tab: string; prefixes: string[] }) {
   const { name, status, prefix } = useCollection();
   const mayRead = useRights().onPart("read", name);
-  const tabs = mayRead ? (["search", "changes", "overview"] as const) : (["overview"] as const);
+  const tabs = useTabs();
   return (
     <header class="row heading">
       <h1>{shortName(name)}</h1>
@@ -97,10 +108,12 @@ function Header({ tab, prefixes }: { tab: string; prefixes: string[] }) {
 function Content({ tab }: { tab: string }) {
   const { status, prefix } = useCollection();
   const { params } = useLocation();
+  const mayImport = useTabs().includes("import");
   const base64 = params.get("key64");
   const key = base64 ? { base64 } : params.get("key");
   if (tab === "document" && key)
     return <DocumentPage key={JSON.stringify(key)} documentKey={key} />;
+  if (tab === "import" && mayImport) return <ImportPage />;
   if (tab === "changes") return <ChangesPage key={`${status.id} ${prefix}`} />;
   return tab === "overview" ? <OverviewPage /> : <SearchPage />;
 }

@@ -3,51 +3,44 @@
 import { useState } from "preact/hooks";
 import { Collection } from "../api/collection";
 import type { Members } from "../api/http";
+import { plural } from "../lib/format";
 import { fullName } from "../lib/names";
 import { useRights } from "../state/contexts";
 import { useAction } from "../state/useAction";
-import { settled, useQuery } from "../state/useQuery";
+import { settled } from "../state/useQuery";
 import { Form, TextInput } from "../ui/inputs";
 import { Failure, Loaded } from "../ui/states";
 import { DropZone } from "./DropZone";
-import { chosenFile, formatOf, nameOf, sampleOf } from "./file";
+import { chosenFile, nameOf } from "./file";
 import { ImportRun } from "./ImportRun";
 import { PlanTable } from "./PlanTable";
 import { createRequest, type Edits, importQuery, type Plan, plan } from "./plan";
 import { ReadingOptions } from "./ReadingOptions";
+import { useProposal } from "./useProposal";
 
 export function FileImport({ file }: { file: File }) {
   const rights = useRights();
   const [name, setName] = useState(rights.creatableName(nameOf(file)));
-  const [reading, setReading] = useState<Record<string, string>>({
-    format: formatOf(file),
-    timezone: Intl.DateTimeFormat().resolvedOptions().timeZone,
-  });
   const [edits, setEdits] = useState<Edits>({ types: new Map() });
   const [running, setRunning] = useState<{ collection: Collection; query: Members }>();
   const creating = useAction();
 
-  const options = Object.fromEntries(Object.entries(reading).filter(([, value]) => value));
-  // A proposal does not depend on the name, but the token must have a grant on the one in its path.
-  const proposal = useQuery(options, async (signal) =>
-    new Collection(fullName(rights.creatableName("new"))).propose(
-      await sampleOf(file),
-      options,
-      signal,
-    ),
-  );
+  // A proposal does not depend on the name.
+  const anyCreatable = new Collection(fullName(rights.creatableName("new")));
+  const { reading, options, proposal } = useProposal(file, anyCreatable);
   const proposed = settled(proposal);
   const ready = proposed && plan(proposed, edits);
 
   async function start(chosen: Plan) {
     const collection = new Collection(fullName(name));
     await collection.create(createRequest(chosen));
-    const message = `Import ${file.name}`;
-    setRunning({ collection, query: { ...options, ...importQuery(chosen), message } });
+    setRunning({ collection, query: { ...options, ...importQuery(chosen, file) } });
   }
 
-  if (running)
-    return <ImportRun file={file} {...running} onDropped={() => setRunning(undefined)} />;
+  if (running) {
+    const drop = () => running.collection.drop().then(() => setRunning(undefined));
+    return <ImportRun file={file} {...running} wayBack={() => <DropButton drop={drop} />} />;
+  }
   return (
     <>
       <DropZone file={file} onFile={(it) => chosenFile.set(it)} />
@@ -59,15 +52,17 @@ export function FileImport({ file }: { file: File }) {
           value={name}
           onChange={setName}
         />
-        <ReadingOptions values={reading} onChange={setReading} />
+        <ReadingOptions {...reading} />
         <Loaded query={proposal}>
           {(it) => (
-            <PlanTable
-              plan={plan(it, edits)}
-              records={it.records}
-              edits={edits}
-              onEdit={setEdits}
-            />
+            <>
+              <p class="quiet">
+                This schema fits the first {plural(it.records, "record")}. Text is searched by its
+                words, and a keyword is filtered as a whole. A member that is not indexed is still
+                stored.
+              </p>
+              <PlanTable hasTypes plan={plan(it, edits)} edits={edits} onEdit={setEdits} />
+            </>
           )}
         </Loaded>
         <Failure error={creating.error} />
@@ -81,6 +76,18 @@ export function FileImport({ file }: { file: File }) {
           </button>
         </footer>
       </Form>
+    </>
+  );
+}
+
+function DropButton({ drop }: { drop(): Promise<void> }) {
+  const dropping = useAction();
+  return (
+    <>
+      <Failure error={dropping.error} />
+      <button type="button" onClick={() => dropping.run(drop)}>
+        Drop it, and edit the schema again
+      </button>
     </>
   );
 }

@@ -1,5 +1,6 @@
 // An import while it runs, and what it has done.
 
+import type { ComponentChildren } from "preact";
 import { useEffect, useState } from "preact/hooks";
 import type { Collection } from "../api/collection";
 import { ApiError, type Members } from "../api/http";
@@ -7,7 +8,6 @@ import type { ImportReport } from "../api/types";
 import { count, plural, size } from "../lib/format";
 import { shortName } from "../lib/names";
 import { collectionLink } from "../state/location";
-import { useAction } from "../state/useAction";
 import { useLeaveWarning } from "../state/useLeaveWarning";
 import { settled, useQuery } from "../state/useQuery";
 import { Card, Table } from "../ui/layout";
@@ -17,7 +17,8 @@ interface Props {
   file: File;
   collection: Collection;
   query: Members;
-  onDropped(): void;
+  /** The control that takes it back. */
+  wayBack(report: Partial<ImportReport>): ComponentChildren;
 }
 
 interface Outcome extends Partial<ImportReport> {
@@ -25,11 +26,10 @@ interface Outcome extends Partial<ImportReport> {
 }
 
 /** The upload goes on if the user visits another page of the console. */
-export function ImportRun({ file, collection, query, onDropped }: Props) {
+export function ImportRun({ file, collection, query, wayBack }: Props) {
   const [stop] = useState(() => new AbortController());
   const [sent, setSent] = useState(0);
   const [outcome, setOutcome] = useState<Outcome>();
-  const dropping = useAction();
   useLeaveWarning(!outcome);
   useEffect(() => {
     collection
@@ -72,11 +72,8 @@ export function ImportRun({ file, collection, query, onDropped }: Props) {
         documents={settled(stored)?.count}
         unit={query.format === "parquet" ? "Row" : "Line"}
       />
-      <Failure error={dropping.error} />
       <footer class="row end">
-        <button type="button" onClick={() => dropping.run(() => collection.drop().then(onDropped))}>
-          Drop it, and edit the schema again
-        </button>
+        {wayBack(outcome)}
         <a class="button primary" href={collectionLink(collection.name)}>
           Search {shortName(collection.name)}
         </a>

@@ -9,7 +9,7 @@ import { Form, TextInput } from "../ui/inputs";
 import { Failure } from "../ui/states";
 import { DropZone } from "./DropZone";
 import { FileImport } from "./FileImport";
-import { chosenFile } from "./file";
+import { chosenFile, fileId } from "./file";
 
 export function NewCollectionPage() {
   const file = useWatched(chosenFile);
@@ -19,7 +19,7 @@ export function NewCollectionPage() {
     <>
       <h1>New collection</h1>
       {file ? (
-        <FileImport key={`${file.name} ${file.size} ${file.lastModified}`} file={file} />
+        <FileImport key={fileId(file)} file={file} />
       ) : (
         <>
           <DropZone purpose="to make a collection of it" onFile={(it) => chosenFile.set(it)} />

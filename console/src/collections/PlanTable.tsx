@@ -6,12 +6,13 @@ import type { Edits, Plan } from "./plan";
 
 interface Props {
   plan: Plan;
-  records: number;
+  /** Whether they can be chosen. */
+  hasTypes?: boolean;
   edits: Edits;
   onEdit(edits: Edits): void;
 }
 
-export function PlanTable({ plan, records, edits, onEdit }: Props) {
+export function PlanTable({ plan, hasTypes, edits, onEdit }: Props) {
   const { members, keys, vector } = plan;
   const setType = (name: string, type: string) =>
     onEdit({ ...edits, types: new Map(edits.types).set(name, type) });
@@ -19,11 +20,7 @@ export function PlanTable({ plan, records, edits, onEdit }: Props) {
     onEdit({ ...edits, keys: isKey ? [...keys, name] : keys.filter((it) => it !== name) });
   return (
     <>
-      <p class="quiet">
-        This schema fits the first {plural(records, "record")}. Text is searched by its words, and a
-        keyword is filtered as a whole. A member that is not indexed is still stored.
-      </p>
-      <Table columns={["Key", "Member", "Type", "Example"]}>
+      <Table columns={["Key", "Member", ...(hasTypes ? ["Type"] : []), "Example"]}>
         {members.map(({ name, type, example }) => (
           <tr key={name}>
             <td>
@@ -34,14 +31,16 @@ export function PlanTable({ plan, records, edits, onEdit }: Props) {
             <td>
               <code>{name}</code>
             </td>
-            <td>
-              <TypeSelect
-                isInTable
-                label={`Type of ${name}`}
-                value={type}
-                onChange={(it) => setType(name, it)}
-              />
-            </td>
+            {hasTypes && (
+              <td>
+                <TypeSelect
+                  isInTable
+                  label={`Type of ${name}`}
+                  value={type}
+                  onChange={(it) => setType(name, it)}
+                />
+              </td>
+            )}
             <td class="quiet">{example}</td>
           </tr>
         ))}

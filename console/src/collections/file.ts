@@ -1,9 +1,12 @@
-// The file from which a collection is to be made.
+// A file that is to be imported.
 
 import { Watched } from "../lib/watched";
 
 /** No URL can hold it, so it waits here on its way from one page to the next. */
 export const chosenFile = new Watched<File | undefined>(undefined);
+
+/** Tells one choice from the next. */
+export const fileId = (file: File) => `${file.name} ${file.size} ${file.lastModified}`;
 
 const COMPRESSED = /\.(gz|zst)$/i;
 const SAMPLE_BYTES = 8 << 20;

@@ -49,7 +49,7 @@ export function createRequest({ members, vector }: Plan): object {
   return { fields, vector: vector?.dimensions };
 }
 
-export function importQuery({ keys, vector }: Plan): Members {
+export function importQuery({ keys, vector }: Plan, file: File): Members {
   const member = vector?.member ?? undefined;
   // One commit, so that the timeline shows one import, and one that is stopped stores nothing.
   return {
@@ -59,5 +59,6 @@ export function importQuery({ keys, vector }: Plan): Members {
     omit: member,
     skip_bad: true,
     until_visible: true,
+    message: `Import ${file.name}`,
   };
 }

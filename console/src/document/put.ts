@@ -1,15 +1,13 @@
 // A put replaces all of a document, so one that is to change only the body must give back the rest.
 
-import { UNNAMED_VECTOR, vectorsOf } from "../api/schema";
+import { givenVectors, UNNAMED_VECTOR } from "../api/schema";
 import type { Row, Status } from "../api/types";
 import { type Body, bodyMember } from "../lib/body";
 
 /** The JSON of a put of `body`, with the vectors and the expiry of `kept`. */
 export function putOf(body: Body, kept: Row | null, status: Status): string {
   // Those that the daemon computes must follow the new text.
-  const given = vectorsOf(status)
-    .map(([name]) => name)
-    .filter((name) => !status.embed?.[name]);
+  const given = givenVectors(status);
   const named = Object.entries(kept?.vectors ?? {}).filter(([name]) => given.includes(name));
   const rest = JSON.stringify({
     vector: given.includes(UNNAMED_VECTOR) ? kept?.vector : undefined,

@@ -57,7 +57,7 @@ export function here(changes: Params): string {
   return link(path, changes, params);
 }
 
-export type Tab = "search" | "changes" | "overview" | "document";
+export type Tab = "search" | "changes" | "overview" | "import" | "document";
 
 export function collectionLink(name: string, tab: Tab = "search", params?: Params): string {
   return link(`collections/${shortName(name)}/${tab}`, params);
