@@ -37,7 +37,7 @@ test("the total of one search is not shown with the rows of the next", async ({
   page,
   catalogue,
 }) => {
-  await visit(page, catalogue, "products/search");
+  await visit(page, catalogue, "products/search?typos=off");
   const status = page.getByRole("region", { name: "Results" }).getByRole("status");
   await expect(status).toContainText("38 documents");
   const counting = hold(page, "**/search", (body) => body.total);

@@ -23,7 +23,6 @@ export interface ReadRequest {
   facet?: string[];
   facet_limit?: number;
   total?: boolean;
-  select?: string[];
   offset?: number;
   limit?: number;
   as_of?: string;
@@ -83,16 +82,6 @@ export class Collection {
       signal,
     });
     return reply.rows[0] ?? null;
-  }
-
-  /** Those that exist. */
-  async getAll(keys: Key[], asOf: string, signal: AbortSignal): Promise<api.Row[]> {
-    const body = { keys, as_of: asOf };
-    const reply = await call<{ rows: (api.Row | null)[] }>("POST", `${this.path}/get`, {
-      body,
-      signal,
-    });
-    return reply.rows.filter((it) => it !== null);
   }
 
   /** Fails with `version-conflict` unless the document is still `base`. `null` is no document. */

@@ -16,14 +16,14 @@ export function Comparison({ before, after, within }: Compared) {
   const tally = (list: Fate[], test: (it: Fate) => unknown) => count(list.filter(test).length);
   const offset = after.answer.request.offset ?? 0;
   const end = offset + Math.max(before.answer.rows.length, after.answer.rows.length);
-  const changes = [...left, ...right].filter((it) => !it.hasTwin || it.isEdited);
+  const changes = [...left, ...right].filter((it) => !it.twin || it.isEdited);
   const next = Math.min(...changes.map((it) => it.place).filter((it) => it >= end));
   return (
     <>
       <div class="row spread">
         <p class="row" role="status">
-          <span class="tag good">{tally(right, (it) => !it.hasTwin)} entered</span>{" "}
-          <span class="tag bad">{tally(left, (it) => !it.hasTwin)} left</span>{" "}
+          <span class="tag good">{tally(right, (it) => !it.twin)} entered</span>{" "}
+          <span class="tag bad">{tally(left, (it) => !it.twin)} left</span>{" "}
           <span class="tag">{tally(right, (it) => it.rise)} moved</span>{" "}
           <span class="tag past">{tally(right, (it) => it.isEdited)} edited</span>{" "}
           <span class="quiet">
@@ -45,13 +45,13 @@ export function Comparison({ before, after, within }: Compared) {
   );
 }
 
-function leftBadges({ hasTwin, place, rise }: Fate, isOnOtherPage: boolean) {
-  if (!hasTwin) return <span class="tag bad">left</span>;
+function leftBadges({ twin, place, rise }: Fate, isOnOtherPage: boolean) {
+  if (!twin) return <span class="tag bad">left</span>;
   return isOnOtherPage && <span class="tag">to row {count(place + rise + 1)}</span>;
 }
 
-function rightBadges({ hasTwin, rise, isEdited }: Fate) {
-  if (!hasTwin) return <span class="tag good">entered</span>;
+function rightBadges({ twin, rise, isEdited }: Fate) {
+  if (!twin) return <span class="tag good">entered</span>;
   return (
     <>
       {rise !== 0 && (
@@ -70,7 +70,7 @@ interface ColumnProps {
   badges(fate: Fate, isOnOtherPage: boolean): ComponentChildren;
 }
 
-function Column({ letter, side: { answer, total, fates, twins }, lone, badges }: ColumnProps) {
+function Column({ letter, side: { answer, total, fates }, lone, badges }: ColumnProps) {
   const { request, snapshot, rows } = answer;
   const offset = request.offset ?? 0;
   const isOnOtherPage = ({ place, rise }: Fate) =>
@@ -95,8 +95,8 @@ function Column({ letter, side: { answer, total, fates, twins }, lone, badges }:
               <Hit
                 key={id}
                 row={row}
-                twin={twins.get(id)}
-                fate={fate && !fate.hasTwin ? lone : "stayed"}
+                twin={fate?.twin}
+                fate={fate && !fate.twin ? lone : "stayed"}
                 rank={offset + index + 1}
                 request={request}
               >

@@ -1,7 +1,6 @@
 // Asks a search's question at a second moment, and compares many more rows than a page shows.
 
 import type { Collection } from "../api/collection";
-import type { Row, Status } from "../api/types";
 import { keyId } from "../lib/keys";
 import { useCollection } from "../state/contexts";
 import { useQuery } from "../state/useQuery";
@@ -18,8 +17,6 @@ export interface Side {
   total: number;
   /** Of all the rows that were compared. */
   fates: Map<string, Fate>;
-  /** The edited rows of the page, as they are at the other moment. */
-  twins: Map<string, Row>;
 }
 
 export interface Compared {
@@ -36,7 +33,6 @@ interface Survey extends Ranks {
 
 async function survey(
   api: Collection,
-  status: Status,
   { request, rows, snapshot, continuation }: Answer,
   signal: AbortSignal,
 ): Promise<Survey> {
@@ -53,8 +49,6 @@ async function survey(
       offset: undefined,
       limit: isPaged ? 0 : Math.min(depth, MAX_ROWS),
       total: true,
-      // Leaves the bodies all but empty. Only a collection with fields is sure to have JSON objects.
-      select: status.fields.length > 0 || status.dynamic ? ["_"] : undefined,
     },
     signal,
   );
@@ -90,29 +84,15 @@ function align(a: Survey, b: Survey): [Survey, Survey, Compared["within"]] {
 
 /** Both sides arrive together, so that they never answer different questions. */
 export function useComparison(later: Answer | undefined, moment: string | undefined) {
-  const { api, status } = useCollection();
+  const { api } = useCollection();
 
   async function compare(signal: AbortSignal): Promise<Compared | undefined> {
     if (!later || !moment) return undefined;
     const earlier = await fetchAnswer(api, { ...later.request, as_of: asOf(moment) }, signal);
-    const surveys = await Promise.all([
-      survey(api, status, earlier, signal),
-      survey(api, status, later, signal),
-    ]);
+    const surveys = await Promise.all([survey(api, earlier, signal), survey(api, later, signal)]);
     const [a, b, within] = align(...surveys);
-
-    async function side(answer: Answer, own: Survey, other: Survey, at: string): Promise<Side> {
-      const all = fates(own, other);
-      const edited = answer.rows.map((it) => it.key).filter((it) => all.get(keyId(it))?.isEdited);
-      const rows = edited.length > 0 ? await api.getAll(edited, at, signal) : [];
-      const twins = new Map(rows.map((it) => [keyId(it.key), it]));
-      return { answer, total: own.total, fates: all, twins };
-    }
-    const [before, after] = await Promise.all([
-      side(earlier, a, b, later.snapshot),
-      side(later, b, a, earlier.snapshot),
-    ]);
-    return { before, after, within };
+    const before = { answer: earlier, total: a.total, fates: fates(a, b) };
+    return { before, after: { answer: later, total: b.total, fates: fates(b, a) }, within };
   }
   return useQuery(moment && [later?.request, moment], compare, { version: moment && later });
 }
