@@ -15,7 +15,7 @@ test("the charts follow the daemon, and say when it has gone", async ({ page, di
     await expect(legend("Requests a second", "writes")).not.toHaveText("0", { timeout: 500 });
     await expect(legend("Median latency", "writes")).toHaveText(/\d.*s$/, { timeout: 500 });
   }).toPass();
-  await expect(legend("Memory", "used")).toHaveText(/^[1-9]/);
+  await expect(legend("Memory for writes", "used")).toHaveText(/^[1-9]/);
   await expect(page.getByRole("region", { name: "Open collections" })).toContainText("well");
 
   await daemon.stop();

@@ -71,6 +71,7 @@ test("the filter box points at its error", async ({ page, catalogue }) => {
   await box.fill("category != '😀' AND prise < 50");
   await expect(box).toHaveAccessibleDescription(/there is no field "prise"/i);
   await expect(page.locator("#filter-error mark")).toHaveText("prise");
+  await expect(page.getByLabel("Facets")).toHaveAttribute("aria-busy", "true");
   await box.fill("price < 20 OR price > 100");
   await expect(titles(page)).toHaveText(["Iron fire bowl", "Cast iron teapot"]);
   await box.fill("price < 0");
@@ -162,4 +163,37 @@ test("the copied query runs, in each language", async ({ page, catalogue }) => {
     const printed = execSync(interpreter, { input, env, encoding: "utf8", stdio: "pipe" });
     expect(Array.from(printed.matchAll(/(?:^|"key":")([\w-]+)/gm), (it) => it[1])).toEqual(keys);
   }
+});
+
+test("the copied Python prints bodies that are not JSON", async ({ page, serve }) => {
+  const daemon = await serve();
+  daemon.run("create", "c");
+  daemon.run("put", "c", "k", "plain");
+  await visit(page, daemon, "c/search?do=copy&of=Python");
+  const input = await page.locator("pre").innerText();
+  const env = { ...process.env, ESKER_SERVER: daemon.socket };
+  expect(execSync("python3", { input, env, encoding: "utf8" })).toBe("k b'plain'\n");
+});
+
+test("a named vector alone is enough to find more like a row", async ({ page, serve }) => {
+  const daemon = await serve();
+  const vectors = { a: [1, 0], b: [0, 1], c: [1, 0.1] };
+  const ops = Object.entries(vectors).map(([put, look]) => ({ put, value: {}, vectors: { look } }));
+  daemon.run("create", "c", "--vector=look=2");
+  daemon.feed(JSON.stringify({ ops }), "write", "c");
+  await visit(page, daemon, "c/search");
+  await link(page, "More like this").first().click();
+  await expect(titles(page)).toHaveText(["c", "b"]);
+});
+
+test("Back from a document returns to its row", async ({ page, catalogue }) => {
+  await visit(page, catalogue, "products/search");
+  const last = titles(page).nth(19).getByRole("link");
+  await last.click();
+  await expect(page.locator("pre")).toBeVisible();
+  await page.goBack();
+  await expect(last).toBeInViewport();
+  await link(page, "Next").click();
+  await expect(titles(page)).toHaveCount(18);
+  await expect(page.getByRole("searchbox")).toBeInViewport();
 });

@@ -85,7 +85,7 @@ function Figures({ report: { daemon, disk_bytes, disk_free_bytes } }: { report: 
       <Fact name="Open collections">
         {count(daemon.open_collections)} of {count(daemon.collections)}
       </Fact>
-      <Fact name="Memory">
+      <Fact name="Memory for writes">
         {size(daemon.memory_used)} of {size(daemon.memory_budget)}
       </Fact>
       <Fact name="Free disk">

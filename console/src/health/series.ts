@@ -86,7 +86,7 @@ const CHARTS: ChartKind[] = [
   { title: "Median latency", ...LATENCY, lines: latencies(0.5) },
   { title: "99th percentile of latency", ...LATENCY, lines: latencies(0.99) },
   {
-    title: "Memory",
+    title: "Memory for writes and upkeep",
     ...BYTES,
     lines: {
       used: level((it) => it.daemon.memory_used),

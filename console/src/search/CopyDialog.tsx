@@ -10,7 +10,7 @@ import { SNIPPETS } from "./snippets";
 const LANGUAGES = ["curl", "Python", "command"] as const;
 
 export function CopyDialog({ request }: { request: ReadRequest }) {
-  const { name, api } = useCollection();
+  const { name, api, status } = useCollection();
   const chosen = useLocation().params.get("of");
   const language = LANGUAGES.find((it) => it === chosen) ?? "curl";
   const needsToken = useRights().access.name !== null;
@@ -18,6 +18,7 @@ export function CopyDialog({ request }: { request: ReadRequest }) {
     name,
     url: url(`${api.path}/${readKind(request)}`),
     needsToken,
+    isJson: status.fields.length > 0 || status.dynamic,
   });
   return (
     <Dialog title="Copy the query">

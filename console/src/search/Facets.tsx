@@ -10,7 +10,14 @@ import { type Picks, pickText } from "./filter";
 import { ask, PICK } from "./question";
 import { FACET_VALUES, isTooVaried } from "./useAnswer";
 
-export function Facets({ counts, picks }: { counts: Query<Page | undefined>; picks: Picks }) {
+interface Props {
+  counts: Query<Page | undefined>;
+  picks: Picks;
+  /** The rows that were counted are those of an earlier question. */
+  isStale: boolean;
+}
+
+export function Facets({ counts, picks, isStale }: Props) {
   const { status } = useCollection();
   const facets = counts.data?.facets;
   const isUseful = (field: string, values: FacetCount[]) =>
@@ -20,7 +27,7 @@ export function Facets({ counts, picks }: { counts: Query<Page | undefined>; pic
   );
   if (picks.size + fieldNames(status, "keyword", "bool", "int").length === 0) return null;
   return (
-    <aside class="facets" aria-label="Facets" aria-busy={counts.isLoading}>
+    <aside class="facets" aria-label="Facets" aria-busy={isStale || counts.isLoading}>
       <Failure error={counts.error} />
       {fields.map((field) => (
         <Facet

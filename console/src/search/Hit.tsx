@@ -2,7 +2,7 @@
 
 import type { ComponentChildren } from "preact";
 import type { ReadRequest } from "../api/collection";
-import { fieldNames } from "../api/schema";
+import { fieldNames, vectorsOf } from "../api/schema";
 import type { Row, Snippet } from "../api/types";
 import { bodyLeaves, differences } from "../lib/body";
 import { approximate, shorten } from "../lib/format";
@@ -37,7 +37,7 @@ export function Hit({ row, rank, request, twin, fate, children }: Props) {
   const [title, ...texts] = textFields.flatMap((field) => leaves.filter((it) => it.path === field));
   const others = leaves.filter((it) => !textFields.includes(it.path));
   const members = others.filter((leaf, index) => index < MAX_MEMBERS || changed.has(leaf.id));
-  const canLike = typeof row.key === "string" && (status.vector || textFields.length > 0);
+  const canLike = typeof row.key === "string" && vectorsOf(status).length + textFields.length > 0;
 
   return (
     <li class="hit" data-fate={fate}>

@@ -1,6 +1,6 @@
 import { useEffect } from "preact/hooks";
 import { useCollection } from "../state/contexts";
-import { useLocation } from "../state/location";
+import { formerScroll, useLocation } from "../state/location";
 import { asOf, readMoments } from "../time/moments";
 import { SkipToTimeline, Timeline } from "../time/Timeline";
 import { Failure, Loading } from "../ui/states";
@@ -29,7 +29,8 @@ export function SearchPage() {
   const error = mistake ? undefined : (answer.error ?? compared.error);
   const isStale = Boolean(mistake) || answer.isLoading || compared.isLoading;
 
-  useEffect(() => void scrollTo(0, 0), [question.offset]);
+  const shown = other ? compared.data?.after.answer : answer.data;
+  useEffect(() => void scrollTo(0, formerScroll()), [shown && (shown.request.offset ?? 0)]);
 
   function rows() {
     if (error)
@@ -44,7 +45,7 @@ export function SearchPage() {
       <QuestionForm question={question} mistake={mistake} />
       <SkipToTimeline />
       <div class="answer">
-        {!other && !error && <Facets counts={counts} picks={question.picks} />}
+        {!other && !error && <Facets counts={counts} picks={question.picks} isStale={isStale} />}
         <section class="stack" aria-label="Results" aria-busy={isStale}>
           {rows()}
         </section>

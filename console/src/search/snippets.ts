@@ -9,6 +9,8 @@ export interface Target {
   /** Of the route. */
   url: string;
   needsToken: boolean;
+  /** Otherwise a body may be any bytes. */
+  isJson: boolean;
 }
 
 const members = (request: ReadRequest) =>
@@ -35,7 +37,7 @@ function command(request: ReadRequest, { name }: Target): string {
   return [`esker ${readKind(request)} ${quote(shortName(name))}`, ...flags].join(" \\\n  ");
 }
 
-function python({ as_of, ...request }: ReadRequest, { name }: Target): string {
+function python({ as_of, ...request }: ReadRequest, { name, isJson }: Target): string {
   const literal = (value: unknown) => (value === true ? "True" : JSON.stringify(value));
   const past = as_of ? `.as_of(${literal(as_of)})` : "";
   return [
@@ -46,7 +48,7 @@ function python({ as_of, ...request }: ReadRequest, { name }: Target): string {
     ...members(request).map(([member, value]) => `    ${member}=${literal(value)},`),
     ")",
     "for row in page:",
-    "    print(row.key, row.value)",
+    `    print(row.key, row.${isJson ? "value" : "body"})`,
   ].join("\n");
 }
 

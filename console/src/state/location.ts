@@ -93,5 +93,12 @@ export function leaveFor(hash: string): void {
   fragment.set(hash);
 }
 
-// A link is about to be followed, and Back must come to the end of the gesture.
-addEventListener("click", replaceNow, { capture: true });
+/** Where the page was left, if Back has led here. A browser cannot return to rows that come later. */
+export const formerScroll = (): number => history.state?.scrollY ?? 0;
+
+/** A link may be about to be followed, and Back must come to the end of the gesture. */
+function beforeClick({ target }: Event): void {
+  replaceNow();
+  if (target instanceof Element && target.closest("a")) history.replaceState({ scrollY }, "");
+}
+addEventListener("click", beforeClick, { capture: true });
