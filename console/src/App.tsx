@@ -4,6 +4,7 @@ import { daemon } from "./api/daemon";
 import { hasCode } from "./api/http";
 import { Rights } from "./api/rights";
 import { refusals, setToken, token } from "./api/token";
+import type { Access } from "./api/types";
 import { CollectionPage } from "./collection/CollectionPage";
 import { CollectionsPage } from "./collections/CollectionsPage";
 import { NewCollectionPage } from "./collections/NewCollectionPage";
@@ -17,11 +18,14 @@ import { useWatched } from "./state/useWatched";
 import { NavLink } from "./ui/layout";
 import { Empty, Failure, Loading } from "./ui/states";
 
+const ROLE_POLL_MS = 10_000;
+
 export function App() {
   const secret = useWatched(token);
   const query = useQuery(secret, daemon.access, { version: useWatched(refusals) });
   const access = settled(query);
-  const rights = useMemo(() => access && new Rights(access), [access]);
+  const isFollower = useIsFollower(access);
+  const rights = useMemo(() => access && new Rights(access, isFollower), [access, isFollower]);
   const { path } = useLocation();
 
   if (rights) {
@@ -44,6 +48,13 @@ export function App() {
       )}
     </Frame>
   );
+}
+
+/** Only a token that may monitor the daemon can learn it. A standby may become the writer at any time. */
+function useIsFollower(access?: Access): boolean {
+  const mayAsk = Boolean(access && new Rights(access).onWhole("monitor", "*"));
+  const ask = async (signal: AbortSignal) => (mayAsk ? daemon.status(signal) : undefined);
+  return useQuery(mayAsk, ask, { everyMs: ROLE_POLL_MS }).data?.store?.role === "follower";
 }
 
 /** A reload forgets all that the token has read. */
@@ -73,6 +84,7 @@ function Frame({ rights, children }: { rights?: Rights; children: ComponentChild
             </NavLink>
           )}
         </nav>
+        {rights?.isFollower && <span class="tag past">read-only follower</span>}
         {token.value !== null && (
           <button type="button" title={rights?.access.grants.join("\n")} onClick={signOut}>
             Sign out {rights?.access.name}

@@ -76,3 +76,16 @@ test("it proposes only names that the token may create", async ({ page, dir, ser
   await button(page, "Create and import").click();
   await expect(link(page, "Search shop/books")).toBeVisible();
 });
+
+test("a follower offers no changes", async ({ page, dir, serve }) => {
+  const store = `--store=file://${dir}/store`;
+  const writer = await serve(store);
+  writer.run("create", "c");
+  writer.run("put", "c", "k", "{}");
+  await visit(page, await serve(store, "--follow"), "c/document?key=k");
+  await expect(page.getByText("read-only follower")).toBeVisible();
+  await expect(page.locator("pre")).toBeVisible();
+  await expect(page.locator("main a.button")).toHaveText(["Open a key"]);
+  await visit(page, writer, "c/document?key=k");
+  await expect(page.locator("main a.button")).toHaveText(["Open a key", "Erase", "Delete", "Edit"]);
+});

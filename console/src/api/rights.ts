@@ -5,6 +5,7 @@ import { fullName, shortName } from "../lib/names";
 import type { Access } from "./types";
 
 const LADDER = ["monitor", "read", "write", "admin"];
+const ON_FOLLOWER: Record<string, Level> = { write: "read", admin: "read", erase: "monitor" };
 
 export type Level = "monitor" | "read" | "write" | "admin" | "erase";
 
@@ -23,10 +24,18 @@ function includes(granted: string, wanted: Level): boolean {
 export class Rights {
   readonly #grants: Grant[];
 
-  constructor(readonly access: Access) {
+  /** A follower refuses every change, whatever the token. */
+  constructor(
+    readonly access: Access,
+    readonly isFollower = false,
+  ) {
     this.#grants = access.grants.map((grant) => {
       const [level = "", scope = "", ...prefix] = grant.split(":");
-      return { level, scope, prefix: prefix.join(":") };
+      return {
+        level: (isFollower && ON_FOLLOWER[level]) || level,
+        scope,
+        prefix: prefix.join(":"),
+      };
     });
   }
 

@@ -28,7 +28,8 @@ async function listNames(signal: AbortSignal): Promise<string[]> {
 }
 
 export function CollectionsPage() {
-  const mayCreate = useRights().mayCreate();
+  const rights = useRights();
+  const mayCreate = rights.mayCreate();
   const { params } = useLocation();
   const [words, offset] = [params.get("q") ?? "", Number(params.get("offset")) || 0];
   const query = useQuery(null, listNames, { everyMs: POLL_MS });
@@ -70,7 +71,7 @@ export function CollectionsPage() {
                 title={
                   words
                     ? "No name matches"
-                    : mayCreate
+                    : mayCreate || rights.onWhole("monitor", "*")
                       ? "There are no collections yet"
                       : "This token sees no collections"
                 }
