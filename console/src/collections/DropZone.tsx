@@ -1,4 +1,4 @@
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { size } from "../lib/format";
 
 interface Props {
@@ -12,7 +12,7 @@ interface Props {
 export function DropZone({ file, purpose, onFile }: Props) {
   const [isOver, setOver] = useState(false);
 
-  useEffect(() => {
+  useLayoutEffect(() => {
     const stop = new AbortController();
     const handle = (event: DragEvent) => {
       if (!event.dataTransfer?.types.includes("Files")) return;
