@@ -180,6 +180,8 @@ test("a long history opens at its latest revisions", async ({ page, serve }) => 
   await expect(link(page, "Restore")).toHaveCount(25);
   await page.goBack();
   await expect(revisions.getByRole("listitem").first()).toContainText(/latest.*1199$/);
+  await visit(page, daemon, "c/document?key=k&until=1");
+  await expect(revisions).toContainText("This key has no revisions");
 });
 
 test("large revisions are all listed, though one reply cannot hold them", async ({

@@ -27,6 +27,7 @@ export async function latestRevisions(
 ): Promise<RevisionPage> {
   const list = (query: Members) => api.history(key, { to: until, ...query }, signal);
   const first = await list({ limit: PROBE_REVISIONS, preview: 0 });
+  if (first.revisions.length === 0) return { revisions: [], truncated: first.truncated };
 
   // Bisects time. More than a page follows `low`, and no more than a page follows `high`.
   let [low, high] = [0n, BigInt(until ?? first.snapshot) + 1n];
