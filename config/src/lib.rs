@@ -27,6 +27,7 @@ pub use settings::{
     Access, Backend, Collections, Config, Credentials, Disk, Flush, Io, Memory, Merge, Metrics,
     Net, Retention, Spill, Store, Tls, Wal,
 };
+pub use store::MAX_LEASE;
 pub use tokens::{SECRET_PREFIX, TokenEntry, TokenFile};
 
 /// The annotated sample file.

@@ -9,6 +9,8 @@ use esker_model::{Provider, Result, StoreAddress, StoreUrl, check_reader_id};
 
 use crate::{Credentials, Store, load::invalid};
 
+pub const MAX_LEASE: Duration = Duration::from_hours(1);
+
 /// The prefix of a provider's variables, and the groups of them of which any one will do.
 fn keys_of(provider: Provider) -> Option<(&'static str, &'static [&'static [&'static str]])> {
     Some(match provider {
@@ -92,7 +94,7 @@ impl Store {
             (self.ship_interval < self.max_lag, "store.ship_interval must be below store.max_lag"),
             (self.poll_interval >= shortest, "store.poll_interval must be at least 1ms"),
             (
-                (100 * shortest..=Duration::from_hours(1)).contains(&self.lease),
+                (100 * shortest..=MAX_LEASE).contains(&self.lease),
                 "store.lease must be from 100ms to 1h",
             ),
             (self.timeout >= shortest, "store.timeout must be at least 1ms"),

@@ -49,8 +49,10 @@ mod wire;
 
 pub use self::{
     check::{CheckReport, Mismatch, check},
+    pgoutput::Event,
     remove::{Removal, left_behind, remove},
     request::{Part, Reporter, Request, Stage, Summary},
     run::sync,
+    value::{Type, sparse_vector},
     wire::{Connection, Mode, Settings, Stop},
 };

@@ -10,11 +10,9 @@
 //! - `questions`: makes up reads, and judges their answers.
 //! - `checks`: follows what the engine has promised, and holds it to that.
 //! - `workload`: the seeded runs, with their clients, operator and saboteur.
-//! - `fuzz`: the targets of the fuzzer.
 
 mod checks;
 mod documents;
-mod fuzz;
 mod model;
 mod node;
 mod questions;
@@ -23,7 +21,6 @@ mod workload;
 mod world;
 
 pub use checks::leftovers::{check_stopped, check_store, forget_readers, runs_of_root};
-pub use fuzz::{TARGETS, Target};
 pub use node::{Node, STORE, store_member};
 pub use tally::Tally;
 pub use workload::{evolve, simulate, simulate_seeds};

@@ -33,5 +33,5 @@ pub use self::{
     revisit::{Basis, Revisit},
     root::{Head, NameRun, Root},
     set_entry::{FileEntry, FileKind, SetEntry, parse_file_name},
-    store_state::{Objects, Phase, Retired, StoreState, WriterTerm},
+    store_state::{Objects, Phase, Retired, StoreState, WriterTerm, check_term},
 };

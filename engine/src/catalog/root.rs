@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use super::{
     alias::{Alias, not_found},
     registration::Registration,
-    store_state::WriterTerm,
+    store_state::{WriterTerm, check_term},
 };
 use crate::cas::Epochal;
 
@@ -60,6 +60,7 @@ impl Enveloped for Head {
             return Err(ErrorCode::Corruption.with(format!("no run is called {run:?}")));
         }
         check_counters([self.epoch, self.version])?;
+        self.term.iter().filter_map(|term| term.lease).try_for_each(check_term)?;
         check_names(&self.names)
     }
 }

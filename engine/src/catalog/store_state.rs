@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use esker_config::MAX_LEASE;
 use esker_model::{CollectionId, Durability, ErrorCode, LostInterval, Result, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +33,14 @@ pub struct WriterTerm {
     pub keeps_backups: bool,
     /// Collections that no name has, and whose objects are not all deleted yet.
     pub dropped: BTreeSet<CollectionId>,
+}
+
+/// Others wait for as long as a stored lease says.
+pub fn check_term(lease: Duration) -> Result<()> {
+    match lease > MAX_LEASE {
+        true => Err(ErrorCode::Corruption.with(format!("no lease lasts {lease:?}"))),
+        false => Ok(()),
+    }
 }
 
 /// In a catalog.

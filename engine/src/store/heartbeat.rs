@@ -16,10 +16,14 @@ use std::{
 };
 
 use esker_io::{Bucket, Env, Remote, Tag};
-use esker_model::{CollectionId, ErrorCode, Result, envelope::Enveloped};
+use esker_model::{
+    CollectionId, ErrorCode, Result,
+    envelope::{Enveloped, check_counters},
+};
 use serde::{Deserialize, Serialize};
 
 use super::lease::Mandate;
+use crate::catalog::check_term;
 
 const LEASE: &str = "lease";
 /// How many times in a term the holder writes.
@@ -48,6 +52,10 @@ pub struct LeaseRecord {
 impl Enveloped for LeaseRecord {
     const MAGIC: [u8; 8] = *b"ESKRLEAS";
     const FORMAT: u32 = 1;
+
+    fn check(&self) -> Result<()> {
+        check_counters([self.ballot]).and(check_term(self.term))
+    }
 }
 
 /// One version of the object.

@@ -7,7 +7,7 @@ use esker_model::{
 };
 use serde_json::json;
 
-use super::{
+use crate::{
     Target,
     specimen::{self, Opened, page, scans, visit},
 };

@@ -8,11 +8,11 @@ use esker_model::{
 use esker_proto::{Command, Frame, Reply, Request};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{
+use crate::{
     Target,
     specimen::{self, Opened, page, scans, visit},
 };
-use crate::Node;
+use esker_sim::Node;
 
 /// A frame without its length and id.
 pub const FRAMES: Target = Target { name: "frames", samples: frame_samples, run: run_frame };

@@ -6,8 +6,8 @@ use esker_io::BLOCK_BYTES;
 use serde_json::Value;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Target, specimen};
-use crate::World;
+use crate::{Target, specimen};
+use esker_sim::World;
 
 /// Frames without their padding.
 pub const WAL: Target = Target { name: "wal", samples: wal_samples, run: run_wal };

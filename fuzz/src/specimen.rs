@@ -9,7 +9,7 @@ use esker_model::{
     Source, TextQuery, VectorQuery, Write, vector,
 };
 
-use crate::{Node, Process, World};
+use esker_sim::{Node, Process, World};
 
 pub const NAME: &str = "notes";
 const FIELDS: [&str; 6] = ["n:int", "x:float", "ok:bool", "at:time", "tag:keyword", "text:text"];
