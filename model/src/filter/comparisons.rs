@@ -53,27 +53,30 @@ impl Parser<'_> {
         if self.take("HAS")? {
             return self.element(name, depth);
         }
+        let holds = !self.take("NOT")?;
         if self.take("MATCHES")? {
-            return self
-                .words(self.reader.text_field(&name).map_err(|error| self.at(start, error))?);
+            let field = self.reader.text_field(&name).map_err(|error| self.at(start, error))?;
+            let mut condition = self.words(field)?;
+            if !holds {
+                condition.negate();
+            }
+            return Ok(condition);
         }
         if name == KEY_NAME && !is_field {
             let subject =
                 Subject { column: Column::from(&Field::new(&name, FieldKind::Keyword)), name };
-            let (ranges, test, holds) = self.predicate(&subject, start)?;
+            let (ranges, test, holds) = self.predicate(&subject, start, holds)?;
             return Ok(Condition::Key { ranges, test, holds });
         }
-        let column = self.reader.column(&name).map_err(|error| self.at(start, error))?;
-        if column.is_text() && self.take("NOT")? {
-            self.expect("MATCHES")?;
-            let mut condition = self.words(self.reader.text_field(&name)?)?;
-            condition.negate();
-            return Ok(condition);
-        }
-        if self.is("WITHIN") {
+        let column = match self.reader.text_field(&name) {
+            // So the answer is the same whatever index of its values there is, or is being built.
+            Ok(field) if self.is("IS") => field.into(),
+            _ => self.reader.column(&name).map_err(|error| self.at(start, error))?,
+        };
+        if holds && self.is("WITHIN") {
             return self.area(Subject { name, column }, start);
         }
-        if let Some(holds) = self.nullness()? {
+        if holds && let Some(holds) = self.nullness()? {
             let objects = column.objects().map(|column| Condition::HasValue { column, holds });
             let values = Condition::HasValue { column, holds };
             let join = if holds { Condition::Any } else { Condition::All };
@@ -81,7 +84,7 @@ impl Parser<'_> {
         }
 
         let subject = Subject { name, column };
-        let (ranges, test, holds) = self.predicate(&subject, start)?;
+        let (ranges, test, holds) = self.predicate(&subject, start, holds)?;
         Ok(Condition::Within { column: subject.column, ranges, test, holds })
     }
 
@@ -90,6 +93,7 @@ impl Parser<'_> {
         &mut self,
         subject: &Subject,
         start: usize,
+        holds: bool,
     ) -> Result<(Vec<ValueRange>, Option<Test>, bool)> {
         let refuse = |parser: &Self, why| {
             parser.at(start, invalid(format!("field {:?} {why}", subject.name)))
@@ -103,7 +107,7 @@ impl Parser<'_> {
         if subject.column.kind == Some(FieldKind::Geo) {
             return Err(refuse(self, "is a point, which is not compared; WITHIN asks for an area"));
         }
-        let (holds, mut test) = (!self.take("NOT")?, None);
+        let mut test = None;
         let ranges = if self.take("IN")? {
             self.list(subject)?.into_iter().map(exactly).collect()
         } else if self.take("BETWEEN")? {

@@ -81,14 +81,12 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{ErrorCode, Schema};
+    use crate::{ErrorCode, FieldReader, Schema};
 
     fn compile(filter: impl Into<Filter>) -> Result<Condition> {
         Condition::new(
             &filter.into(),
-            &crate::FieldReader::new(Schema::of(
-                "n:int s:keyword a.b:bool body:text and:int é-x:time",
-            )),
+            &FieldReader::new(Schema::of("n:int s:keyword a.b:bool body:text and:int é-x:time")),
         )
     }
 
@@ -139,6 +137,25 @@ mod tests {
         ] {
             let error = compile(text).unwrap_err();
             assert!(error.message().contains(message), "{text}: {error}");
+        }
+    }
+
+    #[test]
+    fn a_text_field_is_tested_alike_whatever_index_its_values_have() {
+        let old = Schema::of("body:text");
+        for target in [Schema::of("body:keyword"), Schema { dynamic: true, ..old.clone() }] {
+            let readers = [None, Some(&target)].map(|it| FieldReader::changing(old.clone(), it));
+            let compile =
+                |text| readers.each_ref().map(|it| Condition::new(&Filter::new(text), it));
+            for [before, meanwhile] in ["body IS NULL", "body NOT MATCHES 'a'"].map(compile) {
+                assert_eq!(meanwhile.unwrap(), before.unwrap());
+            }
+            let after = FieldReader::new(target.clone());
+            for text in ["body IS NULL", "body NOT MATCHES 'a'"].iter().filter(|_| target.dynamic) {
+                assert_eq!(Condition::new(&Filter::new(*text), &after), compile(text)[0]);
+            }
+            let [_, compared] = compile("body = 'a'");
+            assert_eq!(compared.unwrap_err().code(), ErrorCode::NotReady);
         }
     }
 
