@@ -93,6 +93,8 @@ impl<E: Env> Claim<'_, E> {
         }
         let edit = |catalog: &mut Catalog| {
             (catalog.sets, catalog.import, catalog.erasures) = Default::default();
+            // It stays for good, where no erasure reaches it.
+            catalog.forget_misfits();
             (catalog.store.phase, catalog.store.first_chunk) = (Phase::Dropped, u64::MAX);
         };
         Ok(self.swap(found, edit).await?.1)

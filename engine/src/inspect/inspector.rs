@@ -84,7 +84,18 @@ impl<E: Env> Inspector<E> {
     async fn report(&self, info: CollectionInfo) -> Result<StorageReport> {
         let place = self.place(&info);
         let (_, catalog) = place.read_catalog().await?;
-        let survey = Survey::take(&place, &catalog).await?;
+        let mut survey = Survey::take(&place, &catalog).await?;
+        // A borrowed file lies with its lender, but it is the borrower's readers who keep it.
+        let (named, borrowed) = (catalog.file_names(), &catalog.store.borrowed);
+        for lender in BTreeSet::from_iter(borrowed.values()) {
+            let mut files = place.of(*lender).sets.list().await?;
+            files.retain(|Listed { name, .. }| {
+                borrowed.get(name) == Some(lender)
+                    && !named.contains(&**name)
+                    && survey.is_held(name)
+            });
+            survey.unnamed.extend(files);
+        }
         let bytes_of = |is_counted: &dyn Fn(&str) -> bool| {
             survey.unnamed.iter().filter(|set| is_counted(&set.name)).map(|set| set.bytes).sum()
         };

@@ -42,6 +42,7 @@ impl<E: Env> Shard<E> {
         }
         origin.eraser().purged(deadline).await?;
         let _kinship = self.host.kinship.lock().await;
+        let _files = origin.eraser().keep_files().await;
         let image = origin.purged_image(Duration::ZERO).await?;
 
         let mut unnamed = Unnamed::new(self);

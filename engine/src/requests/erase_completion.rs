@@ -7,7 +7,13 @@ use std::{collections::BTreeSet, rc::Rc, time::Duration};
 use esker_io::Env;
 use esker_model::{CollectionName, ErrorCode, Result, interrupt};
 
-use crate::{backoff::backoff, catalog::Alias, read::KeyForm, shard::Shard, upkeep::Reach};
+use crate::{
+    backoff::backoff,
+    catalog::{Alias, not_found},
+    read::KeyForm,
+    shard::Shard,
+    upkeep::Reach,
+};
 
 const VIEW_CHECK: Duration = Duration::from_millis(5);
 /// How long a step may wait, and a failure last, however late it is.
@@ -52,9 +58,9 @@ impl<E: Env> Shard<E> {
         deadline: Duration,
     ) -> Result<bool> {
         let kinship = self.host.kinship.lock().await;
-        let Some(after) = self.host.names.alias(name).and_then(|it| it.erasing_after) else {
-            return Ok(true);
-        };
+        // The files of a name that has been dropped meanwhile may not be gone yet.
+        let alias = self.host.names.alias(name).ok_or_else(|| not_found(name))?;
+        let Some(after) = alias.erasing_after else { return Ok(true) };
         let current = self.open_named(name, deadline).await?;
         let new =
             Vec::from_iter(current.erasures().all().iter().filter(|it| it.when > after).cloned());

@@ -84,7 +84,13 @@ impl<E: Env> Eraser<E> {
         }
         if layers.clock() == Clock::Server {
             // So that it is later than what other collections have written until now.
-            admission.tick(deadline).await;
+            let ticked = admission.try_tick(deadline).await;
+            // It goes on even so, as on a full disk. But the feed has no place before the first commit.
+            if committer.clock() == Timestamp::ZERO
+                && matches!(reach, Reach::Everything | Reach::Copied)
+            {
+                ticked?;
+            }
         }
         self.flusher.flush_through(committer).await?;
         let _reservation = admission.reserve((&[]).into(), deadline).await?;
@@ -171,6 +177,12 @@ impl<E: Env> Eraser<E> {
             }
             interrupt::check()?;
         }
+    }
+
+    /// While the result lives, the files that the catalog names keep their names, unless
+    /// [`delete_leftovers`](Self::delete_leftovers) runs.
+    pub async fn keep_files(&self) -> impl Sized {
+        (self.turn.lock().await, self.merger.keep_files())
     }
 
     /// Deletes every file that the catalog no longer names, whoever may still be reading it.

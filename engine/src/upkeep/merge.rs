@@ -66,6 +66,8 @@ pub struct Merger<E> {
     /// Held by whoever merges: the background task or a request to compact.
     turn: Mutex<()>,
     replaced: RefCell<Vec<Replaced>>,
+    /// Shared with whoever needs the files by their names.
+    keepers: Rc<()>,
     survey_time: Cell<Duration>,
 }
 
@@ -79,6 +81,7 @@ impl<E: Env> Merger<E> {
             retainer: Rc::clone(retainer),
             turn: Mutex::new(()),
             replaced: RefCell::default(),
+            keepers: Rc::default(),
             survey_time: Cell::default(),
         });
         let context = &merger.context;
@@ -140,13 +143,22 @@ impl<E: Env> Merger<E> {
         Ok(())
     }
 
+    /// Only an erasure deletes a replaced file while the result lives. To hold a set is not enough,
+    /// since the set that takes its place maps the same files anew.
+    pub fn keep_files(&self) -> Rc<()> {
+        Rc::clone(&self.keepers)
+    }
+
     pub async fn delete_released(&self) {
-        self.delete_replaced(|file| file.strong_count() == 0).await;
+        self.delete_replaced(|file| {
+            file.strong_count() == 0 && Rc::strong_count(&self.keepers) == 1
+        })
+        .await;
     }
 
     /// A file stays listed until it is gone, so that nobody returns before that. A read that still
     /// holds one goes on, since a mapping outlives its name.
-    pub async fn delete_replaced(&self, is_due: fn(&Weak<SealedFile>) -> bool) {
+    pub async fn delete_replaced(&self, is_due: impl Fn(&Weak<SealedFile>) -> bool) {
         let next =
             || self.replaced.borrow().iter().find(|it| is_due(&it.file)).map(|it| it.entry.clone());
         while let Some(entry) = next() {

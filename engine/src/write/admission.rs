@@ -133,13 +133,15 @@ impl<E: Env> Admission<E> {
 
     /// Moves the frontier up to the wall clock with an empty commit. False if it could not.
     pub async fn tick(&self, deadline: Duration) -> bool {
-        if self.context.host.follows() {
-            return false;
-        }
-        let Ok(Admitted::Enqueued(ticket)) = self.admit((&[]).into(), deadline).await else {
-            return false;
+        !self.context.host.follows() && self.try_tick(deadline).await.is_ok()
+    }
+
+    pub async fn try_tick(&self, deadline: Duration) -> Result<()> {
+        let late = || ErrorCode::Timeout.with("an empty commit was not made in time");
+        let Admitted::Enqueued(ticket) = self.admit((&[]).into(), deadline).await? else {
+            return Err(late());
         };
-        matches!(self.context.env.until(deadline, ticket.wait()).await, Some(Ok(_)))
+        self.context.env.until(deadline, ticket.wait()).await.ok_or_else(late)?.map(drop)
     }
 
     /// Refuses what would be refused whatever is stored. The documents are checked apart.

@@ -110,6 +110,8 @@ impl Stage {
                 ErrorCode::WriterSuperseded
                 | ErrorCode::OutcomeUnknown
                 | ErrorCode::StoreUnavailable => self.has_rival.get(),
+                // A writer that has been replaced cannot flush.
+                ErrorCode::Backpressure => self.has_rival.get(),
                 // A follower may have to wait for the writer's next flush.
                 ErrorCode::NotReady => {
                     let is_crowded = host.config().collections.max_open.is_some();

@@ -121,6 +121,23 @@ fn a_view_that_is_behind_records_each_collection_in_its_turn_and_keeps_it_until_
 }
 
 #[test]
+fn a_round_that_began_before_its_name_left_and_came_back_keeps_to_its_era() {
+    let rig = Rig::new(&[]);
+    let (import, books) = (prepare(&rig), rig.books());
+    let catalog = format!("{}/catalog", rig.client(HISTORY).status().id);
+    rig.stop();
+    rig.world.hold(move |access| access.is(Call::ReadFile, &catalog));
+    rig.start().unwrap();
+    books.put("k", "2");
+    rig.sleep(100);
+    import.repoint().unwrap();
+    books.repoint().unwrap();
+    books.put_all(&rows(&[("k", "5"), ("new", "n")])).unwrap();
+    rig.world.release();
+    assert_eq!((history(&rig, "k"), history(&rig, "new")), ("12325".into(), "n".into()));
+}
+
+#[test]
 fn an_opening_of_many_pieces_misses_no_key() {
     let rig = Rig::new(&[]);
     let (import, books) = (prepare(&rig), rig.books());

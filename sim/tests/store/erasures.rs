@@ -185,3 +185,91 @@ fn it_spares_a_collection_that_is_about_to_be_named() {
     cluster.sleep(100);
     writer.run(writer.node.open("new")).unwrap();
 }
+
+#[test]
+fn it_reaches_a_branch_before_its_origin_can_be_dropped() {
+    let (cluster, daemon) = without_store();
+    fill(&daemon);
+    branch(&daemon, "trial");
+    let of_branch = daemon.run(daemon.node.open("trial")).unwrap().info().id.to_string();
+    let is_failing = Rc::new(Cell::new(true));
+    for _ in 0..1000 {
+        let (is_failing, folder) = (Rc::clone(&is_failing), of_branch.clone());
+        let matches = move |it: &Access| is_failing.get() && it.is(Call::CreateFile, &folder);
+        cluster.world.fail_next(Failure::Before, matches);
+    }
+    assert!(daemon.run(erase(&daemon.node)).is_err());
+    assert_eq!(code(daemon.run(daemon.node.drop_collection(BOOKS))), ErrorCode::NotReady);
+    is_failing.set(false);
+    daemon.run(daemon.node.drop_collection(BOOKS)).unwrap();
+    assert_eq!(traces(&cluster, "/data/"), [""; 0]);
+}
+
+#[test]
+fn it_is_not_recorded_where_the_feed_would_lack_it() {
+    let (cluster, daemon) = without_store();
+    daemon.open().unwrap();
+    cluster.world.fail_next(Failure::Before, |it| it.is(Call::CreateFile, ".seg"));
+    assert_eq!(code(daemon.run(erase(&daemon.node))), ErrorCode::Io);
+}
+
+#[test]
+fn a_dead_follower_of_a_dropped_branch_is_reported_with_the_borrowed_files_that_it_keeps() {
+    let (cluster, writer) = Cluster::new(Durability::Remote, &[]);
+    fill(&writer);
+    branch(&writer, "trial");
+    let follower = cluster.follow("east");
+    follower.run(follower.node.open("trial")).unwrap();
+    follower.kill();
+    for name in ["trial", BOOKS] {
+        writer.run(writer.node.drop_collection(name)).unwrap();
+    }
+    cluster.sleep(10_000);
+    assert!(!cluster.world.object_urls("/sets/").is_empty());
+    writer.run(esker_sim::forget_readers(&writer.node, "first"));
+    cluster.sleep(10_000);
+    assert_eq!(cluster.world.object_urls("/sets/"), [""; 0]);
+}
+
+#[test]
+fn a_branch_gets_the_record_that_its_origin_replaces_meanwhile() {
+    for (cluster, daemon) in [without_store(), Cluster::new(Durability::Remote, &[])] {
+        fill(&daemon);
+        daemon.run(erase(&daemon.node)).unwrap();
+        daemon.put("eve", "{}");
+        daemon.flush().unwrap();
+        let (node, origin) = (daemon.node.clone(), daemon.open().unwrap());
+        let of_origin = origin.info().id.to_string();
+        cluster.world.hold(move |it| {
+            it.is(Call::CreateDir, "/wal/") && !it.path.to_string_lossy().contains(&of_origin)
+        });
+        daemon.node.env.spawn(async move {
+            let name = "trial".parse().unwrap();
+            node.shard_of(&books()).branch(&origin, &name, None, node.deadline()).await.unwrap();
+        });
+        cluster.sleep(100);
+        // Once the horizon has passed an erasure, its record is written anew with hashes.
+        let (node, origin) = (daemon.node.clone(), daemon.open().unwrap());
+        daemon.node.env.spawn(async move {
+            origin.compact(Some(&node.env.wall_clock().into()), node.deadline()).await.unwrap();
+        });
+        cluster.sleep(5000);
+        cluster.world.release();
+        cluster.sleep(1000);
+        daemon.run(daemon.node.open("trial")).unwrap();
+    }
+}
+
+#[test]
+fn the_last_catalog_of_a_dropped_collection_quotes_no_document() {
+    let (cluster, writer) = Cluster::new(Durability::Remote, &[]);
+    fill(&writer);
+    let mut options = CollectionOptions::default();
+    options.add_fields.push("name:int".parse().unwrap());
+    writer.run(writer.open().unwrap().alter(&options)).unwrap();
+    cluster.sleep(1000);
+    let is_quoted = || traces(&cluster, "/first/").iter().any(|url| url.ends_with("/catalog"));
+    assert!(is_quoted());
+    writer.run(writer.node.drop_collection(BOOKS)).unwrap();
+    assert!(!is_quoted());
+}

@@ -47,6 +47,10 @@ pub fn spawn(
             Err(it) if matches!(it.code(), ErrorCode::SnapshotTooOld | ErrorCode::SnapshotLost) => {
                 Ok(())
             }
+            Err(it) if it.code() == ErrorCode::ReaderForgotten && client.may_lose_files() => {
+                stage.note("read on a follower that an erasure has overtaken");
+                Ok(())
+            }
             outcome => outcome,
         }
     });
@@ -60,6 +64,13 @@ pub fn directory(stage: &Stage) -> String {
 impl Client<'_> {
     pub async fn open(&self) -> Result<Opened> {
         self.stage.node.open(self.member.name.as_str()).await
+    }
+
+    /// An erasure does not wait for a follower that is stalled.
+    fn may_lose_files(&self) -> bool {
+        let (requests, round) = (self.family.requests.borrow(), self.family.round.borrow());
+        self.stage.node.host.follows()
+            && requests[round.first_request..].iter().any(|it| matches!(it.deed, Deed::Erase(..)))
     }
 
     /// `make` has the schema as it is now, which may not be what its writes meet.
@@ -222,15 +233,7 @@ impl Client<'_> {
         tracing::debug!("{} alters: {:?}", member.name, alteration.target);
         member.alteration.replace(Some((alteration.clone(), false)));
         let shard = stage.node.shard_of(&member.name);
-        match shard.alter(&collection, &alteration.options, stage.node.deadline()).await {
-            // In a dynamic collection, a view's test of a text field is one of a member.
-            Err(it)
-                if alteration.options.dynamic.is_some() && it.message().contains("in the way") =>
-            {
-                return Ok(());
-            }
-            outcome => outcome?,
-        }
+        shard.alter(&collection, &alteration.options, stage.node.deadline()).await?;
         member.alteration.replace(Some((alteration, true)));
         Ok(())
     }
