@@ -1,6 +1,6 @@
 //! `esker backup`, `backups`, `restore` and `verify`.
 
-use std::{num::NonZeroUsize, path::PathBuf};
+use std::{collections::BTreeSet, num::NonZeroUsize, path::PathBuf};
 
 use clap::Args;
 use esker_client::{
@@ -27,8 +27,14 @@ use crate::{
 /// ones lack. The daemon reaches the URL itself, with its own credentials.
 #[derive(Args)]
 pub struct Backup {
-    #[command(flatten)]
-    target: Target,
+    /// NAME, or NAMESPACE/NAME
+    #[arg(value_name = "COLLECTION", value_parser = parsed::<CollectionName>)]
+    #[arg(required_unless_present = "all", conflicts_with = "all")]
+    name: Option<CollectionName>,
+
+    /// Back up every collection in turn. One that fails does not stop the others
+    #[arg(long)]
+    all: bool,
 
     /// file:///PATH, s3://BUCKET/PREFIX, az://CONTAINER/PREFIX or gs://BUCKET/PREFIX
     #[arg(long, value_name = "URL", value_parser = StoreUrlParser)]
@@ -48,9 +54,27 @@ pub struct Backup {
 
 impl Backup {
     pub fn run(self, context: Context) -> Outcome {
+        if let Some(name) = &self.name {
+            return self.back_up(name, &context);
+        }
+        let mut client = context.client();
+        let views = BTreeSet::from_iter(client.views()?.into_iter().map(|view| view.name));
+        let mut failures = Vec::new();
+        for info in client.list()?.into_iter().filter(|it| !views.contains(&it.name)) {
+            match self.back_up(&info.name, &context) {
+                Err(Failure::Error(error)) => failures.push(error.context(&info.name)),
+                outcome => outcome?,
+            }
+        }
+        let last = failures.pop();
+        failures.into_iter().for_each(|error| _ = context.output.report(error.into()));
+        last.map_or(Ok(()), |error| Err(error.into()))
+    }
+
+    fn back_up(&self, name: &CollectionName, context: &Context) -> Outcome {
         let spinner = context.output.progress("{spinner} backing up, {elapsed}");
         let options = BackupOptions { repair: self.repair, keep: self.keep, erase: self.erase };
-        let report = context.collection(&self.target.name)?.back_up(&self.to, options)?;
+        let report = context.collection(name)?.back_up(&self.to, options)?;
         spinner.finish_and_clear();
         context.output.print(&report)
     }

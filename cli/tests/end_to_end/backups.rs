@@ -170,6 +170,37 @@ fn keep_spares_the_backups_of_another_daemons_collection() {
 }
 
 #[test]
+fn a_run_adds_one_backup_of_each_collection_however_many_views_it_has() {
+    let daemon = Daemon::with_schema("", "--field n:int");
+    let url = url(&daemon);
+    for line in ["view create big --source c --where n>5", "create d"] {
+        daemon.run(line).ok();
+    }
+    for _ in 0..3 {
+        let reports = daemon.run(&format!("backup --all --to {url} --keep 2")).ok().lines();
+        let names = Vec::from_iter(reports.iter().map(|it| text(&it["name"])));
+        assert_eq!(names, ["default/c", "default/d"]);
+    }
+    daemon.run(&format!("backup big --to {url} --keep 2")).fails("invalid-argument", "is a view");
+    assert_eq!(ids(&daemon, &url), ["2", "3"]);
+}
+
+#[test]
+fn a_collection_that_cannot_be_backed_up_does_not_stop_the_others() {
+    let mut daemon = Daemon::start("");
+    for line in ["put c k v", "create d", "put d k v"] {
+        daemon.run(line).ok();
+    }
+    let catalog = daemon.store_of("c").join("catalog");
+    daemon.stop(Signal::TERM);
+    fs::write(catalog, "damaged").unwrap();
+    daemon.resume("");
+    let run = daemon.run(&format!("backup --all --to {}", url(&daemon)));
+    run.fails("corruption", "default/c");
+    assert_eq!(run.lines()[0]["name"], "default/d");
+}
+
+#[test]
 fn only_keep_removes_backups_and_then_the_sets_that_they_alone_had() {
     let daemon = Daemon::start("");
     let url = url(&daemon);

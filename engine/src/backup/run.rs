@@ -33,6 +33,13 @@ pub async fn back_up<E: Env>(
 ) -> Result<BackupReport> {
     let (env, host) = (shard.env(), shard.host());
     let collection = match host.names.view(&placement.info.name) {
+        // A loop over all names would keep fewer runs than it asks for.
+        Some(view) if options.keep.is_some() => {
+            return Err(ErrorCode::InvalidArgument.with(format!(
+                "{} is a view, and shares the backups of {}: give --keep with that name, or with --all",
+                placement.info.name, view.definition.source
+            )));
+        }
         Some(view) => shard.open_named(&view.definition.source, deadline).await?,
         None => shard.open(placement, deadline).await?,
     };
