@@ -298,3 +298,16 @@ fn the_past_is_read_from_a_store_as_from_its_writer() {
     assert_eq!(answers(&|line| store.run(line)), from_the_view);
     assert!(store.readers().is_empty());
 }
+
+#[test]
+fn a_data_directory_takes_a_store_only_while_it_has_no_collection() {
+    let (store, mut daemon) = (Store::directory(), Daemon::start(""));
+    daemon.stop(Signal::TERM);
+    Run::of(&mut store.reach(daemon.serve("")), "").fails("invalid-argument", "of its own");
+    daemon.resume("");
+    daemon.run("drop c --yes").ok();
+    daemon.stop(Signal::TERM);
+    store.resume(&mut daemon, "");
+    daemon.run("create d").ok();
+    assert_eq!(store.run("list").json()["name"], "default/d");
+}

@@ -6,7 +6,7 @@ use esker_config::Config;
 use esker_io::{Cache, Env, Remote};
 use esker_model::{ErrorCode, Result};
 
-use super::identity::Identity;
+use super::{identity::Identity, layout::Layout};
 
 #[derive(Clone)]
 pub struct Access {
@@ -22,7 +22,7 @@ impl Access {
         let Some(url) = &settings.url else {
             return Identity::check_unshared(env, data).await.map(|()| None);
         };
-        if env.list_dir(data).await?.iter().any(|name| name == "store") {
+        if !Layout::new(data, None).remove_empty_store(env).await? {
             return Err(ErrorCode::InvalidArgument.with(format!(
                 "{} holds collections of its own: give a new data directory, and move them to the \
                  store with `esker backup` and `esker restore`",

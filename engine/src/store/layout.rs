@@ -5,8 +5,13 @@ use std::path::{Path, PathBuf};
 use esker_io::{Env, LocalStore, Remote, Store, ensure_dir};
 use esker_model::{CollectionId, Error, Result};
 
-use super::{place::Place, root_keeper::NAMES};
+use super::{
+    place::Place,
+    root_keeper::{NAMES, RootKeeper},
+};
 use crate::{cas::Epochal, catalog::Head};
+
+const STORE: &str = "store";
 
 pub struct Layout {
     data: PathBuf,
@@ -82,6 +87,28 @@ impl Layout {
         Ok(())
     }
 
+    /// Removes the data directory's own store, unless that holds anything but a root with no names.
+    /// Gives whether it has none now.
+    pub async fn remove_empty_store(&self, env: &impl Env) -> Result<bool> {
+        if !env.list_dir(&self.data).await?.iter().any(|name| name == STORE) {
+            return Ok(true);
+        }
+        self.prepare(env).await?;
+        let Some(RootKeeper { root, .. }) = RootKeeper::read(&self.store(env), &[]).await? else {
+            return Ok(false);
+        };
+        let is_empty = root.head.term.is_none()
+            && root.head.runs.is_empty()
+            && root.names().next().is_none()
+            && self.stored_ids(env).await?.is_empty();
+        if is_empty {
+            // Beside that folder, a missing root would be damage.
+            env.remove_dir(&self.data.join(STORE).join(NAMES)).await?;
+            env.remove_dir(&self.data.join(STORE)).await?;
+        }
+        Ok(is_empty)
+    }
+
     /// For a collection that no root on disk can name.
     pub async fn delete(&self, env: &impl Env, id: CollectionId) {
         if let Err(error) = self.try_delete(env, id).await {
@@ -95,7 +122,7 @@ impl Layout {
     }
 
     fn local<E: Env>(&self, env: &E) -> LocalStore<E> {
-        LocalStore::new(env.clone(), self.data.join("store"))
+        LocalStore::new(env.clone(), self.data.join(STORE))
     }
 
     fn collections<E: Env>(&self, env: &E) -> LocalStore<E> {

@@ -189,6 +189,7 @@ fn a_data_directory_keeps_to_the_store_that_it_began_with() {
     let alone = cluster.start_with(&unshared).unwrap();
     let remote = CollectionOptions::default().durability(Remote);
     assert_eq!(code(alone.run(alone.node.create(BOOKS, &remote))), ErrorCode::InvalidArgument);
+    alone.run(alone.node.create(BOOKS, &CollectionOptions::default())).unwrap();
     alone.stop();
     assert!(cluster.start("own", &["take-over"]).err().unwrap().message().contains("of its own"));
 }
