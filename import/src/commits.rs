@@ -23,6 +23,7 @@ pub struct CommitChunk {
     pub author: Author,
     pub message: Option<String>,
     pub has_ranges: bool,
+    pub is_snapshot: bool,
     pub bytes: usize,
     /// On the last chunk of a commit: its timestamp in the collection that it comes from.
     pub ends: Option<Timestamp>,
@@ -87,6 +88,7 @@ struct Header {
     origin: Option<String>,
     author_clock: Option<Timestamp>,
     message: Option<String>,
+    is_snapshot: bool,
 }
 
 struct CommitReader<'a> {
@@ -118,6 +120,7 @@ impl CommitReader<'_> {
             origin: Some(origin),
             author_clock: Some(clock),
             message,
+            is_snapshot,
         } = &self.header
         else {
             return Err(invalid(
@@ -130,6 +133,7 @@ impl CommitReader<'_> {
             batch,
             author: Author { clock: *clock, origin: origin.clone() },
             message: message.clone(),
+            is_snapshot: *is_snapshot,
             has_ranges: mem::take(&mut self.ranges) > 0,
             bytes: self.held.take(),
             ends: is_last.then_some(*commit_ts),
@@ -165,6 +169,7 @@ impl<'de> Visitor<'de> for &mut CommitReader<'_> {
                 "origin" => self.header.origin = Some(members.next_value()?),
                 "author_clock" => self.header.author_clock = Some(members.next_value()?),
                 "message" => self.header.message = members.next_value()?,
+                "snapshot" => self.header.is_snapshot = members.next_value()?,
                 // The copy is made by whoever imports it.
                 "who" => _ = members.next_value::<Option<String>>()?,
                 "ops" => members.next_value_seed(&mut *self)?,

@@ -103,6 +103,9 @@ impl Replica {
     }
 
     fn send(&mut self, line: u64, chunk: CommitChunk) -> Result<(), (u64, Error)> {
+        if let Err(error) = self.check_no_gap(&chunk) {
+            return self.take_answers(true).and(Err((line, error)));
+        }
         let (CommitChunk { mut batch, author, message, has_ranges, ends, .. }, at_line) =
             (chunk, |it| (line, it));
         let Some(commit_ts) = ends else {
@@ -140,6 +143,20 @@ impl Replica {
         };
         self.count(commit_ts, ack.map_err(at_line)?);
         Ok(())
+    }
+
+    /// A snapshot deletes nothing, so it cannot stand for the commits since the bookmark.
+    fn check_no_gap(&self, chunk: &CommitChunk) -> Result<()> {
+        match &self.bookmark {
+            Some((stream, Some(through))) if chunk.is_snapshot && *through < chunk.author.clock => {
+                Err(ErrorCode::OutOfOrder.with(format!(
+                    "stream {stream:?} has been copied through {through}, and a later snapshot would \
+                     keep what was deleted since: go on with `changes --after {through}`, or drop \
+                     this collection, create it again and seed it"
+                )))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Moves the bookmark, unless it has passed the commit.

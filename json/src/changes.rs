@@ -23,7 +23,7 @@ pub struct ThroughJson {
 
 /// How a commit is written out. A [`RowFormat`] writes it as JSON.
 pub trait CommitLayout {
-    fn begin(&self, commit: &Commit, out: &mut Vec<u8>);
+    fn begin(&self, commit: &Commit, is_snapshot: bool, out: &mut Vec<u8>);
     fn change(&self, change: &Change, is_first: bool, out: &mut Vec<u8>) -> Result<()>;
     fn end(&self, commit_ts: Timestamp, out: &mut Vec<u8>);
 }
@@ -33,6 +33,8 @@ pub trait CommitLayout {
 pub struct CommitWriter {
     /// The commit that has begun and not ended.
     open: Option<Timestamp>,
+    /// Whether the pieces are those of a snapshot.
+    pub is_snapshot: bool,
 }
 
 impl CommitWriter {
@@ -55,7 +57,7 @@ impl CommitWriter {
                     if let Some(ended) = self.open.replace(piece.commit_ts) {
                         layout.end(ended, &mut out);
                     }
-                    layout.begin(piece, &mut out);
+                    layout.begin(piece, self.is_snapshot, &mut out);
                 }
                 layout.change(change, is_first, &mut out)?;
             }
@@ -68,7 +70,8 @@ impl CommitWriter {
 }
 
 impl CommitLayout for RowFormat {
-    fn begin(&self, Commit { commit_ts, author, attribution, .. }: &Commit, out: &mut Vec<u8>) {
+    fn begin(&self, commit: &Commit, is_snapshot: bool, out: &mut Vec<u8>) {
+        let Commit { commit_ts, author, attribution, .. } = commit;
         let (origin, clock) = (string(&author.origin), author.clock);
         out.extend(
             format!(r#"{{"commit_ts":"{commit_ts}","origin":{origin},"author_clock":"{clock}""#)
@@ -78,6 +81,7 @@ impl CommitLayout for RowFormat {
             text.iter()
                 .for_each(|text| out.extend(format!(r#","{name}":{}"#, string(text)).bytes()));
         }
+        out.extend(if is_snapshot { r#","snapshot":true"# } else { "" }.bytes());
         out.extend(br#","ops":["#);
     }
 
@@ -121,6 +125,9 @@ pub struct CommitJson<'a> {
     who: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     message: Option<&'a str>,
+    /// The line puts every document of a snapshot, and says nothing of what was deleted before
+    #[serde(skip_serializing_if = "Option::is_none")]
+    snapshot: Option<bool>,
     ops: Vec<OpJson<'a>>,
 }
 

@@ -117,8 +117,7 @@ impl Changes {
         for page in collection.pages(scan, read.with_vector(true).with_state(true)) {
             let piece = snapshot_piece(page?, id);
             commit_ts = piece.commit_ts;
-            let through = if piece.more { Timestamp::ZERO } else { commit_ts };
-            printer.print(&[piece], through)?;
+            printer.print_snapshot(piece)?;
         }
         Ok(commit_ts)
     }

@@ -23,6 +23,17 @@ impl CommitPrinter {
 
     /// With these, every commit up to `through` is whole.
     pub fn print(&mut self, pieces: &[Commit], through: Timestamp) -> Outcome {
+        self.writer.is_snapshot = false;
+        self.write(pieces, through)
+    }
+
+    pub fn print_snapshot(&mut self, piece: Commit) -> Outcome {
+        self.writer.is_snapshot = true;
+        let through = if piece.more { Timestamp::ZERO } else { piece.commit_ts };
+        self.write(&[piece], through)
+    }
+
+    fn write(&mut self, pieces: &[Commit], through: Timestamp) -> Outcome {
         print_bytes(&match &self.json {
             Some(json) => self.writer.write(json, pieces, through),
             None => self.writer.write(&TextLayout, pieces, through),
@@ -33,7 +44,7 @@ impl CommitPrinter {
 struct TextLayout;
 
 impl CommitLayout for TextLayout {
-    fn begin(&self, commit: &Commit, out: &mut Vec<u8>) {
+    fn begin(&self, commit: &Commit, _: bool, out: &mut Vec<u8>) {
         out.extend(text::moment(commit.commit_ts).bytes());
         out.extend(text::attribution(&commit.attribution).bytes());
     }

@@ -234,6 +234,11 @@ fn a_snapshot_seeds_a_copy_and_a_bookmark_says_where_to_go_on() {
         rows
     };
     assert_eq!(rows(&there), rows(&here));
+
+    assert_eq!(import(seed.stdout())["duplicates"], 1);
+    here.run("delete c a").ok();
+    let later = here.run("changes c --snapshot").ok();
+    there.pipe(&format!("{IMPORT} --stream here"), later.stdout()).fails("out-of-order", "--after");
 }
 
 #[test]

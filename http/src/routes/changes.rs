@@ -70,6 +70,7 @@ async fn changes(call: Call, request: ChangesRequest) -> Outcome {
         let mut feed = Feed { sink, layout, writer: CommitWriter::default(), last_said: None };
         let mut holds = seed.is_some();
         let sent = async {
+            feed.writer.is_snapshot = true;
             while let Some(pages) = &mut seed
                 && let Some(rows) = pages.next(&mut collection).await?
             {
@@ -77,6 +78,7 @@ async fn changes(call: Call, request: ChangesRequest) -> Outcome {
                 let through = if piece.more { Timestamp::ZERO } else { piece.commit_ts };
                 feed.send(vec![piece], through).await?;
             }
+            feed.writer.is_snapshot = false;
             loop {
                 let ChangePage { mut commits, through, snapshot, .. } = page;
                 commits.retain(|commit| end.is_none_or(|end| commit.commit_ts <= end));
@@ -165,11 +167,11 @@ struct Layout {
 
 /// The JSON of a commit is one line, so nothing in it can end an event or begin another.
 impl CommitLayout for Layout {
-    fn begin(&self, commit: &Commit, out: &mut Vec<u8>) {
+    fn begin(&self, commit: &Commit, is_snapshot: bool, out: &mut Vec<u8>) {
         if self.are_events {
             out.extend(b"data: ");
         }
-        self.format.begin(commit, out);
+        self.format.begin(commit, is_snapshot, out);
     }
 
     fn change(&self, change: &Change, is_first: bool, out: &mut Vec<u8>) -> Result<()> {
