@@ -1,11 +1,12 @@
 //! Makes a document of a record: its key, its vector, and a body that fits the schema.
 
+use std::borrow::Cow;
+
 use esker_client::{FieldKind, Result};
 use esker_json::{self as json, Document, Members, invalid};
-use esker_model::{FieldReader, Schema};
+use esker_model::{FieldReader, Schema, VECTOR_NAME, VectorKind, VectorSpace, bundle, vector};
 
 use crate::{format::Format, key::record_key, names, options::ParseOptions, reporter::Reporter};
-use esker_model::{VECTOR_NAME, bundle};
 
 pub struct Mapping {
     pub options: ParseOptions,
@@ -32,6 +33,26 @@ impl Mapping {
 
     pub fn declared(&self) -> impl Iterator<Item = (&str, FieldKind)> {
         self.schema().into_iter().flat_map(|it| &it.fields).map(|it| (it.name.as_str(), it.kind))
+    }
+
+    /// What `--vector-field` and `--vectors` fill: the unnamed vector, or else the only dense one.
+    pub fn filled_vector(&self) -> Option<(&str, VectorSpace)> {
+        let dense = self.schema()?.all_vectors().filter_map(|(name, kind)| match kind {
+            VectorKind::Dense(space) => Some((name, space)),
+            VectorKind::Sparse => None,
+        });
+        let dense = Vec::from_iter(dense);
+        dense.first().copied().filter(|it| it.0 == VECTOR_NAME || dense.len() == 1)
+    }
+
+    /// As a document holds that vector. `floats` are its bytes.
+    pub fn bundle(&self, floats: Cow<'_, [u8]>) -> Option<Vec<u8>> {
+        match self.filled_vector() {
+            Some((name, _)) if name != VECTOR_NAME => {
+                bundle::pack([bundle::Part::dense(name, floats)])
+            }
+            _ => Some(floats.into_owned()),
+        }
     }
 
     /// The members that the daemon computes vectors from.
@@ -115,7 +136,7 @@ impl Mapping {
         Ok(Document {
             key,
             body,
-            vector: vector.as_deref().map(esker_model::vector::to_bytes),
+            vector: vector.and_then(|it| self.bundle(vector::to_bytes(&it).into())),
             expires_at: None,
             state: None,
         })

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use esker_client::{Error, Result};
 use esker_json::{self as json, Document, ExportMarks, invalid};
-use esker_model::{Schema, VECTOR_NAME, bundle};
+use esker_model::bundle;
 
 use crate::{
     checkpoint::Checkpoint,
@@ -71,9 +71,11 @@ pub struct Reader {
 impl Reader {
     /// Refuses what can be known to be wrong before anything is stored.
     pub fn new(mapping: Arc<Mapping>, reporter: Arc<dyn Reporter>, input: &Input) -> Result<Self> {
-        let space = mapping.schema().and_then(|schema| schema.vector);
+        let space = mapping.filled_vector().map(|it| it.1);
         if mapping.options.vector_field.is_some() && space.is_none() {
-            return Err(invalid("the collection declares no vector for --vector-field to fill"));
+            return Err(invalid(
+                "--vector-field fills the unnamed vector or the only dense one, and the collection has neither",
+            ));
         }
         let vectors = mapping.options.vectors.as_deref().map(Vectors::open).transpose()?;
         if let Some(vectors) = &vectors {
@@ -149,7 +151,7 @@ impl Reader {
         let document = mapping.check(Document {
             vector: bundle::overlay(
                 document.vector,
-                vector.map(|it| esker_model::vector::to_bytes(&it)),
+                vector.and_then(|it| mapping.bundle(esker_model::vector::to_bytes(&it).into())),
             ),
             ..document
         })?;
@@ -207,9 +209,8 @@ impl Reader {
             }
             self.reporter.note(why.to_owned());
         }
-        let is_to_be_given =
-            |it: &Schema| it.vector.is_some() && !it.embed.contains_key(VECTOR_NAME);
-        let has_space = self.mapping.schema().is_some_and(is_to_be_given);
+        let filled = self.mapping.filled_vector().zip(self.mapping.schema());
+        let has_space = filled.is_some_and(|((name, _), schema)| !schema.embed.contains_key(name));
         if has_space && !self.mapping.options.patch && self.documents > 0 && !self.has_seen_vector {
             self.reporter.note(match &self.mapping.options.vector_field {
                 Some(name) => format!("no record has a vector in {name:?}"),

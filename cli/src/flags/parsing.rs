@@ -96,7 +96,8 @@ struct CsvFlags {
     #[arg(long)]
     no_quotes: bool,
 
-    /// Take keys and keywords as they stand, not trimmed and never as lists, and totals as a record
+    /// Take keys and keywords as they stand, not trimmed and never as lists, totals as a record, and
+    /// undeclared numbers as strings
     #[arg(long)]
     verbatim: bool,
 }

@@ -175,3 +175,21 @@ fn cells_may_hold_the_ends_of_time() {
     );
     daemon.run("import new a.csv").fails("collection-not-found", "--field at:time");
 }
+
+#[test]
+fn a_dynamic_collection_asks_for_the_type_of_a_column_of_numbers() {
+    let daemon = Daemon::with_schema("", "--dynamic");
+    let import = |flags: &str| {
+        let table = "id,title,zip,price\n7,Emma,02134,3.50\n8,1984,10001,12\n";
+        daemon.pipe(&format!("import c - --format csv {flags}"), table)
+    };
+    let count =
+        |filter: &str| daemon.run(&format!("count c --where {filter}")).json()["count"].clone();
+    import("").fails("invalid-argument", r#"column "price""#);
+    import("--verbatim").ok();
+    assert_eq!(count("price='12'"), 1);
+    daemon.clear();
+    daemon.run("alter c --add-field price:float").ok();
+    import("").ok();
+    assert_eq!(["price>1", "title='1984'", "zip='10001'"].map(count), [2, 1, 1]);
+}

@@ -139,3 +139,13 @@ fn exports_and_the_feed_carry_every_vector() {
         assert_eq!(rows(name), rows("c"));
     }
 }
+
+#[test]
+fn an_import_fills_the_only_dense_vector_whatever_its_name() {
+    let daemon = Daemon::with_schema("", "--vector v2=2 --vector terms=sparse");
+    let import = || daemon.pipe("import c - --vector-field v", r#"{"id":"a","v":[3,4]}"#);
+    import().ok();
+    assert_eq!(daemon.run("get c a --with-vector").json()["vectors"], json!({"v2": [3.0, 4.0]}));
+    daemon.run("alter c --add-vector v3=2").ok();
+    import().fails("invalid-argument", "has neither");
+}

@@ -1,8 +1,10 @@
 //! Makes a record of a row. A cell is a string unless the schema gives its column another type.
 
+use std::cell::Cell;
+
 use esker_client::{FieldKind, Result};
 use esker_json::{invalid, object, string};
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 
 use crate::{mapping::Mapping, options::CsvOptions, spelling::Spelling};
 
@@ -23,6 +25,8 @@ struct Column {
     is_only_key: bool,
     kind: Option<FieldKind>,
     separator: Option<String>,
+    /// A dynamic collection filters by it, and no field or cell has shown it to hold strings.
+    is_in_doubt: Cell<bool>,
 }
 
 impl<'a> Columns<'a> {
@@ -33,7 +37,10 @@ impl<'a> Columns<'a> {
         spelling: &'a Spelling,
     ) -> Self {
         let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let is_dynamic = mapping.schema().is_some_and(|it| it.dynamic) && !dialect.verbatim;
+        let is_used = |name: &str| mapping.names().contains(&name);
         let column = |(name, number): (String, usize)| Column {
+            is_in_doubt: Cell::new(is_dynamic && !is_used(&name)),
             is_named: !name.is_empty(),
             is_key: mapping.keys().contains(&name),
             is_only_key: mapping.schema().is_some() && mapping.keys() == [name.as_str()],
@@ -85,6 +92,13 @@ impl<'a> Columns<'a> {
                        without the .0, and --verbatim takes it as it is)";
             return Err(invalid(format!("the key {cell:?} {why}")));
         }
+        if column.is_in_doubt.get() && is_number_or_bool(cell) {
+            return Err(invalid(format!(
+                "{cell:?} would be stored as a string, which no filter on a number or a bool passes \
+                 (`esker alter --add-field` gives the column a type, and --verbatim takes it as it is)"
+            )));
+        }
+        column.is_in_doubt.set(false);
         let scalar = |text: &str| {
             let kind = column.kind.unwrap_or(FieldKind::Keyword);
             self.spelling.json(kind, text).map_err(|misread| misread.about(text))
@@ -108,6 +122,11 @@ impl<'a> Columns<'a> {
 /// As a data frame writes 1001 once its column has had a gap.
 pub fn is_floated(cell: &str) -> bool {
     cell.strip_suffix(".0").is_some_and(|whole| whole.parse::<i64>().is_ok())
+}
+
+fn is_number_or_bool(cell: &str) -> bool {
+    let cell = cell.trim().to_ascii_lowercase();
+    matches!(serde_json::from_str(&cell), Ok(Value::Number(_) | Value::Bool(_)))
 }
 
 /// As 1.23457E+15 is.

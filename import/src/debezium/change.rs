@@ -144,9 +144,11 @@ impl Resolver {
         }
         let mut document = mapping.document(&json::object(filled))?;
         if keeps_vector {
-            document.vector = earlier
-                .and_then(|it| Some(bundle::split(it.vector.as_ref()?).0?.into_owned()))
-                .or(document.vector);
+            let kept = |it: &Document| {
+                let (name, _) = mapping.filled_vector()?;
+                mapping.bundle(bundle::find(it.vector.as_deref()?.into(), name)?)
+            };
+            document.vector = earlier.and_then(kept).or(document.vector);
         }
         mapping.check(document)
     }

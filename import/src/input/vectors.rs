@@ -36,7 +36,7 @@ impl Vectors {
         let wanted = match space {
             Some(space) if space.dimensions == found => return Ok(()),
             Some(space) => format!("has {}", space.dimensions),
-            None => "declares no vector".to_owned(),
+            None => "has neither an unnamed vector nor just one dense one".to_owned(),
         };
         Err(invalid(format!(
             "{name} has vectors of {found} dimensions, and the collection {wanted}"
