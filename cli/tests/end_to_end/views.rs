@@ -241,3 +241,13 @@ fn declared_views_stay_and_a_new_version_rebuilds_all_but_a_history() {
     assert_eq!(daemon.revisions("a", "kind"), "set set");
     assert_eq!(["v", "h"].map(|it| last_rebuild(&daemon, it)), ["projection_changed", "never"]);
 }
+
+#[test]
+fn a_view_whose_field_a_replacement_lacks_is_mended_by_adding_the_field() {
+    let daemon = Daemon::with_schema("", "--field n:int");
+    daemon.run("view create v --source c --where n=1").ok();
+    daemon.pipe("import c - --lane replace --no-fields", r#"{"id":"k","n":1}"#).ok();
+    daemon.run("scan v --timeout 1s").fails("not-ready", r#"no field "n""#);
+    daemon.run("alter c --add-field n:int").ok();
+    assert_eq!(daemon.run("count v").json()["count"], 1);
+}
