@@ -44,8 +44,8 @@ enum Action {
 
         /// LEVEL:SCOPE[:KEY_PREFIX]; may be repeated
         ///
-        /// LEVEL is monitor, read, write or admin, and each includes those before it. SCOPE is a
-        /// collection, 'NAMESPACE/*' or '*'.
+        /// LEVEL is monitor, read, write or admin, and each includes those before it. The level
+        /// erase stands apart. SCOPE is a collection, 'NAMESPACE/*' or '*'.
         #[arg(long, required = true, value_parser = parsed::<Grant>)]
         grant: Vec<Grant>,
 

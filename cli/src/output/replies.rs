@@ -36,7 +36,8 @@ impl Show for Dropped {
 impl<D: Serialize> Show for ErrorJson<'_, D> {
     fn show(&self) -> String {
         let message = text::printable_lines(self.message.as_bytes());
-        let needs_hint = !self.message.contains('\n') && !self.message.contains("PostgreSQL");
+        let needs_hint =
+            !["\n", "PostgreSQL", "did not exist"].iter().any(|it| self.message.contains(it));
         let hint = hint(self.code).filter(|_| needs_hint);
         let hint = hint.map(|hint| format!("\nhint: {hint}")).unwrap_or_default();
         // A later line may be a command to copy.

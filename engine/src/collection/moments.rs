@@ -19,8 +19,10 @@ impl<E: Env> Collection<E> {
         if at >= created_at {
             return Ok(());
         }
+        let (then, made) = (at.date(), created_at.date());
         Err(ErrorCode::SnapshotTooOld.with(format!(
-            "{name} did not exist at {at}: it was made at {created_at}, in nanoseconds since 1970"
+            "{name} did not exist at {then}: it was made at {made}, which is {created_at} in \
+             nanoseconds since 1970"
         )))
     }
 
