@@ -144,22 +144,28 @@ impl<E: Env> Shard<E> {
         let own = histories.map(|it| it.0).chain(self.collections_of(name).into_iter().rev());
         let own = own.map(|member| (member, Timestamp::MAX));
         for (member, last) in self.inheritances(name).into_iter().chain(own) {
-            let collection = match self.open_named(&member, deadline).await {
-                // A branch or a former collection has just been dropped.
-                Err(error) if error.code() == ErrorCode::CollectionNotFound => continue,
-                opened => opened?,
-            };
-            let selector = Arc::clone(selector);
-            let is_current = self.host.locate(name)?.info.id == collection.info().id;
-            let search: Search = if collection.is_view() {
-                let archive = Archive::of(&collection, usize::MAX).await?;
-                Box::new(move |found| selector.search_history(&archive, found))
-            } else {
-                let present = collection.rows(&ReadOptions::default(), deadline).await?;
-                Box::new(move |found| {
-                    selector.search(&present, last, found)?;
-                    if is_current { selector.conclude(&present, found) } else { Ok(()) }
+            let search = async {
+                let collection = self.open_named(&member, deadline).await?;
+                let selector = Arc::clone(selector);
+                let is_current = self.host.locate(name)?.info.id == collection.info().id;
+                Result::<Search>::Ok(if collection.is_view() {
+                    let archive = Archive::of(&collection, usize::MAX).await?;
+                    Box::new(move |found| selector.search_history(&archive, found))
+                } else {
+                    let present = collection.rows(&ReadOptions::default(), deadline).await?;
+                    Box::new(move |found| {
+                        selector.search(&present, last, found)?;
+                        if is_current { selector.conclude(&present, found) } else { Ok(()) }
+                    })
                 })
+            };
+            let search = match search.await {
+                // A branch or a former collection has just been dropped.
+                Err(error) if error.code() == ErrorCode::CollectionNotFound => {
+                    self.host.locate(name)?;
+                    continue;
+                }
+                search => search?,
             };
             let job = interrupt::inherit(move || on_helper(|_| search(&mut found)).map(|()| found));
             found = self.env.offload(Lane::Query, job).await?;
