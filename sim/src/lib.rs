@@ -24,4 +24,6 @@ pub use checks::leftovers::{check_stopped, check_store, forget_readers, runs_of_
 pub use node::{Node, STORE, store_member};
 pub use tally::Tally;
 pub use workload::{evolve, simulate, simulate_seeds};
-pub use world::{Access, Call, Failure, Faults, Machine, Process, SECTOR_BYTES, World};
+pub use world::{
+    Access, Call, Failure, Faults, LATEST_ARRIVAL_MILLIS, Machine, Process, SECTOR_BYTES, World,
+};

@@ -6,7 +6,7 @@ use std::{cell::Cell, rc::Rc};
 
 use esker_io::{Lane, Verb};
 use esker_model::ErrorCode;
-use esker_sim::{Access, Call, Failure, check_stopped, check_store};
+use esker_sim::{Access, Call, Failure, LATEST_ARRIVAL_MILLIS, check_stopped, check_store};
 
 use crate::{
     rig::{Case, Rig},
@@ -68,6 +68,10 @@ fn survives(
 
 /// A compaction and a clean stop leave only the files that are needed.
 fn assert_tidy(rig: &Rig) {
+    if rig.config.store.url.is_some() {
+        // An upload that has failed may still be on its way.
+        rig.sleep(LATEST_ARRIVAL_MILLIS);
+    }
     let clients = COLLECTIONS.map(|name| rig.client(name)).into_iter();
     let statuses: Vec<_> = (clients.filter(|client| client.open().is_ok()))
         .map(|client| client.compact(None).map(|()| client.status()).unwrap())
