@@ -138,6 +138,16 @@ test("a file is added to a collection by the key that it has, and that is undone
   });
 });
 
+test("an added file fills the only dense vector, whatever its name", async ({ page, serve }) => {
+  const daemon = await serve();
+  daemon.run("create", "c", "--vector=v2=2", "--vector=terms=sparse");
+  await visit(page, daemon, "c/import");
+  await drop(page, "more.jsonl", '{"id":"a","embedding":[0.5,1]}');
+  await button(page, "Import").click();
+  await expect(page.getByRole("heading", { name: "Imported 1 record" })).toBeVisible();
+  expect(daemon.json("get", "c", "a", "--with-vector").vectors).toEqual({ v2: [0.5, 1] });
+});
+
 test("an added file keeps its numbers where there is no vector, and no key is guessed", async ({
   page,
   serve,

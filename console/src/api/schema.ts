@@ -18,6 +18,13 @@ export function givenVectors(status: Status): string[] {
     .filter((name) => !status.embed?.[name]);
 }
 
+/** The one that an import fills: the unnamed vector, or else the only dense one. */
+export function importedVector(status: Status): string | undefined {
+  const dense = vectorsOf(status).filter(([, kind]) => kind !== "sparse");
+  const name = status.vector || dense.length === 1 ? dense[0]?.[0] : undefined;
+  return givenVectors(status).find((it) => it === name);
+}
+
 export function fieldNames(status: Status, ...types: Field["type"][]): string[] {
   return status.fields.filter((it) => types.includes(it.type)).map((it) => it.name);
 }

@@ -2,7 +2,7 @@
 
 import { useState } from "preact/hooks";
 import type { Members } from "../api/http";
-import { givenVectors, UNNAMED_VECTOR } from "../api/schema";
+import { givenVectors, importedVector } from "../api/schema";
 import type { ImportReport, Proposal, Row, Status } from "../api/types";
 import { DropZone } from "../collections/DropZone";
 import { fileId } from "../collections/file";
@@ -39,7 +39,7 @@ function planAddition(proposal: Proposal, edits: Edits, status: Status, rows: Ro
   const known = Object.keys(proposal.examples).filter((it) => rows.every(holdsKey(it)));
   const keys = edits.keys ?? (rows.length > 0 ? known.slice(0, 1) : undefined);
   // With no vector to fill, the numbers stay in the body.
-  const hasVector = givenVectors(status).includes(UNNAMED_VECTOR);
+  const hasVector = importedVector(status) !== undefined;
   const usable = hasVector ? proposal : { ...proposal, vector: null, vector_field: null };
   return plan(usable, { ...edits, keys });
 }
@@ -102,9 +102,9 @@ function Addition({ file, onFile }: { file: File; onFile(file?: File): void }) {
 }
 
 function Effect({ plan, example }: { plan: Plan; example?: Row }) {
-  const lacking = givenVectors(useCollection().status).filter(
-    (it) => !(plan.vector && it === UNNAMED_VECTOR),
-  );
+  const { status } = useCollection();
+  const filled = plan.vector ? importedVector(status) : undefined;
+  const lacking = givenVectors(status).filter((it) => it !== filled);
   return (
     <p class="notice">
       One commit will add the records. One whose key is in use replaces that whole document.
