@@ -124,6 +124,11 @@ impl Register {
         !self.lives.is_empty()
     }
 
+    /// Whether the life in that place is `state` and no more.
+    pub fn holds_only(&self, place: usize, state: &Crdt) -> bool {
+        self.lives[place].state == *state
+    }
+
     /// Ends all that began before `author`. False if the floor was that high already.
     pub fn raise_floor(&mut self, author: &Author) -> bool {
         if self.floor.as_ref() >= Some(author) {

@@ -184,7 +184,10 @@ impl Arrival {
                 let joining = Joining { given, life: life.as_ref(), expires_at: *expires_at };
                 match register.join(joining, author) {
                     (Fate::Wins, life) => {
-                        (Fate::Wins, Some((life, (!is_resync).then(|| given.clone()))))
+                        // The feed must not give the changes of others under this author, who would
+                        // take them for an echo.
+                        let is_whole = *is_resync && register.holds_only(life, given);
+                        (Fate::Wins, Some((life, (!is_whole).then(|| given.clone()))))
                     }
                     (fate, _) => (deleted.filter(|&it| it >= Fate::Wins).unwrap_or(fate), None),
                 }

@@ -231,3 +231,19 @@ fn a_counter_is_remembered_for_a_grace_period_after_it_expires() {
     here.copy(&there.feed[1]);
     assert_eq!(here.client().get(TOTAL).unwrap().as_deref(), Some(r#"{"counter":3}"#));
 }
+
+#[test]
+fn a_copied_state_passes_on_no_change_of_another_author() {
+    let [mut first, mut middle, mut last] =
+        [0, 1, 2].map(|seed| Site::new(&mut Rng::with_seed(seed), &[]));
+    first.write(&[Step::increment(TOTAL, 1)]);
+    middle.copy(&first.feed[0]);
+    last.copy(&middle.feed[0]);
+    last.write(&[Step::increment(TOTAL, 10)]);
+    first.write(&[Step::resync(TOTAL, 100)]);
+    last.copy(&first.feed[1]);
+    // The middle hears the last one's copy before its increment.
+    last.feed.iter().rev().for_each(|commit| middle.copy(commit));
+    middle.feed.iter().for_each(|commit| first.copy(commit));
+    assert_eq!(first.client().get(TOTAL).unwrap().as_deref(), Some(r#"{"counter":111}"#));
+}

@@ -37,6 +37,12 @@ impl Step {
         Self { kind: Kind::Crdt, key, text, expiry: Expiry::Never }
     }
 
+    /// Merges in the whole state of a counter that another collection has brought to `count`.
+    pub fn resync(key: &'static str, count: u8) -> Self {
+        let text = json!({"resync": {"counter": {"outsider": [count, 0]}}}).to_string();
+        Self { text, ..Self::increment(key, 0) }
+    }
+
     pub fn expiring(self, expiry: Expiry) -> Self {
         Self { expiry, ..self }
     }
