@@ -93,7 +93,7 @@ impl<E: Env> Claim<'_, E> {
         }
         let edit = |catalog: &mut Catalog| {
             (catalog.sets, catalog.import, catalog.erasures) = Default::default();
-            // It stays for good, where no erasure reaches it.
+            // This catalog is never deleted, so it must quote no document.
             catalog.forget_misfits();
             (catalog.store.phase, catalog.store.first_chunk) = (Phase::Dropped, u64::MAX);
         };

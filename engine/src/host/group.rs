@@ -130,14 +130,6 @@ impl Host {
             let why = format!("view {history} has yet to record the last revisions of {name}");
             return Err(ErrorCode::NotReady.with(why));
         }
-        // Its branches take the erasure from it.
-        if alias.erasing_after.is_some()
-            && next.current.is_none()
-            && let Some(branch) = self.names.branches_of(&name.alias()).first()
-        {
-            let why = format!("an erasure of {name} has yet to be done in its branch {branch}");
-            return Err(ErrorCode::NotReady.with(why));
-        }
         let views: Vec<_> = views.iter().map(|(view, _)| view.as_str()).collect();
         let problem = match &alias.view {
             Some(_) if name.physical_id().is_some() => return alias.refuse_view(name),

@@ -65,7 +65,7 @@ impl<E: Env> Shard<E> {
             Err(error) if error.code() == ErrorCode::OutcomeUnknown => {
                 Err(ErrorCode::Unavailable.with(error.message()))
             }
-            Err(error) => Err(error),
+            Err(error) => self.host.names.check_exists(origin.info()).and(Err(error)),
         };
         unnamed.finish(&named).await;
         self.registry().declare().await;

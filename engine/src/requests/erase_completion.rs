@@ -5,12 +5,13 @@
 use std::{collections::BTreeSet, rc::Rc, time::Duration};
 
 use esker_io::Env;
-use esker_model::{CollectionName, ErrorCode, Result, interrupt};
+use esker_model::{CollectionInfo, CollectionName, ErrorCode, Result, Timestamp, interrupt};
+use tokio::sync::MutexGuard;
 
 use crate::{
     backoff::backoff,
     catalog::{Alias, not_found},
-    read::KeyForm,
+    read::{Erasure, KeyForm},
     shard::Shard,
     upkeep::Reach,
 };
@@ -39,9 +40,9 @@ impl<E: Env> Shard<E> {
             if !error.code().is_retryable() && error.code() != ErrorCode::CollectionNotFound {
                 return Err(error);
             }
-            self.host.locate(name).and(self.check_running()).and(interrupt::check())?;
-            if self.env.uptime() >= *limit.get_or_insert(deadline.max(self.env.uptime() + RETRIES))
-            {
+            self.check_running().and(interrupt::check())?;
+            let limit = *limit.get_or_insert(deadline.max(self.env.uptime() + RETRIES));
+            if self.env.uptime() >= limit || self.host.locate(name).is_err() {
                 let why =
                     format!("the rows are hidden, and their removal goes on: {}", error.message());
                 return Err(ErrorCode::NotReady.with(why));
@@ -62,18 +63,10 @@ impl<E: Env> Shard<E> {
         let alias = self.host.names.alias(name).ok_or_else(|| not_found(name))?;
         let Some(after) = alias.erasing_after else { return Ok(true) };
         let current = self.open_named(name, deadline).await?;
-        let new =
-            Vec::from_iter(current.erasures().all().iter().filter(|it| it.when > after).cloned());
-        let latest = current.catalog().erasures.latest;
+        let (all, latest) = (current.erasures(), current.catalog().erasures.latest);
         drop(current);
         let names = [vec![name.clone()], self.host.names.branches_of(name)].concat();
-        for member in names.iter().flat_map(|name| self.collections_of(name)) {
-            self.open_named(&member, deadline)
-                .await?
-                .eraser()
-                .record(new.clone(), Reach::Everything, deadline)
-                .await?;
-        }
+        self.record_in(&names, (all.all(), after), deadline).await?;
         drop(kinship);
 
         let mut members = Vec::new();
@@ -102,6 +95,51 @@ impl<E: Env> Shard<E> {
         };
         let touched = BTreeSet::from_iter(members.iter().map(CollectionName::alias));
         registrar.change_all(touched.into_iter().filter_map(done).collect()).await.map(|()| true)
+    }
+
+    /// Records those of `erasures` that were made after `after`, in each collection of the names.
+    async fn record_in(
+        self: &Rc<Self>,
+        names: &[CollectionName],
+        (erasures, after): (&[Erasure], Timestamp),
+        deadline: Duration,
+    ) -> Result<()> {
+        let new = Vec::from_iter(erasures.iter().filter(|it| it.when > after).cloned());
+        for member in names.iter().flat_map(|name| self.collections_of(name)) {
+            let collection = self.open_named(&member, deadline).await?;
+            collection.eraser().record(new.clone(), Reach::Everything, deadline).await?;
+        }
+        Ok(())
+    }
+
+    /// Before a drop: has the branches record any erasure that is under way, and marks them, so that
+    /// they complete it themselves. The result keeps new erasures out. `origin` is not opened, since
+    /// it may be dropped for its damage.
+    pub(super) async fn hand_erasures_down(
+        self: &Rc<Self>,
+        origin: &CollectionInfo,
+    ) -> Result<Option<MutexGuard<'_, ()>>> {
+        let (names, name) = (&self.host.names, &origin.name.alias());
+        if names.branches_of(name).is_empty() {
+            return Ok(None);
+        }
+        let kinship = self.host.kinship.lock().await;
+        let alias = names.alias(name).filter(|it| it.current == Some(origin.id));
+        let Some(after) = alias.and_then(|it| it.erasing_after) else { return Ok(Some(kinship)) };
+        let erasures = self.host.read_erasures(&self.env, name, origin.id).await?;
+        let deadline = self.env.uptime() + self.host.config.net.default_timeout;
+        let branches = names.branches_of(name);
+        self.record_in(&branches, (&erasures, after), deadline).await.map_err(|error| {
+            error.context(format_args!("the branches of {name} must first take its erasure"))
+        })?;
+        let mut registrar = self.registrar().await;
+        let mark = |branch: CollectionName| {
+            let mut alias = names.alias(&branch)?;
+            alias.erasing_after = Some(alias.erasing_after.map_or(after, |it| it.min(after)));
+            Some((branch, alias))
+        };
+        registrar.change_all(branches.into_iter().filter_map(mark).collect()).await?;
+        Ok(Some(kinship))
     }
 
     /// Gives the collections of the views, once each has recorded the erasures of its source.

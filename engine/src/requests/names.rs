@@ -113,12 +113,10 @@ impl<E: Env> Shard<E> {
         assert_eq!(placement.core, self.core, "a collection is dropped on its own core");
         let info = &placement.info;
         self.views().release(info).await;
-        if !self.host.names.branches_of(&info.name).is_empty() {
-            // If this fails, the drop is refused.
-            let _ = self.complete_erasure(&info.name, self.env.uptime()).await;
-        }
+        let kinship = self.hand_erasures_down(info).await?;
         let Edited { outcome, unnamed } =
             self.host.edit_names(&self.env, Edit::Drop(placement.clone())).await;
+        drop(kinship);
         self.discard(&info.name, unnamed, outcome.is_ok()).await;
         self.maintainers.find(&info.name).inspect(|maintainer| maintainer.urge());
         outcome

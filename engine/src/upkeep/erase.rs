@@ -11,7 +11,7 @@ use esker_io::{Env, Lane};
 use esker_model::{
     Annotation, Clock, Error, ErrorCode, Lives, Note, Result, Timestamp, VersionId, interrupt,
 };
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, MutexGuard};
 
 use super::{flush::Flusher, merge::Merger};
 use crate::{
@@ -52,6 +52,12 @@ pub struct Eraser<E: Env> {
     turn: Mutex<()>,
 }
 
+/// While it lives, only [`Eraser::delete_leftovers`] deletes a file that the catalog has named.
+pub struct KeptFiles<'a> {
+    _records: MutexGuard<'a, ()>,
+    _sets: Rc<()>,
+}
+
 impl<E: Env> Eraser<E> {
     pub fn start(
         storage: &Storage<E>,
@@ -85,7 +91,7 @@ impl<E: Env> Eraser<E> {
         if layers.clock() == Clock::Server {
             // So that it is later than what other collections have written until now.
             let ticked = admission.try_tick(deadline).await;
-            // It goes on even so, as on a full disk. But the feed has no place before the first commit.
+            // An erasure must work on a full disk. Only the feed needs a commit before it.
             if committer.clock() == Timestamp::ZERO
                 && matches!(reach, Reach::Everything | Reach::Copied)
             {
@@ -179,10 +185,8 @@ impl<E: Env> Eraser<E> {
         }
     }
 
-    /// While the result lives, the files that the catalog names keep their names, unless
-    /// [`delete_leftovers`](Self::delete_leftovers) runs.
-    pub async fn keep_files(&self) -> impl Sized {
-        (self.turn.lock().await, self.merger.keep_files())
+    pub async fn keep_files(&self) -> KeptFiles<'_> {
+        KeptFiles { _records: self.turn.lock().await, _sets: self.merger.keep_files() }
     }
 
     /// Deletes every file that the catalog no longer names, whoever may still be reading it.

@@ -199,9 +199,28 @@ fn it_reaches_a_branch_before_its_origin_can_be_dropped() {
         cluster.world.fail_next(Failure::Before, matches);
     }
     assert!(daemon.run(erase(&daemon.node)).is_err());
-    assert_eq!(code(daemon.run(daemon.node.drop_collection(BOOKS))), ErrorCode::NotReady);
+    assert_eq!(code(daemon.run(daemon.node.drop_collection(BOOKS))), ErrorCode::Io);
     is_failing.set(false);
     daemon.run(daemon.node.drop_collection(BOOKS)).unwrap();
+    cluster.sleep(5000);
+    assert_eq!(traces(&cluster, "/data/"), [""; 0]);
+}
+
+#[test]
+fn an_origin_that_cannot_finish_it_can_be_dropped() {
+    let (cluster, daemon) = without_store();
+    fill(&daemon);
+    branch(&daemon, "trial");
+    let of_origin = daemon.status().id.to_string();
+    for _ in 0..1000 {
+        let folder = of_origin.clone();
+        let matches = move |it: &Access| it.is(Call::CreateFile, &folder) && it.is(it.call, ".set");
+        cluster.world.fail_next(Failure::Before, matches);
+    }
+    assert_eq!(code(daemon.run(erase(&daemon.node))), ErrorCode::NotReady);
+    daemon.run(daemon.node.drop_collection(BOOKS)).unwrap();
+    cluster.sleep(5000);
+    assert!(!daemon.run(daemon.node.open("trial")).unwrap().status().erasing);
     assert_eq!(traces(&cluster, "/data/"), [""; 0]);
 }
 
