@@ -3,7 +3,7 @@
 //! A commit that fits a batch is sent as one, with many in flight. A larger one is staged as a bulk
 //! load, so that none of it shows until all of it has come.
 
-use std::sync::Arc;
+use std::{cmp::Ordering, sync::Arc};
 
 use esker_client::{
     Ack, Author, Batch, CollectionStatus, Error, ErrorCode, Follows, Result, Source, Timestamp,
@@ -34,6 +34,8 @@ pub struct Replica {
     until_visible: bool,
     /// Whether the next batch must follow the one before it. Not after one that went as a load.
     is_chained: bool,
+    /// A snapshot that the bookmark has passed, and that must prove to have been stored before.
+    old_seed: Option<Timestamp>,
     summary: ImportSummary,
 }
 
@@ -53,6 +55,7 @@ impl Replica {
             origin: status.id.to_string(),
             load: None,
             is_chained: false,
+            old_seed: None,
             summary: ImportSummary {
                 commit_ts: status.safe_ts,
                 through,
@@ -94,7 +97,7 @@ impl Replica {
                     Ok(chunk) => self.send(line, chunk)?,
                     Err(error) => return self.take_answers(true).and(Err((line, error))),
                 }
-                self.take_answers(false)?;
+                self.take_answers(self.old_seed.is_some())?;
             }
             self.take_answers(chunks.is_dry())?;
             reporter.progress(Progress::Copied(self.summary.imported));
@@ -103,7 +106,7 @@ impl Replica {
     }
 
     fn send(&mut self, line: u64, chunk: CommitChunk) -> Result<(), (u64, Error)> {
-        if let Err(error) = self.check_no_gap(&chunk) {
+        if let Err(error) = self.check_seed(&chunk) {
             return self.take_answers(true).and(Err((line, error)));
         }
         let (CommitChunk { mut batch, author, message, has_ranges, ends, .. }, at_line) =
@@ -118,8 +121,7 @@ impl Replica {
         let source = self.advance_bookmark(commit_ts);
         if self.load.is_some() {
             let ack = self.publish(batch, author, source, message).map_err(at_line)?;
-            self.count(commit_ts, ack);
-            return Ok(());
+            return self.count(commit_ts, ack).map_err(at_line);
         }
         message.iter().for_each(|text| _ = batch.message(text));
         batch.author(author.clone()).until_visible(self.until_visible);
@@ -141,22 +143,18 @@ impl Replica {
             }
             answer => answer,
         };
-        self.count(commit_ts, ack.map_err(at_line)?);
-        Ok(())
+        ack.and_then(|ack| self.count(commit_ts, ack)).map_err(at_line)
     }
 
-    /// A snapshot deletes nothing, so it cannot stand for the commits since the bookmark.
-    fn check_no_gap(&self, chunk: &CommitChunk) -> Result<()> {
-        match &self.bookmark {
-            Some((stream, Some(through))) if chunk.is_snapshot && *through < chunk.author.clock => {
-                Err(ErrorCode::OutOfOrder.with(format!(
-                    "stream {stream:?} has been copied through {through}, and a later snapshot would \
-                     keep what was deleted since: go on with `changes --after {through}`, or drop \
-                     this collection, create it again and seed it"
-                )))
-            }
-            _ => Ok(()),
+    /// A snapshot deletes nothing, so only a stream's first may be taken, or a repeat of that.
+    fn check_seed(&mut self, chunk: &CommitChunk) -> Result<()> {
+        let through = self.bookmark.as_ref().and_then(|it| it.1).filter(|_| chunk.is_snapshot);
+        match through.map(|through| chunk.author.clock.cmp(&through)) {
+            Some(Ordering::Greater) => return Err(second_seed()),
+            Some(Ordering::Less) => self.old_seed = Some(chunk.author.clock),
+            Some(Ordering::Equal) | None => {}
         }
+        Ok(())
     }
 
     /// Moves the bookmark, unless it has passed the commit.
@@ -190,12 +188,15 @@ impl Replica {
 
     fn take_answers(&mut self, waits: bool) -> Result<(), (u64, Error)> {
         while let Some(((line, commit_ts), answer)) = self.pipeline.pop_due(waits) {
-            self.count(commit_ts, answer.map_err(|error| (line, error))?);
+            answer.and_then(|ack| self.count(commit_ts, ack)).map_err(|error| (line, error))?;
         }
         Ok(())
     }
 
-    fn count(&mut self, copied: Timestamp, ack: Ack) {
+    fn count(&mut self, copied: Timestamp, ack: Ack) -> Result<()> {
+        if self.old_seed.take_if(|it| *it == copied).is_some() && !ack.duplicate {
+            return Err(second_seed());
+        }
         let summary = &mut self.summary;
         summary.commit_ts = ack.commit_ts.max(summary.commit_ts);
         summary.through = summary.through.max(Some(copied));
@@ -203,5 +204,14 @@ impl Replica {
             true => *summary.duplicates.get_or_insert(0) += 1,
             false => summary.imported += 1,
         }
+        Ok(())
     }
+}
+
+fn second_seed() -> Error {
+    ErrorCode::OutOfOrder.with(
+        "this --stream has copied other commits, and a snapshot would keep documents that its \
+         source no longer has: go on with `changes --after`, or drop this collection, create it \
+         again and seed it",
+    )
 }

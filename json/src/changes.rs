@@ -6,7 +6,7 @@ use esker_client::{
 use esker_model::{Vector, bundle};
 use schemars::JsonSchema;
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, mem};
 
 use crate::{
     bytes::{Body, Key, RangeJson},
@@ -33,13 +33,37 @@ pub trait CommitLayout {
 pub struct CommitWriter {
     /// The commit that has begun and not ended.
     open: Option<Timestamp>,
-    /// Whether the pieces are those of a snapshot.
-    pub is_snapshot: bool,
+    /// It has had no change yet.
+    is_bare: bool,
+    /// The next piece is of a snapshot.
+    is_snapshot: bool,
 }
 
 impl CommitWriter {
     pub fn is_whole(&self) -> bool {
         self.open.is_none()
+    }
+
+    /// A page of a snapshot, as part of one commit that puts all its documents. It must be written next.
+    /// `id` is the collection's.
+    pub fn snapshot_piece(&mut self, page: Page, id: CollectionId) -> Commit {
+        self.is_snapshot = true;
+        let setting = |row: Row| {
+            let (vector, Row { key, body, state, expires_at, .. }) = (row.bundle(), row);
+            match state {
+                Some(state) => {
+                    Change::Crdt { key, op: CrdtOp::Resync(state).to_json(), expires_at }
+                }
+                None => Change::Put { key, body, vector, expires_at },
+            }
+        };
+        Commit {
+            commit_ts: page.snapshot,
+            author: Author { clock: page.snapshot, origin: id.to_string() },
+            attribution: Default::default(),
+            more: page.continuation.is_some(),
+            changes: page.rows.into_iter().map(setting).collect(),
+        }
     }
 
     /// With these pieces, every commit up to `through` is whole.
@@ -50,16 +74,20 @@ impl CommitWriter {
         through: Timestamp,
     ) -> Result<Vec<u8>> {
         let mut out = Vec::new();
-        for piece in pieces {
-            for change in &piece.changes {
-                let is_first = self.open != Some(piece.commit_ts);
-                if is_first {
-                    if let Some(ended) = self.open.replace(piece.commit_ts) {
-                        layout.end(ended, &mut out);
-                    }
-                    layout.begin(piece, self.is_snapshot, &mut out);
+        let is_snapshot = mem::take(&mut self.is_snapshot);
+        // An empty snapshot has its line too, since it says that there is nothing.
+        let is_shown =
+            |it: &&Commit| !it.changes.is_empty() || is_snapshot && it.commit_ts > Timestamp::ZERO;
+        for piece in pieces.iter().filter(is_shown) {
+            if self.open != Some(piece.commit_ts) {
+                if let Some(ended) = self.open.replace(piece.commit_ts) {
+                    layout.end(ended, &mut out);
                 }
-                layout.change(change, is_first, &mut out)?;
+                layout.begin(piece, is_snapshot, &mut out);
+                self.is_bare = true;
+            }
+            for change in &piece.changes {
+                layout.change(change, mem::take(&mut self.is_bare), &mut out)?;
             }
         }
         if let Some(ended) = self.open.take_if(|open| *open <= through) {
@@ -94,24 +122,6 @@ impl CommitLayout for RowFormat {
 
     fn end(&self, _: Timestamp, out: &mut Vec<u8>) {
         out.extend(b"]}\n");
-    }
-}
-
-/// A page of a snapshot, as part of one commit that puts all its documents. `id` is the collection's.
-pub fn snapshot_piece(page: Page, id: CollectionId) -> Commit {
-    let setting = |row: Row| {
-        let (vector, Row { key, body, state, expires_at, .. }) = (row.bundle(), row);
-        match state {
-            Some(state) => Change::Crdt { key, op: CrdtOp::Resync(state).to_json(), expires_at },
-            None => Change::Put { key, body, vector, expires_at },
-        }
-    };
-    Commit {
-        commit_ts: page.snapshot,
-        author: Author { clock: page.snapshot, origin: id.to_string() },
-        attribution: Default::default(),
-        more: page.continuation.is_some(),
-        changes: page.rows.into_iter().map(setting).collect(),
     }
 }
 

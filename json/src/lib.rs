@@ -62,7 +62,7 @@ pub use self::{
     analysis::{AnalysisJson, TokenJson},
     batch::{BatchLine, SourceJson, batch_schema, parse_batch, parse_ops, parse_source},
     bytes::{Body, Key, RangeJson},
-    changes::{CommitJson, CommitLayout, CommitWriter, ThroughJson, snapshot_piece},
+    changes::{CommitJson, CommitLayout, CommitWriter, ThroughJson},
     compact::compact,
     declaration::{AlterRequest, CreateRequest, embeddings},
     diff::{DiffTotalsJson, DifferenceJson, DifferenceKind},

@@ -10,7 +10,7 @@ use esker_client::{
     ChangePage, ChangeQuery, CollectionId, Moment, Read, Result, Scan, Timestamp,
     blocking::Collection, limits,
 };
-use esker_json::{RowFormat, ThroughJson, snapshot_piece};
+use esker_json::{RowFormat, ThroughJson};
 
 use crate::{
     context::Context,
@@ -115,9 +115,9 @@ impl Changes {
         let scan = Scan::range(self.keys.range()).limit(limits::MAX_PAGE_ROWS);
         let mut commit_ts = Timestamp::ZERO;
         for page in collection.pages(scan, read.with_vector(true).with_state(true)) {
-            let piece = snapshot_piece(page?, id);
-            commit_ts = piece.commit_ts;
-            printer.print_snapshot(piece)?;
+            let page = page?;
+            commit_ts = page.snapshot;
+            printer.print_snapshot(page, id)?;
         }
         Ok(commit_ts)
     }

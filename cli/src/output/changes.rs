@@ -1,6 +1,6 @@
 //! The change feed, printed as it arrives.
 
-use esker_client::{Change, Commit, Result, Timestamp};
+use esker_client::{Change, CollectionId, Commit, Page, Result, Timestamp};
 use esker_json::{CommitLayout, CommitWriter, RowFormat, ThroughJson};
 
 use super::{Output, Show, print_bytes, text};
@@ -21,19 +21,15 @@ impl CommitPrinter {
         self.writer.is_whole()
     }
 
+    /// `id` is the collection's.
+    pub fn print_snapshot(&mut self, page: Page, id: CollectionId) -> Outcome {
+        let piece = self.writer.snapshot_piece(page, id);
+        let through = if piece.more { Timestamp::ZERO } else { piece.commit_ts };
+        self.print(&[piece], through)
+    }
+
     /// With these, every commit up to `through` is whole.
     pub fn print(&mut self, pieces: &[Commit], through: Timestamp) -> Outcome {
-        self.writer.is_snapshot = false;
-        self.write(pieces, through)
-    }
-
-    pub fn print_snapshot(&mut self, piece: Commit) -> Outcome {
-        self.writer.is_snapshot = true;
-        let through = if piece.more { Timestamp::ZERO } else { piece.commit_ts };
-        self.write(&[piece], through)
-    }
-
-    fn write(&mut self, pieces: &[Commit], through: Timestamp) -> Outcome {
         print_bytes(&match &self.json {
             Some(json) => self.writer.write(json, pieces, through),
             None => self.writer.write(&TextLayout, pieces, through),

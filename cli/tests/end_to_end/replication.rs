@@ -236,9 +236,24 @@ fn a_snapshot_seeds_a_copy_and_a_bookmark_says_where_to_go_on() {
     assert_eq!(rows(&there), rows(&here));
 
     assert_eq!(import(seed.stdout())["duplicates"], 1);
-    here.run("delete c a").ok();
-    let later = here.run("changes c --snapshot").ok();
-    there.pipe(&format!("{IMPORT} --stream here"), later.stdout()).fails("out-of-order", "--after");
+}
+
+#[test]
+fn a_second_seed_is_refused_whether_it_is_later_or_earlier_or_empty() {
+    let (here, there) = (Daemon::start(""), Daemon::start(""));
+    let seed = || {
+        let snapshot = here.run("changes c --snapshot").ok();
+        there.pipe(&format!("{IMPORT} --stream here"), snapshot.stdout())
+    };
+    let backups = format!("file://{}", here.path("backups").display());
+    for line in ["put c a 1", &format!("backup c --to {backups}"), "put c b 2"] {
+        here.run(line).ok();
+    }
+    seed().ok();
+    for line in ["delete c a", "delete c b", &format!("restore c --from {backups}")] {
+        here.run(line).ok();
+        seed().fails("out-of-order", "--after");
+    }
 }
 
 #[test]

@@ -6,9 +6,7 @@
 use std::time::{Duration, Instant};
 
 use esker_client::{Change, ChangePage, Commit, Moment, Read, Result, Scan, Timestamp};
-use esker_json::{
-    ChangesRequest, CommitJson, CommitLayout, CommitWriter, RowFormat, invalid, snapshot_piece,
-};
+use esker_json::{ChangesRequest, CommitJson, CommitLayout, CommitWriter, RowFormat, invalid};
 use hyper::{
     Method,
     header::{ACCEPT, HeaderName},
@@ -70,15 +68,13 @@ async fn changes(call: Call, request: ChangesRequest) -> Outcome {
         let mut feed = Feed { sink, layout, writer: CommitWriter::default(), last_said: None };
         let mut holds = seed.is_some();
         let sent = async {
-            feed.writer.is_snapshot = true;
             while let Some(pages) = &mut seed
                 && let Some(rows) = pages.next(&mut collection).await?
             {
-                let piece = snapshot_piece(rows, status.id);
+                let piece = feed.writer.snapshot_piece(rows, status.id);
                 let through = if piece.more { Timestamp::ZERO } else { piece.commit_ts };
                 feed.send(vec![piece], through).await?;
             }
-            feed.writer.is_snapshot = false;
             loop {
                 let ChangePage { mut commits, through, snapshot, .. } = page;
                 commits.retain(|commit| end.is_none_or(|end| commit.commit_ts <= end));
