@@ -15,7 +15,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::{
-    csv::is_floated,
+    csv::{has_leading_zero, is_floated},
     debezium::Events,
     format::Format,
     input::{Input, ReadAhead, Vectors},
@@ -219,11 +219,10 @@ impl Sample {
     }
 }
 
-/// Digits that a number would not give back, as in a postal code, stay a keyword.
 fn kind_of(text: &str, is_cell: bool, mapping: &Mapping) -> FieldKind {
     let could_be =
         |kind| !matches!(mapping.options.spelling.json(kind, text), Err(ValueError::Invalid(_)));
-    let has_leading_zero = matches!(text.as_bytes(), [b'0' | b'+', b'0'..=b'9', ..]);
+    let has_leading_zero = has_leading_zero(text);
     // PostgreSQL writes a time's infinity in lower case, and a number's with a capital.
     let is_number = text.parse::<f64>().is_ok() && !text.ends_with("infinity");
     let is_only_key = mapping.format == Format::Csv && !is_cell && mapping.keys().len() == 1;

@@ -185,7 +185,14 @@ fn a_dynamic_collection_asks_for_the_type_of_a_column_of_numbers() {
     };
     let count =
         |filter: &str| daemon.run(&format!("count c --where {filter}")).json()["count"].clone();
-    import("").fails("invalid-argument", r#"column "price""#);
+    import("--skip-bad").fails("invalid-argument", r#"column "price""#);
+    for (flags, cell) in
+        [("--decimal comma", "3,50"), ("", ".5"), ("--list n=|", "1|2"), ("", "TRUE")]
+    {
+        let run =
+            daemon.pipe(&format!("import c - --format csv {flags}"), format!("id;n\n7;{cell}"));
+        run.fails("invalid-argument", r#"column "n" has no type"#);
+    }
     import("--verbatim").ok();
     assert_eq!(count("price='12'"), 1);
     daemon.clear();

@@ -4,9 +4,13 @@ use std::cell::Cell;
 
 use esker_client::{FieldKind, Result};
 use esker_json::{invalid, object, string};
-use serde_json::{Value, value::RawValue};
+use serde_json::value::RawValue;
 
-use crate::{mapping::Mapping, options::CsvOptions, spelling::Spelling};
+use crate::{
+    mapping::Mapping,
+    options::CsvOptions,
+    spelling::{Spelling, ValueError},
+};
 
 pub struct Columns<'a> {
     columns: Vec<Column>,
@@ -52,6 +56,31 @@ impl<'a> Columns<'a> {
         Self { columns, named, spelling, is_verbatim: dialect.verbatim }
     }
 
+    /// Refuses a column that a dynamic collection would compare as strings, though it begins with a
+    /// number or a bool. That is no fault of one record.
+    pub fn check_types(&self, cells: &[&str]) -> Result<()> {
+        for (column, cell) in self.columns.iter().zip(cells).filter(|it| it.0.is_in_doubt.get()) {
+            let first = column.separator.as_deref().and_then(|it| cell.split(it).next());
+            let value = first.unwrap_or(cell).trim();
+            if value.is_empty() || self.spelling.is_null(value) {
+                continue;
+            }
+            let as_number = self.spelling.json(FieldKind::Float, value);
+            if !has_leading_zero(value) && !matches!(as_number, Err(ValueError::Invalid(_)))
+                || ["true", "false"].iter().any(|it| value.eq_ignore_ascii_case(it))
+            {
+                return Err(invalid(format!(
+                    "column {:?} has no type, so {value:?} would be stored as a string; declare it \
+                     with `esker alter --add-field`, or with --field in the replace lane, or give \
+                     --verbatim to keep strings",
+                    column.name
+                )));
+            }
+            column.is_in_doubt.set(false);
+        }
+        Ok(())
+    }
+
     pub fn record(&self, cells: &[&str]) -> Result<String> {
         let filled =
             cells.iter().rposition(|cell| !cell.trim().is_empty()).map_or(0, |last| last + 1);
@@ -92,13 +121,6 @@ impl<'a> Columns<'a> {
                        without the .0, and --verbatim takes it as it is)";
             return Err(invalid(format!("the key {cell:?} {why}")));
         }
-        if column.is_in_doubt.get() && is_number_or_bool(cell) {
-            return Err(invalid(format!(
-                "{cell:?} would be stored as a string, which no filter on a number or a bool passes \
-                 (`esker alter --add-field` gives the column a type, and --verbatim takes it as it is)"
-            )));
-        }
-        column.is_in_doubt.set(false);
         let scalar = |text: &str| {
             let kind = column.kind.unwrap_or(FieldKind::Keyword);
             self.spelling.json(kind, text).map_err(|misread| misread.about(text))
@@ -124,9 +146,9 @@ pub fn is_floated(cell: &str) -> bool {
     cell.strip_suffix(".0").is_some_and(|whole| whole.parse::<i64>().is_ok())
 }
 
-fn is_number_or_bool(cell: &str) -> bool {
-    let cell = cell.trim().to_ascii_lowercase();
-    matches!(serde_json::from_str(&cell), Ok(Value::Number(_) | Value::Bool(_)))
+/// As in a postal code, whose digits a number would not give back.
+pub fn has_leading_zero(cell: &str) -> bool {
+    matches!(cell.as_bytes(), [b'0' | b'+', b'0'..=b'9', ..])
 }
 
 /// As 1.23457E+15 is.

@@ -9,7 +9,7 @@ use std::io::{BufRead, Cursor, Read};
 use esker_client::Result;
 use esker_json::invalid;
 
-pub use self::columns::is_floated;
+pub use self::columns::{has_leading_zero, is_floated};
 use self::{
     columns::Columns,
     rows::{Row, Rows},
@@ -75,6 +75,10 @@ pub fn split(
             sink(line, Ok(&record));
         }
         has_row.map_err(|error| (row.line, error))?;
+        cells
+            .iter()
+            .try_for_each(|it| columns.check_types(it))
+            .map_err(|error| (row.line, error))?;
         let may_be_totals = !dialect.verbatim && cells.as_ref().is_ok_and(|it| is_total(it[0]));
         match cells.and_then(|cells| columns.record(&cells)) {
             Ok(record) if may_be_totals => totals = Some((row.line, record)),
