@@ -307,6 +307,10 @@ fn a_data_directory_takes_a_store_only_while_it_has_no_collection() {
     daemon.resume("");
     daemon.run("drop c --yes").ok();
     daemon.stop(Signal::TERM);
+    let strange = daemon.path("data/store/notes.txt");
+    fs::write(&strange, "").unwrap();
+    Run::of(&mut store.reach(daemon.serve("")), "").fails("invalid-argument", "of its own");
+    fs::remove_file(strange).unwrap();
     store.resume(&mut daemon, "");
     daemon.run("create d").ok();
     assert_eq!(store.run("list").json()["name"], "default/d");

@@ -12,6 +12,7 @@ use super::{
 use crate::{cas::Epochal, catalog::Head};
 
 const STORE: &str = "store";
+const COLLECTIONS: &str = "collections";
 
 pub struct Layout {
     data: PathBuf,
@@ -93,18 +94,19 @@ impl Layout {
         if !env.list_dir(&self.data).await?.iter().any(|name| name == STORE) {
             return Ok(true);
         }
-        self.prepare(env).await?;
-        let Some(RootKeeper { root, .. }) = RootKeeper::read(&self.store(env), &[]).await? else {
-            return Ok(false);
-        };
-        let is_empty = root.head.term.is_none()
-            && root.head.runs.is_empty()
-            && root.names().next().is_none()
-            && self.stored_ids(env).await?.is_empty();
+        let (store, folder) = (self.local(env), self.data.join(STORE));
+        for name in store.list().await?.iter().filter(|&name| name != Head::NAME) {
+            let is_own_folder = [NAMES, COLLECTIONS].contains(&name.as_str());
+            if !is_own_folder || !store.child(name).list().await?.is_empty() {
+                return Ok(false);
+            }
+        }
+        let root = RootKeeper::read(&self.store(env), &[]).await?.unwrap_or_default().root;
+        let is_empty = root.head.term.is_none() && root.names().next().is_none();
         if is_empty {
-            // Beside that folder, a missing root would be damage.
-            env.remove_dir(&self.data.join(STORE).join(NAMES)).await?;
-            env.remove_dir(&self.data.join(STORE)).await?;
+            // A start takes that folder without a root for damage, so a crash must not leave it.
+            env.remove_dir(&folder.join(NAMES)).await?;
+            env.remove_dir(&folder).await?;
         }
         Ok(is_empty)
     }
@@ -126,7 +128,7 @@ impl Layout {
     }
 
     fn collections<E: Env>(&self, env: &E) -> LocalStore<E> {
-        self.local(env).child("collections")
+        self.local(env).child(COLLECTIONS)
     }
 
     fn wals(&self) -> PathBuf {
