@@ -23,12 +23,12 @@ impl Timestamp {
         Self(self.0 + 1).max(now)
     }
 
-    /// The last snapshot before this one, if there is any.
     /// In RFC 3339, for a server's clock.
     pub fn date(self) -> impl fmt::Display {
         jiff::Timestamp::from_nanosecond(self.0.into()).expect("it is before the year 2555")
     }
 
+    /// The last snapshot before this one, if there is any.
     pub fn previous(self) -> Self {
         Self(self.0.saturating_sub(1))
     }

@@ -171,7 +171,14 @@ async fn take_snapshot(
         Some(taken) => taken,
         None => collection.snapshot(options.using(indexes), token, stage.node.deadline()).await,
     };
+    let is_pin_changed = matches!(&options.as_of, Some(Moment::Pin(name)) if {
+        let pins = subject.horizon.borrow().known_pins();
+        !pins.iter().any(|pin| pin.name == *name && Some(pin.at) == exactly)
+    });
     let snapshot = match taken {
+        // An operator has come between, while the read waited for the lease.
+        Err(error) if error.code() == ErrorCode::NotFound && is_pin_changed => return Ok(None),
+        Ok(snapshot) if Some(snapshot.at()) != exactly && is_pin_changed => return Ok(None),
         Err(error) if error.code() == ErrorCode::SnapshotTooOld => {
             let horizon = stage.check_status(subject, collection).horizon;
             assert!(exactly.is_some_and(|at| at < horizon), "{exactly:?} got {error}");

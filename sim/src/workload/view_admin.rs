@@ -20,6 +20,9 @@ impl View {
             Some(RebuildReason::SourceRepointed) if self.witness.get().is_some() => {}
             // A drop of unknown outcome has released its hold, and a restart has brought it back.
             Some(RebuildReason::BelowHorizon) if !self.is_registered.get() => {}
+            // A load into the view has failed as it was published.
+            Some(RebuildReason::Interrupted)
+                if stage.machine().tally().count("outage of the store") > 0 => {}
             Some(reason) => panic!("view {} was rebuilt: {reason}", self.name),
         }
         info
