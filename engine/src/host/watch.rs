@@ -228,10 +228,20 @@ impl<E: Env> Watcher<E> {
     }
 
     async fn sweep_the_closed(&self) {
+        // An upload that has failed may still arrive, so a dropped collection is swept once more.
+        let mut last_sweeps = BTreeMap::new();
         while self.rest(SWEEP_CHECK).await && self.sharing.check_writer().is_ok() {
             let dropped = Registrar::lock(&self.host, &self.env).await.dropped().await;
             for id in dropped {
-                if self.succeeds(purge(&self.env, &self.host, id).await) {
+                let now = self.env.uptime();
+                if last_sweeps.get(&id).is_some_and(|&due| now < due)
+                    || !self.succeeds(purge(&self.env, &self.host, id).await)
+                {
+                    continue;
+                }
+                if last_sweeps.remove(&id).is_none() {
+                    last_sweeps.insert(id, now + self.host.config.store.timeout);
+                } else {
                     Registrar::lock(&self.host, &self.env).await.purged(id);
                     self.sharing.forget(id);
                 }

@@ -292,3 +292,16 @@ fn the_last_catalog_of_a_dropped_collection_quotes_no_document() {
     writer.run(writer.node.drop_collection(BOOKS)).unwrap();
     assert!(!is_quoted());
 }
+
+#[test]
+fn an_upload_that_arrives_after_its_collection_was_dropped_is_deleted() {
+    let (cluster, writer) = Cluster::new(Durability::Remote, &[]);
+    fill(&writer);
+    let url = cluster.world.object_urls(".set").remove(0);
+    let bytes = cluster.world.objects().by_url[&url].clone();
+    writer.run(writer.node.drop_collection(BOOKS)).unwrap();
+    cluster.sleep(5000);
+    assert!(cluster.world.objects().by_url.insert(url, bytes).is_none());
+    cluster.sleep(10_000);
+    assert_eq!(cluster.world.object_urls("/sets/"), [""; 0]);
+}
