@@ -107,9 +107,7 @@ impl Selection {
     pub fn check_unchanged(definition: &ViewDefinition, schemas: [&Schema; 2]) -> Result<()> {
         let [old, new] =
             schemas.map(|it| Self::new(definition, Arc::new(FieldReader::new(it.clone()))));
-        // A replacement may lack what the view uses. It then has no rows that could change.
-        let Ok(old) = old else { return Ok(()) };
-        let new = new?;
+        let (old, new) = (old?, new?);
         match (old.condition, old.key) == (new.condition, new.key) {
             true => Ok(()),
             false => {

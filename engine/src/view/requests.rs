@@ -87,17 +87,17 @@ impl<E: Env> Views<'_, E> {
 
     /// Refuses a schema under which a view of `source` would have other rows.
     pub(crate) fn check_schema(&self, source: &Collection<E>, target: &Schema) -> Result<()> {
-        self.0.host().names.views_of(&source.info().name).into_iter().try_for_each(
-            |(name, view)| {
-                let checked = Selection::check_unchanged(
-                    &view.definition,
-                    [&source.catalog().schema, target],
-                );
-                checked.map_err(|it| {
+        let schema = &source.catalog().schema;
+        for (name, view) in self.0.host().names.views_of(&source.info().name) {
+            let check = |target| Selection::check_unchanged(&view.definition, [schema, target]);
+            // A replacement may lack what a view uses. That view has no rows that could change.
+            if check(schema).is_ok() {
+                check(target).map_err(|it| {
                     it.context(format_args!("view {name} is in the way, and must be dropped first"))
-                })
-            },
-        )
+                })?;
+            }
+        }
+        Ok(())
     }
 
     /// Starts the maintainers of the views of `source`, and has each of them run a round. A name that
