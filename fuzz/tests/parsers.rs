@@ -5,7 +5,7 @@ use std::{fs, panic::catch_unwind, path::Path};
 use esker_fuzz::{TARGETS, Target, mutate};
 use fastrand::Rng;
 
-const MUTATIONS: u64 = 100;
+const MUTATIONS: u64 = 200;
 
 fn mutation(seed: u64, samples: &[Vec<u8>]) -> Vec<u8> {
     let mut rng = Rng::with_seed(seed);
