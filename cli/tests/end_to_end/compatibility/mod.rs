@@ -151,9 +151,10 @@ fn replay_frames(daemon: &Daemon, step: Step, aliases: &mut Aliases) {
         wire.send(&aliases.translate(request.0));
         let answer = read_frame(&wire.0).unwrap();
         let (mut now, then) = (decode(&answer), decode(&reply.0));
-        // A client of that release skips these fields.
-        if let Reply::Rows { extras, .. } = &mut now {
-            (extras.details, extras.has_fields) = (None, false);
+        // A client skips the fields that its release did not have.
+        if let (Reply::Rows { extras, .. }, Reply::Rows { extras: had, .. }) = (&mut now, &then) {
+            extras.details = had.details.and(extras.details);
+            extras.has_fields &= had.has_fields;
         }
         let agrees = match (&now, &then) {
             (Reply::Hello { version, .. }, Reply::Hello { version: was, .. }) => version == was,

@@ -75,17 +75,20 @@ fn fill(release: &Path, role: Role) {
     let mut daemon = Daemon::stopped();
     script::save_inputs(&daemon);
     daemon.save("secret", daemon.add_token("reader", "read:c"));
-    daemon.resume(&role.flags());
+    let bound = daemon.run("token add bound --grant read:shop --where stars=5 --file tokens.toml");
+    daemon.save("bound", text(&bound.json()["token"]));
+    // Small enough for a set to have row files.
+    daemon.resume(&format!("{} --set flush.bytes=512KiB", role.flags()));
+    let members = String::from_iter((0..400).map(|n| format!("m{n} ")));
     for line in script::FILLING {
-        let is_remote = role == Role::Writer && line.starts_with("create");
-        daemon.run(&format!("{line} {}", if is_remote { "--durability remote" } else { "" })).ok();
+        daemon.run(&line.replace("MEMBERS", &members)).ok();
     }
     daemon.pipe("write c", script::BATCH).ok();
     daemon.pipe("import replica - --format changes", script::COPIES).ok();
     script::SETTLING.iter().for_each(|line| drop(daemon.run(line).ok()));
     // So the logs stay unflushed, and the reader records stay.
     daemon.stop(Signal::KILL);
-    let members = ["data", "backup", "esker.toml", "tokens.toml", "secret", "notes.jsonl"];
+    let members = ["data", "backup", "esker.toml", "tokens.toml", "secret", "bound", "notes.jsonl"];
     let store = Vec::from_iter((role == Role::Writer).then_some("store"));
     tar(&daemon, "-czf", &role.archive(release), &[&members[..], &store].concat());
 }

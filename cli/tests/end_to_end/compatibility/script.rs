@@ -36,6 +36,36 @@ pub const FILLING: &[&str] = &[
     "put replaced former 1",
     "import replaced notes.jsonl --lane replace",
     "create replica --retention forever",
+    // Its settings fill a run of the root, since it is never opened.
+    "create unused --synonyms synonyms.txt",
+    "create shop --field name:text:french --field old:int --dynamic --vector 2:dot:f16 \
+     --vector small=2:l2:int8 --vector terms=sparse --vector gone=2 --retention forever \
+     --synonym `auberge, hôtel` --merge-fan-out 8",
+    "view create shop-history --source shop --history",
+    "import shop shop.jsonl --format rows -m opening",
+    // So large that it is changed in parts from then on.
+    "set add shop members MEMBERS",
+    "pin add shop opened",
+    "flush shop",
+    "backup shop --to file:///proc/self/cwd/backup",
+    "alter shop --add-field place:geo --drop-field old --drop-vector gone",
+    "set add shop members late",
+    "delete shop --prefix hotel/ -m mistake",
+    "revert shop --to pin:opened --prefix hotel/ --yes -m mended",
+    "pin add shop mended",
+    r#"patch shop hotel/1 {"stars":5} --vector small=null"#,
+    "branch shop trial --at pin:mended",
+    r#"put trial own {"name":"école"} --vector terms={"indices":[7],"values":[2]}"#,
+    "erase shop person/1 --yes -m request",
+    "alter shop --add-field until:time",
+    "backup shop --to file:///proc/self/cwd/backup",
+    "set remove shop members m7",
+    r#"patch shop hotel/2 {"stars":"none"} --vector small=[3,4] -m unflushed"#,
+    "create forgetful --field text:text --vector 2 --embed mini:text",
+    r#"put forgetful kept {"text":"given"} --vector [1,0]"#,
+    r#"put forgetful hashed {"text":"secret"} --vector [0,1]"#,
+    "erase forgetful hashed --yes",
+    "compact forgetful --horizon now --yes",
 ];
 
 /// For `c`.
@@ -45,8 +75,21 @@ pub const BATCH: &str = r#"{"ops":[{"delete_range":["5","6"]},{"put":"7","value"
 pub const COPIES: &str = r#"{"commit_ts":"70","origin":"0123456789abcdef0123456789abcdef","author_clock":"8000000000000000000","ops":[{"put":"a","base64":"/wA="}]}
 {"commit_ts":"71","origin":"fedcba9876543210fedcba9876543210","author_clock":"7000000000000000000","ops":[{"put":"a","text":"late"}]}"#;
 
+/// For `shop`.
+const SHOP: &str = r#"{"key":"hotel/1","value":{"name":"Le Grand Hôtel historique","old":1,"stars":4,"town":{"name":"Lyon"},"place":{"lat":45.76,"lon":4.84}},"vector":[0.1,1],"vectors":{"small":[1,2],"terms":{"indices":[7,9],"values":[0.5,1]},"gone":[1,1]}}
+{"key":"hotel/2","value":{"name":"L'hôtel grand et fermé","stars":3.5,"until":"infinity","place":{"lat":48.86,"lon":2.35}},"vector":[1,0.1],"vectors":{"terms":{"indices":[7],"values":[3]}}}
+{"key":"hotel/3","value":{"name":"東京の旅館","stars":true,"until":"9999-12-31"},"vectors":{"small":[0.3,9]}}
+{"key":"person/1","value":{"name":"effacé"},"vector":[1,1]}
+{"key":"person/2","value":{"name":"gardé"}}
+"#;
+
+/// Every text that is written comes with its vector, so this is never called.
+const EMBEDDER: &str =
+    "\n[embedders.mini]\nurl = \"http://embedder.invalid/v1\"\nmodel = \"mini\"\n";
+
 /// Strict reads, after which the views have everything.
-pub const SETTLING: &[&str] = &["count tagged", "count some", "history c 1"];
+pub const SETTLING: &[&str] =
+    &["count tagged", "count some", "history c 1", "history shop hotel/2"];
 
 /// Their answers must stay the same. A page that has a token is followed by the next.
 pub const QUESTIONS: &[&str] = &[
@@ -76,6 +119,26 @@ pub const QUESTIONS: &[&str] = &[
     "export replaced",
     "export replica",
     "pin list c",
+    "export shop",
+    "export shop --as-of pin:opened",
+    "export trial",
+    "export forgetful",
+    "scan shop --where `stars >= 3 AND place WITHIN 500 km OF (48, 2)` --sort stars:desc --stats stars",
+    "scan shop --where `until = 'infinity' OR town.name ILIKE 'ly%'` --group-by town.name --total",
+    "search shop --text `\"grand hôtel\" -fermé` --syntax --highlight name",
+    "search shop --text `auberge histori` --type-ahead --typos",
+    "search shop --text 東京 --as-of pin:opened",
+    "search shop --vector [1,2] --using small --exact",
+    r#"search trial --vector terms={"indices":[7],"values":[1]} --vector [1,0] --exact"#,
+    "history shop hotel/1",
+    "history shop members --preview 40B",
+    "history shop person/1",
+    "log shop",
+    "log shop --erasures",
+    "log forgetful --erasures",
+    "changes shop --prefix person/",
+    "export shop --token-file bound",
+    "backups shop --from file:///proc/self/cwd/backup",
     "alias show replaced",
     "list",
 ];
@@ -87,6 +150,8 @@ pub const REFUSALS: &[&str] = &[
     "count c --where `n >`",
     "count feed --token-file secret",
     "count replaced --as-of 1",
+    "get trial person/1 --as-of pin:opened",
+    "search shop --vector [1,2] --using gone --as-of pin:opened",
 ];
 
 /// Their answers hold the time or a new id, so only their form must stay the same. A status has
@@ -116,11 +181,18 @@ pub const ORDERS: &[&str] = &[
     "restore copy --original c --from file:///proc/self/cwd/backup --at pin:middle",
     "get copy 5",
     "backup c --to file:///proc/self/cwd/backup --repair",
+    "restore earlier --original shop --from file:///proc/self/cwd/backup --backup 1",
+    "revert shop --to pin:opened --yes",
+    "erase shop --where `stars = 4` --yes",
+    "branch trial second",
+    "compact trial",
+    "drop shop-history --yes",
     "drop replica --yes",
     "create other --vector 2:dot",
     "flush other",
     "status",
     "top --count 1",
+    "alter shop --field name:text:english --drop-field until --add-vector gone=3 --no-wait",
 ];
 
 pub fn save_inputs(daemon: &Daemon) {
@@ -142,7 +214,11 @@ pub fn save_inputs(daemon: &Daemon) {
     };
     daemon.save("many.jsonl", String::from_iter((0..4200).map(row)));
 
+    daemon.save("shop.jsonl", SHOP);
+    let synonyms = (0..1000).map(|n| format!("word{n}, other{n}\n"));
+    daemon.save("synonyms.txt", String::from_iter(synonyms));
+
     let sample = daemon.run("serve --sample-config").ok();
     let tokens = "[access]\ntokens = \"tokens.toml\"";
-    daemon.save("esker.toml", sample.stdout().replace("[access]", tokens));
+    daemon.save("esker.toml", sample.stdout().replace("[access]", tokens) + EMBEDDER);
 }
