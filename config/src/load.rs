@@ -162,6 +162,7 @@ mod tests {
             ("", "flush.interval=5", "flush.interval"),
             ("", "merge.fan_out=1", "merge.fan_out"),
             ("", "memory.collection_budget=2GiB", "memory.collection_budget"),
+            ("", "store.max_lag=200000d", "store.max_lag must be from"),
             ("", "socket_mode=660", "0660"),
             ("", "tls.cert=a.pem", "tls.key"),
             ("", "access.users.a=['reed:*']", "reed"),

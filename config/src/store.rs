@@ -10,6 +10,8 @@ use esker_model::{Provider, Result, StoreAddress, StoreUrl, check_reader_id};
 use crate::{Credentials, Store, load::invalid};
 
 pub const MAX_LEASE: Duration = Duration::from_hours(1);
+/// A takeover may move the clock on by `max_lag`, and the clock ends in the year 2554.
+const LONGEST_LAG: Duration = Duration::from_hours(36_500 * 24);
 
 /// The prefix of a provider's variables, and the groups of them of which any one will do.
 fn keys_of(provider: Provider) -> Option<(&'static str, &'static [&'static [&'static str]])> {
@@ -90,7 +92,10 @@ impl Store {
                 "store.endpoint must start with https:// or http://",
             ),
             (self.cache_bytes >= 1 << 20, "store.cache_bytes must be at least 1MiB"),
-            (self.max_lag >= 100 * shortest, "store.max_lag must be at least 100ms"),
+            (
+                (100 * shortest..=LONGEST_LAG).contains(&self.max_lag),
+                "store.max_lag must be from 100ms to 36500d",
+            ),
             (self.ship_interval < self.max_lag, "store.ship_interval must be below store.max_lag"),
             (self.poll_interval >= shortest, "store.poll_interval must be at least 1ms"),
             (

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use serde::{Serialize, de::DeserializeOwned};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use crate::{Error, ErrorCode, Result};
+use crate::{Error, ErrorCode, Result, Timestamp, limits::MAX_TIMESTAMP};
 
 const HEADER_BYTES: usize = 20;
 
@@ -62,6 +62,14 @@ pub fn check_counters(counters: impl IntoIterator<Item = u64>) -> Result<()> {
     }
 }
 
+/// The same for clocks, which may have counted on from the highest timestamp that can be given.
+pub fn check_clocks(clocks: impl IntoIterator<Item = Timestamp>) -> Result<()> {
+    match clocks.into_iter().find(|clock| clock.0 > MAX_TIMESTAMP.midpoint(u64::MAX)) {
+        Some(clock) => Err(ErrorCode::Corruption.with(format!("no clock reaches {clock}"))),
+        None => Ok(()),
+    }
+}
+
 pub fn check_format(what: impl Display, found: u32, known: u32) -> Result<()> {
     if found != known {
         return Err(ErrorCode::UnsupportedFormat
@@ -96,6 +104,13 @@ mod tests {
                 assert_eq!(error.code(), ErrorCode::Corruption);
             }
         }
+    }
+
+    #[test]
+    fn a_clock_may_pass_the_highest_given_timestamp_but_not_run_out() {
+        check_clocks([Timestamp::ZERO, Timestamp(MAX_TIMESTAMP + (1 << 58))]).unwrap();
+        let error = check_clocks([Timestamp::ZERO, Timestamp::MAX.previous()]).unwrap_err();
+        assert_eq!(error.code(), ErrorCode::Corruption);
     }
 
     #[test]

@@ -9,7 +9,7 @@ use esker_io::{Env, Store, wal::Position};
 use esker_model::{
     CollectionId, CollectionOptions, Error, ErrorCode, FieldIndex, FieldReader, LoadStatus, Result,
     Retention, Schema, SyncSource, Timestamp,
-    envelope::{Enveloped, check_counters},
+    envelope::{Enveloped, check_clocks, check_counters},
 };
 use serde::{Deserialize, Serialize};
 
@@ -118,6 +118,8 @@ impl Enveloped for Catalog {
 
     fn check(&self) -> Result<()> {
         check_counters([self.epoch, self.version, self.anchor.sequence])?;
+        check_clocks([self.created_at, self.flushed_ts, self.ledger.author_clock()])?;
+        check_clocks(self.store.lost.iter().map(|lost| lost.through))?;
         self.merge.check()?;
         self.schema_change.iter().try_for_each(|change| change.target.check())?;
         self.schema.check()

@@ -10,7 +10,9 @@ use esker_io::{
     Env,
     wal::{CommitRecord, Position, Segments, WalReader},
 };
-use esker_model::{Clock, CollectionId, ErrorCode, LostInterval, Result, Timestamp};
+use esker_model::{
+    Clock, CollectionId, ErrorCode, LostInterval, Result, Timestamp, envelope::check_clocks,
+};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{registrar::Registrar, state::Host};
@@ -111,6 +113,7 @@ impl<E: Env> Claim<'_, E> {
                 Clock::Server => tip.ceiling.max(tip.frontier),
                 Clock::Source => tip.frontier,
             };
+            check_clocks([through])?;
             lost.push(LostInterval { epoch: self.host.epoch(), after: tip.frontier, through });
         }
         let restart = lost

@@ -9,7 +9,7 @@ use esker_io::{
 };
 use esker_model::{
     Annotation, AttributionRef, COMMIT_NOTE_KEY, Clock, CommitNote, ErrorCode, Result, Timestamp,
-    Version, VersionId,
+    Version, VersionId, envelope::check_clocks,
 };
 use futures_lite::future::yield_now;
 
@@ -137,6 +137,7 @@ impl<E: Env> Sequencer<E> {
                 yield_now().await;
             }
         }
+        check_clocks([record.frontier, self.ledger.author_clock()])?;
         self.advance(record.frontier);
         self.note_time(record.server_time);
         Ok(barriers)
