@@ -85,7 +85,7 @@ impl Node {
     }
 
     pub async fn drop_collection(&self, name: &str) -> Result<()> {
-        let placement = self.host.locate(&name.parse()?)?;
+        let placement = self.host.find(&self.env, &name.parse()?).await?;
         self.shards[placement.core].drop_collection(&placement).await
     }
 

@@ -125,7 +125,7 @@ impl Directory {
     #[inline]
     pub fn check_settled(&self, name: &CollectionName) -> Result<()> {
         if self.has_unsettled() && lock(&self.unsettled).contains(name) {
-            let why = format!("{name} takes writes again once its failed repoint has been undone");
+            let why = format!("a change to the name {name} has failed, and is not settled yet");
             return Err(ErrorCode::Unavailable.with(why));
         }
         Ok(())

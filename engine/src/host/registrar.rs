@@ -153,7 +153,11 @@ impl<'a, E: Env> Registrar<'a, E> {
             let after = match &swapped {
                 Ok(()) => next,
                 Err(error) if error.code() == ErrorCode::OutcomeUnknown => {
-                    before.in_doubt_with(&next)
+                    let after = before.in_doubt_with(&next);
+                    if after.current.is_none() {
+                        self.host.names.unsettle(&name);
+                    }
+                    after
                 }
                 Err(_) => before,
             };
@@ -200,7 +204,7 @@ impl<'a, E: Env> Registrar<'a, E> {
         dropped.filter(|id| !is_unfinished(id)).copied().collect()
     }
 
-    /// Replaces a root in which a name may have been repointed by one in which it has not.
+    /// Replaces a root in which a name may point elsewhere than it does in the directory.
     pub async fn settle(mut self) -> Result<()> {
         if self.host.names.has_unsettled() { self.swap().await } else { Ok(()) }
     }
@@ -234,10 +238,14 @@ pub fn new_id(env: &impl Env) -> CollectionId {
 }
 
 impl Host {
-    /// As [`locate`](Self::locate), but with a shared store it makes sure before it says no.
+    /// As [`locate`](Self::locate), but it makes sure before it says no: another writer may have
+    /// made the name, or the disk may still have it.
     pub async fn find(&self, env: &impl Env, name: &CollectionName) -> Result<Placement> {
         if self.locate(name).is_err() {
             self.refresh(env).await?;
+            if let Err(refusal) = self.names.check_settled(&name.alias()) {
+                Registrar::lock(self, env).await.settle().await.map_err(|_| refusal)?;
+            }
         }
         self.locate(name)
     }

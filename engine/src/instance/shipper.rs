@@ -59,6 +59,8 @@ pub struct Shipper<E> {
     /// For each chunk that the catalog has not passed: the frames up to its end, and the next number.
     pub(super) marks: RefCell<VecDeque<(u64, u64)>>,
     pub(super) is_stalled: Cell<bool>,
+    /// The first group that a successor is known to have left out: its chunk, and its index there.
+    pub(super) first_refused: Cell<Option<(u64, u64)>>,
 }
 
 impl<E: Env> Shipper<E> {
@@ -74,6 +76,7 @@ impl<E: Env> Shipper<E> {
             tip: tip.into(),
             marks: VecDeque::from([(tip.frames, tip.next)]).into(),
             is_stalled: false.into(),
+            first_refused: None.into(),
         }
     }
 

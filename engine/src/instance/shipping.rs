@@ -32,6 +32,8 @@ const URGENCY_CHECK: Duration = Duration::from_millis(100);
 #[derive(Clone, Copy)]
 pub struct Shipment {
     frames: u64,
+    /// Its chunk, and its index there.
+    place: (u64, u64),
     /// `None` if only its chunk will have it. No later group may then be pushed until it is covered.
     pub journal_object: Option<u64>,
 }
@@ -66,7 +68,8 @@ impl<E: Env> Shipper<E> {
                     Some((parcel.journal_objects.map_or(number, |it| it.0), number));
             }
         }
-        Shipment { frames, journal_object }
+        let index = parcels.back().map_or(0, |parcel| parcel.groups - 1);
+        Shipment { frames, place: (chunk, index), journal_object }
     }
 
     /// Takes a group for its chunk alone, unless the store has it.
@@ -107,7 +110,7 @@ impl<E: Env> Shipper<E> {
         while !is_covered() {
             match self.ship(context).await {
                 Ok(()) => {}
-                Err(error) if context.has_ended() => return Err(error),
+                Err(error) if context.has_ended() => return Err(self.verdict(shipment, error)),
                 Err(error) => {
                     failures += 1;
                     self.is_stalled.set(true);
@@ -120,6 +123,18 @@ impl<E: Env> Shipper<E> {
             tell(None);
         }
         Ok(())
+    }
+
+    /// `writer-superseded` promises that a write did not commit, yet a successor keeps whatever it
+    /// finds in the journal or the log.
+    fn verdict(&self, shipment: Shipment, error: Error) -> Error {
+        let is_refused = self.first_refused.get().is_some_and(|first| shipment.place >= first);
+        match error.code() {
+            ErrorCode::WriterSuperseded if !is_refused => {
+                ErrorCode::OutcomeUnknown.with(error.message())
+            }
+            _ => error,
+        }
     }
 
     /// Returns when the store has all that was pushed before the call.
@@ -202,7 +217,10 @@ impl<E: Env> Shipper<E> {
         };
         self.handoff.needs_fence.store(true, Relaxed);
         if let Some(other) = self.place.log.create(number, &bytes).await? {
-            let place = self.place.log.locate(number);
+            let (place, kept) = (self.place.log.locate(number), other.groups().count() as u64);
+            if kept < self.parcels.borrow()[0].groups {
+                self.first_refused.set(Some((number, kept)));
+            }
             let error = match other.epoch > epoch {
                 true => superseded(&place, other.epoch, epoch),
                 false => ErrorCode::Io.with(format!("{place} exists, and is not what was sent")),

@@ -39,7 +39,7 @@ pub async fn run<E: Env>(shard: Rc<Shard<E>>) {
     }
 }
 
-/// Undoes a repoint of unknown outcome, so that its name takes writes again.
+/// Undoes a repoint or a creation of unknown outcome, and completes such a drop.
 async fn settle_names<E: Env>(shard: Rc<Shard<E>>) {
     let mut failures = 0;
     while shard.core == 0 && shard.check_running().is_ok() {

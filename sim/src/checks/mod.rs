@@ -8,5 +8,5 @@ mod shipment;
 
 pub use self::{
     horizon::HorizonRules,
-    outcomes::{Outcomes, Readings},
+    outcomes::{Outcomes, Readings, is_sent_ahead},
 };

@@ -9,6 +9,7 @@ use std::{
     mem,
     ops::Range,
     rc::Rc,
+    time::Duration,
 };
 
 use esker_engine::{Attempt, Ticket};
@@ -154,7 +155,7 @@ impl Outcomes {
 
         let admission = self.admitted_streams().judge(provenance);
         assert_eq!(ticket.is_duplicate(), admission == Admission::Duplicate, "of {provenance:?}");
-        let expected = match (ticket.tentative_ts(), admission) {
+        let mut expected = match (ticket.tentative_ts(), admission) {
             (Some(at), Admission::New) => {
                 assert!((earliest..=latest).contains(&at), "{at} is not in {earliest}..={latest}");
                 let commit = match &provenance.author {
@@ -186,6 +187,11 @@ impl Outcomes {
                 Expected::Refusal(moments.filter_map(refusal).collect())
             }
         };
+        if let Expected::Refusal(codes) = &mut expected
+            && is_sent_ahead(provenance, clock.now)
+        {
+            codes.push(ErrorCode::OutcomeUnknown);
+        }
         self.in_flight.push_back((ticket.clone(), expected));
     }
 
@@ -392,6 +398,12 @@ impl Outcomes {
         self.stored.insert(entry.commit.place.arrival);
         self.promised = self.promised.max(self.streams.frontier().unwrap_or(entry.commit_ts()));
     }
+}
+
+/// Whether the clock has been set back so far since a first try that its time proves nothing.
+pub fn is_sent_ahead(provenance: &Provenance, now: Timestamp) -> bool {
+    let latest = now.saturating_add(Duration::from_hours(1));
+    provenance.id.is_some_and(|id| id.retry.is_some() && id.sent_at > latest)
 }
 
 impl Publication {

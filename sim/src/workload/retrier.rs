@@ -1,8 +1,6 @@
 //! Sends earlier writes again, as a client does that never got their answers: also to a later
 //! process, and to a writer that has taken over.
 
-use std::time::Duration;
-
 use esker_model::{ErrorCode, Result, Retry};
 use fastrand::Rng;
 
@@ -11,6 +9,7 @@ use super::{
     subject::{Sent, Subject},
     writer,
 };
+use crate::checks::is_sent_ahead;
 
 pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> {
     let collection = stage.open(subject).await?;
@@ -23,7 +22,7 @@ pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> 
         return Ok(());
     };
     let id = provenance.id.as_mut().expect("only those with an id are kept");
-    let (sent_at, before) = (id.sent_at, stage.now());
+    let before = stage.now();
     let count = id.retry.map_or(1, |it| it.count + 1);
     id.retry = Some(Retry { count, collection: subject.id.get() });
 
@@ -31,8 +30,7 @@ pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> 
         || subject.outcomes.borrow().stored.contains(&arrival) && !subject.is_lost(commit_ts);
     let was_stored = is_stored();
     let admitted = writer::admit(stage, subject, &collection, &batch, &provenance).await;
-    // The clock has been set back so far that the time of the first try proves nothing.
-    let is_ahead = sent_at > before.min(stage.now()).saturating_add(Duration::from_hours(1));
+    let is_ahead = is_sent_ahead(&provenance, before.min(stage.now()));
     if is_ahead && admitted.as_ref().is_err_and(|it| it.code() == ErrorCode::OutcomeUnknown) {
         return Ok(());
     }

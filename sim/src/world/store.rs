@@ -99,7 +99,8 @@ impl Machine {
         let mut rng = self.rng.borrow_mut();
         if matches!(verb, Verb::Put | Verb::Delete) && rng.bool() {
             self.tally.note("late request");
-            let is_data = path.iter().any(|step| step == "sets" || step == "log");
+            let is_data =
+                path.iter().any(|step| step == "sets" || step == "log" || step == "journal");
             self.objects()
                 .late
                 .extend((verb == Verb::Put && is_data).then(|| path.display().to_string()));

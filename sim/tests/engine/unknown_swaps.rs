@@ -91,7 +91,7 @@ fn a_collection_whose_drop_is_in_doubt_takes_no_writes_and_is_whole_or_gone() {
         rig.books().put("a", "1");
         blind_next_swap(rig, "root", failure);
         assert_eq!(code(rig.run(rig.node().drop_collection(BOOKS))), ErrorCode::OutcomeUnknown);
-        assert_eq!(code(rig.books().write(&[])), ErrorCode::CollectionNotFound);
+        assert!(rig.node().host.locate(&BOOKS.parse().unwrap()).is_err());
 
         if loses_power {
             rig.lose_power_and_start()
@@ -102,6 +102,22 @@ fn a_collection_whose_drop_is_in_doubt_takes_no_writes_and_is_whole_or_gone() {
             0 => assert_eq!(rig.world.files("").len(), 1, "only the root is left"),
             _ => rig.books().assert_shows(None, &rows(&[("a", "1")])),
         }
+    });
+}
+
+#[test]
+fn a_collection_that_is_not_found_after_a_drop_in_doubt_stays_gone() {
+    in_every_outcome(|rig, failure, asks| {
+        rig.books().put("a", "1");
+        blind_next_swap(rig, "root", failure);
+        assert_eq!(code(rig.run(rig.node().drop_collection(BOOKS))), ErrorCode::OutcomeUnknown);
+        if asks {
+            assert_eq!(code(rig.books().write(&[])), ErrorCode::CollectionNotFound);
+        } else {
+            rig.sleep(200);
+        }
+        rig.lose_power_and_start();
+        assert_eq!(rig.node().host.collection_count(), 0);
     });
 }
 

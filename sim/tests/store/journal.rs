@@ -184,7 +184,8 @@ fn a_chunk_in_the_place_of_one_that_a_successor_made_and_deleted_is_not_acknowle
     assert_eq!(cluster.storage().log_objects, 1, "only the fence is left");
     first.node.env.pause_store(false);
     cluster.sleep(100);
-    assert_eq!(code(outcome.take().unwrap()), ErrorCode::WriterSuperseded);
+    // It cannot tell this from a chunk that came in time for its successor.
+    assert_eq!(code(outcome.take().unwrap()), ErrorCode::OutcomeUnknown);
     assert_eq!(second.rows(), rows([("a", "1")]));
 }
 
@@ -213,4 +214,41 @@ fn a_hole_in_the_journal_is_not_taken_for_its_end() {
         [cluster.follow("follower").open().err(), cluster.start("second", &["take-over"]).err()];
     assert!(refusals.iter().all(|it| it.as_ref().is_some_and(|it| it.message().contains(&url))));
     assert!(cluster.verify(STORE).problems[0].contains(&url));
+}
+
+#[test]
+fn an_object_that_comes_back_after_a_failed_upload_is_deleted_again() {
+    let (cluster, daemon) = Cluster::new(Remote, &[]);
+    daemon.put("a", "1");
+    cluster.sleep(20_000);
+    cluster.world.fail_next(Failure::After, |it| it.is(Call::Store(Verb::Put), "journal/0"));
+    cluster.world.fail_next(Failure::Before, |it| it.is(Call::Store(Verb::Get), "journal/0"));
+    daemon.put("b", "2");
+    cluster.sleep(1000);
+    let url = cluster.world.object_urls("journal/0").pop().unwrap();
+    let bytes = cluster.world.objects().by_url[&url].clone();
+    cluster.sleep(20_000);
+    assert!(cluster.world.objects().by_url.insert(url.clone(), bytes).is_none());
+    cluster.sleep(20_000);
+    assert!(!cluster.world.objects().by_url.contains_key(&url));
+}
+
+#[test]
+fn a_write_that_a_successor_has_kept_is_not_reported_as_refused() {
+    let (cluster, first) = Cluster::new(Remote, &["store.lease=1s"]);
+    first.put("a", "1");
+    cluster.world.fail_next(Failure::After, |it| it.is(Call::Store(Verb::Put), "journal/0"));
+    cluster.world.hold(|it| it.is(Call::Store(Verb::Get), "journal/0"));
+    let outcome = begin_put(&first, "b");
+    cluster.sleep(100);
+    first.node.env.pause_store(true);
+    first.node.env.hide_root(true);
+    cluster.world.release();
+    cluster.sleep(1000);
+
+    let second = cluster.take_over("second");
+    assert_eq!(second.rows(), rows([("a", "1"), ("b", "1")]));
+    first.node.env.pause_store(false);
+    cluster.sleep(100);
+    assert_eq!(outcome.take().unwrap(), Err(ErrorCode::OutcomeUnknown));
 }

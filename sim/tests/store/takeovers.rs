@@ -42,7 +42,8 @@ fn a_writer_that_stalled_before_publishing_acknowledges_nothing_more() {
 
     first.node.env.pause_store(false);
     cluster.sleep(100);
-    assert_eq!(code(stalled.take().unwrap()), ErrorCode::WriterSuperseded);
+    // It cannot tell this from a chunk that came in time for its successor.
+    assert_eq!(code(stalled.take().unwrap()), ErrorCode::OutcomeUnknown);
     assert_eq!(code(first.try_put("e", "4")), ErrorCode::WriterSuperseded);
     assert_eq!(first.node.store_status().role, Role::Superseded);
     second.put("f", "5");

@@ -63,6 +63,8 @@ pub(super) struct State {
     deletable_since: Option<Duration>,
     /// An erasure waits for the objects before this one to go.
     urgent: u64,
+    /// When an upload last failed. It may yet arrive, and bring back an object that was deleted.
+    pub failed_at: Option<Duration>,
 }
 
 impl State {
@@ -162,6 +164,7 @@ impl Journal {
             let (state, now) = (&mut *lock(&self.state), env.monotonic_clock());
             let count = state.first_needed() - state.deleted;
             count >= WORTH_DELETING
+                || state.failed_at.is_some_and(|at| now >= at + DELETE_AFTER)
                 || count > 0 && now - *state.deletable_since.get_or_insert(now) >= DELETE_AFTER
         };
         if is_due { self.delete_passed(env).await } else { Ok(()) }
@@ -197,7 +200,7 @@ impl Journal {
 
     async fn delete_passed(&self, env: &impl Env) -> Result<()> {
         let (objects, (cas, head)) = (Objects::new(env, &self.store), &mut *self.head.lock().await);
-        let first = lock(&self.state).first_needed();
+        let (first, began) = (lock(&self.state).first_needed(), env.monotonic_clock());
         if first > head.first || cas.is_in_doubt() {
             head.version += 1;
             cas.swap(&objects.store(), &JournalHead { first, ..*head }).await?;
@@ -206,6 +209,7 @@ impl Journal {
         objects.delete_before(first).await?;
         let state = &mut *lock(&self.state);
         (state.deleted, state.deletable_since) = (first, None);
+        state.failed_at.take_if(|at| began >= *at + DELETE_AFTER);
         Ok(())
     }
 }

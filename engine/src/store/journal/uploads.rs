@@ -109,6 +109,7 @@ impl<E: Env> Uploader<E> {
                     Ok(other) => return other,
                     Err(error) => tracing::debug!(%error, "cannot write the journal; will retry"),
                 }
+                lock(&journal.state).failed_at = Some(env.monotonic_clock());
                 note_failing();
                 failures += 1;
                 env.sleep(backoff(failures)).await;

@@ -13,7 +13,7 @@ use fastrand::Rng;
 use super::{
     clients::Client,
     family::{Branching, Deed, Family, Member, Receipt, Round},
-    replay::{Replay, Testimony},
+    replay::{Replay, Testimony, number_of},
     secrets::secrets_in,
 };
 use crate::{
@@ -51,7 +51,11 @@ pub async fn settle(stage: &Stage, family: &Family, rng: &mut Rng) -> Result<()>
     }
 
     let (tally, mut settled, mut erasures) = (stage.machine().tally(), Vec::new(), BTreeMap::new());
+    // The erasures that came before the first commit of a branch, which only its log has.
+    let mut unfed = Vec::new();
     for (member, testimony) in members.into_iter().zip(&testimonies) {
+        let first = testimony.log.iter().filter(|it| it.commit_ts.previous() == Timestamp::ZERO);
+        unfed.extend(first.map(|it| (member.name.clone(), number_of(&it.attribution))));
         let mut replay = Replay { family, member, testimony, tally, erasures: BTreeMap::new() };
         replay.run();
         let reached = replay.erasures.into_iter();
@@ -61,7 +65,8 @@ pub async fn settle(stage: &Stage, family: &Family, rng: &mut Rng) -> Result<()>
     }
     for ((name, number), ranges) in &erasures {
         forbid(family, name, *number, ranges);
-        let reached = settled.iter().filter(|it| it.descends_from(name));
+        let was_empty = |it: &Member| unfed.contains(&(it.name.clone(), *number));
+        let reached = settled.iter().filter(|it| it.descends_from(name) && !was_empty(it));
         let is_own = family.requests.borrow()[*number].target == *name;
         for Member { name, .. } in reached.filter(|_| is_own).map(Rc::as_ref) {
             let theirs = erasures.get(&(name.clone(), *number));

@@ -6,8 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use esker_model::{
-    Attribution, Change, CollectionStatus, Commit, Durability, KeyRange, LogEntry, Schema,
-    Timestamp,
+    Attribution, Change, CollectionStatus, Commit, Durability, Error, ErrorCode, KeyRange,
+    LogEntry, Schema, Timestamp,
 };
 
 use super::family::{Deed, Family, Member, Receipt, Request, Sighting};
@@ -57,7 +57,11 @@ impl Replay<'_> {
                 (&requests[number], Place { commit_ts: at, partition: 0, arrival: 0 });
             match &request.deed {
                 Deed::Batch(changes) | Deed::Load(changes) => {
-                    let commit = self.member.model.commit(place, changes);
+                    let mut commit = self.member.model.commit(place, changes);
+                    if commit.is_err() {
+                        self.presume_erased(place, number, &order, &requests);
+                        commit = self.member.model.commit(Place { arrival: 1, ..place }, changes);
+                    }
                     commit
                         .unwrap_or_else(|code| panic!("request {number} got in, and no {code:?}"));
                 }
@@ -144,6 +148,37 @@ impl Replay<'_> {
         order
     }
 
+    /// Takes in the last batch in doubt before request `number` whose keys have all been erased
+    /// since, for the log cannot tell of that.
+    fn presume_erased(
+        &mut self,
+        place: Place,
+        number: usize,
+        order: &[(Timestamp, usize)],
+        requests: &[Request],
+    ) {
+        let later = self.testimony.feed.iter().filter(|it| it.commit_ts >= place.commit_ts);
+        let is_erased = |key: &Blob| {
+            let covers = |it: &Change| matches!(it, Change::Erase(range) if key.is_in(range));
+            later.clone().flat_map(|it| &it.changes).any(covers)
+        };
+        let is_in_doubt = |&other: &usize| {
+            let Request { target, outcome, .. } = &requests[other];
+            let is_unknown = |it: &Error| it.code() == ErrorCode::OutcomeUnknown;
+            self.member.descends_from(target)
+                && outcome.as_ref().is_none_or(|it| it.as_ref().is_err_and(is_unknown))
+                && order.iter().all(|it| it.1 != other)
+        };
+        let erased = |other: usize| match &requests[other].deed {
+            Deed::Batch(changes) if changes.iter().all(|it| is_erased(&it.key)) => Some(changes),
+            _ => None,
+        };
+        let earlier = (self.family.round.borrow().first_request..number).rev();
+        if let Some(changes) = earlier.filter(is_in_doubt).find_map(erased) {
+            let _ = self.member.model.commit(place, changes);
+        }
+    }
+
     fn revert(&mut self, place: Place, number: usize, request: &Request) {
         let Deed::Revert(undoing) = &request.deed else { unreachable!("it is one") };
         let writes = self.member.model.undo(undoing, place.commit_ts);
@@ -193,6 +228,10 @@ impl Replay<'_> {
         };
         let ranges = Vec::from_iter(fed.flat_map(|it| &it.changes).map(range));
         let Deed::Erase(asked, filter) = &request.deed else { unreachable!("it is one") };
+        // A feed has nothing to take back before its first commit.
+        if at.previous() == Timestamp::ZERO && request.target != self.member.name {
+            return assert_eq!(ranges, []);
+        }
         assert!(!ranges.is_empty(), "the feed of {} lacks erasure {number}", self.member.name);
         match filter {
             None => assert!(
