@@ -49,6 +49,16 @@ impl Position {
     fn rank(&self) -> (u64, u64, Timestamp) {
         (self.epoch, self.seq, self.commit_ts)
     }
+
+    /// Either may lack a load that has filled a gap since.
+    fn absorb(&mut self, mut other: Self) {
+        if self.rank() < other.rank() {
+            mem::swap(self, &mut other);
+        }
+        if self.epoch == other.epoch {
+            self.gaps.intersect(&other.gaps, other.seq);
+        }
+    }
 }
 
 /// What a batch adds to the ledger. In the WAL it comes before the batch's rows.
@@ -210,9 +220,9 @@ impl Ledger {
         for (stream, partitions) in &other.positions {
             let ours = self.positions.entry(stream.clone()).or_default();
             for (&partition, theirs) in partitions {
-                if ours.get(&partition).is_none_or(|it| it.rank() < theirs.rank()) {
-                    ours.insert(partition, theirs.clone());
-                }
+                ours.entry(partition)
+                    .and_modify(|ours| ours.absorb(theirs.clone()))
+                    .or_insert_with(|| theirs.clone());
             }
         }
         self.answers.absorb(&other.answers);
@@ -361,7 +371,8 @@ impl Ledger {
         let last = self.positions.get_mut(stream).and_then(|it| it.get_mut(&partition));
         let mut skipped = 0..next.seq;
         match last {
-            Some(last) if last.rank() >= next.rank() => return,
+            Some(last) if last.epoch > next.epoch => return,
+            Some(last) if last.rank() >= next.rank() => return last.gaps.fill(next.seq, skips),
             Some(last) if last.epoch == next.epoch => {
                 (skipped.start, next.gaps) =
                     (last.seq.saturating_add(1), mem::take(&mut last.gaps));

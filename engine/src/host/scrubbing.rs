@@ -9,7 +9,7 @@ use esker_io::Env;
 use esker_model::{ErrorCode, Result};
 
 use super::{registrar::Registrar, state::Host, watch::purge_for};
-use crate::store::Readers;
+use crate::{lock::lock, store::Readers};
 
 impl Host {
     pub(crate) async fn scrub_unnamed(&self, env: &impl Env) -> Result<()> {
@@ -17,12 +17,16 @@ impl Host {
         registrar.confirm().await?;
         let stored = self.layout.stored_ids(env).await?;
         let kept = registrar.kept();
+        let closing = || ErrorCode::NotReady.with("a dropped collection is still being closed");
+        if !lock(&self.open_collections).is_subset(&kept) {
+            return Err(closing());
+        }
         for id in BTreeSet::from_iter(stored).difference(&kept) {
             self.layout.try_delete(env, *id).await?;
         }
         for id in registrar.dropped().await {
             if !purge_for(env, self, id, Readers::Ignored).await? {
-                return Err(ErrorCode::NotReady.with("a dropped collection is still being closed"));
+                return Err(closing());
             }
         }
         if let Some(sharing) = &self.sharing {

@@ -1,13 +1,10 @@
 //! The data directory, and all else that the cores share.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{
         self, Arc,
-        atomic::{
-            AtomicBool, AtomicUsize,
-            Ordering::{AcqRel, Relaxed},
-        },
+        atomic::{AtomicBool, AtomicUsize, Ordering::AcqRel},
     },
     time::Duration,
 };
@@ -50,7 +47,8 @@ pub struct Host {
     pub(crate) upgrades: sync::Mutex<BTreeMap<CollectionId, UpgradeProgress>>,
     /// Of the open collections that any core may read.
     pub(crate) publications: sync::Mutex<BTreeMap<CollectionId, Arc<Publication>>>,
-    pub(crate) open_collections: AtomicUsize,
+    /// Those that have a slot on a core, and so may touch their files.
+    pub(crate) open_collections: sync::Mutex<BTreeSet<CollectionId>>,
     /// With a shared store.
     pub(crate) sharing: Option<Arc<Sharing>>,
     /// Held by a backup or a restore, which share a reader's name and nonce.
@@ -83,7 +81,7 @@ impl Host {
     }
 
     pub fn open_collections(&self) -> usize {
-        self.open_collections.load(Relaxed)
+        lock(&self.open_collections).len()
     }
 
     /// The memory that unflushed versions hold.

@@ -60,7 +60,7 @@ impl Host {
             edits: Edits::default(),
             obligations: Obligations::default(),
             publications: Default::default(),
-            open_collections: 0.into(),
+            open_collections: Default::default(),
             config: config.into(),
             layout,
             spill,

@@ -19,6 +19,7 @@ use crate::{
     collection::Collection,
     host::{Disk, Host},
     instance::Context,
+    lock::lock,
 };
 
 const DEFAULT_MAX_OPEN: usize = 4096;
@@ -92,7 +93,7 @@ impl<E: Env> Slots<E> {
         let opened = self.env.until(deadline, opened).await;
         self.queued.update(|queued| queued - usize::from(is_queued));
         opened.unwrap_or_else(|| {
-            let state = match crate::lock::lock(&self.host.upgrades).get(&info.id) {
+            let state = match lock(&self.host.upgrades).get(&info.id) {
                 Some(progress) => format!("upgraded, and {}% is done", progress.percent()),
                 None => "opened".to_owned(),
             };
@@ -234,6 +235,7 @@ impl<E: Env> Slots<E> {
     fn hydrate(self: &Rc<Self>, info: CollectionInfo) -> Rc<OnceCell<Opened<E>>> {
         let outcome = Rc::new(OnceCell::new());
         self.slots.borrow_mut().insert(info.id, Slot::Opening(Rc::clone(&outcome)));
+        lock(&self.host.open_collections).insert(info.id);
         let (this, promise) = (Rc::clone(self), Rc::clone(&outcome));
         self.env.spawn(async move {
             let Self { env, host, disk, core, slots, changed, on_open, .. } = &*this;
@@ -242,14 +244,13 @@ impl<E: Env> Slots<E> {
             let opened = Collection::open(context, *core).await.map(Rc::new);
             match &opened {
                 Ok(collection) => {
-                    host.open_collections.fetch_add(1, Relaxed);
                     disk.activity.borrow_mut().hydrations += 1;
                     slots.borrow_mut().insert(info.id, Slot::Open(Rc::clone(collection)));
                     on_open(&info.name);
                 }
                 Err(error) => {
                     tracing::error!(collection = %info.name, %error, "cannot open");
-                    slots.borrow_mut().remove(&info.id);
+                    this.free(info.id);
                 }
             }
             promise.get_or_init(|| opened);
@@ -288,10 +289,14 @@ impl<E: Env> Slots<E> {
         self.env.spawn(async move {
             collection.close().await;
             this.agenda.note_closed(&collection);
-            this.host.open_collections.fetch_sub(1, Relaxed);
-            this.slots.borrow_mut().remove(&id);
+            this.free(id);
             this.changed.notify();
         });
+    }
+
+    fn free(&self, id: CollectionId) {
+        self.slots.borrow_mut().remove(&id);
+        lock(&self.host.open_collections).remove(&id);
     }
 
     /// The open slots for which `select` holds.

@@ -116,6 +116,12 @@ impl Streams {
                 }
                 gaps.extend(leaves_gap.then(|| last.map_or(0, |seq| seq + 1)..new.seq));
                 self.positions.insert((new.stream.clone(), new.partition), new.clone());
+            } else if stored.is_some_and(|it| it.epoch == new.epoch) {
+                // A load that a later batch has overtaken.
+                let gaps = self.gaps.entry((new.stream.clone(), new.partition)).or_default();
+                for gap in gaps.iter_mut().filter(|gap| gap.contains(&new.seq)) {
+                    gap.start = new.seq + 1;
+                }
             }
         }
         if let &Some((partition, through)) = closes {

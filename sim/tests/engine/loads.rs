@@ -188,6 +188,28 @@ fn on_a_source_clock_a_load_appears_once_its_timestamp_is_closed() {
 }
 
 #[test]
+fn a_load_that_a_later_batch_overtakes_keeps_its_seqs() {
+    let rig = Rig::new(&[]);
+    let feed = rig.create_on_source_clock("feed", 2);
+    feed.send(&stamped(0, 10), &[]).unwrap();
+    let load = feed.stage(&[&numbered(0..10, 10)]).unwrap();
+    assert_eq!(code(feed.publish(load, stamped(0, 20))), ErrorCode::NotReady);
+    feed.send(&stamped(0, 30), &[]).unwrap();
+    feed.send(&stamped(1, 30), &[]).unwrap();
+    feed.publish(load, stamped(0, 20)).unwrap();
+    for _ in 0..3 {
+        for seq in 9..=30 {
+            let answer = feed.send(&stamped(0, seq), &[]).map(|it| it.duplicate);
+            let is_stored = (10..=20).contains(&seq) || seq == 30;
+            let expected = if is_stored { Ok(true) } else { Err(ErrorCode::OutOfOrder) };
+            assert_eq!(answer.map_err(|it| it.code()), expected, "{seq}");
+        }
+        rig.lose_power_and_start();
+        feed.flush().unwrap();
+    }
+}
+
+#[test]
 fn a_loaded_document_expires_with_no_further_write() {
     let rig = Rig::new(&[]);
     let (books, expiry) = (rig.books(), Expiry::After(Duration::from_secs(5)));

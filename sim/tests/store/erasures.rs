@@ -187,6 +187,29 @@ fn it_spares_a_collection_that_is_about_to_be_named() {
 }
 
 #[test]
+fn it_waits_for_a_dropped_branch_that_is_still_being_closed() {
+    let (cluster, daemon) = without_store();
+    fill(&daemon);
+    branch(&daemon, "trial");
+    let (node, trial) = (daemon.node.clone(), daemon.run(daemon.node.open("trial")).unwrap());
+    let (of_branch, deadline) = (trial.info().id.to_string(), node.deadline());
+    let pinned = Rc::new(Cell::new(None));
+    let outcome = Rc::clone(&pinned);
+    cluster.world.hold(move |it| it.is(Call::SyncFile, &of_branch));
+    cluster.env.spawn(async move {
+        outcome.set(Some(trial.add_pin("kept", None, deadline).await.map(drop)));
+    });
+    cluster.sleep(100);
+    cluster.env.spawn(async move { node.drop_collection("trial").await.unwrap() });
+    cluster.sleep(100);
+    assert_eq!(code(daemon.run(erase(&daemon.node))), ErrorCode::NotReady);
+    cluster.world.release();
+    cluster.sleep(5000);
+    assert_eq!(pinned.take(), Some(Ok(())));
+    assert_eq!(traces(&cluster, "/data/"), [""; 0]);
+}
+
+#[test]
 fn it_reaches_a_branch_before_its_origin_can_be_dropped() {
     let (cluster, daemon) = without_store();
     fill(&daemon);
