@@ -411,6 +411,13 @@ impl<E: Env> Collection<E> {
         shipper.ship_unjournaled(self.context()).await
     }
 
+    /// The present, for the root to name. If a takeover lost it, a source clock would reach that
+    /// timestamp again with other commits.
+    pub(crate) async fn shipped_frontier(&self) -> Result<Timestamp> {
+        let frontier = self.watch().frontier();
+        self.ship().await.map(|()| frontier)
+    }
+
     #[inline]
     pub(crate) fn is_view(&self) -> bool {
         self.is_view

@@ -82,7 +82,7 @@ impl<E: Env> Shard<E> {
             let writable = target.catalog().check_writable();
             writable.map_err(|it| ErrorCode::InvalidArgument.with(it.message()))?;
             target.eraser().record(erasures, Reach::Nothing, self.env.uptime() + REOPENING).await?;
-            (target.watch().frontier(), target.clock())
+            (target.shipped_frontier().await?, target.clock())
         };
         let repointed = async {
             let mut registrar = self.registrar().await;

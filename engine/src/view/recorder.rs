@@ -213,7 +213,7 @@ impl<E: Env> Recorder<'_, E> {
     async fn upgrade(&self) -> Result<()> {
         let Registration { definition, generation, .. } = self.registration;
         let source = self.shard.open_named(&definition.source, self.deadline).await?;
-        let (id, cutover) = (source.info().id, self.shard.views().cutover_to(&source));
+        let (id, cutover) = (source.info().id, self.shard.views().cutover_to(&source).await?);
         let upgrade = |view: &mut Registration| {
             if self.shard.host().locate(&definition.source)?.info.id != id {
                 return Ok(());

@@ -136,8 +136,9 @@ impl<E: Env> Views<'_, E> {
     }
 
     /// To the present of `source`.
-    pub(super) fn cutover_to(&self, source: &Collection<E>) -> Cutover {
-        Cutover::new(source.watch().frontier(), source.clock(), self.0.env().wall_clock())
+    pub(super) async fn cutover_to(&self, source: &Collection<E>) -> Result<Cutover> {
+        let base = source.shipped_frontier().await?;
+        Ok(Cutover::new(base, source.clock(), self.0.env().wall_clock()))
     }
 
     /// Begins the rebuilds that a repointed name calls for, so that later writes keep their timestamps.
@@ -194,6 +195,7 @@ impl<E: Env> Views<'_, E> {
             )),
             _ => error,
         })?;
+        let cutover = self.cutover_to(&source).await?;
         let redo = |view: &mut Registration| {
             // Otherwise the name has just been repointed, which leads to the same comparison.
             if view.generation.source != source.info().id {
@@ -205,7 +207,7 @@ impl<E: Env> Views<'_, E> {
             if reason == RebuildReason::Reconciled {
                 lineage.coverage.note_gap(source.horizon());
             }
-            view.turn_to(source.info().id, self.cutover_to(&source))
+            view.turn_to(source.info().id, cutover)
         };
         self.0.registry().amend(name, generation, redo).await.map(drop)
     }

@@ -148,7 +148,8 @@ pub fn vector(rng: &mut Rng, space: VectorSpace) -> Vec<f32> {
     let (is_coarse, scale) = (rng.bool(), pick(rng, &[1.0, 1.0, 1.0, 0.01, 4.0]));
     let number = |_| if is_coarse { rng.i8(-1..2).into() } else { (rng.f32() - 0.3) * scale };
     let mut vector: Vec<f32> = (0..space.dimensions).map(number).collect();
-    if space.metric == Metric::Cosine && vector.iter().all(|&it| it == 0.0) {
+    // Any precision keeps a number of this size from zero.
+    if space.metric == Metric::Cosine && vector.iter().all(|it| it.abs() < 1e-7) {
         vector[0] = 1.0;
     }
     vector

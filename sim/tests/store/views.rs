@@ -1,10 +1,11 @@
 //! Views with a shared store: shipping, takeovers, followers and backups.
 
 use esker_engine::Past;
-use esker_io::Verb;
+use esker_io::{Env, Verb};
 use esker_model::{
-    ChangeQuery, CollectionName, CollectionOptions, Durability::Local, ErrorCode, HistoryMode,
-    HistoryQuery, HistorySource, ReadOptions, Result, Timestamp, ViewDefinition,
+    ChangeQuery, Clock, CollectionName, CollectionOptions, Durability::Local, ErrorCode,
+    HistoryMode, HistoryQuery, HistorySource, Op, Provenance, ReadOptions, Result, Source,
+    Timestamp, ViewDefinition, Write,
 };
 use esker_sim::Call;
 
@@ -142,6 +143,42 @@ fn a_view_never_has_in_the_store_what_its_source_may_lose() {
         code(past(&second, async |past| past.changes(query).await)),
         ErrorCode::SnapshotLost
     );
+}
+
+#[test]
+fn an_era_never_starts_from_what_its_source_may_lose() {
+    let mut options = CollectionOptions::default().durability(Local);
+    (options.clock, options.history_mode) = (Some(Clock::Source), Some(HistoryMode::Full));
+    let (cluster, first) = Cluster::with(&options, &[]);
+    add_view(&first, PAST, r#"{"source":"books","history":true}"#);
+    let send = |writer: &Daemon, at: u64| {
+        let (commit_ts, source) = (Some(Timestamp(at)), Some(Source::new("source", 0, 1, at)));
+        let provenance = Provenance { commit_ts, source, ..Provenance::default() };
+        let (body, books) = (format!(r#"{{"n":{at}}}"#), writer.open().unwrap());
+        let ops = [Op::put(b"k", body.as_bytes())];
+        let write = books.write(Write::new(&ops, Some(&provenance)), writer.node.deadline());
+        writer.run(async { write.await?.wait().await }).unwrap();
+    };
+    send(&first, 1);
+    assert_eq!(history(&first), [1]);
+    let source_log = format!("{}/log/", first.status().id);
+    cluster.world.hold(move |request| request.is(Call::Store(Verb::Put), &source_log));
+    (2..=3).for_each(|at| send(&first, at));
+    let node = first.node.clone();
+    first.node.env.spawn(async move {
+        let _ = node.shard_of(&books()).views().rebuild(&name(PAST), node.deadline()).await;
+    });
+    cluster.sleep(500);
+    first.kill();
+    cluster.world.release();
+
+    // The source sends the lost commits again before the view can go on to another era.
+    let second = cluster.take_over("second");
+    cluster.world.hold(|request| request.is(Call::Store(Verb::Put), "root"));
+    cluster.sleep(500);
+    (2..=3).for_each(|at| send(&second, at));
+    cluster.world.release();
+    assert_eq!(history(&second), [1, 2, 3]);
 }
 
 #[test]
