@@ -250,6 +250,8 @@ impl Outcomes {
                 }
                 (Expected::Duplicate, _)
                 | (_, Err(ErrorCode::Unavailable | ErrorCode::WriterSuperseded)) => {}
+                // A page that would have told was unreadable. Its writer looks for the fault.
+                (Expected::Refusal(_), Err(ErrorCode::Io)) => {}
                 (Expected::Refusal(codes), found) => {
                     assert!(
                         found.is_err_and(|it| codes.contains(&it)),

@@ -62,7 +62,9 @@ pub async fn act(stage: &Stage, subject: &Subject, rng: &mut Rng) -> Result<()> 
             }
             Ok(_) => stage.note("commit"),
             // `Outcomes` has compared it with the model's.
-            Err((code, _)) if is_refusal && code != ErrorCode::Unavailable => {
+            Err((code, _))
+                if is_refusal && !matches!(code, ErrorCode::Unavailable | ErrorCode::Io) =>
+            {
                 stage.note(code.name())
             }
             Err((ErrorCode::NotYetVisible, _)) if subject.has_source_clock() => {}
