@@ -7,6 +7,7 @@ use std::{
     iter,
     rc::Rc,
     sync::{Arc, Weak},
+    time::Duration,
 };
 
 use esker_index::{ExtentSet, SealedFile};
@@ -17,7 +18,7 @@ use super::{attachment::Attachment, context::Context};
 use crate::{
     catalog::{Catalog, FileEntry, FileKind, SetEntry},
     read::Erasures,
-    store::upload,
+    store::{Stray, upload},
 };
 
 pub(super) enum Home<E> {
@@ -83,7 +84,7 @@ impl<E: Env> SetFiles<E> {
     ) -> Result<()> {
         let Some(attachment) = self.attachment() else { return Ok(()) };
         for (entry, file) in entry.files().zip(set.files()).filter(|it| new.contains(it.0)) {
-            upload(&self.context.env, &attachment.place.sets, &entry.name, file).await?;
+            self.upload(attachment, &entry.name, file).await?;
         }
         Ok(())
     }
@@ -94,7 +95,20 @@ impl<E: Env> SetFiles<E> {
         let ((place, MappedFile { bytes, pages }), salt) = (self.map(entry).await?, entry.salt);
         let open = move || SealedFile::of_any(place, (bytes, pages), salt, format);
         let file = Arc::new(env.offload(Lane::Bulk, open).await?);
-        upload(env, &attachment.place.sets, &entry.name, &file).await
+        self.upload(attachment, &entry.name, &file).await
+    }
+
+    async fn upload(&self, to: &Attachment<E>, name: &str, file: &Arc<SealedFile>) -> Result<()> {
+        let (env, host, place) = (&self.context.env, &self.context.host, &to.place);
+        upload(env, &place.sets, name, file).await?;
+        // The swap of the catalog is what keeps a replaced writer out, so this read may fail.
+        if !host.holds_lease(env, Duration::ZERO)
+            && let Ok((_, catalog)) = place.read_catalog().await
+            && catalog.epoch > host.epoch()
+        {
+            Stray::File(name).take_back(place, &catalog).await;
+        }
+        Ok(())
     }
 
     pub async fn open(&self, entry: &SetEntry, lane: Lane) -> Result<Arc<ExtentSet>> {

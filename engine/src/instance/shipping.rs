@@ -14,7 +14,7 @@ use super::{
 use crate::{
     backoff::backoff,
     cas::superseded,
-    store::{Entry, Tip},
+    store::{Entry, Stray, Tip},
 };
 
 /// A chunk takes no more groups once it is this long.
@@ -242,14 +242,16 @@ impl<E: Env> Shipper<E> {
     async fn confirm_oldest(&self, context: &Context<E>) -> Result<()> {
         let is_in_doubt = |parcel: &Parcel| {
             let is_whole = |last| parcel.is_journaled() && self.journal.has_stored(last);
-            parcel.journal_objects.is_some_and(|(_, last)| !is_whole(last))
+            let may_be_stray = || !context.host.holds_lease(&context.env, Duration::ZERO);
+            parcel.journal_objects.is_some_and(|(_, last)| !is_whole(last) || may_be_stray())
         };
         if !is_in_doubt(&self.parcels.borrow()[0]) {
             return Ok(());
         }
-        let (theirs, ours) = (self.place.read_catalog().await?.1.epoch, context.host.epoch());
-        if theirs > ours {
-            let error = superseded(&self.place.locate_catalog(), theirs, ours);
+        let (theirs, ours) = (self.place.read_catalog().await?.1, context.host.epoch());
+        if theirs.epoch > ours {
+            Stray::Chunk(self.tip().next).take_back(&self.place, &theirs).await;
+            let error = superseded(&self.place.locate_catalog(), theirs.epoch, ours);
             context.fail(&error);
             return Err(error);
         }

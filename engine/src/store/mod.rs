@@ -35,6 +35,7 @@ mod retire;
 mod root_keeper;
 mod sharing;
 mod stored_file;
+mod strays;
 mod survey;
 
 pub use self::{
@@ -53,6 +54,7 @@ pub use self::{
     root_keeper::RootKeeper,
     sharing::{Handoff, Sharing, Start},
     stored_file::{StoredFile, download_erasures, is_stored, upload},
+    strays::Stray,
     survey::Survey,
 };
 

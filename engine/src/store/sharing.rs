@@ -257,7 +257,7 @@ impl Sharing {
         lock(&self.handoffs).values().any(|handoff| handoff.has_instance.load(Relaxed))
     }
 
-    /// If `error` tells of a successor, this daemon changes nothing in the store from now on.
+    /// If `error` tells of a successor, this daemon publishes nothing from now on.
     pub fn heed(&self, error: &Error) {
         if error.code() == ErrorCode::WriterSuperseded && self.superseded.set(error.clone()).is_ok()
         {

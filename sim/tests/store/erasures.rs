@@ -328,3 +328,28 @@ fn an_upload_that_arrives_after_its_collection_was_dropped_is_deleted() {
     cluster.sleep(10_000);
     assert_eq!(cluster.world.object_urls("/sets/"), [""; 0]);
 }
+
+#[test]
+fn a_replaced_writer_takes_back_what_it_stores_after_it() {
+    for is_flushing in [false, true] {
+        let (cluster, first) = Cluster::new(Durability::Remote, &[]);
+        first.put("ann", &format!(r#"{{"name":"{SECRET}"}}"#));
+        first.node.env.pause_store(true);
+        if is_flushing {
+            let collection = first.open().unwrap();
+            first.node.env.spawn(async move { assert!(collection.flush().await.is_err()) });
+        }
+        let second = cluster.take_over("second");
+        second.run(erase(&second.node)).unwrap();
+        cluster.sleep(5000);
+
+        cluster.world.hold(|it| it.call == Call::Store(Verb::Delete));
+        first.node.env.pause_store(false);
+        cluster.sleep(1000);
+        let stray = if is_flushing { "/sets/" } else { "/log/" };
+        assert!(traces(&cluster, "/second/").iter().any(|it| it.contains(stray)));
+        cluster.world.release();
+        cluster.sleep(5000);
+        assert_eq!(traces(&cluster, "/second/"), [""; 0]);
+    }
+}

@@ -8,7 +8,7 @@ use esker_model::{
     Durability::{Local, Remote},
     ErrorCode, Op, Provenance, ReadOptions, Result, Role, Timestamp, Write,
 };
-use esker_sim::{Call, Node};
+use esker_sim::{Access, Call, Failure, Node};
 
 use crate::cluster::{BOOKS, Cluster, Daemon, STORE, at_least, code, rows, write};
 
@@ -235,6 +235,9 @@ fn the_sets_of_a_superseded_writer_are_never_named_and_are_deleted() {
     second.put("b", "2");
     second.compact().unwrap();
 
+    // Or else it would take its set back.
+    let reads_catalog = |it: &Access| it.is(Call::Store(Verb::Get), "catalog");
+    cluster.world.fail_next(Failure::Before, reads_catalog);
     first.node.env.pause_store(false);
     cluster.sleep(100);
     assert_eq!(code(flush.take().unwrap()), ErrorCode::WriterSuperseded);
