@@ -110,8 +110,12 @@ impl Stage {
                 ErrorCode::WriterSuperseded
                 | ErrorCode::OutcomeUnknown
                 | ErrorCode::StoreUnavailable => self.has_rival.get(),
-                // A writer that has been replaced cannot flush.
-                ErrorCode::Backpressure => self.has_rival.get(),
+                // A writer that has been replaced cannot flush. With the smallest sets, a batch
+                // that deletes hundreds of keys writes one for each, which outlasts a deadline.
+                ErrorCode::Backpressure => {
+                    let has_tiny_sets = host.config().flush.bytes <= 1024;
+                    self.has_rival.get() || has_tiny_sets && error.message().contains("large batch")
+                }
                 // A follower may have to wait for the writer's next flush.
                 ErrorCode::NotReady => {
                     let is_crowded = host.config().collections.max_open.is_some();

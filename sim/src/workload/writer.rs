@@ -1,6 +1,7 @@
 //! Sends batches, one at a time or pipelined.
 
 use esker_engine::Ticket;
+use esker_io::Env;
 use esker_model::{ErrorCode, Indexes, Provenance, Result, Timestamp, Write, WriteId};
 use fastrand::Rng;
 
@@ -85,7 +86,7 @@ pub async fn admit(
     let ops: Vec<_> = batch.iter().map(Change::to_op).collect();
     let write = Write::new(&ops, Some(provenance));
     // A batch that keeps others out has its timestamp from when it began to.
-    let arrived = stage.now();
+    let (arrived, began) = (stage.now(), stage.node.env.uptime());
     let admitted = match collection.try_write(write)? {
         Some(ticket) => Ok(ticket),
         None => collection.write(write, stage.node.deadline()).await,
@@ -113,12 +114,10 @@ pub async fn admit(
         subject.sent.borrow_mut().push(Sent { batch, provenance, commit_ts, arrival });
     }
     let now = stage.now();
-    outcomes.admit(
-        batch,
-        provenance,
-        &ticket,
-        Readings { now: arrived.min(now), ceiling: subject.clock_ceiling(now) },
-    );
+    // The clock may have been set back while the batch waited.
+    let lowest = arrived.min(now.saturating_sub(stage.node.env.uptime() - began));
+    let readings = Readings { now: lowest, ceiling: subject.clock_ceiling(now) };
+    outcomes.admit(batch, provenance, &ticket, readings);
     if ticket.tentative_ts().is_some() {
         batch.iter().for_each(|change| stage.note(change.kind()));
         if batch.iter().any(|change| change.if_version.is_some()) {
